@@ -1,0 +1,1 @@
+"""All tuning logic. Nothing here imports Qt."""

@@ -1,0 +1,101 @@
+"""What the window and the command line ask of the engine."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.model import Candidate, DeviceKind, Problem, Target
+
+QUICK = 16  # candidates per problem in a Quick search, the emulator's default
+EVERY = 0  # `top` for no limit, a GPU's default
+
+
+@dataclass(frozen=True)
+class Options:
+    """Where and how a sweep runs. None leaves the choice to the engine."""
+
+    op: str = "a8w8"
+    device: DeviceKind | None = None
+    target: Target | None = None
+    aiter: Path | None = None
+    ck: Path | None = None
+    top: int | None = None
+    instances: tuple[int, ...] = ()  # only these ids
+    split_k: bool = False
+    bias: bool = True  # production may pass a bias, so a row must be right with one
+    err_ratio: float = 0.05
+    timeout_s: float = 1800.0  # for one step of one candidate
+    warmup: int = 5
+    iters: int = 101  # samples of a finalist
+    table: Path | None = None  # the user's tuned table: its kernels take part, and win ties
+    skip_tuned: bool = False  # leave out the problems that `table` has a row for
+
+
+@dataclass(frozen=True)
+class FindGpu:
+    """Answered by `GpuFound`."""
+
+
+@dataclass(frozen=True)
+class UseSession:
+    """Record into this file from now on, creating it if need be, and replay what it holds as events.
+
+    With `copy_of`, the file starts as a copy of that session, which is left untouched. Until a session is named,
+    results are held in memory.
+    """
+
+    path: Path
+    copy_of: Path | None = None
+
+
+@dataclass(frozen=True)
+class SaveSessionAs:
+    """Copy the session to this file, replacing it, and go on there. Answered by `SessionUsed`."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Do whatever the session lacks for these problems. Ends with `Finished`, after `Failed` if it went wrong."""
+
+    problems: tuple[Problem, ...]
+    options: Options
+
+
+@dataclass(frozen=True)
+class Choose:
+    """Set a row's candidate by hand or, with None, go back to the best. Allowed during a sweep.
+
+    Whatever the candidate lacks is built, verified and timed, which ends with `Finished` as a sweep does.
+    """
+
+    problem: Problem
+    candidate: Candidate | None
+
+
+@dataclass(frozen=True)
+class LeaveOut:
+    problem: Problem
+    left_out: bool
+
+
+@dataclass(frozen=True)
+class Export:
+    """Write the chosen rows into the op's tuned table at `path`. Answered by `Exported` or `Failed`."""
+
+    path: Path
+    allow_estimates: bool = False
+    problems: tuple[Problem, ...] | None = None  # None for all
+
+
+@dataclass(frozen=True)
+class Stop:
+    """End the work in hand. Every result so far is kept."""
+
+
+@dataclass(frozen=True)
+class Quit:
+    """Stop, end the workers, close the session and return from `Engine.serve`."""
+
+
+Command = FindGpu | UseSession | SaveSessionAs | Sweep | Choose | LeaveOut | Export | Stop | Quit

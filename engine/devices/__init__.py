@@ -1,0 +1,1 @@
+"""What runs a kernel: a GPU through torch, or the emulator."""

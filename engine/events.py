@@ -1,0 +1,105 @@
+"""What the engine tells its consumers. The `Record` events are also what a session stores and replays."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.model import Candidate, Plan, Problem, Result, Setup, Target
+
+
+@dataclass(frozen=True)
+class Started:
+    """The records that follow belong to this setup. If it differs from the last, earlier ones no longer apply."""
+
+    setup: Setup
+    bias: bool
+
+
+@dataclass(frozen=True)
+class Planned:
+    plans: tuple[Plan, ...]
+
+
+@dataclass(frozen=True)
+class Recorded:
+    results: tuple[Result, ...]
+
+
+@dataclass(frozen=True)
+class Edited:
+    """The user's standing decision on one row."""
+
+    problem: Problem
+    candidate: Candidate | None
+    left_out: bool
+
+
+Record = Started | Planned | Recorded | Edited
+
+
+@dataclass(frozen=True)
+class GpuFound:
+    target: Target | None
+
+
+@dataclass(frozen=True)
+class SessionUsed:
+    """Results are now kept in this file. With `replay`, forget what came before: its records follow."""
+
+    path: Path
+    replay: bool
+
+
+@dataclass(frozen=True)
+class Preparing:
+    """A step before the sweep proper, such as fetching the kit."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    built: int
+    builds: int
+    verified: int
+    candidates: int
+    seconds_left: float | None
+
+    def __str__(self) -> str:
+        text = f"built {self.built}/{self.builds} · verified {self.verified}/{self.candidates}"
+        if self.seconds_left is None:
+            return text
+        minutes, seconds = divmod(round(self.seconds_left), 60)
+        return f"{text} · {minutes}:{seconds:02} left"
+
+
+@dataclass(frozen=True)
+class Notice:
+    message: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The engine is idle again."""
+
+    stopped: bool
+
+
+@dataclass(frozen=True)
+class Failed:
+    """A command could not be carried out."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What an export did. Each problem is in one of `written`, `kept` and `missing`, unless the user left it out."""
+
+    files: tuple[Path, ...]  # those that were created or changed
+    written: tuple[Problem, ...]
+    kept: tuple[tuple[Problem, str], ...]  # served well by what is there already, and why
+    missing: tuple[tuple[Problem, str], ...]  # left without a row, and why
+    notes: tuple[str, ...]  # what else the user should know, the steps that make AITER use the file last
+
+
+Event = Record | GpuFound | SessionUsed | Preparing | Progress | Notice | Finished | Failed | Exported

@@ -1,0 +1,174 @@
+"""The words of the engine, as frozen values. None of them is particular to GEMM."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, Literal
+
+DeviceKind = Literal["gpu", "emulator"]
+Source = Literal["measured", "estimated"]
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A shape with its dtype. The op names the sizes; `fp8` means the target's own kind of fp8."""
+
+    sizes: tuple[tuple[str, int], ...]
+    dtype: str
+
+    @classmethod
+    def of(cls, dtype: str, **sizes: int) -> Problem:
+        return cls(tuple(sizes.items()), dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(size for _, size in self.sizes)
+
+    def resized(self, **sizes: int) -> Problem:
+        return Problem.of(self.dtype, **{**dict(self.sizes), **sizes})
+
+    def __str__(self) -> str:
+        return f"{'×'.join(map(str, self.shape))} {self.dtype}"
+
+
+@dataclass(frozen=True)
+class Instance:
+    """One set of tile parameters, which is its identity. The id and the name are labels from a dialect.
+
+    An instance with no id can be measured but not exported: AITER's default decode kernel, or a vendor library.
+    """
+
+    params: Mapping[str, Any] = field(hash=False)
+    kernel_id: int | None = field(compare=False)
+    name: str = field(compare=False)
+    _hash: int = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        params = {key: tuple(value) if isinstance(value, list) else value for key, value in self.params.items()}
+        object.__setattr__(self, "params", params)
+        object.__setattr__(self, "_hash", hash(frozenset(params.items())))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @property
+    def vendor(self) -> str | None:
+        """The library call that this stands for, if it is a baseline and not one of the op's kernels."""
+        return self.params.get("vendor")
+
+    @property
+    def label(self) -> str:
+        return self.vendor or ("default" if self.kernel_id is None else str(self.kernel_id))
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """An instance with its run-time choices. `split_k` is AITER's exponent: K is cut into 2**split_k parts."""
+
+    instance: Instance
+    split_k: int = 0
+
+    def __str__(self) -> str:
+        return self.instance.label + (f" with splitK {self.split_k}" if self.split_k else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One way in which a candidate is called. A row of a table is called in more ways than it was timed in."""
+
+    problem: Problem
+    bias: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.problem}{' with a bias' if self.bias else ''}"
+
+
+class Status(str, Enum):
+    OK = "ok"
+    UNSUPPORTED = "unsupported"
+    WRONG = "wrong"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    BUILD_FAILED = "build-failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """How a candidate did in a case other than the one it was timed in."""
+
+    case: Case
+    status: Status
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """A candidate's status on a problem and, if it is right, its latency. A later result supersedes an earlier one."""
+
+    problem: Problem
+    candidate: Candidate
+    status: Status
+    source: Source
+    us: float | None = None
+    spread_us: float | None = None  # standard deviation of the samples that `us` averages; None for an estimate
+    err_ratio: float | None = None
+    reason: str = ""  # why the status is not ok
+    verified: str = ""  # how much of the output was compared with the reference
+    checks: tuple[Check, ...] = ()
+    samples: array[float] = field(default_factory=lambda: array("f"), hash=False)  # µs, in the order taken
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """What is known of a candidate before anything is built."""
+
+    candidate: Candidate
+    us: float
+    published_us: float | None = None  # AMD's measurement of this very candidate, problem and target
+    refusal: str = ""  # the condition that it is expected to fail; the kernel's own host code has the last word
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """Every candidate of a problem, best estimate first and expected refusals last."""
+
+    problem: Problem
+    estimates: tuple[Estimate, ...]
+    baseline: Candidate | None = None  # what AITER runs today
+    incumbent: Candidate | None = None  # what the user's own table holds for this problem; it wins ties
+    caveat: str = ""  # why these estimates deserve less trust than usual
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A GPU model, as AITER's tables key it. For NVIDIA, `gfx` is the compute capability, such as sm_90."""
+
+    gfx: str
+    cu_num: int
+    name: str = ""
+
+    @property
+    def amd(self) -> bool:
+        return self.gfx.startswith("gfx")
+
+    def __str__(self) -> str:
+        return f"{self.name} · {self.gfx}" if self.name else f"{self.gfx}, {self.cu_num} CUs"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything that a result depends on beside its problem and candidate. Results compare only within one."""
+
+    op: str
+    target: Target
+    device: DeviceKind
+    dialect: str  # the form of table that the AITER in use reads; its meaning is the op's
+    err_ratio: float
+    versions: Mapping[str, str] = field(hash=False)  # compiler, AITER, CK, torch, driver
+
+    @property
+    def source(self) -> Source:
+        return "measured" if self.device == "gpu" else "estimated"

@@ -1,0 +1,1 @@
+"""AITER's row-wise scaled 8-bit GEMM, on Composable Kernel."""

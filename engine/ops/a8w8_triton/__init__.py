@@ -1,0 +1,1 @@
+"""AITER's Triton kernel for the row-wise scaled 8-bit GEMM."""

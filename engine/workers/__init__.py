@@ -1,0 +1,1 @@
+"""The processes that build and measure, so that a crash costs one candidate."""

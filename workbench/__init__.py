@@ -1,0 +1,1 @@
+"""The application: its command line and its window."""

@@ -1,0 +1,1 @@
+"""Widgets and Qt item models. No tuning logic lives here."""
