@@ -7,12 +7,12 @@ An op is a package beside this file with three modules: `spec` (an `Op` named OP
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.model import Candidate, Case, Instance, Plan, Problem, Setup, Target
+from engine.model import Candidate, Case, Estimate, Instance, Plan, Problem, Setup, Target
 from engine.paths import ASSETS
 
 if TYPE_CHECKING:
@@ -38,6 +38,13 @@ class Catalog(ABC):
     @abstractmethod
     def plans(self, problems: Sequence[Problem], split_k: bool) -> list[Plan]:
         """Each problem's candidates, with their estimates and the baseline."""
+
+    def ranking(
+        self, problems: Sequence[Problem], split_k: bool, top: int
+    ) -> Iterator[tuple[Problem, Sequence[Estimate]]]:
+        """Each problem's `top` best candidates (0 for all) among those that are not expected to be refused."""
+        for plan in self.plans(problems, split_k):
+            yield plan.problem, [estimate for estimate in plan.estimates if not estimate.refusal][: top or None]
 
 
 class Op(ABC):

@@ -1,0 +1,106 @@
+"""The user's own measurements, kept in the cache for the estimator to learn from."""
+
+import json
+import math
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from engine.model import Candidate, Instance, Problem, Result, Setup, Status, Target
+from engine.paths import cache_dir
+
+Measurement = tuple[Target, Problem, Candidate, float]
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS problems (
+    id INTEGER PRIMARY KEY, op TEXT, gfx TEXT, cu_num INTEGER, sizes TEXT, dtype TEXT, sweep INTEGER,
+    UNIQUE (op, gfx, cu_num, sizes, dtype)
+);
+CREATE TABLE IF NOT EXISTS instances (id INTEGER PRIMARY KEY, params TEXT UNIQUE);
+CREATE TABLE IF NOT EXISTS times (
+    problem INTEGER, instance INTEGER, split_k INTEGER, us REAL, PRIMARY KEY (problem, instance, split_k)
+) WITHOUT ROWID;
+"""
+
+
+def remember(setup: Setup, results: Iterable[Result]) -> None:
+    """Keep the measured, correct results; each replaces an older time of the same candidate.
+
+    The history only improves estimates, so a cache that cannot be written is not an error.
+    """
+    times: dict[Problem, dict[Candidate, float]] = {}
+    for result in results:
+        measured = setup.source == result.source == "measured" and result.status is Status.OK
+        if measured and result.us and 0 < result.us < math.inf and not result.candidate.instance.vendor:
+            times.setdefault(result.problem, {})[result.candidate] = result.us
+    if not times:
+        return
+    with suppress(OSError, sqlite3.Error), _transaction() as db:
+        (sweep,) = db.execute("SELECT coalesce(max(sweep), 0) + 1 FROM problems").fetchone()
+        instances = dict.fromkeys(candidate.instance for row in times.values() for candidate in row)
+        ids = {instance: _instance_id(db, instance) for instance in instances}
+        for problem, row in times.items():
+            problem_id = _problem_id(db, setup, problem, sweep)
+            db.executemany(
+                "REPLACE INTO times VALUES (?, ?, ?, ?)",
+                [(problem_id, ids[candidate.instance], candidate.split_k, us) for candidate, us in row.items()],
+            )
+
+
+def recall(op: str, instances: Sequence[Instance], most_problems: int) -> list[Measurement]:
+    """The times of these instances on the op's most recently measured problems, on any target."""
+    if not _path().is_file():
+        return []
+    query = """
+        SELECT gfx, cu_num, sizes, dtype, params, split_k, us
+        FROM (SELECT * FROM problems WHERE op = ? ORDER BY sweep DESC, id DESC LIMIT ?) AS recent
+        JOIN times ON times.problem = recent.id JOIN instances ON instances.id = times.instance
+        ORDER BY gfx, cu_num, sizes, dtype, params, split_k
+    """
+    try:
+        with closing(sqlite3.connect(_path())) as db:
+            rows = db.execute(query, (op, most_problems)).fetchall()
+    except sqlite3.Error:
+        return []
+    known = {_identity(instance): instance for instance in reversed(instances)}
+    problems = {key: Problem.of(key[1], **json.loads(key[0])) for key in {row[2:4] for row in rows}}
+    return [
+        (Target(gfx, cu_num), problems[sizes, dtype], Candidate(known[params], split_k), us)
+        for gfx, cu_num, sizes, dtype, params, split_k, us in rows
+        if params in known
+    ]
+
+
+def _path() -> Path:
+    return cache_dir() / "history-1.sqlite"
+
+
+def _identity(instance: Instance) -> str:
+    return json.dumps(dict(instance.params), sort_keys=True)
+
+
+@contextmanager
+def _transaction() -> Iterator[sqlite3.Connection]:
+    """Holds the write lock throughout, so another process waits its turn."""
+    _path().parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(_path())) as db, db:
+        db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA}")
+        yield db
+
+
+def _instance_id(db: sqlite3.Connection, instance: Instance) -> int:
+    params = (_identity(instance),)
+    db.execute("INSERT OR IGNORE INTO instances (params) VALUES (?)", params)
+    return int(db.execute("SELECT id FROM instances WHERE params = ?", params).fetchone()[0])
+
+
+def _problem_id(db: sqlite3.Connection, setup: Setup, problem: Problem, sweep: int) -> int:
+    columns = "op, gfx, cu_num, sizes, dtype"
+    key = (setup.op, setup.target.gfx, setup.target.cu_num, json.dumps(dict(problem.sizes)), problem.dtype)
+    db.execute(
+        f"INSERT INTO problems ({columns}, sweep) VALUES (?, ?, ?, ?, ?, ?)"
+        f" ON CONFLICT ({columns}) DO UPDATE SET sweep = excluded.sweep",
+        (*key, sweep),
+    )
+    return int(db.execute(f"SELECT id FROM problems WHERE ({columns}) = (?, ?, ?, ?, ?)", key).fetchone()[0])
