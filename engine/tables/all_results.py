@@ -1,0 +1,70 @@
+"""Listings for people and scripts, not for AITER: every result of a sweep, and the estimated order of candidates."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from engine.board import Board
+from engine.files import replacing
+from engine.model import Estimate, Instance, Problem, Result, Status, Target
+from engine.ops.base import Op
+from engine.tables.shapes import untuned_header, untuned_row
+from engine.tables.tuned_csv import HEADER, result_cells
+
+COLUMNS = (*HEADER.split(","), "status", "source", "spread_us", "reason")
+
+
+def write_all_results(board: Board, problems: Iterable[Problem], path: Path) -> None:
+    """A row per result, each problem's fastest first."""
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="replace", newline="") as stream:
+        writer = csv.DictWriter(stream, COLUMNS, lineterminator="\n")
+        writer.writeheader()
+        for problem in dict.fromkeys(problems):
+            results = sorted(board.results(problem).values(), key=lambda r: (r.status is not Status.OK, r.us or 0))
+            writer.writerows(_cells(board, result) for result in results)
+
+
+def write_ranking(
+    stream: TextIO, op: Op, target: Target, ranking: Iterable[tuple[Problem, Sequence[Estimate]]]
+) -> None:
+    stream.write(f"{untuned_header(op)},kernelId,splitK,kernelName,estimated_us\n")
+    labels: dict[int, tuple[Instance, str, str]] = {}  # by identity: equal instances may have different ids
+    for problem, estimates in ranking:
+        start, lines = untuned_row(problem, target), []
+        for estimate in estimates:
+            instance = estimate.candidate.instance
+            if id(instance) not in labels:
+                kernel_id = "" if instance.kernel_id is None else str(instance.kernel_id)
+                labels[id(instance)] = instance, kernel_id, _quoted(_inert(instance.name))
+            _, kernel_id, name = labels[id(instance)]
+            lines.append(f"{start},{kernel_id},{estimate.candidate.split_k},{name},{estimate.us:.4f}\n")
+        stream.write("".join(lines))
+
+
+def _cells(board: Board, result: Result) -> dict[str, str]:
+    ok = result.status is Status.OK
+    cells = result_cells(board.op, board.setup.target, result, result.us)
+    if not ok:  # the markers of AITER's own tuner
+        cells.update(us="inf" if result.status is Status.TIMEOUT else "-1", tflops="0", bw="0", errRatio="1.0")
+    return {
+        **cells,
+        "kernelName": _inert(cells["kernelName"]),
+        "status": result.status.value,
+        "source": result.source,
+        "spread_us": str(round(result.spread_us, 4)) if ok and result.spread_us is not None else "",
+        "reason": _inert(board.fault(result) if ok else result.reason),
+    }
+
+
+def _inert(text: str) -> str:
+    """The text on one line, in a form that no spreadsheet takes for a formula."""
+    line = " ".join(text.split())
+    return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
+
+
+def _quoted(cell: str) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow([cell])
+    return text.getvalue()

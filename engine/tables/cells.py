@@ -1,0 +1,47 @@
+"""Sizes and dtypes as people and spreadsheets spell them. Nothing is evaluated, and nothing ambiguous is guessed."""
+
+import re
+from collections.abc import Sequence
+
+_LARGEST = 2**31 - 1  # the kernels take sizes as 32-bit integers
+_AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+_WHOLE = re.compile(r"([+-]?[0-9]{1,30})(?:[.,]0*)?")
+_GROUPED = re.compile(r"([1-9][0-9]{0,2}([.,'\u2019\u00a0\u202f])[0-9]{3}(?:\2[0-9]{3}){0,8})(?:(?!\2)[.,]0+)?")
+_DTYPES = {
+    **dict.fromkeys(("int8", "i8"), "int8"),
+    **dict.fromkeys(("fp8", "f8", "float8", "fp8_e4m3", "float8_e4m3", "float8_e4m3fn", "float8_e4m3fnuz"), "fp8"),
+}
+
+
+class BadValue(Exception):
+    """Why a line cannot be read. Whoever reads the file adds its name and the line's number."""
+
+
+def quoted(text: str) -> str:
+    """Text from a file, made fit for a one-line message."""
+    return repr(text if len(text) <= 40 else text[:40] + "…")
+
+
+def read_size(name: str, cell: str) -> int:
+    if not cell:
+        raise BadValue(f"{name} is empty")
+    if _AMBIGUOUS.fullmatch(cell):
+        plain = re.sub("[.,]", "", cell)
+        raise BadValue(f"{name} is {quoted(cell)}, which may be {plain} or a decimal: write it with digits only")
+    if whole := _WHOLE.fullmatch(cell):
+        size = int(whole[1])
+    elif grouped := _GROUPED.fullmatch(cell):
+        size = int(grouped[1].replace(grouped[2], ""))
+    else:
+        raise BadValue(f"{name} is {quoted(cell)}, which is not a whole number written in digits")
+    if not 1 <= size <= _LARGEST:
+        raise BadValue(f"{name} is {size}, but a size must be {'at least 1' if size < 1 else f'at most {_LARGEST}'}")
+    return size
+
+
+def read_dtype(cell: str, allowed: Sequence[str]) -> str:
+    name = cell.strip().lower().removeprefix("torch.")
+    dtype = _DTYPES.get(name, name)
+    if dtype not in allowed:
+        raise BadValue(f"unknown dtype {quoted(cell)}: choose from {', '.join(allowed)}")
+    return dtype

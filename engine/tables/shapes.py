@@ -1,0 +1,240 @@
+"""Shapes from where users have them: CSVs, spreadsheet cells, typed lines and server logs."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import TextIO
+
+from engine.errors import UserError
+from engine.model import Problem, Target
+from engine.ops.base import Op
+from engine.tables import server_log
+from engine.tables.cells import BadValue, quoted, read_dtype, read_size
+from engine.tables.tuned_csv import DTYPE_COLUMN, HEADER, MOST_BYTES, MOST_ROWS
+from engine.targets import amd_targets, torch_dtype_name
+
+MOST_SHAPES = 100_000
+MOST_LOG_BYTES = 2**31
+
+_CHUNK = 2**20
+_PREAMBLE = 100  # lines in which the header is looked for
+_DELIMITERS = ",;\t| "
+_DTYPE_COLUMNS = (DTYPE_COLUMN, "qdtypew", "q_dtype", "dtype", "data_type", "datatype", "precision")
+_AITER_COLUMNS = {*HEADER.lower().split(","), "libtype", ""}
+_NOTHING = re.compile(r'[\s,;|"]*(?:#.*)?|[\s|:]*---[\s|:-]*', re.DOTALL)  # empty cells, a comment or a Markdown rule
+_TYPED = re.compile(r"[\s(\[\"]*(?:[+-]?\d|[A-Za-z]\s*=\s*\d)(?!.*\d:\d\d)")  # a number first, and no time of day
+_TYPED_DTYPE = re.compile(r"(?<=\d)[\s,;]+(?![xX][\s\d])([A-Za-z][\w.]*)$")
+_TYPED_SIZE = re.compile(r"([A-Za-z]+)\s*=\s*(\S+?)(?:[\s,;]+(?=[A-Za-z])|$)")
+
+
+@dataclass(frozen=True)
+class Shapes:
+    problems: tuple[Problem, ...]  # each once, in the order of first mention
+    notices: tuple[str, ...]
+
+
+def read_shapes(paths: Sequence[Path], op: Op, dtype: str | None, target: Target | None) -> Shapes:
+    """The problems in these files. `dtype` is for rows that name none."""
+    reader = _Reader(op, dtype, target)
+    for path in paths:
+        try:
+            if path.stat().st_size > MOST_LOG_BYTES:
+                raise UserError(f"{path}: larger than 2 GiB: keep only its misses, with grep '{server_log.MARK}'")
+            with path.open(encoding="utf-8-sig", errors="replace", newline="") as stream:
+                reader.read(stream, str(path))
+        except OSError as error:
+            raise UserError(f"{path}: cannot be read: {error.strerror or error}") from error
+    return reader.shapes()
+
+
+def parse_shapes(text: str, op: Op, dtype: str | None, target: Target | None, name: str = "pasted text") -> Shapes:
+    reader = _Reader(op, dtype, target)
+    reader.read(io.StringIO(text.removeprefix("\ufeff"), newline=""), name)
+    return reader.shapes()
+
+
+def format_shapes(problems: Iterable[Problem], op: Op, target: Target | None) -> str:
+    """AITER's untuned CSV. With no target, fp8 is spelled as on the default one."""
+    target = target or amd_targets()[0]
+    return "".join(f"{line}\n" for line in (untuned_header(op), *(untuned_row(each, target) for each in problems)))
+
+
+def untuned_header(op: Op) -> str:
+    return ",".join((*op.sizes, DTYPE_COLUMN))
+
+
+def untuned_row(problem: Problem, target: Target) -> str:
+    return ",".join((*map(str, problem.shape), torch_dtype_name(problem.dtype, target)))
+
+
+class _Reader:
+    def __init__(self, op: Op, dtype: str | None, target: Target | None) -> None:
+        try:
+            self._default = read_dtype(dtype, op.dtypes) if dtype else op.dtypes[0]
+        except BadValue as error:
+            raise UserError(str(error)) from None
+        self._op, self._target = op, target
+        self._sizes = [size.lower() for size in op.sizes]
+        self._listed = f"{', '.join(op.sizes[:-1])} and {op.sizes[-1]}"
+        self._problems: dict[Problem, None] = {}
+        self._notices: dict[str, None] = {}
+        self._name, self._line, self._found = "", 0, False  # of the file in hand
+
+    def shapes(self) -> Shapes:
+        return Shapes(tuple(self._problems), tuple(self._notices))
+
+    def read(self, stream: TextIO, name: str) -> None:
+        self._name, self._found = name, False
+        head = stream.read(_CHUNK)
+        preamble = io.StringIO(head, newline="").readlines()[:_PREAMBLE]
+        first = next((index for index, line in enumerate(preamble) if not _NOTHING.fullmatch(line)), None)
+        with self._naming_the_line():
+            is_log = server_log.MARK in head or "[aiter]" in head
+            if not is_log and (header := self._find_header(preamble)):
+                self._read_table(self._lines(head, stream), *header)
+            elif not is_log and len(head) < _CHUNK and first is None and len(preamble) < _PREAMBLE:
+                pass  # only blank lines and comments
+            elif not is_log and (first is None or _TYPED.match(preamble[first])):
+                self._read_typed(self._lines(head, stream))
+            elif not self._read_log(chain([head], iter(lambda: stream.read(_CHUNK), ""))):
+                self._refuse(head, preamble, first or 0)
+        if not self._found:
+            raise UserError(f"{name}: holds no shapes")
+
+    @contextmanager
+    def _naming_the_line(self) -> Iterator[None]:
+        try:
+            yield
+        except (BadValue, csv.Error) as error:
+            raise UserError(f"{self._name}, line {self._line}: {error}") from None
+
+    def _notice(self, text: str) -> None:
+        self._notices[f"{self._name}: {text}"] = None
+
+    def _add(self, sizes: Iterable[str], dtype_cell: str) -> None:
+        named = tuple((name, read_size(name, cell)) for name, cell in zip(self._op.sizes, sizes, strict=True))
+        dtype = read_dtype(dtype_cell, self._op.dtypes) if dtype_cell else self._default
+        if self._target and "e4m3fn" in dtype_cell.lower():
+            own = torch_dtype_name(dtype, self._target)
+            if not own.endswith(dtype_cell.lower()):
+                self._notice(f"{dtype_cell} is read as {own}, the fp8 of {self._target.gfx}")
+        self._problems[Problem(named, dtype)] = None
+        self._found = True
+        if len(self._problems) > MOST_SHAPES:
+            raise BadValue(f"more than {MOST_SHAPES:,} distinct shapes: split them over several sweeps")
+
+    def _lines(self, head: str, stream: TextIO) -> list[str]:
+        text = head + stream.read(MOST_BYTES)
+        if len(text) > MOST_BYTES or text.count("\n") > MOST_ROWS + _PREAMBLE:
+            raise UserError(f"{self._name}: too large: a table may have at most {MOST_ROWS:,} rows")
+        return io.StringIO(text, newline="").readlines()
+
+    def _find_header(self, preamble: Sequence[str]) -> tuple[int, str] | None:
+        """The index and delimiter of the line that names the most sizes, above the first line of numbers."""
+        best, found = (1, True), None
+        for index, line in enumerate(preamble):
+            if _TYPED.match(line) and len(re.findall(r"\b\d+\b", line)) >= len(self._sizes) and found:
+                break
+            comment = line.lstrip().startswith("#")
+            for delimiter in _DELIMITERS:
+                columns = _columns(line, delimiter)
+                named = len(set(self._sizes) & set(columns))
+                # Prose can mention the sizes too, so a comment or a spaced line must hold nothing else.
+                plain = set(columns) <= {*self._sizes, *_DTYPE_COLUMNS, *_AITER_COLUMNS}
+                if (named, not comment) > best and (plain or not (comment or delimiter == " ")):
+                    best, found = (named, not comment), (index, delimiter)
+        return found
+
+    def _read_table(self, lines: Sequence[str], start: int, delimiter: str) -> None:
+        for self._line, line in enumerate(lines[:start], 1):
+            if re.fullmatch(r"[\d\s,;x×]+", line) and len(re.findall(r"\d+", line)) == len(self._sizes):
+                raise BadValue(f"a shape above the header, which is on line {start + 1}")
+        self._line = start + 1
+        columns = _columns(lines[start], delimiter)
+        dtype_column = next((column for column in _DTYPE_COLUMNS if column in columns), None)
+        for name in (*self._op.sizes, *filter(None, [dtype_column])):
+            if (count := columns.count(name.lower())) != 1:
+                raise BadValue(f"the header has {count or 'no'} column{'s' if count else ''} {name}")
+        if unread := [column for column in columns if column not in {*self._sizes, dtype_column, *_AITER_COLUMNS}]:
+            self._notice(f"columns that were not read: {', '.join(map(quoted, unread[:8]))}")
+        places = [columns.index(size) for size in self._sizes]
+        rows = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
+        self._line += 1
+        for row in rows:
+            cells = [cell.strip() for cell in row] + [""] * (len(columns) - len(row))
+            sizes = [cells[place] for place in places]
+
+            if not _NOTHING.fullmatch(delimiter.join(row)) and (sizes[0].isdigit() or _column_names(cells) != columns):
+                if any(cells[len(columns) :]):
+                    raise BadValue(f"{len(cells)} cells, but the header has {len(columns)}")
+                self._add(sizes, cells[columns.index(dtype_column)] if dtype_column else "")
+            self._line = start + 2 + rows.line_num
+
+    def _read_typed(self, lines: Sequence[str]) -> None:
+        for self._line, line in enumerate(lines, 1):
+            if _NOTHING.fullmatch(line):
+                continue
+            text = re.sub(r"[()\[\]\"']", "", line.partition("#")[0]).strip().rstrip(",; \t")
+            dtype = _TYPED_DTYPE.search(text)
+            text = text[: dtype.start()] if dtype else text
+            named = {name.lower(): cell for name, cell in _TYPED_SIZE.findall(text)}
+            if sorted(named) == sorted(self._sizes) and text.count("=") == len(named):
+                sizes = [named[size] for size in self._sizes]
+            else:  # one kind of separator a line, so that `1,280 8192` is not taken for three sizes
+                separator = next((mark for mark in ("[xX×]", ";", "\t+", ",") if re.search(mark, text)), r"\s+")
+                sizes = [cell.strip() for cell in re.split(separator, text)]
+            if len(sizes) != len(self._sizes):
+                raise BadValue(f"expected {self._listed}, then a dtype if any, but found {quoted(line.strip())}")
+            self._add(sizes, dtype[1] if dtype else "")
+
+    def _read_log(self, chunks: Iterable[str]) -> bool:
+        """Take this op's misses, and say whether there was a miss of any op."""
+        own = self._op.name.removesuffix("-triton")  # the same product, and Triton logs no misses of its own
+        others: Counter[str] = Counter()
+        for miss in server_log.misses(chunks):
+            self._line, sizes = miss.line, [miss.fields.get(size, "") for size in self._op.sizes]
+            if miss.op not in (own, None):
+                others[str(miss.op)] += 1
+            elif "0" in sizes:
+                self._notice("calls with a size of 0 were left out")
+            else:
+                self._add(sizes, miss.fields.get(DTYPE_COLUMN, ""))
+                if miss.op is None:
+                    self._notice(
+                        f"misses in {quoted(miss.table)} were taken as {own}'s: that name does not tell the op"
+                    )
+                if DTYPE_COLUMN not in miss.fields:
+                    self._notice(f"misses that name no dtype were taken as {self._default}")
+        listed = ", ".join(f"{op} ({count})" for op, count in others.items())
+        if others and not self._found:
+            raise UserError(f"{self._name}: holds no misses of {own}, only of {listed}")
+        if others:
+            self._notice(f"misses of other ops were left out: {listed}")
+        return self._found
+
+    def _refuse(self, head: str, preamble: Sequence[str], first: int) -> None:
+        self._line = first + 1
+        if "[aiter]" in head or self._name.endswith(".log") or re.search(r"\d:\d\d:\d\d|\bINFO\b", head):
+            raise UserError(
+                f"{self._name}: the log has no '{server_log.MARK}' line: take N and K from the model's config.json"
+            )
+        if "\0" in head:
+            raise BadValue("not UTF-8 text: unpack it, or save it as CSV UTF-8")
+        raise BadValue(
+            f"expected a header that names {self._listed}, or a shape, but found {quoted(preamble[first].strip())}"
+        )
+
+
+def _columns(line: str, delimiter: str) -> list[str]:
+    text = line[:10_000].replace("\0", "?").strip("\r\n").lstrip("# ")
+    return _column_names(next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), []))
+
+
+def _column_names(cells: Iterable[str]) -> list[str]:
+    return [re.sub(r"[\s-]+", "_", cell.strip().lstrip("\ufeff").lower()) for cell in cells]

@@ -1,0 +1,108 @@
+"""A tuned table as a file: cells to read, and text that is given back byte for byte wherever it was not changed."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.errors import UserError
+from engine.model import Result, Target
+from engine.ops.base import Op
+from engine.targets import torch_dtype_name
+
+HEADER = "gfx,cu_num,M,N,K,q_dtype_w,kernelId,splitK,us,kernelName,tflops,bw,errRatio"  # today's
+DTYPE_COLUMN = "q_dtype_w"
+MOST_ROWS = 500_000
+MOST_BYTES = 256 * MOST_ROWS
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """One record. A quoted cell may carry it over several lines of the file, of which `number` is the first."""
+
+    number: int
+    text: str
+    cells: list[str]
+
+
+class TunedCsv:
+    def __init__(self, path: Path, header: str = HEADER) -> None:
+        """Read the file. One that is absent or blank is a new table with this header."""
+        self.path = path
+        text = _read(path)
+        self.new = not text.lstrip("\ufeff").strip()
+        self._lines = _split(path, header + "\n" if self.new else text)
+        self.header, *self.rows = [line for line in self._lines if any(line.cells)] or self._lines
+        self.columns = self.header.cells
+        self._newline = self.header.text[len(self.header.text.rstrip("\r\n")) :] or "\n"
+
+    def named(self, line: Line) -> dict[str, str]:
+        return dict(zip(self.columns, line.cells, strict=False))
+
+    def format(self, cells: Mapping[str, str]) -> str:
+        """A row in this table's own columns and line ending."""
+        text = io.StringIO()
+        csv.writer(text).writerow(cells.get(column, "") for column in self.columns)
+        return text.getvalue().removesuffix("\r\n") + self._newline
+
+    def edited(self, replaced: Mapping[int, str], added: Iterable[str]) -> bytes:
+        """The file with these lines, by number, replaced (by nothing, to drop one), and others added at its end."""
+        text, tail = "".join(replaced.get(line.number, line.text) for line in self._lines), "".join(added)
+        if tail and not text.endswith(("\n", "\r")):
+            text += self._newline
+        return (text + tail).encode("utf-8", "surrogateescape")
+
+
+def result_cells(op: Op, target: Target, result: Result, us: float | None) -> dict[str, str]:
+    """A result under today's column names, rounded as AITER's tuner rounds. With no `us`, the speeds stay empty."""
+    instance = result.candidate.instance
+    operations, traffic = op.work(result.problem)
+    return {
+        "gfx": target.gfx,
+        "cu_num": str(target.cu_num),
+        **{name: str(size) for name, size in result.problem.sizes},
+        DTYPE_COLUMN: torch_dtype_name(result.problem.dtype, target),
+        "kernelId": "" if instance.kernel_id is None else str(instance.kernel_id),
+        "splitK": str(result.candidate.split_k),
+        "us": str(round(us, 4)) if us else "",
+        "kernelName": instance.name,
+        "tflops": str(round(operations / us / 1e6, 2)) if us else "",
+        "bw": str(round(traffic / us / 1e3, 2)) if us else "",
+        "errRatio": str(round(result.err_ratio or 0.0, 4)),
+    }
+
+
+def number(cell: str) -> float:
+    """The cell's value; NaN, as for pandas, if it has none."""
+    try:
+        return float(cell)
+    except ValueError:
+        return math.nan
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8", errors="surrogateescape", newline="") as stream:
+            text = stream.read(MOST_BYTES + 1)
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read: {error.strerror or error}") from error
+    if len(text) > MOST_BYTES or text.count("\n") > MOST_ROWS + 1:
+        raise UserError(f"{path}: too large: a tuned table may have at most {MOST_ROWS:,} rows")
+    return text
+
+
+def _split(path: Path, text: str) -> list[Line]:
+    physical = io.StringIO(text, newline="").readlines()
+    reader = csv.reader([physical[0].removeprefix("\ufeff"), *physical[1:]], strict=True)
+    lines, start = [], 0
+    try:
+        for cells in reader:
+            lines.append(Line(start + 1, "".join(physical[start : reader.line_num]), [cell.strip() for cell in cells]))
+            start = reader.line_num
+    except csv.Error as error:
+        raise UserError(f"{path}, line {start + 1}: not a CSV table: {error}") from error
+    return lines
