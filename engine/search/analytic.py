@@ -1,5 +1,7 @@
 """The time of a tiled 8-bit GEMM from first principles: tiles, waves and the roofline. It needs no data."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -8,9 +10,79 @@ from engine.targets import rating
 
 Floats = NDArray[np.float64]
 
+COSTS = ("launch", "stores", "warm-up", "maths", "loads", "latency", "memory")
+_IN_TURN = 3  # so many of the costs add up; the rest overlap
+
 _LAUNCH_US = 2.5
-_CU_BYTES_PER_US = 55e3  # what one CU can pull from the shared cache
+_WARM_UP_US = 0.5  # to fill a workgroup's pipeline
 _STEP_US = 0.2  # the least that one step of K takes: a round trip to memory
+_CU_BYTES_PER_US = 55e3  # between one CU and the shared cache
+_SIMD_REGISTERS = 512  # per lane, shared by the resident waves
+_CU_LANES = 256
+
+
+def card_figures(target: Target) -> tuple[float, float, float, float]:
+    """CUs, operations per µs, bytes per µs, and bytes of LDS on each CU."""
+    card = rating(target)
+    return target.cu_num, card.peak_tops * 1e6, card.memory_tb_s * 1e6, card.lds_kib * 1024
+
+
+class Tiling:
+    """How tiles cover an M×N×K product on a card. Every number may be an array; they broadcast."""
+
+    def __init__(
+        self,
+        card: Sequence[ArrayLike],
+        shape: Sequence[ArrayLike],
+        tile: Sequence[ArrayLike],
+        splits: ArrayLike,
+        threads: ArrayLike,
+        lds_buffers: ArrayLike,
+    ) -> None:
+        self.cus, self._ops_per_us, self._bytes_per_us, lds = _floats(*card)
+        self.m, self.n, self.k = _floats(*shape)
+        self.tile_m, self.tile_n, self.tile_k = _floats(*tile)
+        self.splits, self.threads, lds_buffers = _floats(splits, threads, lds_buffers)
+
+        self.rows, self.columns = np.ceil(self.m / self.tile_m), np.ceil(self.n / self.tile_n)
+        self.steps = np.ceil(self.k / (self.tile_k * self.splits))
+        self.workgroups = self.rows * self.columns * self.splits
+        self.waves = np.ceil(self.workgroups / self.cus)  # workgroups on the busiest CU
+        self._step_bytes = (self.tile_m + self.tile_n) * self.tile_k
+        registers = (self.tile_m * self.tile_n + self._step_bytes / 2) / self.threads + 32
+        by_registers = np.floor(_SIMD_REGISTERS / registers) * _CU_LANES / self.threads
+        by_lds = np.floor(lds / (self._step_bytes * lds_buffers))
+        self.resident = np.minimum(np.minimum(by_registers, by_lds).clip(1, 8), self.waves)  # at once, on that CU
+
+    def costs(self) -> Floats:
+        """The µs of each of `COSTS`, along a new first axis."""
+        rounds = np.ceil(self.waves / self.resident)
+        tile_area = self.tile_m * self.tile_n
+        costs = (
+            _LAUNCH_US * np.where(self.splits > 1, 2.0, 1.0),  # split-K clears the output first
+            self.waves * 2 * tile_area / _CU_BYTES_PER_US,
+            rounds * _WARM_UP_US,
+            self.waves * self.steps * 2 * tile_area * self.tile_k * self.cus / self._ops_per_us,
+            self.waves * self.steps * self._step_bytes / _CU_BYTES_PER_US,
+            rounds * self.steps * _STEP_US,
+            ((self.m + self.n) * self.k + 2 * self.m * self.n * self.splits) / self._bytes_per_us,
+        )
+        return np.stack(np.broadcast_arrays(*costs))
+
+
+def total(costs: Floats) -> Floats:
+    """The time that these costs make together. Those that overlap count as the root of their summed squares."""
+    return np.asarray(costs[:_IN_TURN].sum(0) + _overlapped(costs))
+
+
+def shares(costs: Floats) -> Floats:
+    """Each cost's share of `total`, which is also the derivative of log total by log cost."""
+    return np.concatenate([costs[:_IN_TURN], costs[_IN_TURN:] ** 2 / _overlapped(costs)]) / total(costs)
+
+
+def roofline(costs: Floats) -> Floats:
+    """The least time that the card's rated figures allow for this tiling."""
+    return np.asarray(np.maximum(costs[COSTS.index("maths")], costs[COSTS.index("memory")]))
 
 
 def tile_time_us(
@@ -24,15 +96,13 @@ def tile_time_us(
     splits: ArrayLike = 1,
 ) -> Floats:
     """Microseconds for an M×N×K product in such tiles, with K cut into `splits` parts. The arguments broadcast."""
-    card = rating(target)
-    m, n, k, tile_m, tile_n, tile_k, splits = (
-        np.asarray(size, np.float64) for size in (m, n, k, tile_m, tile_n, tile_k, splits)
-    )
-    waves = np.ceil(np.ceil(m / tile_m) * np.ceil(n / tile_n) * splits / target.cu_num)
-    steps = np.ceil(k / (tile_k * splits))
-    maths = 2 * tile_m * tile_n * tile_k * target.cu_num / (card.peak_tops * 1e6)
-    loads = (tile_m + tile_n) * tile_k / _CU_BYTES_PER_US
-    stores = 2 * tile_m * tile_n / _CU_BYTES_PER_US
-    on_cu = np.hypot(waves * (steps * np.hypot(maths, loads) + stores), steps * _STEP_US)
-    memory = (m * k + n * k + 2 * m * n * splits) / (card.memory_tb_s * 1e6)
-    return np.asarray(_LAUNCH_US * np.where(splits > 1, 2, 1) + np.hypot(on_cu, memory))
+    tiling = Tiling(card_figures(target), (m, n, k), (tile_m, tile_n, tile_k), splits, threads=256, lds_buffers=2)
+    return total(tiling.costs())
+
+
+def _overlapped(costs: Floats) -> Floats:
+    return np.asarray(np.sqrt((costs[_IN_TURN:] ** 2).sum(0)))
+
+
+def _floats(*values: ArrayLike) -> list[Floats]:
+    return [np.asarray(value, np.float64) for value in values]

@@ -14,8 +14,8 @@ Measurement = tuple[Target, Problem, Candidate, float]
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS problems (
-    id INTEGER PRIMARY KEY, op TEXT, gfx TEXT, cu_num INTEGER, sizes TEXT, dtype TEXT, sweep INTEGER,
-    UNIQUE (op, gfx, cu_num, sizes, dtype)
+    id INTEGER PRIMARY KEY, op TEXT, gfx TEXT, cu_num INTEGER, card TEXT, sizes TEXT, dtype TEXT, sweep INTEGER,
+    UNIQUE (op, gfx, cu_num, card, sizes, dtype)
 );
 CREATE TABLE IF NOT EXISTS instances (id INTEGER PRIMARY KEY, params TEXT UNIQUE);
 CREATE TABLE IF NOT EXISTS times (
@@ -53,10 +53,10 @@ def recall(op: str, instances: Sequence[Instance], most_problems: int) -> list[M
     if not _path().is_file():
         return []
     query = """
-        SELECT gfx, cu_num, sizes, dtype, params, split_k, us
+        SELECT sizes, dtype, gfx, cu_num, card, params, split_k, us
         FROM (SELECT * FROM problems WHERE op = ? ORDER BY sweep DESC, id DESC LIMIT ?) AS recent
         JOIN times ON times.problem = recent.id JOIN instances ON instances.id = times.instance
-        ORDER BY gfx, cu_num, sizes, dtype, params, split_k
+        ORDER BY gfx, cu_num, card, sizes, dtype, params, split_k
     """
     try:
         with closing(sqlite3.connect(_path())) as db:
@@ -64,10 +64,10 @@ def recall(op: str, instances: Sequence[Instance], most_problems: int) -> list[M
     except sqlite3.Error:
         return []
     known = {_identity(instance): instance for instance in reversed(instances)}
-    problems = {key: Problem.of(key[1], **json.loads(key[0])) for key in {row[2:4] for row in rows}}
+    problems = {key: Problem.of(key[1], **json.loads(key[0])) for key in {row[:2] for row in rows}}
     return [
-        (Target(gfx, cu_num), problems[sizes, dtype], Candidate(known[params], split_k), us)
-        for gfx, cu_num, sizes, dtype, params, split_k, us in rows
+        (Target(gfx, cu_num, card), problems[sizes, dtype], Candidate(known[params], split_k), us)
+        for sizes, dtype, gfx, cu_num, card, params, split_k, us in rows
         if params in known
     ]
 
@@ -96,11 +96,11 @@ def _instance_id(db: sqlite3.Connection, instance: Instance) -> int:
 
 
 def _problem_id(db: sqlite3.Connection, setup: Setup, problem: Problem, sweep: int) -> int:
-    columns = "op, gfx, cu_num, sizes, dtype"
-    key = (setup.op, setup.target.gfx, setup.target.cu_num, json.dumps(dict(problem.sizes)), problem.dtype)
+    columns, target = "op, gfx, cu_num, card, sizes, dtype", setup.target
+    key = (setup.op, target.gfx, target.cu_num, target.name, json.dumps(dict(problem.sizes)), problem.dtype)
     db.execute(
-        f"INSERT INTO problems ({columns}, sweep) VALUES (?, ?, ?, ?, ?, ?)"
+        f"INSERT INTO problems ({columns}, sweep) VALUES (?, ?, ?, ?, ?, ?, ?)"
         f" ON CONFLICT ({columns}) DO UPDATE SET sweep = excluded.sweep",
         (*key, sweep),
     )
-    return int(db.execute(f"SELECT id FROM problems WHERE ({columns}) = (?, ?, ?, ?, ?)", key).fetchone()[0])
+    return int(db.execute(f"SELECT id FROM problems WHERE ({columns}) = (?, ?, ?, ?, ?, ?)", key).fetchone()[0])
