@@ -1,7 +1,7 @@
 """Writing a board's rows into an a8w8 tuned table, in place."""
 
 import shlex
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -57,7 +57,7 @@ def export_table(board: Board, problems: Sequence[Problem], path: Path, allow_es
             with replacing(path) as draft:
                 draft.write_bytes(update.content(problems))
             update.outcome.files.append(path)
-    update.explain()
+        update.explain()
     return update.outcome.event(problems)
 
 
@@ -241,7 +241,9 @@ class _Update:
         return None
 
     def explain(self) -> None:
-        outcome, table, note = self.outcome, self.table, self.outcome.note
+        outcome, note = self.outcome, self.outcome.note
+        renumbered = any(len(self._own(problem)) > 1 for problem in outcome.written)
+        table = A8w8Table(self.table.path) if renumbered else self.table
         results = [result for shape in sorted(self._writes) for result in self._writes[shape]]
         estimates = [result.problem for result in results if result.source == "estimated"]
         note(
@@ -267,7 +269,7 @@ class _Update:
             [result.problem for result in results if _lends_split_k(result)],
         )
         note("Lines that AITER cannot read as rows were left as they are", [line.number for line in table.unreadable])
-        note("AITER fails on a repeated key; keep one line of each", self._repeats(results))
+        note("AITER fails on a repeated key; keep one line of each", _repeats(table))
         if results and DTYPE_COLUMN not in table.columns:
             outcome.notes.append(f"The header has no {DTYPE_COLUMN}, so each row serves both int8 and fp8.")
         if results and "cu_num" not in table.columns:
@@ -280,16 +282,13 @@ class _Update:
                 )
             outcome.notes += _steps(table.path)
 
-    def _repeats(self, results: Sequence[Result]) -> list[str]:
-        """The keys that are still repeated: those that this export had no row for."""
-        cured = {entry.key for result in results for entry in self._own(result.problem)}
-        counts = Counter(entry.key for entry in self.table.entries if entry.key not in cured)
-        repeats: dict[object, list[Entry]] = defaultdict(list)
-        for entry in self.table.entries:
-            if counts[entry.key] > 1:
-                repeats[entry.key].append(entry)
-        differing = (same for same in repeats.values() if any(entry.line.cells != same[0].line.cells for entry in same))
-        return [" and ".join(map(_line, same[:3])) for same in differing]
+
+def _repeats(table: A8w8Table) -> list[str]:
+    """The lines that share a key. AITER itself drops those that are identical."""
+    by_key: dict[object, dict[tuple[str, ...], Entry]] = defaultdict(dict)
+    for entry in table.entries:
+        by_key[entry.key].setdefault(tuple(entry.line.cells), entry)
+    return [" and ".join(map(_line, list(same.values())[:3])) for same in by_key.values() if len(same) > 1]
 
 
 def _line(entry: Entry) -> str:

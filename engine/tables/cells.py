@@ -7,6 +7,7 @@ _LARGEST = 2**31 - 1  # the kernels take sizes as 32-bit integers
 _AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _WHOLE = re.compile(r"([+-]?[0-9]{1,30})(?:[.,]0*)?")
 _GROUPED = re.compile(r"([1-9][0-9]{0,2}([.,'\u2019\u00a0\u202f])[0-9]{3}(?:\2[0-9]{3}){0,8})(?:(?!\2)[.,]0+)?")
+_EXPONENT = re.compile(r"([1-9])\.?([0-9]{0,30})[eE]\+?([0-9]{1,2})")
 _DTYPES = {
     **dict.fromkeys(("int8", "i8"), "int8"),
     **dict.fromkeys(("fp8", "f8", "float8", "fp8_e4m3", "float8_e4m3", "float8_e4m3fn", "float8_e4m3fnuz"), "fp8"),
@@ -32,6 +33,10 @@ def read_size(name: str, cell: str) -> int:
         size = int(whole[1])
     elif grouped := _GROUPED.fullmatch(cell):
         size = int(grouped[1].replace(grouped[2], ""))
+    elif (power := _EXPONENT.fullmatch(cell)) and not power[2][int(power[3]) :].strip("0"):
+        if len(power[2]) < int(power[3]):
+            raise BadValue(f"{name} is {quoted(cell)}, which may have been rounded: write out all its digits")
+        size = int(power[1] + power[2][: int(power[3])])
     else:
         raise BadValue(f"{name} is {quoted(cell)}, which is not a whole number written in digits")
     if not 1 <= size <= _LARGEST:

@@ -4,8 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -27,8 +26,10 @@ _PREAMBLE = 100  # lines in which the header is looked for
 _DELIMITERS = ",;\t| "
 _DTYPE_COLUMNS = (DTYPE_COLUMN, "qdtypew", "q_dtype", "dtype", "data_type", "datatype", "precision")
 _AITER_COLUMNS = {*HEADER.lower().split(","), "libtype", ""}
-_NOTHING = re.compile(r'[\s,;|"]*(?:#.*)?|[\s|:]*---[\s|:-]*', re.DOTALL)  # empty cells, a comment or a Markdown rule
-_TYPED = re.compile(r"[\s(\[\"]*(?:[+-]?\d|[A-Za-z]\s*=\s*\d)(?!.*\d:\d\d)")  # a number first, and no time of day
+_COMMENT = r"#(?![A-Z/0]+[!?]|N/A|#+[,;\t]).*"  # but not a spreadsheet's #REF!, #N/A or ###
+_NOTHING = re.compile(rf'[\s,;|"]*(?:{_COMMENT})?|[\s|:]*---[\s|:-]*|```\w*\s*', re.DOTALL)  # or Markdown's rule, fence
+_TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum):?", re.IGNORECASE)
+_TYPED = re.compile(r"[\s(\[\"]*(?:[+-]?\d|[A-Za-z]\s*=\s*\d)(?![^#]*\d:\d\d)")  # a number first, and no time of day
 _TYPED_DTYPE = re.compile(r"(?<=\d)[\s,;]+(?![xX][\s\d])([A-Za-z][\w.]*)$")
 _TYPED_SIZE = re.compile(r"([A-Za-z]+)\s*=\s*(\S+?)(?:[\s,;]+(?=[A-Za-z])|$)")
 
@@ -94,25 +95,18 @@ class _Reader:
         head = stream.read(_CHUNK)
         preamble = io.StringIO(head, newline="").readlines()[:_PREAMBLE]
         first = next((index for index, line in enumerate(preamble) if not _NOTHING.fullmatch(line)), None)
-        with self._naming_the_line():
-            is_log = server_log.MARK in head or "[aiter]" in head
+        is_log = any(server_log.misses([head])) or (name.endswith(".log") and len(head) == _CHUNK)
+        try:
             if not is_log and (header := self._find_header(preamble)):
                 self._read_table(self._lines(head, stream), *header)
-            elif not is_log and len(head) < _CHUNK and first is None and len(preamble) < _PREAMBLE:
-                pass  # only blank lines and comments
             elif not is_log and (first is None or _TYPED.match(preamble[first])):
                 self._read_typed(self._lines(head, stream))
             elif not self._read_log(chain([head], iter(lambda: stream.read(_CHUNK), ""))):
                 self._refuse(head, preamble, first or 0)
+        except (BadValue, csv.Error) as error:
+            raise UserError(f"{name}, line {self._line}: {error}") from None
         if not self._found:
             raise UserError(f"{name}: holds no shapes")
-
-    @contextmanager
-    def _naming_the_line(self) -> Iterator[None]:
-        try:
-            yield
-        except (BadValue, csv.Error) as error:
-            raise UserError(f"{self._name}, line {self._line}: {error}") from None
 
     def _notice(self, text: str) -> None:
         self._notices[f"{self._name}: {text}"] = None
@@ -139,16 +133,18 @@ class _Reader:
         """The index and delimiter of the line that names the most sizes, above the first line of numbers."""
         best, found = (1, True), None
         for index, line in enumerate(preamble):
-            if _TYPED.match(line) and len(re.findall(r"\b\d+\b", line)) >= len(self._sizes) and found:
+            if found and _TYPED.match(line):
                 break
             comment = line.lstrip().startswith("#")
             for delimiter in _DELIMITERS:
                 columns = _columns(line, delimiter)
-                named = len(set(self._sizes) & set(columns))
+                named = [column for column in columns if column in self._sizes]
                 # Prose can mention the sizes too, so a comment or a spaced line must hold nothing else.
                 plain = set(columns) <= {*self._sizes, *_DTYPE_COLUMNS, *_AITER_COLUMNS}
-                if (named, not comment) > best and (plain or not (comment or delimiter == " ")):
-                    best, found = (named, not comment), (index, delimiter)
+                if comment and (columns[: len(self._sizes)] == self._sizes and len(columns) <= len(self._sizes) + 1):
+                    continue  # it only says what typed lines mean anyway
+                if (len(set(named)), not comment) > best and (plain or not (comment or delimiter == " ")):
+                    best, found = (len(set(named)), not comment), (index, delimiter)
         return found
 
     def _read_table(self, lines: Sequence[str], start: int, delimiter: str) -> None:
@@ -170,10 +166,16 @@ class _Reader:
             cells = [cell.strip() for cell in row] + [""] * (len(columns) - len(row))
             sizes = [cells[place] for place in places]
 
-            if not _NOTHING.fullmatch(delimiter.join(row)) and (sizes[0].isdigit() or _column_names(cells) != columns):
+            repeats_header = not sizes[0].isdigit() and _column_names(cells) == columns
+            if any(map(_TOTAL.fullmatch, cells[: places[0] + 1])):
+                self._notice(f"line {self._line} is a total, and was left out")
+            elif not repeats_header and not _NOTHING.fullmatch(delimiter.join(row)):
                 if any(cells[len(columns) :]):
                     raise BadValue(f"{len(cells)} cells, but the header has {len(columns)}")
-                self._add(sizes, cells[columns.index(dtype_column)] if dtype_column else "")
+                dtype = cells[columns.index(dtype_column)] if dtype_column else ""
+                if dtype_column and not dtype:
+                    self._notice(f"rows whose dtype is empty were taken as {self._default}")
+                self._add(sizes, dtype)
             self._line = start + 2 + rows.line_num
 
     def _read_typed(self, lines: Sequence[str]) -> None:

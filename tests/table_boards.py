@@ -1,0 +1,43 @@
+"""Boards built from records, for the tests of what is exported."""
+
+import csv
+from dataclasses import replace
+
+from engine.board import Board
+from engine.events import Planned, Recorded, Started
+from engine.model import Candidate, Check, Estimate, Plan, Problem, Result, Setup, Status, Target
+from engine.tables.tuned_csv import HEADER
+
+MI300X = Target("gfx942", 304, "MI300X")
+
+
+def gemm(m, dtype="int8", n=1280, k=8192):
+    return Problem.of(dtype, M=m, N=n, K=k)
+
+
+def board_of(timings, instances=(), *, device="gpu", target=MI300X, dialect=HEADER, checked=True):
+    """`timings` maps each problem to {candidate: µs or a failing status}. An id or (id, splitK) names a candidate."""
+    by_id = {instance.kernel_id: instance for instance in instances}
+    board = Board(Started(Setup("a8w8", target, device, dialect, 0.05, {}), bias=True))
+    estimates = tuple(Estimate(Candidate(instance), 1.0) for instance in instances)
+    board.apply(Planned(tuple(Plan(problem, estimates) for problem in timings)))
+    for problem, outcomes in timings.items():
+        for key, outcome in outcomes.items():
+            kernel_id, split_k = key if isinstance(key, tuple) else (key, 0)
+            result = Result(problem, Candidate(by_id[kernel_id], split_k), Status.OK, board.setup.source)
+            if isinstance(outcome, Status):
+                result = replace(result, status=outcome, reason="it failed")
+            else:
+                checks = tuple(Check(case, Status.OK) for case in board.unchecked(result) if checked)
+                result = replace(result, us=outcome, err_ratio=0.0, checks=checks)
+            board.apply(Recorded((result,)))
+    return board
+
+
+def export(board, path, allow_estimates=False):
+    return board.op.export(board, list(board.plans), path, allow_estimates)
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8-sig") as stream:
+        return list(csv.DictReader(stream))

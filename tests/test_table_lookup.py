@@ -1,0 +1,112 @@
+import itertools
+import re
+
+import pytest
+from table_boards import MI300X, gemm
+
+from engine.aiter import AiterTree
+from engine.model import Candidate, Case, Target
+from engine.ops import load_op
+from engine.ops.a8w8.instances import read_instances
+from engine.tables.a8w8_lookup import default_id, kernel_m, split_k_ms
+from engine.tables.a8w8_table import A8w8Table, ShippedTable, dialect_of, measured_rows
+from engine.tables.tuned_csv import HEADER
+
+OP = load_op("a8w8")
+
+
+@pytest.fixture(scope="module")
+def instances(tree):
+    return read_instances(tree)
+
+
+@pytest.fixture
+def tree_with(tmp_path, instances):
+    def make(header, *rows):
+        (tmp_path / "aiter/configs").mkdir(parents=True)
+        text = "\n".join((header, *rows)).format(*(instance.name for instance in instances))
+        (tmp_path / "aiter/configs/a8w8_tuned_gemm.csv").write_text(text)
+        return AiterTree(tmp_path, "option")
+
+    return make
+
+
+def test_the_heuristic_agrees_with_aiters_source(tree, instances):
+    source = re.sub(r"/\*.*?\*/|//[^\n]*", "", (tree.csrc / "ck_gemm_a8w8/gemm_a8w8.cu").read_text(), flags=re.DOTALL)
+    branches = re.findall(r"(?:if \(([^)]*)\)|else)\s*\{\s*return (a8w8_rowwise\w+)<", source)
+    assert len(branches) == 10
+    names = {instance.kernel_id: instance.name for instance in instances}
+    edges = [edge + step for edge in (64, 512, 1024, 2048) for step in (-1, 0, 1)]
+
+    def holds(condition, sizes):
+        return all(
+            {"<": sizes[name] < int(bound), ">": sizes[name] > int(bound), ">=": sizes[name] >= int(bound)}[sign]
+            for name, sign, bound in re.findall(r"(\w) (\S+) (\d+)", condition)
+        )
+
+    for m, n, k in itertools.product(edges, repeat=3):
+        expected = next(name for condition, name in branches if holds(condition, {"M": m, "N": n, "K": k}))
+        assert names[default_id(m, n, k)] == expected
+
+
+def test_padding():
+    ms = (1, 2, 16, 17, 16384, 16385, 20480, 20481)
+    assert [kernel_m(m) for m in ms] == [1, 16, 16, 32, 16384, 20480, 20480, 20481]
+    assert split_k_ms(40, 7424) == (40, 48, 64)
+    assert split_k_ms(257, 7424) == (257, 288, 512)
+    assert split_k_ms(8200, 7424) == (8200, 8320, 8192)
+    assert split_k_ms(8200, 4096) == (8200, 8320, 16384)
+
+
+def test_the_kernel_and_the_split_can_come_from_different_rows(tree_with, instances):
+    shipped = tree_with(
+        HEADER,
+        "gfx942,304,48,1280,8192,torch.float8_e4m3fnuz,34,2,9,{34},1,1,0",
+        "gfx942,304,64,1280,8192,torch.int8,23,1,9,{23},1,1,0",
+        "gfx942,304,64,1280,8192,torch.float8_e4m3fnuz,30,0,9,{30},1,1,0",
+        "gfx942,80,128,1280,8192,torch.int8,30,0,9,{30},1,1,0",
+    )
+    pick = ShippedTable(shipped, MI300X, instances).pick
+    assert pick(gemm(48, "fp8")) == Candidate(instances[34], 2)
+    assert pick(gemm(40, "fp8")) == Candidate(instances[30], 2)
+    assert pick(gemm(64)) == Candidate(instances[30], 1)
+    assert pick(gemm(128)) == Candidate(instances[13])
+    assert pick(gemm(1, n=4096)).instance.kernel_id is None
+
+
+def test_only_real_measurements_are_learned_from(tree_with, instances):
+    header = "cu_num,M,N,K,kernelId,splitK,us,kernelName,tflops,bw,errRatio"
+    shipped = tree_with(
+        header,
+        "80,1,1280,8192,34,1,20.5,{34},1,1,0",
+        "80,2,1280,8192,34,0,,{34},,,0",
+        "80,3,1280,8192,34,0,-1,{34},0,0,1.0",
+        "80,4,1280,8192,34,0,inf,{34},0,0,1.0",
+        "80,5,1280,8192,34,0,20.5,{30},1,1,0",
+        "80,6,1280,8192,-1,0,20.5,None,1,1,0",
+    )
+    assert measured_rows(shipped, instances) == [(Target("gfx942", 80), gemm(1), Candidate(instances[34], 1), 20.5)]
+    assert dialect_of(shipped) == header
+
+
+def test_the_kit(tree, instances):
+    assert dialect_of(tree) == HEADER
+    assert len(measured_rows(tree, instances)) == 481
+    assert OP.summary(instances[34]) == "16×64×512 intrawave v3"
+
+
+def test_ids_of_one_kernel_are_known_to_be_one(tree_with, instances):
+    named = instances[:-1]
+    shipped = tree_with("M,N,K,kernelId,us", *(f"1,1,1,{instance.kernel_id},1" for instance in named))
+    entries = A8w8Table(shipped.configs / "a8w8_tuned_gemm.csv").entries
+    for (entry, own), other in itertools.product(zip(entries, named, strict=True), named):
+        assert entry.has_kernel(other.kernel_id) == (own == other)
+
+
+def test_a_row_is_checked_where_production_would_also_call_it(instances):
+    plain, split = Candidate(instances[34]), Candidate(instances[34], 1)
+    assert [m for m in range(1, 200) if OP.production_cases(gemm(m), plain, True)] == [16, 32, 64, 128]
+    assert OP.production_cases(gemm(20480), split, False) == (Case(gemm(20479)),)
+    assert OP.production_cases(gemm(16), split, True) == (Case(gemm(15)), Case(gemm(16), bias=True))
+    units = [OP.build_unit(Case(gemm(m)), plain) for m in (16, 32, 15, 1)]
+    assert units[0] == units[1] != units[2] == units[3] != OP.build_unit(Case(gemm(1), bias=True), plain)
