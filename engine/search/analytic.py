@@ -15,7 +15,7 @@ _IN_TURN = 3  # so many of the costs add up; the rest overlap
 
 _LAUNCH_US = 2.5
 _WARM_UP_US = 0.5  # to fill a workgroup's pipeline
-_STEP_US = 0.2  # the least that one step of K takes: a round trip to memory
+_ROUND_TRIP_US = 0.2  # to memory: the least that a step of K, or an atomic add, takes
 _CU_BYTES_PER_US = 55e3  # between one CU and the shared cache
 _SIMD_REGISTERS = 512  # per lane, shared by the resident waves
 _CU_LANES = 256
@@ -59,12 +59,13 @@ class Tiling:
         rounds = np.ceil(self.waves / self.resident)
         tile_area = self.tile_m * self.tile_n
         costs = (
-            _LAUNCH_US * np.where(self.splits > 1, 2.0, 1.0),  # split-K clears the output first
+            # Split-K first clears the output, and then the splits add to it one after another.
+            _LAUNCH_US + np.where(self.splits > 1, _LAUNCH_US + self.splits * _ROUND_TRIP_US, 0),
             self.waves * 2 * tile_area / _CU_BYTES_PER_US,
             rounds * _WARM_UP_US,
             self.waves * self.steps * 2 * tile_area * self.tile_k * self.cus / self._ops_per_us,
             self.waves * self.steps * self._step_bytes / _CU_BYTES_PER_US,
-            rounds * self.steps * _STEP_US,
+            rounds * self.steps * _ROUND_TRIP_US,
             ((self.m + self.n) * self.k + 2 * self.m * self.n * self.splits) / self._bytes_per_us,
         )
         return np.stack(np.broadcast_arrays(*costs))

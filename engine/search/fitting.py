@@ -72,8 +72,11 @@ class _Loss:
         self._timed = np.flatnonzero(np.isfinite(self._log_us))
         self._counts = np.bincount(self._site[self._timed])
 
-    def order(self, log_us: Floats) -> tuple[float, Floats]:
-        """Of who won each race, and of the gaps between those of its calls that were timed."""
+    def order(self, log_us: Floats, discount: float = 0.0) -> tuple[float, Floats]:
+        """Of who won each race, and of the gaps between those of its calls that were timed.
+
+        Each gap counts less by the number of times in its race, to the power `discount`.
+        """
         lead = (np.minimum.reduceat(log_us, self._starts)[self._site] - log_us) / _UPSET
         odds = np.exp(lead)
         field = np.add.reduceat(odds, self._starts)
@@ -81,14 +84,14 @@ class _Loss:
         gradient[self.winners] += 1 / _UPSET
 
         site = self._site[self._timed]
-        weight = self._counts[site] ** -0.5  # so that a few full sweeps do not drown a table of winners
+        weight = self._counts[site] ** -discount
         gaps, slopes = _robust(self._centred((log_us - self._log_us)[self._timed], site), _GAP_NOISE)
         gradient[self._timed] += self._centred(weight * slopes, site)
         return float((np.log(field) - lead[self.winners]).sum() + weight @ gaps), gradient
 
     def order_and_level(self, log_us: Floats) -> tuple[float, Floats]:
         """Of the winners' times as well."""
-        value, gradient = self.order(log_us)
+        value, gradient = self.order(log_us, discount=0.5)  # or a few sweeps would drown a table of winners
         misses, slopes = _robust((log_us - self._log_us)[self.winners], _LEVEL_NOISE)
         gradient[self.winners] += slopes
         return value + float(misses.sum()), gradient

@@ -30,7 +30,7 @@ def remember(setup: Setup, results: Iterable[Result]) -> None:
     The history only improves estimates, so a cache that cannot be written is not an error.
     """
     times: dict[Problem, dict[Candidate, float]] = {}
-    for result in results:
+    for result in {(result.problem, result.candidate): result for result in results}.values():  # the last of each
         measured = setup.source == result.source == "measured" and result.status is Status.OK
         if measured and result.us and 0 < result.us < math.inf and not result.candidate.instance.vendor:
             times.setdefault(result.problem, {})[result.candidate] = result.us
