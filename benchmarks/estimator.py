@@ -17,7 +17,7 @@ from engine.compiler import kit
 from engine.errors import UserError
 from engine.model import Candidate, Instance, Problem
 from engine.ops.a8w8.catalog import A8w8Catalog
-from engine.ops.a8w8.instances import read_instances
+from engine.ops.a8w8.instances import most_split_k, read_instances
 from engine.ops.a8w8.ranker import Ranker, tunable
 from engine.search.history import Measurement
 from engine.tables.a8w8_table import measured_rows
@@ -26,6 +26,8 @@ from engine.targets import amd_targets
 Rows = Sequence[Measurement]
 Outcome = tuple[int, float | None]  # the winner's place from 0, and the relative error of its estimated latency
 Method = Callable[[Sequence[Instance], Rows, Rows], Iterator[Outcome]]  # instances, training rows, test rows
+
+_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,9 @@ def popularity(instances: Sequence[Instance], train: Rows, test: Rows) -> Iterat
     wins = Counter(dict.fromkeys(map(Candidate, instances), 0))
     wins.update(winner for _, _, winner, _ in train)
     order = [candidate for candidate, _ in wins.most_common()]
-    for _, problem, winner, _ in test:
-        yield _place(problem, winner, [each for each in order if winner.split_k or not each.split_k]), None
+    for target, problem, winner, us in test:
+        field = [each for each in order if winner.split_k or not each.split_k]
+        yield _place(problem, winner, [each for each in field if _offered((target, problem, each, us))]), None
 
 
 METHODS: dict[str, Method] = {"estimator": learned, "analytic model alone": analytic, "popularity alone": popularity}
@@ -76,11 +79,16 @@ def folds(rows: Rows, count: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
 
 
 def cross_validate(method: Method, instances: Sequence[Instance], rows: Rows, seed: int) -> Score:
-    return Score.of([each for train, test in folds(rows, 5, seed) for each in method(instances, train, test)])
+    return Score.of([each for train, test in folds(rows, _FOLDS, seed) for each in method(instances, train, test)])
 
 
 def _group(row: Measurement) -> tuple[int, ...]:
     return row[1].shape[1:]
+
+
+def _offered(row: Measurement) -> bool:
+    target, problem, winner, _ = row
+    return tunable(problem, winner) and winner.split_k <= most_split_k(problem, winner.instance, target)
 
 
 def _place(problem: Problem, winner: Candidate, order: Sequence[Candidate]) -> int:
@@ -88,11 +96,13 @@ def _place(problem: Problem, winner: Candidate, order: Sequence[Candidate]) -> i
     return field.index(winner) if winner in field else 1 << 30
 
 
-def _print_table(title: str, scores: dict[str, list[Score]]) -> None:
+def _print_table(title: str, scores: dict[str, list[Score]], rows: Rows) -> None:
     print(f"\n{title}\n{'':22}{'first pick':>22}{'in top 8':>22}{'median error':>22}")
     for name, runs in scores.items():
         columns = zip(*((run.first, run.top_8, run.median_error) for run in runs), strict=True)
         print(f"{name:22}" + "".join(f"{_percent(column):>22}" for column in columns))
+    if beyond := sum(not _offered(row) for row in rows):
+        print(f"{beyond} of these winners count as misses, as they are refused here or split K further than -k tries.")
 
 
 def _percent(values: Sequence[float | None]) -> str:
@@ -107,8 +117,10 @@ def _report_unseen(instances: Sequence[Instance], rows: Rows, other: AiterTree) 
     unseen = [row for row in measured_rows(other, read_instances(other)) if row[:2] not in seen]
     if not unseen:
         raise UserError(f"{other.root}: its a8w8 table has no problem that the training table lacks")
-    scores = {name: [Score.of(list(method(instances, rows, unseen)))] for name, method in METHODS.items()}
-    _print_table(f"The {len(unseen)} rows that only the other tree has", scores)
+    for kind, split in (("unsplit", False), ("split-K", True)):
+        if test := [row for row in unseen if bool(row[2].split_k) == split]:
+            scores = {name: [Score.of(list(method(instances, rows, test)))] for name, method in METHODS.items()}
+            _print_table(f"The {len(test)} {kind} rows that only the other tree has", scores, test)
 
 
 def _report_speed(tree: AiterTree, instances: Sequence[Instance], rows: Rows) -> None:
@@ -141,8 +153,8 @@ def main() -> None:
             raise UserError(f"{tree.root}: its a8w8 table has no measured rows")
         seeds = range(100, 105)
         scores = {name: [cross_validate(each, instances, rows, s) for s in seeds] for name, each in METHODS.items()}
-        groups = len({_group(row) for row in rows})
-        _print_table(f"{len(rows)} rows, {groups} (N, K) groups, 5 folds: mean and range of {len(seeds)} deals", scores)
+        title = f"{len(rows)} rows in {len({_group(row) for row in rows})} (N, K) groups"
+        _print_table(f"{title}: mean and range over {len(seeds)} shuffles into {_FOLDS} folds", scores, rows)
         if options.unseen:
             _report_unseen(instances, rows, open_tree(options.unseen))
         _report_speed(tree, instances, rows)
