@@ -1,0 +1,55 @@
+"""The thread that hosts the engine, and the queue through which its events reach the window."""
+
+import traceback
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+
+from PySide6.QtCore import QThread
+
+from engine.commands import Command, Quit
+from engine.events import Event, Failed, Finished, Planned, Recorded
+
+_PIECE = 250  # plans or results in one queued event, so that taking in a whole session can be spread over frames
+
+
+class Served(Protocol):
+    def post(self, command: Command) -> None: ...
+
+    def serve(self) -> None: ...
+
+
+MakeEngine = Callable[[Callable[[Event], None]], Served]
+
+
+class EngineThread(QThread):
+    """Events wait in `events` until the window has time for them; a signal for each would flood its event loop."""
+
+    def __init__(self, make_engine: MakeEngine) -> None:
+        super().__init__()
+        self.events: deque[Event] = deque()
+        self._engine = make_engine(self._queue)
+
+    def post(self, command: Command) -> None:
+        self._engine.post(command)
+
+    def close(self) -> None:
+        if self.isRunning():
+            self.post(Quit())
+            self.wait()
+
+    def run(self) -> None:
+        try:
+            self._engine.serve()
+        except Exception as error:
+            traceback.print_exc()
+            self._queue(Failed(f"The engine has ended, so restart CK Workbench. The cause: {error!r}"))
+            self._queue(Finished(stopped=True))
+
+    def _queue(self, event: Event) -> None:
+        if isinstance(event, Recorded):
+            self.events.extend(Recorded(event.results[at : at + _PIECE]) for at in range(0, len(event.results), _PIECE))
+        elif isinstance(event, Planned):
+            self.events.extend(Planned(event.plans[at : at + _PIECE]) for at in range(0, len(event.plans), _PIECE))
+        else:
+            self.events.append(event)

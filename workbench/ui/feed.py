@@ -1,0 +1,45 @@
+"""Taking the engine's events into the window's own board, a frame's worth at a time."""
+
+import time
+from collections import deque
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from engine.board import Board
+from engine.events import Event, Record, SessionUsed, Started
+from engine.model import Problem
+
+BUDGET_S = 0.006  # the longest that one piece of background work may hold the event loop
+_FRAME_MS = 25
+
+
+class Feed(QObject):
+    arrived = Signal(object)  # each Event, in order, once the board has taken it in
+    changed = Signal(object)  # the set of Problems that a frame's records touched
+
+    def __init__(self, events: deque[Event], parent: QObject) -> None:
+        super().__init__(parent)
+        self.board: Board | None = None
+        self._events = events
+        self._timer = QTimer(self, interval=_FRAME_MS)
+        self._timer.timeout.connect(self._take_some)
+        self._timer.start()
+
+    def stop(self) -> None:
+        self._timer.stop()
+
+    def _take_some(self) -> None:
+        deadline = time.perf_counter() + BUDGET_S
+        touched: set[Problem] = set()
+        while self._events and time.perf_counter() < deadline:
+            event = self._events.popleft()
+            if isinstance(event, SessionUsed) and event.replay:
+                self.board = None
+            elif isinstance(event, Started) and (self.board is None or self.board.setup != event.setup):
+                self.board = Board(event)
+            elif isinstance(event, Record) and self.board:
+                touched |= self.board.apply(event)
+            self.arrived.emit(event)
+        if touched:
+            self.changed.emit(touched)
+        self._timer.setInterval(1 if self._events else _FRAME_MS)

@@ -1,0 +1,78 @@
+"""The current shape and candidate, which the lists, the plot and the details share."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from engine.commands import Choose
+from engine.model import Candidate, Problem
+from workbench.ui.details import Details
+from workbench.ui.plot_panel import PlotPanel
+from workbench.ui.results_panel import ResultsPanel
+from workbench.ui.shapes_panel import ShapesPanel
+
+_PAUSE_MS = 100  # between redraws while results stream in
+
+
+class Selection(QObject):
+    commanded = Signal(object)
+
+    def __init__(self, shapes: ShapesPanel, results: ResultsPanel, plot: PlotPanel, details: Details) -> None:
+        super().__init__(plot)
+        self.problem: Problem | None = None
+        self._picked: Candidate | None = None  # None follows the row's own candidate
+        self._shapes, self._results, self._plot, self._details = shapes, results, plot, details
+        self._timer = QTimer(self, singleShot=True)
+        self._timer.timeout.connect(self._draw)
+        shapes.table.picked.connect(self._go_to)
+        results.table.picked.connect(self._go_to)
+        results.table.chosen.connect(lambda *_: self._pick(None))
+        results.model.modelReset.connect(self._keep)
+        results.model.rowsInserted.connect(self._keep)
+        plot.plot.picked.connect(self._pick)
+        plot.plot.activated.connect(self._choose)
+        details.chosen.connect(self._choose)
+        self.redraw()
+
+    def touch(self, problems: set[Problem]) -> None:
+        if self.problem in problems and not self._timer.isActive():
+            self._timer.start(_PAUSE_MS)
+
+    def redraw(self) -> None:
+        self._timer.start(0)
+
+    def stop(self) -> None:
+        self._timer.stop()
+
+    def _keep(self) -> None:
+        """Stay on the same shape when the lists are rebuilt, in its new dtype if need be."""
+        model, problem = self._shapes.model, self.problem
+        options: Sequence[Problem] = [problem, Problem(problem.sizes, model.dtype)] if problem else []
+        self._go_to(next((each for each in (*options, *model.problems[:1]) if each in model.rows), None))
+
+    def _go_to(self, problem: Problem | None) -> None:
+        if problem != self.problem:
+            self.problem, self._picked = problem, None
+        if self._shapes.table.current_problem() != problem:
+            self._shapes.table.go_to(problem)
+        if self._results.table.current_problem() != problem:
+            self._results.table.go_to(problem)
+        self.redraw()
+
+    def _pick(self, candidate: Candidate | None) -> None:
+        self._picked = candidate
+        self.redraw()
+
+    def _choose(self, candidate: Candidate | None) -> None:
+        if self.problem and (candidate is None or candidate.instance.kernel_id is not None):
+            self._pick(None)
+            self.commanded.emit(Choose(self.problem, candidate))
+
+    def _draw(self) -> None:
+        board, problem, candidate = self._results.model.board, self.problem, None
+        if board and problem and problem in board.plans:
+            candidate = self._picked or board.row(problem).candidate
+        else:
+            board = self._picked = None
+        self._plot.show_problem(board, problem, candidate)
+        self._details.show_candidate(board, problem, candidate)

@@ -1,0 +1,65 @@
+"""Which file the results go to. Each op and device gets its own, so one device's results never bury another's."""
+
+import os
+import time
+from itertools import count
+from pathlib import Path
+
+import platformdirs
+
+from engine.commands import UseSession
+from engine.errors import UserError
+from engine.paths import APP, ASSETS
+from workbench.ui.place import Place
+
+SUFFIX = ".ckw"
+FILTER = f"Sessions (*{SUFFIX})"
+EXAMPLE = ASSETS / "sessions" / f"h100-a8w8-triton{SUFFIX}"
+
+
+def folder() -> Path:
+    return Path(platformdirs.user_data_dir(APP)) / "sessions"
+
+
+class Sessions:
+    def __init__(self) -> None:
+        self.path: Path | None = None
+        self._place: Place | None = None  # of the results in `path`
+        self._earlier: dict[Place, Path] = {}
+
+    def to_open(self, path: Path) -> UseSession:
+        writable = os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
+        if not path.is_file():
+            raise UserError(f"{path}: there is no such file")
+        if writable and not path.resolve().is_relative_to(ASSETS):
+            return UseSession(path)
+        return UseSession(_new_file(path.stem), copy_of=path)
+
+    def to_sweep(self, place: Place) -> UseSession | None:
+        """The file to change to before sweeping here, if the one in use will not do."""
+        if self.path and self._place in (None, place):
+            return None
+        name = f"{place.op}-{place.target.name or place.target.gfx}" if place.target else place.op
+        return UseSession(self._earlier.get(place) or _new_file(f"{name}-{place.device}".replace(" ", "-")))
+
+    def used(self, path: Path, replay: bool) -> None:
+        self.path = path
+        if replay:
+            self._place = None
+        elif self._place:
+            self._earlier[self._place] = path
+
+    def started(self, place: Place) -> None:
+        self._place = place
+        if self.path:
+            self._earlier[place] = self.path
+
+
+def _new_file(name: str) -> Path:
+    try:
+        folder().mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"{folder()}: a session cannot be saved there: {error.strerror or error}") from error
+    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    paths = (folder() / f"{stem}{f'-{number}' if number > 1 else ''}{SUFFIX}" for number in count(1))
+    return next(path for path in paths if not path.exists())

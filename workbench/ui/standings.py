@@ -1,0 +1,75 @@
+"""A problem's candidates, each with whatever is known of it, in the order that the plot and the lists show them."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.board import Board
+from engine.model import Candidate, Estimate, Instance, Problem, Result, Status
+from workbench.ui.text import figure, latency, marked
+
+Kind = Literal["measured", "verified", "pending", "failed", "unsupported"]
+_RANKS: dict[Kind, int] = {"measured": 0, "verified": 0, "failed": 0, "pending": 1, "unsupported": 2}
+
+
+@dataclass(slots=True)
+class Standing:
+    candidate: Candidate
+    estimate: Estimate | None
+    result: Result | None
+    kind: Kind
+    us: float | None  # the result's latency; with no result, the estimate
+    trouble: str  # why it failed, or is expected to be refused
+
+    @property
+    def order(self) -> tuple[int, float]:
+        """What has been tried comes first, fastest first; a failure stands where it was expected to."""
+        return _RANKS[self.kind], self.us or (self.estimate.us if self.estimate else math.inf)
+
+    @property
+    def latency(self) -> str:
+        if self.result:
+            return latency(self.result)
+        return "" if self.us is None else marked(f"{figure(self.us)} µs", estimated=True)
+
+    @property
+    def verdict(self) -> str:
+        if self.trouble:
+            return self.trouble
+        return {"measured": "verified and measured", "verified": "verified; latency estimated"}.get(
+            self.kind, "not tried yet"
+        )
+
+
+def standing(board: Board, candidate: Candidate, estimate: Estimate | None, result: Result | None) -> Standing:
+    if result is None:
+        if estimate and estimate.refusal:
+            return Standing(
+                candidate, estimate, None, "unsupported", None, f"expected to be refused: {estimate.refusal}"
+            )
+        return Standing(candidate, estimate, None, "pending", estimate.us if estimate else None, "")
+    if result.status is not Status.OK:
+        kind: Kind = "unsupported" if result.status is Status.UNSUPPORTED else "failed"
+        return Standing(candidate, estimate, result, kind, None, board.fault(result))
+    if result.checks and candidate.instance.kernel_id is not None and (fault := board.fault(result)):
+        return Standing(candidate, estimate, result, "failed", result.us, fault)
+    return Standing(
+        candidate, estimate, result, "measured" if result.source == "measured" else "verified", result.us, ""
+    )
+
+
+def standing_of(board: Board, problem: Problem, candidate: Candidate) -> Standing:
+    estimate = next((each for each in board.plans[problem].estimates if each.candidate == candidate), None)
+    return standing(board, candidate, estimate, board.results(problem).get(candidate))
+
+
+def by_instance(board: Board, problem: Problem) -> dict[Instance, list[Standing]]:
+    """Instances by their best candidate, which leads each list. A vendor's library is not one of them."""
+    estimates = {each.candidate: each for each in board.plans[problem].estimates}
+    results = board.results(problem)
+    standings = [standing(board, each, estimates.get(each), results.get(each)) for each in {**estimates, **results}]
+    instances: dict[Instance, list[Standing]] = {}
+    for each in sorted(standings, key=lambda each: each.order):
+        if not each.candidate.instance.vendor:
+            instances.setdefault(each.candidate.instance, []).append(each)
+    return instances

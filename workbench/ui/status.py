@@ -1,0 +1,52 @@
+"""The status bar: how far the work has got, and which device the figures come from."""
+
+import time
+
+from PySide6.QtWidgets import QProgressBar, QStatusBar
+
+from engine.events import Progress
+from workbench.ui import theme
+from workbench.ui.place import Place
+from workbench.ui.widgets import label
+
+
+class Status(QStatusBar):
+    def __init__(self) -> None:
+        super().__init__(sizeGripEnabled=False)
+        self.setContentsMargins(8, 0, 6, 4)
+        self._began = 0.0
+        self._last: Progress | None = None
+        self.bar = QProgressBar(textVisible=False)
+        self.bar.setFixedWidth(160)
+        self.message = label("Ready", shrinks=True)
+        self.device = label(style="badge")
+        self.addPermanentWidget(self.bar)
+        self.addPermanentWidget(self.message, 1)
+        self.addPermanentWidget(self.device)
+        self.bar.hide()
+
+    def show_place(self, place: Place) -> None:
+        tone, words = place.badge()
+        self.device.setText(words)
+        theme.set_tone(self.device, tone)
+
+    def begin(self) -> None:
+        self._began, self._last = time.monotonic(), None
+        self.show_step("Starting…")
+        self.bar.show()
+
+    def show_step(self, message: str) -> None:
+        self.bar.setRange(0, 0)
+        self.message.setText(message)
+
+    def show_progress(self, progress: Progress) -> None:
+        self._last = progress
+        self.bar.setRange(0, max(1, progress.builds + progress.candidates))
+        self.bar.setValue(progress.built + progress.verified)
+        self.message.setText(str(progress))
+
+    def end(self, outcome: str) -> None:
+        minutes, seconds = divmod(round(time.monotonic() - self._began), 60)
+        work = f" · verified {self._last.verified}/{self._last.candidates}" if self._last else ""
+        self.message.setText(f"{outcome} after {minutes}:{seconds:02}{work}")
+        self.bar.hide()

@@ -1,0 +1,46 @@
+"""How figures and the user's own text are put into words."""
+
+import html
+
+from engine.model import Candidate, Result, Status
+from engine.ops.base import Op
+
+
+def figure(value: float) -> str:
+    return f"{value:.2f}" if value < 100 else f"{value:.1f}" if value < 1000 else f"{value:.0f}"
+
+
+def marked(text: str, estimated: bool) -> str:
+    """Whatever is derived from an estimate carries this mark."""
+    return f"≈{text}" if estimated else text
+
+
+def latency(result: Result) -> str:
+    """With its unit and spread; the status, if there is no latency."""
+    if result.status is not Status.OK or result.us is None:
+        return result.status.value
+    spread = "" if result.spread_us is None else f" ± {figure(result.spread_us)}"
+    return marked(f"{figure(result.us)}{spread} µs", result.source == "estimated")
+
+
+def rates(op: Op, result: Result) -> tuple[float, float] | None:
+    """TFLOP/s and GB/s."""
+    if not result.us:
+        return None
+    operations, moved = op.work(result.problem)
+    return operations / result.us / 1e6, moved / result.us / 1e3
+
+
+def candidate_title(candidate: Candidate) -> str:
+    if candidate.instance.vendor:
+        return candidate.instance.vendor
+    return "AITER's default kernel" if candidate.instance.kernel_id is None else f"Instance {candidate}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tooltip(text: str) -> str:
+    """Qt guesses whether a tooltip is HTML, so say that it is, and escape it."""
+    return f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>" if text else ""
