@@ -1,0 +1,204 @@
+// Runs a grid: switches between work-items, brings waves and barriers together, and turns faults into messages.
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <span>
+#include <utility>
+
+#include "emulator.hpp"
+
+// The linker's bounds of the section that holds the kernels' LDS.
+extern "C" [[gnu::weak]] char __start_emu_lds[], __stop_emu_lds[];
+
+namespace emu {
+namespace {
+
+constexpr size_t kMostWorkItems = 1024, kStackBytes = 256 * 1024, kPageBytes = 4096;
+
+struct Context {
+    void *stack, *frame, *resume;
+};
+
+// Only three registers are kept, because the compiler is told that all the others are lost.
+[[gnu::always_inline]] inline void switch_to(Context* from, Context* to) {
+    asm volatile(
+        "lea 1f(%%rip), %%rax\n"
+        "mov %%rsp, 0(%0)\n mov %%rbp, 8(%0)\n mov %%rax, 16(%0)\n"
+        "mov 0(%1), %%rsp\n mov 8(%1), %%rbp\n jmp *16(%1)\n"
+        "1:"
+        : "+D"(from), "+S"(to)
+        :
+        : "rax", "rbx", "rcx", "rdx", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "xmm0", "xmm1", "xmm2",
+          "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15",
+          "cc", "memory");
+}
+
+enum class State { kRunnable, kInWaveInstruction, kAtBarrier, kEnded };
+
+struct WorkItem {
+    Context context;
+    WorkItem* next;  // who runs when this one parks; `scheduler` after the last of a wave
+    State state;
+    int site;
+    WaveInstruction instruction;
+    void* call;
+    uint32_t id[3];
+};
+
+const Launch* launch;
+uint32_t group_id[3];
+WorkItem scheduler, *running;
+sigjmp_buf abandon;
+const char* fault_reason;
+
+[[gnu::always_inline]] inline void park(State state) {
+    WorkItem* const self = running;
+    self->state = state;
+    running = self->next;
+    switch_to(&self->context, &running->context);
+}
+
+[[noreturn]] void work_item_main() {
+    launch->kernel->run(launch->arguments);
+    park(State::kEnded);
+    __builtin_unreachable();
+}
+
+void run_until_parked(std::span<WorkItem> wave) {
+    running = &scheduler;
+    for (auto item = wave.rbegin(); item != wave.rend(); ++item)
+        if (item->state == State::kRunnable) item->next = std::exchange(running, &*item);
+    if (running != &scheduler) switch_to(&scheduler.context, &running->context);
+}
+
+// Returns when each work-item has ended or is at a barrier. Of lanes that have diverged, those that are earliest in
+// the program go first, so that they catch up with the others.
+void run_wave(std::span<WorkItem> wave) {
+    for (;;) {
+        run_until_parked(wave);
+        const WorkItem* earliest = nullptr;
+        for (const WorkItem& item : wave)
+            if (item.state == State::kInWaveInstruction && (!earliest || item.site < earliest->site)) earliest = &item;
+        if (!earliest) return;
+        void* calls[kWave] = {};
+        for (size_t lane = 0; lane < wave.size(); ++lane)
+            if (wave[lane].state == State::kInWaveInstruction && wave[lane].site == earliest->site) {
+                calls[lane] = wave[lane].call;
+                wave[lane].state = State::kRunnable;
+            }
+        earliest->instruction(calls);
+    }
+}
+
+// Returns whether there was a barrier to open. Whole waves may meet at different barriers, as they can on a GPU.
+bool open_barrier(std::span<WorkItem> items) {
+    const size_t waiting = std::ranges::count(items, State::kAtBarrier, &WorkItem::state);
+    if (!waiting) return false;
+    if (waiting < items.size()) fault("deadlock: some work-items wait at a barrier that others ended without reaching");
+    for (size_t i = 0; i < items.size(); ++i) {
+        if (items[i].site != items[i - i % kWave].site) fault("deadlock: one wave waits at two different barriers");
+        items[i].state = State::kRunnable;
+    }
+    return true;
+}
+
+void run_workgroup(std::span<WorkItem> items, char* stacks) {
+    std::fill(+__start_emu_lds, +__stop_emu_lds, '\xff');  // NaN in every float type, so that stale LDS shows
+    const uint32_t* block = launch->block;
+    for (uint32_t i = 0; i < items.size(); ++i) {
+        // The offset spreads the stacks over the cache's sets, and aligns each as if it had just been called.
+        char* const top = stacks + (i + 1) * kStackBytes - i % kWave * 448 - 8;
+        items[i] = {.context = {top, nullptr, reinterpret_cast<void*>(work_item_main)},
+                    .state = State::kRunnable,
+                    .id = {i % block[0], i / block[0] % block[1], i / block[0] / block[1]}};
+    }
+    do {
+        for (size_t first = 0; first < items.size(); first += kWave)
+            run_wave(items.subspan(first, std::min<size_t>(kWave, items.size() - first)));
+    } while (open_barrier(items));
+}
+
+// While it lives, a signal from the kernel abandons the launch and not the process.
+class SignalTrap {
+    static constexpr int kSignals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+    std::vector<char> stack_ = std::vector<char>(kStackBytes);
+    stack_t old_stack_;
+    struct sigaction old_actions_[std::size(kSignals)];
+
+public:
+    SignalTrap() {
+        const stack_t stack{.ss_sp = stack_.data(), .ss_size = stack_.size()};
+        sigaltstack(&stack, &old_stack_);
+        struct sigaction action = {};
+        action.sa_flags = SA_ONSTACK;
+        action.sa_handler = [](int signal) {
+            fault(signal == SIGSEGV || signal == SIGBUS ? "illegal memory access" : "the kernel trapped");
+        };
+        for (size_t i = 0; i < std::size(kSignals); ++i) sigaction(kSignals[i], &action, &old_actions_[i]);
+    }
+    ~SignalTrap() {
+        for (size_t i = 0; i < std::size(kSignals); ++i) sigaction(kSignals[i], &old_actions_[i], nullptr);
+        sigaltstack(&old_stack_, nullptr);
+    }
+};
+
+// Kept out of line, so that nothing that the jump skips over has a destructor.
+[[gnu::noinline]] bool run_workgroups(std::span<const int64_t> columns, std::span<WorkItem> items, char* stacks) {
+    if (sigsetjmp(abandon, 1)) return false;
+    for (int64_t x : columns)
+        for (group_id[0] = x, group_id[2] = 0; group_id[2] < launch->grid[2]; ++group_id[2])
+            for (group_id[1] = 0; group_id[1] < launch->grid[1]; ++group_id[1]) run_workgroup(items, stacks);
+    return true;
+}
+
+}  // namespace
+
+std::string run_grid(const Launch& grid) {
+    const size_t count = size_t{grid.block[0]} * grid.block[1] * grid.block[2];
+    if (count > kMostWorkItems) return "a workgroup has more than 1024 work-items";
+    std::vector<int64_t> columns = grid.sample;
+    if (columns.empty()) {
+        columns.resize(grid.grid[0]);
+        std::iota(columns.begin(), columns.end(), 0);
+    }
+    std::erase_if(columns, [&](int64_t x) { return x >= grid.grid[0]; });
+
+    void* const memory =
+        mmap(nullptr, count * kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED) return "no memory for the work-items' stacks";
+    char* const stacks = static_cast<char*>(memory);
+    for (size_t i = 0; i < count; ++i) mprotect(stacks + i * kStackBytes, kPageBytes, PROT_NONE);
+
+    launch = &grid;
+    std::vector<WorkItem> items(count);
+    const SignalTrap trap;
+    const bool finished = run_workgroups(columns, items, stacks);
+    munmap(memory, count * kStackBytes);
+    return finished ? "" : fault_reason + (" in workgroup " + std::to_string(group_id[0]));
+}
+
+void join_wave(int site, WaveInstruction instruction, void* call) {
+    running->site = site;
+    running->instruction = instruction;
+    running->call = call;
+    park(State::kInWaveInstruction);
+}
+
+void join_barrier(int site) {
+    running->site = site;
+    park(State::kAtBarrier);
+}
+
+void fault(const char* reason) {
+    fault_reason = reason;
+    siglongjmp(abandon, 1);
+}
+
+const uint32_t* work_item_id() { return running->id; }
+const uint32_t* workgroup_id() { return group_id; }
+
+}  // namespace emu

@@ -1,0 +1,186 @@
+"""Builds CK kernels, host side first.
+
+An instance's host code can launch up to 16 variants of its kernel, and a problem needs one. So the host code is
+compiled alone and run against the stand-in runtime, which tells whether CK supports a call and which kernels it
+launches. Device code is then compiled for those alone, once, and serves both the GPU and the emulator.
+"""
+
+import re
+import shutil
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from engine.aiter import AiterTree
+from engine.compiler import bundle, cache
+from engine.compiler.flags import aiter_flags
+from engine.compiler.library import FILE_NAME, EmulatedLibrary
+from engine.compiler.retarget import retarget
+from engine.compiler.toolchain import Toolchain
+from engine.model import DeviceKind, Target
+from engine.paths import CSRC
+
+CODE_OBJECT = "kernels.hsaco"
+_X86 = "-march=x86-64-v3"
+# How libraries are put together. The slow steps before that are keyed by their sources and flags alone.
+_LINKING = cache.digest(
+    *(Path(__file__).with_name(name).read_bytes() for name in ("ck.py", "retarget.py", "bundle.py"))
+)
+
+
+class CkCompiler:
+    """`NAME.hpp` in `sources` holds what all of an op's instances share, and `NAME.hip` the host side of one."""
+
+    def __init__(
+        self,
+        name: str,
+        tree: AiterTree,
+        toolchain: Toolchain,
+        target: Target,
+        device: DeviceKind,
+        sources: Path = CSRC / "kernels",
+    ) -> None:
+        self._name, self._tree, self._toolchain, self._target, self._device = name, tree, toolchain, target, device
+        self._includes = [tree.ck / "include", tree.ck / "library/include", tree.third_party / "ck_helper"]
+        self.headers_digest = cache.digest_files(*self._includes)
+        # A precompiled header remembers where its files are, so ours are compiled from a copy that cannot change.
+        self._sources, self._emulator = cache.snapshot(sources), cache.snapshot(CSRC / "emulator")
+        self._base = cache.digest(toolchain.identity, cache.digest_files(toolchain.hip_include / "hip"))
+
+    def build(self, instance: str, calls: Sequence[Sequence[int]]) -> list[str | None]:
+        """For each call's sizes, the key of a library that can run it, or None if CK does not support it."""
+        host = self._host(instance)
+        recorder = EmulatedLibrary(self._recorder(host), self._target)
+        needs = [recorder.kernels_for(sizes) if recorder.supports(sizes) else None for sizes in calls]
+        keys = {kernels: self._link_key(host, self._device, kernels) for kernels in needs if kernels is not None}
+        missing = [kernels for kernels, key in keys.items() if not cache.entry(key).is_dir()]
+        if missing:  # variants of one instance share most of their templates, so they are compiled together
+            library = self._library(host, sorted({name for kernels in missing for name in kernels}))
+            for kernels in missing:
+                cache.alias(keys[kernels], library)
+        return [None if kernels is None else keys[kernels] for kernels in needs]
+
+    @cached_property
+    def flags(self) -> list[str]:
+        """How both sides are compiled, less what tells them apart."""
+        return [
+            *("-x", "hip", f"--offload-arch={self._target.gfx}", "-fPIC", "-w", "-fuse-cuid=none"),
+            # With C++20 modules on, clang merges CK's in-class specialisations as it reads a precompiled header.
+            *("-Xclang", "-fno-cxx-modules"),
+            *aiter_flags(self._tree, self._toolchain),
+            *self._toolchain.hip_flags(self._sources / "shims"),
+            *(f"-I{folder}" for folder in (self._sources, *self._includes)),
+        ]
+
+    def _key(self, *parts: object) -> str:
+        return cache.digest(self._base, self.headers_digest, self._name, self.flags, *parts)
+
+    def _link_key(self, host: Path, *parts: object) -> str:
+        return cache.digest(_LINKING, self._emulator.name, host.name, *parts)
+
+    def _compile(self, side: Sequence[str], folder: Path, *arguments: str | Path) -> None:
+        """Compile for the host or the device, on top of that side's precompiled header."""
+
+        def precompile(draft: Path) -> None:
+            emit = ["-S", "-Xclang", "-emit-pch", "-Xclang", "-fno-pch-timestamp", "-fpch-instantiate-templates"]
+            header = self._sources / f"{self._name}.hpp"
+            self._toolchain.run(*self.flags, *side, *emit, header, "-o", "header.pch", folder=draft)
+
+        header = cache.ensure(self._key("header", side), precompile) / "header.pch"
+        self._toolchain.run(*self.flags, *side, "-Xclang", "-include-pch", "-Xclang", header, *arguments, folder=folder)
+
+    def _host(self, instance: str) -> Path:
+        side = ["--cuda-host-only", "-O0"]
+        arguments = [f"-DCKW_INSTANCE={instance}", "-c", str(self._sources / f"{self._name}.hip"), "-o", "host.o"]
+        return cache.ensure(self._key(side, arguments), lambda folder: self._compile(side, folder, *arguments))
+
+    def _recorder(self, host: Path) -> Path:
+        return cache.ensure(
+            self._link_key(host, "recorder"),
+            lambda folder: self._link_emulated(folder, host, self._runtime("hip_runtime")),
+        )
+
+    def _device_code(self, kernels: Sequence[str]) -> Path:
+        """Optimised IR of these kernels, and the GPU's code object made from it."""
+
+        def make(folder: Path) -> None:
+            # A demangled name is the C++ that instantiates it.
+            declarations = self._toolchain.run(*kernels, tool="llvm-cxxfilt").splitlines() if kernels else []
+            source = "".join(f"template __global__ {declaration};\n" for declaration in declarations)
+            (folder / "kernels.hip").write_text(source, encoding="utf-8")
+            side = ["--cuda-device-only", "-emit-llvm", *self._toolchain.device_library_flags()]
+            self._compile(side, folder, "-c", "kernels.hip", "-o", "kernels.bc")
+            backend = [
+                word for pair in zip(self.flags, self.flags[1:], strict=False) if pair[0] == "-mllvm" for word in pair
+            ]
+            self._from_ir(folder, folder / "kernels.bc", *backend, "-c", "-o", "kernels.o")
+            self._toolchain.run(
+                "-shared", "--no-undefined", "kernels.o", "-o", CODE_OBJECT, tool="ld.lld", folder=folder
+            )
+
+        return cache.ensure(self._key("device", kernels), make)
+
+    def _from_ir(self, folder: Path, ir: Path, *arguments: str) -> None:
+        gpu = ["--target=amdgcn-amd-amdhsa", f"-mcpu={self._target.gfx}", "-nogpulib", "-O3", "-w"]
+        self._toolchain.run(*gpu, "-Xclang", "-disable-llvm-passes", ir, *arguments, folder=folder)
+
+    def _library(self, host: Path, kernels: Sequence[str]) -> Path:
+        def make(folder: Path) -> None:
+            device = self._device_code(kernels)
+            shutil.copy(device / CODE_OBJECT, folder)
+            (self._for_gpu if self._device == "gpu" else self._for_emulator)(folder, host, device)
+
+        return cache.ensure(self._link_key(host, self._device, "library", kernels), make)
+
+    def _for_gpu(self, folder: Path, host: Path, device: Path) -> None:
+        """HIP's functions are left undefined, to bind to the runtime that torch has loaded and to no second copy."""
+        (folder / "bundle").write_bytes(bundle.offload_bundle((device / CODE_OBJECT).read_bytes(), self._target.gfx))
+        self._link(folder, host, f'.balign {bundle.ALIGNMENT}\n__hip_fatbin: .incbin "bundle"')
+
+    def _for_emulator(self, folder: Path, host: Path, device: Path) -> None:
+        self._from_ir(folder, device / "kernels.bc", "-S", "-emit-llvm", "-o", "kernels.ll")
+        ir = folder / "kernels.ll"
+        ir.write_text(retarget(ir.read_text(encoding="utf-8")), encoding="utf-8")
+        self._toolchain.run("-O1", _X86, "-fPIC", "-w", "-c", ir.name, "-o", "kernels.o", folder=folder)
+        runtime = [self._runtime(part) for part in ("hip_runtime", "scheduler", "instructions")]
+        self._link_emulated(folder, host, "kernels.o", *runtime)
+        ir.unlink()
+
+    def _runtime(self, part: str) -> Path:
+        def make(folder: Path) -> None:
+            flags = [
+                "-std=c++20",
+                "-O3",
+                "-fPIC",
+                "-fvisibility=hidden",
+                "-fno-strict-aliasing",
+                "-D__HIP_PLATFORM_AMD__",
+            ]
+            includes = [f"-I{self._sources}", "-isystem", str(self._toolchain.hip_include)]
+            machine = [] if part == "hip_runtime" else [_X86]  # that part also runs beside a real GPU, on any CPU
+            source = self._emulator / f"{part}.cpp"
+            self._toolchain.run(*flags, *includes, *machine, "-c", source, "-o", "part.o", folder=folder)
+
+        return (
+            cache.ensure(cache.digest(self._base, _LINKING, self._emulator.name, self._sources.name, part), make)
+            / "part.o"
+        )
+
+    def _link_emulated(self, folder: Path, host: Path, *objects: str | Path) -> None:
+        called = sorted(set(re.findall(rb"hip[A-Z]\w+(?=\0)", (host / "host.o").read_bytes())))
+        script = "".join(f"PROVIDE({name.decode()} = emu_not_modelled);\n" for name in called)
+        (folder / "hip.lds").write_text(script, encoding="utf-8")
+        self._link(folder, host, "__hip_fatbin: .byte 0", "hip.lds", *objects, "-Wl,--no-undefined")
+
+    def _link(self, folder: Path, host: Path, fat_binary: str, *inputs: str | Path) -> None:
+        """The host's object file expects its device code from the linker, as `__hip_fatbin`."""
+        assembly = f'.globl __hip_fatbin\n.section .hip_fatbin,"a"\n{fat_binary}\n'
+        (folder / "bundle.s").write_text(assembly, encoding="utf-8")
+        (folder / "exports").write_text("{ global: ckw_*; local: *; };\n", encoding="utf-8")
+        flags = [
+            "-shared",
+            "-fuse-ld=lld",
+            "-Wl,--version-script=exports,--gc-sections,-s",
+            *self._toolchain.link_flags,
+        ]
+        self._toolchain.run(*flags, host / "host.o", "bundle.s", *inputs, "-o", FILE_NAME, folder=folder)

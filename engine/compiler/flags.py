@@ -1,0 +1,35 @@
+"""The compiler flags that AITER builds its kernels with."""
+
+from engine.aiter import AiterTree
+from engine.compiler.toolchain import BuildError, Toolchain
+
+# Each holds for HIP versions above the one given.
+_SINCE = (
+    ((5, 5, 0), "-mllvm --lsr-drop-solution=1"),
+    ((5, 7, 23302), "-fno-offload-uniform-block"),
+    ((6, 1, 40090), "-mllvm -enable-post-misched=0"),
+    ((6, 2, 41132), "-mllvm -amdgpu-early-inline-all=true"),
+    ((6, 2, 41132), "-mllvm -amdgpu-function-calls=false"),
+    ((6, 2, 41133), "-mllvm -amdgpu-coerce-illegal-types=1"),
+)
+_PRELOAD = "--amdgpu-kernarg-preload-count="
+
+
+def aiter_flags(tree: AiterTree, toolchain: Toolchain) -> list[str]:
+    """Like AITER, this drops any flag that the compiler does not know."""
+    core = tree.package / "jit/core.py"
+    preload = 16 if core.is_file() and f"{_PRELOAD}16" in core.read_text(encoding="utf-8") else 32
+    wanted = ["-fgpu-flush-denormals-to-zero", f"-mllvm {_PRELOAD}{preload}"]
+    wanted += [flag for version, flag in _SINCE if toolchain.hip_version > version]
+    if toolchain.hip_version <= (6, 3, 42132):
+        wanted.append("-mllvm --amdgpu-enable-max-ilp-scheduling-strategy=1")
+    accepted = [word for flag in wanted if _accepts(toolchain, flag) for word in flag.split()]
+    return ["-O3", "-std=c++20", "-D__HIP_PLATFORM_AMD__=1", "-DUSE_ROCM=1", *accepted]
+
+
+def _accepts(toolchain: Toolchain, flag: str) -> bool:
+    try:
+        toolchain.run(*flag.split(), "-x", "hip", "-nogpuinc", "-nogpulib", "--cuda-device-only", "-E", "/dev/null")
+    except BuildError:
+        return False
+    return True

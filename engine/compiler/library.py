@@ -1,0 +1,52 @@
+"""A loaded kernel library, behind the C ABI of csrc/abi.h."""
+
+import ctypes
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine.model import Target
+
+FILE_NAME = "library.so"
+
+
+class KernelFault(Exception):
+    """A launch failed. The message is one line."""
+
+
+def _integers(values: Sequence[int]) -> ctypes.Array[ctypes.c_int64]:
+    return (ctypes.c_int64 * len(values))(*values)
+
+
+class Library:
+    def __init__(self, folder: Path) -> None:
+        self._library = ctypes.CDLL(str(folder / FILE_NAME))
+        self._library.ckw_supports.restype = ctypes.c_bool
+        self._library.ckw_launch.restype = ctypes.c_char_p
+
+    def supports(self, sizes: Sequence[int]) -> bool:
+        return bool(self._library.ckw_supports(_integers(sizes)))
+
+    def launch(self, buffers: Sequence[int], sizes: Sequence[int], stream: int = 0) -> None:
+        if message := self._library.ckw_launch(_integers(buffers), _integers(sizes), ctypes.c_void_p(stream)):
+            raise KernelFault(" ".join(message.decode(errors="replace").split()))
+
+
+class EmulatedLibrary(Library):
+    """One that is linked with the stand-in HIP runtime. If it has no device code, it only records its launches."""
+
+    def __init__(self, folder: Path, target: Target, workgroups: Sequence[int] = ()) -> None:
+        super().__init__(folder)
+        self._library.ckw_emulator_launched.restype = self._library.ckw_emulator_fault.restype = ctypes.c_char_p
+        self._device = (target.gfx.encode(), target.cu_num, _integers(workgroups), len(workgroups))
+        self._library.ckw_emulator_reset(*self._device)
+
+    def launch(self, buffers: Sequence[int], sizes: Sequence[int], stream: int = 0) -> None:
+        self._library.ckw_emulator_reset(*self._device)
+        super().launch(buffers, sizes)
+        if fault := self._library.ckw_emulator_fault():
+            raise KernelFault(fault.decode())
+
+    def kernels_for(self, sizes: Sequence[int]) -> tuple[str, ...]:
+        """The mangled names of the kernels that the host code launches for these sizes."""
+        self.launch([0] * 32, sizes)
+        return tuple(sorted(set(self._library.ckw_emulator_launched().decode().split())))

@@ -1,0 +1,116 @@
+"""Finding a compiler for HIP, and running it."""
+
+import importlib.util
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from engine.compiler import kit
+from engine.errors import UserError
+
+_TOOLS = ("ld.lld", "llvm-cxxfilt")
+
+
+class BuildError(Exception):
+    """One candidate could not be built. The message is one line."""
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    clang: Path
+    hip_include: Path
+    rocm: Path | None = None  # None for a stock clang, which takes HIP's headers and device libraries from the kit
+    link_flags: tuple[str, ...] = ()
+
+    @cached_property
+    def identity(self) -> str:
+        """All that the compiler says of itself, its C++ library included."""
+        try:
+            return subprocess.run([self.clang, "-v"], capture_output=True, text=True, check=True).stderr
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise UserError(f"no compiler: {self.clang} does not run ({error})") from error
+
+    @property
+    def version(self) -> str:
+        return self.identity.partition("\n")[0].partition(" (")[0]
+
+    @cached_property
+    def hip_version(self) -> tuple[int, ...]:
+        text = (self.hip_include / "hip/hip_version.h").read_text(encoding="utf-8")
+        return tuple(map(int, re.findall(r"define HIP_VERSION_(?:MAJOR|MINOR|PATCH) +(\d+)", text)))
+
+    def tool(self, name: str) -> Path:
+        return self.clang.resolve().with_name(name)
+
+    def hip_flags(self, shims: Path) -> list[str]:
+        """What makes the compiler find HIP."""
+        if self.rocm:
+            return [f"--rocm-path={self.rocm}", "-isystem", str(self.hip_include)]
+        wrappers = Path(self.run("-print-resource-dir").strip(), "include/cuda_wrappers")
+        folders = [word for folder in (wrappers, shims, self.hip_include) for word in ("-isystem", str(folder))]
+        return ["-nogpuinc", "-nogpulib", *folders, "-include", "__clang_hip_runtime_wrapper.h"]
+
+    def device_library_flags(self) -> list[str]:
+        libraries = [] if self.rocm else [self.hip_include.parent / "lib" / name for name in ("ocml.bc", "ockl.bc")]
+        return [word for path in libraries for word in ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(path))]
+
+    def run(self, *arguments: str | Path, tool: str | None = None, folder: Path | None = None) -> str:
+        """Run clang, or a tool beside it. In `folder`, the command and what it printed are added to `build.log`."""
+        command = [str(self.tool(tool) if tool else self.clang), *map(str, arguments)]
+        # Template instantiation touches gigabytes at random, so huge pages save it many TLB misses.
+        environment = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ}
+        done = subprocess.run(
+            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+        )
+        if folder:
+            with (folder / "build.log").open("a", encoding="utf-8") as log:
+                log.write(f"{shlex.join(command)}\n{done.stderr}")
+        if done.returncode:
+            errors = re.findall(r"\berror: (.*)", done.stderr) or [f"ended with status {done.returncode}"]
+            raise BuildError(f"{Path(command[0]).name}: {errors[0][:300]}")
+        return done.stdout
+
+
+def installed_clang() -> Path | None:
+    """The stock clang to use in place of the kit's: the one that the user names, or the system's if it is whole."""
+    if named := os.environ.get("CK_WORKBENCH_CLANG"):
+        return Path(shutil.which(named) or named).absolute()
+    found = shutil.which(f"clang++-{kit.LLVM_MAJOR}")
+    return Path(found) if found and all(Path(found).resolve().with_name(tool).exists() for tool in _TOOLS) else None
+
+
+def stock_toolchain(report: kit.Report = kit.silent) -> Toolchain:
+    """The emulator's compiler, fetched if need be. It needs no ROCm."""
+    hip_include = kit.HIP.path / "triton/backends/amd/include"
+    if clang := installed_clang():
+        toolchain = Toolchain(clang, hip_include)
+    else:
+        # Its C++ library is newer than the one that a worker has loaded by then.
+        static = ("-static-libstdc++", "-static-libgcc")
+        toolchain = Toolchain(kit.LLVM.ensure(report) / "bin/clang++", hip_include, link_flags=static)
+    if f"clang version {kit.LLVM_MAJOR}." not in toolchain.version:
+        raise UserError(f"no compiler: the emulator needs clang {kit.LLVM_MAJOR}, and {clang} is {toolchain.version!r}")
+    kit.HIP.ensure(report)
+    return toolchain
+
+
+def rocm_toolchain() -> Toolchain:
+    """The compiler that AITER builds with on this machine, so that what is timed is what production runs."""
+    roots = [Path(value) for name in ("ROCM_HOME", "ROCM_PATH") if (value := os.environ.get(name))]
+    for package in ("_rocm_sdk_devel", "_rocm_sdk_core"):
+        if (spec := importlib.util.find_spec(package)) and spec.submodule_search_locations:
+            roots += map(Path, spec.submodule_search_locations)
+    if hipcc := shutil.which("hipcc"):
+        roots.append(Path(hipcc).resolve().parent.parent)
+    for root in [*roots, Path("/opt/rocm")]:
+        for clang in (root / folder / "clang++" for folder in ("lib/llvm/bin", "llvm/bin", "bin")):
+            if clang.exists() and (root / "include/hip/hip_version.h").exists():
+                return Toolchain(clang, root / "include", root)
+    raise UserError(
+        "no compiler: ROCm's clang++ and HIP headers were not found; set ROCM_PATH, or use --device emulator"
+    )
