@@ -1,11 +1,12 @@
 """What the window and the command line ask of the engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engine.model import Candidate, DeviceKind, Problem, Target
 
-QUICK = 16  # candidates per problem in a Quick search, the emulator's default
+FEW = 4  # candidates per problem on the emulator by default: there the estimates decide, and a run only confirms
+QUICK = 16  # candidates per problem in a Quick search
 EVERY = 0  # `top` for no limit, a GPU's default
 
 
@@ -28,6 +29,11 @@ class Options:
     iters: int = 101  # samples of a finalist
     table: Path | None = None  # the user's tuned table: its kernels take part, and win ties
     skip_tuned: bool = False  # leave out the problems that `table` has a row for
+
+    def settled(self, device: DeviceKind, target: Target) -> "Options":
+        """With every choice that was left to the engine made."""
+        top = self.top if self.top is not None else EVERY if device == "gpu" else FEW
+        return replace(self, device=device, target=target, top=top)
 
 
 @dataclass(frozen=True)

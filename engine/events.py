@@ -1,6 +1,7 @@
 """What the engine tells its consumers. The `Record` events are also what a session stores and replays."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from engine.model import Candidate, Plan, Problem, Result, Setup, Target
@@ -12,6 +13,7 @@ class Started:
 
     setup: Setup
     bias: bool
+    settings: Mapping[str, object] = field(default_factory=dict)  # of the search and the timing, for the record
 
 
 @dataclass(frozen=True)

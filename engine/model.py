@@ -117,6 +117,7 @@ class Result:
     err_ratio: float | None = None
     reason: str = ""  # why the status is not ok
     verified: str = ""  # how much of the output was compared with the reference
+    artefact: str = ""  # the key, in the cache, of what was run
     checks: tuple[Check, ...] = ()
     samples: array[float] = field(default_factory=lambda: array("f"), hash=False)  # µs, in the order taken
 

@@ -1,17 +1,18 @@
 """The seam between the engine and a kernel family.
 
 An op is a package beside this file with three modules: `spec` (an `Op` named OP; no torch), `build` (a `Builder`) and
-`run` (its inputs and reference; torch). The last two are loaded by workers only.
+`run` (a `Runner`; torch). The last two are loaded by workers only.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from engine.errors import UserError
 from engine.model import Candidate, Case, Estimate, Instance, Plan, Problem, Setup, Target
 from engine.paths import ASSETS
 
@@ -47,6 +48,34 @@ class Catalog(ABC):
             yield plan.problem, [estimate for estimate in plan.estimates if not estimate.refusal][: top or None]
 
 
+@dataclass(frozen=True)
+class Environment:
+    """What a worker builds and runs an op in."""
+
+    tree: AiterTree
+    target: Target
+    device: DeviceKind
+
+
+@dataclass(frozen=True)
+class Built:
+    artefact: str = ""  # its key in the cache
+    refusal: str = ""  # why there is none: the kernel does not take this case
+
+
+class Builder(ABC):
+    """An op's `build` module has one, named BUILDER. Making it finds or fetches the compiler."""
+
+    versions: Mapping[str, str]  # of the compiler and the sources
+
+    @abstractmethod
+    def __init__(self, environment: Environment, report: Callable[[str], None]) -> None: ...
+
+    @abstractmethod
+    def build(self, calls: Sequence[tuple[Case, Candidate]]) -> list[Built]:
+        """Build for calls that share a `build_unit`, or raise `BuildError`."""
+
+
 class Op(ABC):
     name: str
     title: str
@@ -63,6 +92,10 @@ class Op(ABC):
 
     def runs_on(self, target: Target) -> bool:
         return self.archs is None or target.gfx in self.archs
+
+    def require_target(self, target: Target) -> None:
+        if not self.runs_on(target):
+            raise UserError(f"{self.name} does not run on {target}: choose a GPU of {' or '.join(self.archs or ())}")
 
     @abstractmethod
     def catalog(self, tree: AiterTree, target: Target) -> Catalog: ...
@@ -82,6 +115,10 @@ class Op(ABC):
     @abstractmethod
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         """The further cases that a row would be called in, and so must pass before it is exported."""
+
+    def vendor_baseline(self, problem: Problem) -> Candidate | None:
+        """A library call to time beside the op's kernels on a GPU. It needs no build."""
+        return None
 
     @abstractmethod
     def build_unit(self, case: Case, candidate: Candidate) -> Hashable:

@@ -2,8 +2,13 @@
 
 from collections.abc import Hashable
 
-from engine.model import Problem
+from engine.model import Candidate, Instance, Problem
 from engine.ops.base import Op
+
+_VENDOR = {
+    dtype: Candidate(Instance({"vendor": call}, None, call))
+    for dtype, call in (("int8", "torch._int_mm"), ("fp8", "torch._scaled_mm"))
+}
 
 
 class RowwiseGemm(Op):
@@ -16,3 +21,6 @@ class RowwiseGemm(Op):
 
     def group(self, problem: Problem) -> Hashable:
         return problem.sizes  # AITER picks the kernel without looking at the dtype
+
+    def vendor_baseline(self, problem: Problem) -> Candidate | None:
+        return _VENDOR[problem.dtype]

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
@@ -19,11 +20,17 @@ COLUMNS = (*HEADER.split(","), "status", "source", "spread_us", "reason")
 def write_all_results(board: Board, problems: Iterable[Problem], path: Path) -> None:
     """A row per result, each problem's fastest first."""
     with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="replace", newline="") as stream:
-        writer = csv.DictWriter(stream, COLUMNS, lineterminator="\n")
-        writer.writeheader()
-        for problem in dict.fromkeys(problems):
-            results = sorted(board.results(problem).values(), key=lambda r: (r.status is not Status.OK, r.us or 0))
-            writer.writerows(_cells(board, result) for result in results)
+        ranked = (
+            sorted(board.results(problem).values(), key=lambda r: (r.status is not Status.OK, r.us or 0))
+            for problem in dict.fromkeys(problems)
+        )
+        write_results(stream, board, chain.from_iterable(ranked))
+
+
+def write_results(stream: TextIO, board: Board, results: Iterable[Result]) -> None:
+    writer = csv.DictWriter(stream, COLUMNS, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(_cells(board, result) for result in results)
 
 
 def write_ranking(

@@ -1,0 +1,54 @@
+"""What both devices do with a batch of built candidates: verify each, and only then time it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from engine.commands import Options
+from engine.compiler.library import KernelFault
+from engine.devices.verdict import Verdict
+from engine.model import Case, Result, Source, Status
+from engine.ops import op_module
+from engine.ops.base import Environment
+from engine.ops.runner import Runner, Unsupported, Workload
+from engine.workers.jobs import Entry, Measure
+
+
+class Bench(ABC):
+    source: Source
+
+    def __init__(self, environment: Environment, options: Options) -> None:
+        self.environment, self.options = environment, options
+        self.runner: Runner = op_module(options.op, "run").RUNNER(environment, self)
+        self._case: Case | None = None
+        self.workloads: list[Workload] = []  # the exact one, then the realistic one
+
+    @abstractmethod
+    def measure(self, job: Measure, begin: Callable[[int | None], None]) -> Iterator[Result]:
+        """A result for each entry. `begin` is told whose fault a crash would be from now on, or None if no one's."""
+
+    @abstractmethod
+    def _run_and_judge(self, case: Case, entry: Entry) -> Iterator[tuple[Verdict, str]]:
+        """For each workload, how the output compares, and how much of it was compared."""
+
+    def _prepare(self, case: Case) -> bool:
+        """Make the inputs, unless they are the last job's. Returns whether they are new."""
+        if case == self._case:
+            return False
+        self._case, self.workloads = None, []  # so that the old ones are freed first
+        self.workloads = [self.runner.workload(case, exact) for exact in (True, False)]
+        self._case = case
+        return True
+
+    def _verify(self, case: Case, entry: Entry) -> Result:
+        result = Result(case.problem, entry.candidate, Status.OK, self.source, artefact=entry.artefact)
+        try:
+            for verdict, extent in self._run_and_judge(case, entry):
+                result = replace(result, err_ratio=verdict.err_ratio, verified=extent, reason=verdict.fault)
+                if verdict.fault:
+                    return replace(result, status=Status.WRONG)
+        except Unsupported as refusal:
+            return replace(result, status=Status.UNSUPPORTED, reason=str(refusal))
+        except KernelFault as fault:
+            return replace(result, status=Status.CRASHED, reason=str(fault))
+        return result

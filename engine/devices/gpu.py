@@ -1,0 +1,114 @@
+"""A GPU as a device. AMD and NVIDIA share every line here, through `torch.cuda`."""
+
+import itertools
+import math
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import torch
+
+from engine.compiler import cache
+from engine.devices.bench import Bench
+from engine.devices.hip import load_on_hip
+from engine.devices.timer import time_bursts
+from engine.devices.verdict import POISON, Verdict, judge
+from engine.model import Candidate, Case, Result, Status
+from engine.ops.runner import Kernel
+from engine.search.race import Race, summarise
+from engine.workers.jobs import Entry, Measure
+
+_GUARD = 2**16  # bytes of poison on each side of the output
+_MOST_COPIES = 101  # AITER's
+_ROTATED_BYTES = 2**32  # many times the largest cache, the MI300X's 256 MiB
+_KNOWN_OUTPUTS = 4
+
+
+class GpuBench(Bench):
+    source = "measured"
+    torch_device = "cuda"
+
+    def empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+        return torch.empty(tuple(shape), dtype=dtype, device=self.torch_device)
+
+    def bind(
+        self, artefact: str, sizes: Sequence[int], workgroups: Sequence[int]
+    ) -> Callable[[Sequence[torch.Tensor]], None]:
+        library = load_on_hip(cache.entry(artefact))
+        stream = torch.cuda.current_stream().cuda_stream
+        return lambda buffers: library.launch([buffer.data_ptr() for buffer in buffers], sizes, stream)
+
+    def measure(self, job: Measure, begin: Callable[[int | None], None]) -> Iterator[Result]:
+        if job.case != self._case:
+            self._set_up(job.case)
+        passed = []
+        for index, entry in enumerate(job.entries):
+            begin(index)
+            result = self._verify(job.case, entry)
+            if result.status is Status.OK and job.timed:
+                passed.append((entry, result))
+            else:
+                yield result
+        begin(None)
+        if passed:
+            yield from self._race(passed)
+
+    def _set_up(self, case: Case) -> None:
+        self._kernels: dict[Candidate, Kernel] = {}
+        self._copies: Iterator[Sequence[torch.Tensor]] | None = None
+        self._known: list[list[tuple[torch.Tensor, Verdict]]] = [[], []]  # outputs already judged, by workload
+        self._prepare(case)
+        shape, dtype = self.workloads[0].output_shape, self.workloads[0].output_dtype
+        self._references = [workload.reference((slice(None),) * len(shape)) for workload in self.workloads]
+        size = math.prod(shape) * dtype.itemsize
+        self._guarded = self.empty([size + 2 * _GUARD], torch.uint8)
+        self._output = self._guarded[_GUARD:-_GUARD].view(dtype).view(shape)
+        self._guards = self._guarded.as_strided((2, _GUARD), (_GUARD + size, 1))
+
+    def _run_and_judge(self, case: Case, entry: Entry) -> Iterator[tuple[Verdict, str]]:
+        if entry.candidate not in self._kernels:
+            self._kernels[entry.candidate] = self.runner.kernel(case, entry.candidate, entry.artefact)
+        kernel = self._kernels[entry.candidate]
+        for workload, want, known in zip(self.workloads, self._references, self._known, strict=True):
+            buffers = [self._output, *workload.inputs]
+            self._guarded.fill_(POISON)
+            kernel.launch(buffers)
+            if kernel.finish:
+                kernel.finish(buffers)
+            if self._guards.amin().item() != POISON:
+                yield Verdict("it wrote outside its output"), ""
+                continue
+            # Most instances sum in the same order, and one pass that finds the same bits saves the ten of `judge`.
+            verdict = next((verdict for output, verdict in known if torch.equal(output, self._output)), None)
+            if verdict is None:
+                verdict = judge(self._output, want, workload.exact, self.options.err_ratio)
+                known[:] = [(self._output.clone(), verdict), *known[: _KNOWN_OUTPUTS - 1]]
+            yield verdict, "every output"
+
+    def _race(self, passed: Sequence[tuple[Entry, Result]]) -> Iterator[Result]:
+        copies = self._copies = self._copies or self._rotation()
+
+        def call(kernel: Kernel) -> None:
+            kernel.launch(next(copies))
+
+        calls = [partial(call, self._kernels[entry.candidate]) for entry, _ in passed]
+        kept = {index for index, (entry, _) in enumerate(passed) if entry.keep}
+        unranked = {index for index, (entry, _) in enumerate(passed) if entry.candidate.instance.kernel_id is None}
+        race = Race(len(passed), kept, unranked, self.options.iters)
+        for _ in range(self.options.warmup):
+            calls[0]()
+        while bursts := race.next_round():
+            times = time_bursts([(calls[entrant], count) for entrant, count in bursts])
+            for entrant in race.record([(entrant, burst) for (entrant, _), burst in zip(bursts, times, strict=True)]):
+                us, spread = summarise(race.samples[entrant])
+                yield replace(passed[entrant][1], us=us, spread_us=spread, samples=array("f", race.samples[entrant]))
+
+    def _rotation(self) -> Iterator[Sequence[torch.Tensor]]:
+        """Copies of the realistic operands in turn, so that each call finds the caches cold, as in AITER's tuner."""
+        originals = [self._output, *self.workloads[1].inputs]
+        spare = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+        size = sum(tensor.nbytes for tensor in originals)
+        count = min(_MOST_COPIES - 1, -(-_ROTATED_BYTES // size), spare // 2 // size)
+        copies = [[tensor.clone() for tensor in originals] for _ in range(count)]
+        return itertools.cycle([*copies, originals])

@@ -1,0 +1,50 @@
+"""Host memory for emulated kernels, between pages that fault when they are touched."""
+
+import ctypes
+import math
+import mmap
+from collections.abc import Sequence
+from contextlib import suppress
+
+import torch
+
+from engine.devices.verdict import POISON
+
+_GUARD = 2**24  # many rows of the widest matrix; it costs address space only
+_ALIGNMENT = 16  # of the widest load
+_protect = ctypes.CDLL(None, use_errno=True).mprotect
+_protect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+
+
+class GuardedBuffer:
+    """A tensor that ends where a guard begins. The rest of its first and last page is poison, and must stay so."""
+
+    def __init__(self, shape: Sequence[int], dtype: torch.dtype) -> None:
+        size = math.prod(shape) * dtype.itemsize
+        pages = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+        memory = mmap.mmap(-1, pages + 2 * _GUARD, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        with suppress(OSError):  # a hint, which saves a page fault for every 4 KiB
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        self._pages = torch.frombuffer(memory, dtype=torch.uint8, count=pages, offset=_GUARD)  # keeps `memory` alive
+        for guard in (self._pages.data_ptr() - _GUARD, self._pages.data_ptr() + pages):
+            _set_access(guard, _GUARD, 0)
+        start = (pages - size) // _ALIGNMENT * _ALIGNMENT
+        self._margins = (self._pages[:start].fill_(POISON), self._pages[start + size :].fill_(POISON))
+        self.tensor = self._pages[start : start + size].view(dtype).view(tuple(shape))
+
+    def poison(self) -> None:
+        self._pages.fill_(POISON)
+
+    def margins_intact(self) -> bool:
+        return all(bool((margin == POISON).all()) for margin in self._margins)
+
+
+def make_read_only(tensor: torch.Tensor) -> None:
+    """For the tensor of a `GuardedBuffer`, whose pages hold nothing else."""
+    storage = tensor.untyped_storage()
+    _set_access(storage.data_ptr(), storage.nbytes(), mmap.PROT_READ)
+
+
+def _set_access(address: int, size: int, access: int) -> None:
+    if _protect(address, size, access):
+        raise OSError(ctypes.get_errno(), "mprotect failed")

@@ -1,0 +1,167 @@
+"""The engine: takes commands, coordinates the workers and emits events, all on the one thread that calls `serve`."""
+
+import queue
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from engine import commands, events
+from engine.board import Board, Row
+from engine.commands import Command, Options
+from engine.errors import UserError
+from engine.journal import Journal
+from engine.model import Candidate, Problem
+from engine.search.agenda import Agenda
+from engine.search.history import remember
+from engine.sweep import SweepRun
+from engine.workers import jobs
+from engine.workers.pool import Pool
+from engine.workers.process import Lost, Message
+
+_TICK_S = 0.2
+_MESSAGES_A_TICK = 500
+_SCOUT_PATIENCE_S = 120
+
+
+class Engine:
+    def __init__(self, emit: Callable[[events.Event], None]) -> None:
+        self._emit = emit
+        self._inbox: queue.SimpleQueue[Command | Message] = queue.SimpleQueue()
+        self._options = Options()  # of the last sweep
+        self._run: SweepRun | None = None
+        self._reported = 0.0
+
+    def post(self, command: Command) -> None:
+        """Safe from any thread, and from a signal handler."""
+        self._inbox.put(command)
+
+    def serve(self) -> None:
+        self._journal, self._pool, self._serving = Journal(self._emit), Pool(self._inbox.put), True
+        try:
+            while self._serving:
+                for item in self._arrivals():
+                    self._guarded(item)
+                self._guarded(None)
+        finally:
+            self._pool.close()
+            self._journal.close()
+
+    @property
+    def board(self) -> Board:
+        """For a consumer that runs on the engine's own thread, as the command line does."""
+        return self._journal.board
+
+    def _arrivals(self) -> list[Command | Message]:
+        items: list[Command | Message] = []
+        try:
+            items.append(self._inbox.get(timeout=_TICK_S))
+            while len(items) < _MESSAGES_A_TICK:
+                items.append(self._inbox.get_nowait())
+        except queue.Empty:
+            pass
+        return items
+
+    def _guarded(self, item: Command | Message | None) -> None:
+        """A command that fails leaves the sweep running. Any other failure ends it."""
+        try:
+            if item is None:
+                self._tick()
+            elif isinstance(item, Message):
+                item.worker.deliver(item)
+            else:
+                self._obey(item)
+        except UserError as error:
+            self._emit(events.Failed(str(error)))
+            if self._run and not isinstance(item, Command):
+                self._end_run(stopped=True)
+            elif not self._run and isinstance(item, commands.Sweep | commands.Choose):
+                self._emit(events.Finished(stopped=True))
+
+    def _tick(self) -> None:
+        for worker in self._pool.all:
+            worker.check_patience()
+        if self._run:
+            self._run.advance()
+        self._journal.commit()
+        if not self._run:
+            return
+        if (self._run.finished or time.monotonic() - self._reported >= _TICK_S) and (progress := self._run.progress()):
+            self._reported = time.monotonic()
+            self._emit(progress)
+        if self._run.finished:
+            self._end_run(stopped=False)
+
+    def _obey(self, command: Command) -> None:
+        match command:
+            case commands.FindGpu():
+                if self._pool.scout.idle:
+                    self._pool.scout.start(jobs.Detect(), self._hear_scout, _SCOUT_PATIENCE_S)
+            case commands.UseSession(path, copy_of):
+                self._require_idle()
+                self._journal.use(path, copy_of)
+            case commands.SaveSessionAs(path):
+                self._journal.save_as(path)
+            case commands.Sweep(problems, options):
+                self._require_idle()
+                self._run, self._options = SweepRun(problems, options, self._journal, self._pool), options
+            case commands.Choose(problem, candidate):
+                self._edit(problem, candidate, self._row(problem).left_out)
+                self._complete(problem)
+            case commands.LeaveOut(problem, left_out):
+                row = self._row(problem)
+                self._edit(problem, row.candidate if row.by_hand else None, left_out)
+                if self._run or self._lacks_work(problem):  # its partner of the other dtype may now choose anew
+                    self._complete(problem)
+            case commands.Export(path, allow_estimates, problems):
+                board = self._journal.board
+                known = [
+                    problem for problem in (board.plans if problems is None else problems) if problem in board.plans
+                ]
+                self._emit(board.op.export(board, known, path, allow_estimates))
+            case commands.Stop() | commands.Quit():
+                self._serving = self._serving and not isinstance(command, commands.Quit)
+                if self._run:
+                    self._end_run(stopped=True)
+
+    def _hear_scout(self, reply: jobs.Reply | Lost) -> None:
+        if isinstance(reply, jobs.Detected | Lost):
+            self._emit(events.GpuFound(reply.gpu if isinstance(reply, jobs.Detected) else None))
+            self._pool.scout.kill()
+
+    def _require_idle(self) -> None:
+        if self._run:
+            raise UserError("a sweep is running: stop it first")
+
+    def _row(self, problem: Problem) -> Row:
+        if problem not in self._journal.board.plans:
+            raise UserError(f"{problem} has not been swept yet")
+        return self._journal.board.row(problem)
+
+    def _edit(self, problem: Problem, candidate: Candidate | None, left_out: bool) -> None:
+        self._journal.record(events.Edited(problem, candidate, left_out))
+
+    def _lacks_work(self, problem: Problem) -> bool:
+        board = self._journal.board
+        agenda = Agenda(board, self._options, (), search=False)
+        rows = [board.row(member) for member in board.group(problem)]
+        return any((row.candidate and not row.result) or agenda.follow_ups(row.problem) for row in rows)
+
+    def _complete(self, problem: Problem) -> None:
+        """Get the problem's row whatever it lacks."""
+        board = self._journal.board
+        if self._run:
+            self._run.revisit(problem)
+        elif self._lacks_work(problem):
+            setup = board.setup
+            options = replace(self._options, op=setup.op, err_ratio=setup.err_ratio, bias=board.bias, instances=())
+            options = options.settled(setup.device, setup.target)
+            self._run = SweepRun([problem], options, self._journal, self._pool, within=setup)
+        else:
+            self._emit(events.Finished(stopped=False))
+
+    def _end_run(self, stopped: bool) -> None:
+        run, self._run = self._run, None
+        self._pool.interrupt()
+        if run and run.measured:
+            remember(self._journal.board.setup, run.measured)
+        self._emit(events.Finished(stopped))

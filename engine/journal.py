@@ -1,0 +1,76 @@
+"""Keeps the session file, the engine's board and the consumer in step: each record goes to all three."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from engine.board import Board
+from engine.errors import UserError
+from engine.events import Event, Notice, Record, SessionUsed, Started
+from engine.session import Session
+
+
+class Journal:
+    def __init__(self, emit: Callable[[Event], None]) -> None:
+        self.emit = emit
+        self._session = Session()
+        self._board: Board | None = None
+
+    @property
+    def board(self) -> Board:
+        if self._board is None:
+            raise UserError("there are no results yet: run a sweep first")
+        return self._board
+
+    def use(self, path: Path, copy_of: Path | None) -> None:
+        if copy_of or not self._is_current(path):
+            self._switch_to(Session(path, copy_of))
+        self._board = None
+        self.emit(SessionUsed(path, replay=True))
+        if started := self._session.last_start():
+            self._replay(started)
+
+    def save_as(self, path: Path) -> None:
+        self.commit()
+        if not self._is_current(path):
+            self._session.save_as(path)
+            self._switch_to(Session(path))
+        self.emit(SessionUsed(path, replay=False))
+
+    def start(self, started: Started) -> None:
+        if self._board and self._board.setup == started.setup:
+            self.record(started)
+            return
+        if self._board and self._board.plans:
+            self.emit(
+                Notice("The op, GPU, compiler or AITER has changed. Earlier results stay in the session, unused.")
+            )
+        self._session.append(started)
+        self._replay(started)
+
+    def record(self, record: Record) -> None:
+        self._session.append(record)
+        self._show(record)
+
+    def commit(self) -> None:
+        self._session.commit()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _is_current(self, path: Path) -> bool:
+        return self._session.path is not None and self._session.path.resolve() == path.resolve()
+
+    def _switch_to(self, session: Session) -> None:
+        self.commit()
+        self._session.close()
+        self._session = session
+
+    def _replay(self, started: Started) -> None:
+        self._board = Board(started)
+        self.emit(started)
+        for record in self._session.records(started.setup):
+            self._show(record)
+
+    def _show(self, record: Record) -> None:
+        self.board.apply(record)
+        self.emit(record)

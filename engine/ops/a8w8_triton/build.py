@@ -1,0 +1,88 @@
+"""Compiles the Triton kernel into Triton's own cache, with no GPU, so that many builders can work beside a timer."""
+
+import importlib.util
+import re
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from engine.compiler import cache
+from engine.compiler.toolchain import BuildError
+from engine.errors import UserError
+from engine.model import Candidate, Case
+from engine.ops.a8w8_triton.source import KernelSource
+from engine.ops.base import Builder, Built, Environment
+
+
+class _CompileOnly:
+    """Stands where AITER's wrapper expects the kernel, and compiles for the arguments that the wrapper passes."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+
+    def __getitem__(self, grid: object) -> Callable[..., object]:
+        return partial(self._kernel.run, grid=grid, warmup=True)
+
+
+class TritonBuilder(Builder):
+    def __init__(self, environment: Environment, report: Callable[[str], None]) -> None:
+        spec = importlib.util.find_spec("triton")  # not imported, so that a warm cache costs no start-up
+        if not (spec and spec.origin):
+            raise UserError("no compiler: a8w8-triton needs the triton package that goes with your torch")
+        version = re.findall(r"__version__ = .([\w.+]+)", Path(spec.origin).read_text(encoding="utf-8"))
+        self._target, self._source = environment.target, KernelSource(environment.tree)
+        self.versions = {"compiler": f"triton {''.join(version[:1])}", "kernel source": self._source.digest()[:12]}
+
+    def build(self, calls: Sequence[tuple[Case, Candidate]]) -> list[Built]:
+        return [Built(refusal=why) if (why := _too_large(call[0])) else Built(self._ensure(*call)) for call in calls]
+
+    def _ensure(self, case: Case, candidate: Candidate) -> str:
+        """Our entry only marks that Triton's cache has the kernel."""
+        key = cache.digest(self.versions, self._target.gfx, str(case), candidate.instance.params)
+        return cache.ensure(key, lambda _: self._compile(case, candidate)).name
+
+    @cached_property
+    def _wrapper(self) -> Any:
+        import triton
+        from triton.backends.compiler import GPUTarget
+
+        gfx = self._target.gfx
+        lanes = 64 if gfx.startswith("gfx9") else 32
+        gpu = (
+            GPUTarget("hip", gfx, lanes) if self._target.amd else GPUTarget("cuda", int(gfx.removeprefix("sm_")), lanes)
+        )
+        triton.runtime.driver.set_active(
+            SimpleNamespace(
+                get_current_target=lambda: gpu, get_current_device=lambda: 0, get_current_stream=lambda _: 0
+            )
+        )
+        module = self._source.load(self._target)
+        module._gemm_a8w8_kernel = _CompileOnly(module._gemm_a8w8_kernel)
+        return module
+
+    def _compile(self, case: Case, candidate: Candidate) -> None:
+        import torch
+
+        from engine.ops.gemm_run import operand_dtypes
+
+        m, n, k = case.problem.shape
+        values, scales = operand_dtypes(case.problem, self._target)
+        layout = (((m, k), values), ((n, k), values), ((m,), scales), ((n,), scales), ((m, n), torch.bfloat16))
+        *inputs, y = (torch.empty(shape, dtype=dtype, device="meta") for shape, dtype in layout)
+        wrapper = self._wrapper
+        try:
+            wrapper.gemm_a8w8(*inputs, y=y, config=self._source.config(candidate.instance.params, k))
+        except OSError:
+            raise
+        except Exception as error:  # Triton's stages raise errors of many kinds
+            raise BuildError(f"triton: {str(error).strip().rpartition(chr(10))[2] or type(error).__name__}") from error
+
+
+def _too_large(case: Case) -> str:
+    m, n, k = case.problem.shape
+    return "a matrix has too many elements for the kernel's 32-bit offsets" if max(m * k, n * k, m * n) >= 2**31 else ""
+
+
+BUILDER = TritonBuilder

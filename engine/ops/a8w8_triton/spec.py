@@ -1,0 +1,57 @@
+"""AITER's Triton a8w8 kernel, whose tuned configs are JSON. It runs on any GPU that Triton supports."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.model import Candidate, Case, Instance, Problem, Setup, Target
+from engine.ops.base import Catalog, Incumbent
+from engine.ops.gemm import RowwiseGemm
+from engine.tables import triton_config
+
+if TYPE_CHECKING:
+    from engine.aiter import AiterTree
+    from engine.board import Board
+    from engine.events import Exported
+
+
+class A8w8Triton(RowwiseGemm):
+    name = "a8w8-triton"
+    title = "Triton a8w8 rowwise GEMM"
+    archs = None
+    emulated = False
+    has_split_k = False
+    table_name = "GEMM-A8W8.json"
+
+    def catalog(self, tree: AiterTree, target: Target) -> Catalog:
+        from engine.ops.a8w8_triton.catalog import TritonCatalog  # numpy is slow to import
+
+        return TritonCatalog(tree, target)
+
+    def summary(self, instance: Instance) -> str:
+        words = "{BLOCK_SIZE_M}×{BLOCK_SIZE_N}×{BLOCK_SIZE_K}, {num_warps} warps, {num_stages} stages"
+        return words.format_map(instance.params)
+
+    def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
+        """A bucket also serves the M just below, for which Triton compiles a kernel that assumes no alignment."""
+        m = problem.shape[0]
+        return (Case(problem.resized(M=m - 1)),) if m > 1 and m % 16 == 0 else ()
+
+    def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
+        return candidate, case  # the size of the grid is a compile-time constant
+
+    def check_table(self, path: Path) -> None:
+        triton_config.check_config(path)
+
+    def incumbents(
+        self, path: Path, setup: Setup, instances: Sequence[Instance], problems: Sequence[Problem]
+    ) -> Mapping[Problem, Incumbent]:
+        return triton_config.config_incumbents(path, setup, instances, problems)
+
+    def export(self, board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool) -> Exported:
+        return triton_config.export_config(board, problems, path, allow_estimates)
+
+
+OP = A8w8Triton()

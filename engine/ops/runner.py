@@ -1,0 +1,72 @@
+"""The half of the op seam that needs torch: what a device asks of an op in order to verify and time it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+
+from engine.model import Candidate, Case
+from engine.ops.base import Environment
+
+
+class Unsupported(Exception):
+    """A kernel that only tells when it is called, such as a vendor library's, does not take this case."""
+
+
+class Device(Protocol):
+    """What an op asks of a device in turn."""
+
+    torch_device: str
+
+    def empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+        """Memory for a kernel to read or write."""
+
+    def bind(
+        self, artefact: str, sizes: Sequence[int], workgroups: Sequence[int]
+    ) -> Callable[[Sequence[torch.Tensor]], None]:
+        """A function that launches a library of csrc/kernels/abi.h on some buffers."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Inputs, and the output that they must give."""
+
+    inputs: tuple[torch.Tensor, ...]
+    output_shape: tuple[int, ...]
+    output_dtype: torch.dtype
+    reference: Callable[[tuple[slice, ...]], torch.Tensor]  # of a block of the output
+    exact: bool  # no step rounds, so that any difference is a bug
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some of a kernel's workgroups. Each writes one tile of the output, seen as a matrix."""
+
+    workgroups: tuple[int, ...]
+    of: int
+    tile: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    launch: Callable[[Sequence[torch.Tensor]], None]  # on the output and then the inputs
+    finish: Callable[[Sequence[torch.Tensor]], None] | None = None  # what `launch` leaves undone; checked, not timed
+
+
+class Runner(ABC):
+    """An op's `run` module has one, named RUNNER."""
+
+    def __init__(self, environment: Environment, device: Device) -> None:
+        self.environment, self.device = environment, device
+
+    @abstractmethod
+    def workload(self, case: Case, exact: bool) -> Workload: ...
+
+    @abstractmethod
+    def kernel(self, case: Case, candidate: Candidate, artefact: str, sample: Sample | None = None) -> Kernel: ...
+
+    def sample(self, case: Case, candidate: Candidate, operations: int) -> Sample | None:
+        """Workgroups worth about this many operations, the edges among them; None to run them all."""
+        return None

@@ -1,0 +1,102 @@
+"""What a problem still needs, given all that the board knows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from engine.board import Board
+from engine.commands import EVERY, Options
+from engine.model import Candidate, Case, Instance, Problem, Result, Status
+from engine.search.race import ENOUGH
+
+_RIVALS, _RIVAL_MARGIN = 6, 1.03
+
+
+class Task(NamedTuple):
+    """To run a candidate in a case. In its problem's own case that gives its result; in any other, a check."""
+
+    problem: Problem
+    candidate: Candidate
+    case: Case
+
+    @property
+    def is_check(self) -> bool:
+        return self.case != Case(self.problem)
+
+
+@dataclass(frozen=True)
+class Agenda:
+    board: Board
+    options: Options
+    named: tuple[Instance, ...]  # by `options.instances`
+    search: bool  # False to do no more than complete the row as it stands
+
+    def candidates(self, problem: Problem) -> list[Candidate]:
+        """Those that should have a result, best first."""
+        row = self.board.row(problem)
+        chosen = [row.candidate] if row.candidate else []
+        if not self.search:
+            return chosen
+        searched = self._searched(problem)
+        return list(dict.fromkeys([*searched[:1], *chosen, *self._references(problem), *searched[1:]]))
+
+    def follow_ups(self, problem: Problem) -> list[Task]:
+        """What the row's candidate lacks, and the incumbent, which an export may be bound to."""
+        tasks = []
+        for candidate in dict.fromkeys([self.board.row(problem).candidate, self.board.plans[problem].incumbent]):
+            result = self.board.results(problem).get(candidate) if candidate else None
+            if result and not self.board.fault(result):
+                if result.source == "measured" and len(result.samples) < ENOUGH:  # dropped early, and chosen since
+                    tasks.append(Task(problem, result.candidate, Case(problem)))
+                tasks += [Task(problem, result.candidate, case) for case in self.board.unchecked(result)]
+        return tasks
+
+    def kept(self, problem: Problem) -> set[Candidate | None]:
+        """The candidates whose latency is shown or compared against even if they lose."""
+        return {self.board.row(problem).candidate, *self._references(problem)}
+
+    def rivals(self, problem: Problem) -> list[Result]:
+        """The leaders so far. Newcomers are timed in turns with them, since clocks drift between batches."""
+        timed = [result for result in self.board.results(problem).values() if result.samples]
+        sound = sorted((result for result in timed if not self.board.fault(result)), key=lambda result: result.us or 0)
+        return [result for result in sound[:_RIVALS] if (result.us or 0) <= (sound[0].us or 0) * _RIVAL_MARGIN]
+
+    def _references(self, problem: Problem) -> list[Candidate]:
+        if self.named:
+            return []
+        plan = self.board.plans[problem]
+        incumbents = [self.board.plans[member].incumbent for member in self.board.group(problem)]
+        vendor = self.board.op.vendor_baseline(problem) if self.options.device == "gpu" else None
+        return [candidate for candidate in (*incumbents, plan.baseline, vendor) if candidate]
+
+    def _searched(self, problem: Problem) -> list[Candidate]:
+        likely, doubtful = self._ranked(problem)
+        if self.named:
+            labelled = {instance: instance for instance in self.named}  # equal instances have several ids
+            likely, doubtful = (
+                [Candidate(labelled[each.instance], each.split_k) for each in some if each.instance in labelled]
+                for some in (likely, doubtful)
+            )
+        top = self.options.top or EVERY
+        if top == EVERY:
+            return likely + doubtful
+        # A refusal does not use up a place. If all are expected, a few are tried, for the kernel to have its say.
+        results = [self.board.results(member) for member in self.board.group(problem)]
+        refused = {each for some in results for each, result in some.items() if result.status is Status.UNSUPPORTED}
+        open_ = [each for each in likely if each not in refused and each.instance.kernel_id is not None]
+        unsplit = [each for each in open_ if not each.split_k][:1]  # every split may well fail its checks
+        return open_[:top] + unsplit if open_ else doubtful[:top]
+
+    def _ranked(self, problem: Problem) -> tuple[list[Candidate], list[Candidate]]:
+        """Candidates by their estimated slowdown over the whole group: those likely to be supported, and the rest."""
+        slowdown: dict[Candidate, float] = {}
+        doubtful: dict[Candidate, None] = {}
+        for member in self.board.group(problem):
+            estimates = self.board.plans[member].estimates
+            for estimate in estimates:
+                if estimate.candidate.split_k and not self.options.split_k:  # planned by an earlier sweep
+                    continue
+                if estimate.refusal:
+                    doubtful[estimate.candidate] = None
+                else:
+                    slowdown[estimate.candidate] = slowdown.get(estimate.candidate, 0) + estimate.us / estimates[0].us
+        return sorted((each for each in slowdown if each not in doubtful), key=slowdown.__getitem__), list(doubtful)

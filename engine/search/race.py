@@ -1,0 +1,86 @@
+"""The stopping rule: which candidates to time next and how often, and when each has been timed enough."""
+
+import math
+import statistics
+from collections.abc import Collection, Sequence
+
+ENOUGH = 12  # samples behind any figure that is exported or compared against
+
+# A round: how many bursts each entrant gets, the samples in a burst, and how far behind the leader it may then be.
+_HEATS = ((1, 1, 0.20), (1, 4, 0.06))
+_FINAL_BURST, _FINAL_MARGIN = 8, 0.015
+_SIGMAS = 3.0
+_PRECISION = 0.0015  # a standard error below this fraction settles a figure
+_FINAL_US = 25_000  # so does this much kernel time: long kernels are steady, and heat the GPU
+
+
+def summarise(samples: Sequence[float]) -> tuple[float, float]:
+    """The mean and standard deviation, less outliers beyond 1.5 IQR. That mean is AITER's `us`."""
+    if len(samples) >= 4:
+        low, _, high = statistics.quantiles(samples, n=4, method="inclusive")
+        samples = [sample for sample in samples if low - 1.5 * (high - low) <= sample <= high + 1.5 * (high - low)]
+    mean = sum(samples) / len(samples)
+    return mean, math.sqrt(sum((sample - mean) ** 2 for sample in samples) / max(1, len(samples) - 1))
+
+
+class Race:
+    """Entrants are numbered from 0. Those that remain are timed in turns, so that drift falls on all of them alike.
+
+    The first call of a burst only loads the kernel's code. It can save an entrant from being dropped, so that one
+    outlier never does that, but it is no sample.
+    """
+
+    def __init__(self, entrants: int, kept: Collection[int] = (), unranked: Collection[int] = (), most: int = 101):
+        """`kept` entrants get `ENOUGH` samples however slow they are. `unranked` ones cannot win, so never lead."""
+        self.samples: list[list[float]] = [[] for _ in range(entrants)]
+        self._fastest = [math.inf] * entrants
+        self._running = list(range(entrants))
+        self._kept, self._unranked, self._most = kept, unranked, max(most, ENOUGH)
+        self._round = 0
+
+    def next_round(self) -> list[tuple[int, int]]:
+        """Bursts to time, in order, as (entrant, calls); none when the race is over."""
+        if not self._running:
+            return []
+        if self._round < len(_HEATS):
+            turns, length, _ = _HEATS[self._round]
+        else:  # a round costs a start of the profiler, so each one doubles the samples
+            have = len(self.samples[self._running[0]])
+            turns, length = -(-min(max(have, ENOUGH), self._most - have) // _FINAL_BURST), _FINAL_BURST
+        orders = (self._running[:: -1 if (self._round + turn) % 2 else 1] for turn in range(turns))
+        return [(entrant, length + 1) for order in orders for entrant in order]
+
+    def record(self, bursts: Sequence[tuple[int, Sequence[float]]]) -> list[int]:
+        """Take in a round's times, and return the entrants that are now done."""
+        for entrant, times in bursts:
+            self.samples[entrant] += times[1:]
+            self._fastest[entrant] = min(self._fastest[entrant], *times)
+        heat = self._round < len(_HEATS)
+        margin = _HEATS[self._round][2] if heat else _FINAL_MARGIN
+        self._round += 1
+
+        figures = {entrant: self._mean_and_error(entrant) for entrant in self._running}
+        ranked = [figure for entrant, figure in figures.items() if entrant not in self._unranked]
+        lead, lead_error = min(ranked or figures.values())
+
+        def hopeless(entrant: int) -> bool:
+            mean, error = figures[entrant]
+            at_best = self._fastest[entrant] if heat else mean - _SIGMAS * math.hypot(error, lead_error)
+            return at_best > lead * (1 + margin)
+
+        def owed(entrant: int) -> bool:
+            return entrant in self._kept and len(self.samples[entrant]) < ENOUGH
+
+        stay = [entrant for entrant in self._running if owed(entrant) or not hopeless(entrant)]
+        if all(self._settled(entrant, *figures[entrant]) for entrant in stay):
+            stay = []
+        done, self._running = [entrant for entrant in self._running if entrant not in stay], stay
+        return done
+
+    def _mean_and_error(self, entrant: int) -> tuple[float, float]:
+        mean, spread = summarise(self.samples[entrant])
+        return mean, spread / math.sqrt(len(self.samples[entrant]))
+
+    def _settled(self, entrant: int, mean: float, error: float) -> bool:
+        count = len(self.samples[entrant])
+        return count >= ENOUGH and (count >= self._most or error <= _PRECISION * mean or count * mean >= _FINAL_US)

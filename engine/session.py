@@ -1,0 +1,228 @@
+"""The session file: one SQLite database, to which records are only ever added. docs/sessions.md gives its format."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import struct
+from array import array
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from engine.errors import UserError
+from engine.events import Edited, Planned, Record, Recorded, Started
+from engine.files import replacing
+from engine.model import Candidate, Case, Check, Estimate, Instance, Plan, Problem, Result, Setup, Status, Target
+
+FORMAT = 1
+_APPLICATION = b"CKWB"
+_REPLAYED_AT_ONCE = 256
+
+_SCHEMA = f"""
+BEGIN;
+PRAGMA application_id = {int.from_bytes(_APPLICATION, "big")};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE setups (id INTEGER PRIMARY KEY, op TEXT NOT NULL, gfx TEXT NOT NULL, cu_num INTEGER NOT NULL,
+    gpu TEXT NOT NULL, device TEXT NOT NULL, dialect TEXT NOT NULL, err_ratio REAL NOT NULL, versions TEXT NOT NULL);
+CREATE TABLE runs (id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups, started TEXT NOT NULL,
+    bias INTEGER NOT NULL, settings TEXT NOT NULL);
+CREATE TABLE problems (id INTEGER PRIMARY KEY, sizes TEXT NOT NULL, dtype TEXT NOT NULL);
+CREATE TABLE candidates (id INTEGER PRIMARY KEY, params TEXT NOT NULL, kernel_id INTEGER, name TEXT NOT NULL,
+    choices TEXT NOT NULL);
+CREATE TABLE plans (id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs,
+    problem INTEGER NOT NULL REFERENCES problems, baseline INTEGER REFERENCES candidates,
+    incumbent INTEGER REFERENCES candidates, caveat TEXT NOT NULL, estimates TEXT NOT NULL);
+CREATE TABLE results (id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs,
+    problem INTEGER NOT NULL REFERENCES problems, candidate INTEGER NOT NULL REFERENCES candidates,
+    status TEXT NOT NULL, source TEXT NOT NULL, us REAL, spread_us REAL, err_ratio REAL, reason TEXT NOT NULL,
+    verified TEXT NOT NULL, artefact TEXT NOT NULL, checks TEXT NOT NULL, samples BLOB NOT NULL);
+CREATE TABLE edits (id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs,
+    problem INTEGER NOT NULL REFERENCES problems, candidate INTEGER REFERENCES candidates, left_out INTEGER NOT NULL);
+COMMIT;
+"""
+
+
+def is_session(path: Path) -> bool:
+    """Whether this is one of our SQLite files, by the application id in its header."""
+    try:
+        with path.open("rb") as file:
+            return file.read(72)[68:] == _APPLICATION
+    except OSError:
+        return False
+
+
+class Session:
+    """It holds its file's lock for as long as it is open."""
+
+    def __init__(self, path: Path | None = None, copy_of: Path | None = None) -> None:
+        self.path = path
+        if path and copy_of:
+            with _told(copy_of), closing(sqlite3.connect(f"{copy_of.resolve().as_uri()}?mode=ro", uri=True)) as source:
+                _require_format(source, copy_of)
+                _copy(source, path)
+        fresh = path is None or not path.exists() or path.stat().st_size == 0
+        with _told(path):
+            self._db = sqlite3.connect(path or ":memory:", timeout=0)
+            try:
+                self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
+                if fresh:
+                    self._db.executescript(_SCHEMA)
+                _require_format(self._db, path)
+                self._read_names()
+            except BaseException:
+                self._db.close()
+                raise
+
+    def close(self) -> None:
+        self._db.close()
+
+    def save_as(self, path: Path) -> None:
+        with _told(path):
+            _copy(self._db, path)
+
+    def append(self, record: Record) -> None:
+        """The record is on disk after the next `commit`."""
+        with _told(self.path):
+            if isinstance(record, Started):
+                now = datetime.now(timezone.utc).isoformat(timespec="seconds")
+                setup = self._setups.get(record.setup) or self._add_setup(record.setup)
+                self._run = self._insert("runs", setup, now, record.bias, _json(record.settings))
+            elif isinstance(record, Planned):
+                for plan in record.plans:
+                    self._add_plan(plan)
+            elif isinstance(record, Recorded):
+                for result in record.results:
+                    self._add_result(result)
+            else:
+                row = self._problem_id(record.problem), self._candidate_id(record.candidate), record.left_out
+                self._insert("edits", self._run, *row)
+
+    def commit(self) -> None:
+        with _told(self.path):
+            self._db.commit()
+
+    def last_start(self) -> Started | None:
+        with _told(self.path):
+            row = self._db.execute("SELECT setup, bias, settings FROM runs ORDER BY id DESC").fetchone()
+            setups = {number: setup for setup, number in self._setups.items()}
+            return row and Started(setups[row[0]], bool(row[1]), json.loads(row[2]))
+
+    def records(self, setup: Setup) -> Iterator[Record]:
+        """All that was recorded under this setup, in whichever run."""
+        problems = {number: problem for problem, number in self._problems.items()}
+        candidates = {number: key[0] for key, number in self._candidates.items()}
+
+        def batches(table: str) -> Iterator[list[Any]]:
+            query = f"SELECT * FROM {table} WHERE run IN (SELECT id FROM runs WHERE setup = ?) ORDER BY id"
+            cursor = self._db.execute(query, [self._setups.get(setup)])
+            while rows := cursor.fetchmany(_REPLAYED_AT_ONCE):
+                yield [row[2:] for row in rows]
+
+        def plan(problem: int, baseline: int, incumbent: int, caveat: str, estimates: str) -> Plan:
+            listed = tuple(Estimate(candidates[number], *rest) for number, *rest in json.loads(estimates))
+            return Plan(problems[problem], listed, candidates.get(baseline), candidates.get(incumbent), caveat)
+
+        def result(problem: int, candidate: int, status: str, *rest: Any) -> Result:
+            *plain, checks, samples = rest
+            made = [Check(Case(problems[at], bias), Status(end), why) for at, bias, end, why in json.loads(checks)]
+            times = array("f", struct.unpack(f"<{len(samples) // 4}f", samples))
+            fields: tuple[Any, ...] = (*plain, tuple(made), times)
+            return Result(problems[problem], candidates[candidate], Status(status), *fields)
+
+        with _told(self.path):
+            for rows in batches("plans"):
+                yield Planned(tuple(plan(*row) for row in rows))
+            for rows in batches("results"):
+                yield Recorded(tuple(result(*row) for row in rows))
+            for rows in batches("edits"):
+                for problem, candidate, left_out in rows:
+                    yield Edited(problems[problem], candidates.get(candidate), bool(left_out))
+
+    def _read_names(self) -> None:
+        def rows(table: str) -> Iterable[Any]:
+            return self._db.execute(f"SELECT * FROM {table}")
+
+        self._setups: dict[Setup, int] = {
+            Setup(op, Target(gfx, cu_num, gpu), device, dialect, err_ratio, json.loads(versions)): number
+            for number, op, gfx, cu_num, gpu, device, dialect, err_ratio, versions in rows("setups")
+        }
+        self._problems: dict[Problem, int] = {
+            Problem.of(dtype, **json.loads(sizes)): number for number, sizes, dtype in rows("problems")
+        }
+        self._candidates: dict[tuple[Candidate, int | None, str], int] = {
+            (Candidate(Instance(json.loads(params), kernel_id, name), **json.loads(choices)), kernel_id, name): number
+            for number, params, kernel_id, name, choices in rows("candidates")
+        }
+        self._run = self._db.execute("SELECT max(id) FROM runs").fetchone()[0]
+
+    def _insert(self, table: str, *values: object) -> int:
+        return self._db.execute(f"INSERT INTO {table} VALUES (NULL{', ?' * len(values)})", values).lastrowid or 0
+
+    def _add_setup(self, setup: Setup) -> int:
+        target = setup.target
+        row = setup.op, target.gfx, target.cu_num, target.name, setup.device, setup.dialect, setup.err_ratio
+        return self._setups.setdefault(setup, self._insert("setups", *row, _json(setup.versions)))
+
+    def _add_plan(self, plan: Plan) -> None:
+        estimates = [(self._candidate_id(e.candidate), e.us, e.published_us, e.refusal) for e in plan.estimates]
+        named = self._candidate_id(plan.baseline), self._candidate_id(plan.incumbent)
+        self._insert("plans", self._run, self._problem_id(plan.problem), *named, plan.caveat, _json(estimates))
+
+    def _add_result(self, result: Result) -> None:
+        checks = [(self._problem_id(c.case.problem), c.case.bias, c.status.value, c.reason) for c in result.checks]
+        self._insert(
+            "results",
+            *(self._run, self._problem_id(result.problem), self._candidate_id(result.candidate), result.status.value),
+            *(result.source, result.us, result.spread_us, result.err_ratio, result.reason, result.verified),
+            *(result.artefact, _json(checks), struct.pack(f"<{len(result.samples)}f", *result.samples)),
+        )
+
+    def _problem_id(self, problem: Problem) -> int:
+        if problem not in self._problems:
+            self._problems[problem] = self._insert("problems", _json(dict(problem.sizes)), problem.dtype)
+        return self._problems[problem]
+
+    def _candidate_id(self, candidate: Candidate | None) -> int | None:
+        if candidate is None:
+            return None
+        instance = candidate.instance
+        key = candidate, instance.kernel_id, instance.name  # equal candidates may differ in their labels
+        if key not in self._candidates:
+            row = _json(instance.params), instance.kernel_id, instance.name, _json({"split_k": candidate.split_k})
+            self._candidates[key] = self._insert("candidates", *row)
+        return self._candidates[key]
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def _copy(source: sqlite3.Connection, path: Path) -> None:
+    with replacing(path) as draft, closing(sqlite3.connect(draft)) as copy:
+        source.backup(copy)
+
+
+def _require_format(db: sqlite3.Connection, path: Path | None) -> None:
+    def pragma(name: str) -> Any:
+        return db.execute(f"PRAGMA {name}").fetchone()[0]
+
+    if pragma("application_id") != int.from_bytes(_APPLICATION, "big"):
+        raise UserError(f"{path}: not a CK Workbench session")
+    if (version := pragma("user_version")) > FORMAT:
+        raise UserError(f"{path}: a newer CK Workbench saved this session (format {version}); upgrade to open it")
+    if pragma("quick_check") != "ok":
+        raise UserError(f"{path}: the session is damaged")
+
+
+@contextmanager
+def _told(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        cause = "another process has this session open" if "locked" in str(error) else f"unusable as a session: {error}"
+        raise UserError(f"{path}: {cause}") from error
+    except (ValueError, KeyError, TypeError, struct.error) as error:
+        raise UserError(f"{path}: the session is damaged ({error!r})") from error

@@ -1,0 +1,179 @@
+"""One run of work: settle the set-up, plan the problems, and keep the pipeline fed until no problem needs more."""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from engine.commands import Options
+from engine.errors import UserError
+from engine.events import Notice, Planned, Preparing, Progress, Recorded, Started
+from engine.journal import Journal
+from engine.model import Candidate, Case, Check, Estimate, Instance, Plan, Problem, Result, Setup, Status
+from engine.ops import load_op
+from engine.ops.base import Incumbent
+from engine.pipeline import Pipeline
+from engine.search.agenda import Agenda, Task
+from engine.workers import jobs
+from engine.workers.pool import Pool
+from engine.workers.process import Lost
+
+_IN_FLIGHT = 256  # problems; the rest wait unplanned, so that each step costs the same however many there are
+_SET_UP_PATIENCE_S = 1800
+_SETTINGS = ("top", "instances", "split_k", "warmup", "iters")
+
+
+class SweepRun:
+    def __init__(
+        self, problems: Sequence[Problem], options: Options, journal: Journal, pool: Pool, within: Setup | None = None
+    ) -> None:
+        """With `within`, nothing is searched: the rows of that setup are completed, if this machine still is it."""
+        self._options, self._journal, self._pool, self._within = options, journal, pool, within
+        self._op = load_op(options.op)
+        self._asked = list(dict.fromkeys(problems))
+        self._waiting: deque[Problem] = deque()
+        self._changed: set[Problem] = set()
+        self._tried: set[Task] = set()
+        self._incumbents: Mapping[Problem, Incumbent] = {}
+        self._pipeline: Pipeline | None = None
+        self._planning = False
+        self.measured: list[Result] = []
+        self._ask(jobs.Describe(options), self._begin)
+
+    @property
+    def finished(self) -> bool:
+        if self._pipeline is None or self._planning or self._waiting or self._changed or self._pipeline.open:
+            return False
+        return all(worker.idle for worker in self._pool.all if worker is not self._pool.scout)
+
+    def revisit(self, problem: Problem) -> None:
+        self._changed.add(problem)
+
+    def advance(self) -> None:
+        if self._pipeline is None:
+            return
+        changed, self._changed = self._changed, set()
+        groups = dict.fromkeys(member for problem in changed for member in self._journal.board.group(problem))
+        for problem in sorted(groups, key=lambda problem: self._place.get(problem, -1)):
+            self._review(problem, self._pipeline)
+        if self._waiting and self._pool.lead.idle and len(self._pipeline.open) <= _IN_FLIGHT // 2:
+            self._plan_more()
+        self._pipeline.dispatch()
+
+    def progress(self) -> Progress | None:
+        if self._pipeline is None:
+            return None
+        return self._pipeline.progress(len(self._waiting) / max(1, len(self._place) - len(self._waiting)))
+
+    def _ask(self, job: jobs.Job, then: Callable[[list[Any]], None]) -> None:
+        answers: list[jobs.Reply] = []
+
+        def listen(reply: jobs.Reply | Lost) -> None:
+            if isinstance(reply, Lost):
+                raise UserError(f"the worker could not get ready: {reply.reason}")
+            if isinstance(reply, jobs.Note):
+                self._journal.emit(Preparing(reply.message))
+            elif not isinstance(reply, jobs.Done):
+                answers.append(reply)
+            elif reply.error:
+                raise UserError(reply.error)
+            else:
+                then(answers)
+
+        self._pool.lead.start(job, listen, _SET_UP_PATIENCE_S)
+
+    def _begin(self, answers: list[jobs.Described]) -> None:
+        setup, self._instances = answers[0].setup, answers[0].instances
+        if self._within and setup != self._within:
+            raise UserError("this session was recorded with another GPU, compiler or AITER, so it cannot be added to")
+        options = self._options = self._options.settled(setup.device, setup.target)
+        named = tuple(_by_id(self._instances, kernel_id) for kernel_id in options.instances)
+        if options.table and not self._within:
+            self._incumbents = self._op.incumbents(options.table, setup, self._instances, self._asked)
+        tuned = {problem for problem, held in self._incumbents.items() if held.tuned and options.skip_tuned}
+        if tuned:
+            self._journal.emit(
+                Notice(f"Skipping {len(tuned)} problems that {options.table} has; --all tunes them again.")
+            )
+
+        groups: dict[object, list[Problem]] = {}
+        for problem in self._asked:
+            if problem not in tuned:
+                groups.setdefault(self._op.group(problem), []).append(problem)
+        self._place = {problem: place for place, problem in enumerate(p for group in groups.values() for p in group)}
+        if self._within:
+            self._changed.update(self._place)
+        else:
+            self._waiting.extend(self._place)
+            self._journal.start(Started(setup, options.bias, {name: getattr(options, name) for name in _SETTINGS}))
+        self._agenda = Agenda(self._journal.board, options, named, search=not self._within)
+        self._pipeline = Pipeline(self._agenda, self._pool, self._take)
+
+    def _plan_more(self) -> None:
+        problems = [self._waiting.popleft()]
+        while self._waiting and (
+            len(problems) < _IN_FLIGHT // 2 or self._op.group(self._waiting[0]) == self._op.group(problems[-1])
+        ):
+            problems.append(self._waiting.popleft())
+        self._planning = True
+        self._ask(jobs.Rank(self._options, tuple(problems)), self._take_plans)
+
+    def _take_plans(self, answers: list[jobs.Ranked]) -> None:
+        shared: dict[tuple[int, int], Candidate] = {}
+
+        def estimate(place: int, split_k: int, *figures: Any) -> Estimate:
+            return Estimate(shared.setdefault((place, split_k), Candidate(self._instances[place], split_k)), *figures)
+
+        plans = []
+        for ranked in answers:
+            held = self._incumbents.get(ranked.problem)
+            estimates = tuple(estimate(*row) for row in ranked.estimates)
+            plans.append(
+                Plan(ranked.problem, estimates, ranked.baseline, held.candidate if held else None, ranked.caveat)
+            )
+        if new := tuple(plan for plan in plans if plan != self._journal.board.plans.get(plan.problem)):
+            self._journal.record(Planned(new))
+        self._changed.update(plan.problem for plan in plans)
+        self._planning = False
+
+    def _review(self, problem: Problem, pipeline: Pipeline) -> None:
+        results = self._journal.board.results(problem)
+        for rank, candidate in enumerate(self._agenda.candidates(problem)):
+            task, known = Task(problem, candidate, Case(problem)), results.get(candidate)
+            # A failed build may have been the machine's fault, so each run gives it one more try.
+            if known is None or (known.status is Status.BUILD_FAILED and task not in self._tried):
+                pipeline.add(task, rank)
+        # Estimates never change their order, so their leader is checked at once. A race can still be lost.
+        if self._options.device == "emulator" or not any(not task.is_check for task in pipeline.open.get(problem, ())):
+            for task in self._agenda.follow_ups(problem):
+                pipeline.add(task, 0)
+        if not pipeline.open.get(problem):
+            pipeline.open.pop(problem, None)
+
+    def _take(self, task: Task, result: Result) -> None:
+        board = self._journal.board
+        known = board.results(task.problem).get(task.candidate)
+        if task.is_check:
+            assert known
+            result = replace(known, checks=(*known.checks, Check(task.case, result.status, result.reason)))
+        else:
+            result = replace(result, candidate=task.candidate, checks=known.checks if known else ())
+            if result.status is Status.BUILD_FAILED:
+                self._tried.add(task)
+            elif result.status is Status.OK and result.source == "estimated":
+                result = replace(result, us=_estimated_us(board.plans[task.problem], task.candidate))
+            elif result.status is Status.OK:
+                self.measured.append(result)
+        self._journal.record(Recorded((result,)))
+        self._changed.add(task.problem)
+
+
+def _by_id(instances: Sequence[Instance], kernel_id: int) -> Instance:
+    ids = {instance.kernel_id: instance for instance in instances if instance.kernel_id is not None}
+    if kernel_id not in ids:
+        raise UserError(f"unknown instance {kernel_id}: the ids run from {min(ids)} to {max(ids)}")
+    return ids[kernel_id]
+
+
+def _estimated_us(plan: Plan, candidate: Candidate) -> float | None:
+    return next((estimate.us for estimate in plan.estimates if estimate.candidate == candidate), None)

@@ -1,0 +1,65 @@
+"""Jobs and replies as lines of versioned JSON. Only the types listed here can be read back."""
+
+import dataclasses
+import json
+from array import array
+from enum import Enum
+from pathlib import Path
+from typing import Any, get_args
+
+from engine.commands import Options
+from engine.errors import UserError
+from engine.model import Candidate, Case, Check, Instance, Problem, Result, Setup, Status, Target
+from engine.workers.jobs import Entry, Job, Reply
+
+VERSION = 1
+
+_CLASSES = (
+    *get_args(Job),
+    *get_args(Reply),
+    Entry,
+    Options,
+    Candidate,
+    Case,
+    Check,
+    Instance,
+    Problem,
+    Result,
+    Setup,
+    Target,
+)
+_FIELDS = {kind: [field.name for field in dataclasses.fields(kind) if field.init] for kind in _CLASSES}
+_READERS = {
+    **{kind.__name__: kind for kind in (*_CLASSES, Status, Path)},
+    "tuple": lambda *items: items,
+    "samples": lambda *items: array("f", items),
+}
+
+
+def encode(message: Job | Reply) -> bytes:
+    return json.dumps([VERSION, _plain(message)], separators=(",", ":")).encode() + b"\n"
+
+
+def decode(line: bytes) -> Any:
+    version, message = json.loads(line, object_hook=_rich)
+    if version != VERSION:
+        raise UserError(f"the worker speaks protocol {version}, and this program {VERSION}")
+    return message
+
+
+def _plain(value: Any) -> Any:
+    """Lists and mappings must hold plain JSON already, which is what keeps a large one quick."""
+    if (names := _FIELDS.get(type(value))) is not None:
+        return {"$": [type(value).__name__, *(_plain(getattr(value, name)) for name in names)]}
+    if isinstance(value, tuple):
+        return {"$": ["tuple", *map(_plain, value)]}
+    if isinstance(value, array):
+        return {"$": ["samples", *value]}
+    if isinstance(value, Enum):
+        return {"$": [type(value).__name__, value.value]}
+    return {"$": ["Path", str(value)]} if isinstance(value, Path) else value
+
+
+def _rich(mapping: dict[str, Any]) -> Any:
+    tagged = mapping.get("$")
+    return _READERS[tagged[0]](*tagged[1:]) if tagged else mapping
