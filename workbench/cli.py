@@ -1,0 +1,28 @@
+"""The entry point. Results go to standard output, and everything else to standard error.
+
+Exit status 0: done. 1: ran, with findings or with problems left without a row. 2: bad input or set-up.
+"""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from engine.errors import UserError
+from workbench.arguments import parse
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    arguments = parse(sys.argv[1:] if words is None else words)
+    try:
+        status: int = importlib.import_module(f"workbench.commands.{arguments.command or 'window'}").run(arguments)
+        sys.stdout.flush()
+    except UserError as error:
+        print(f"ck-workbench: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    return status

@@ -1,0 +1,32 @@
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+
+from engine.aiter import open_tree
+from engine.model import Estimate, Problem
+from engine.ops import load_op
+from engine.tables.all_results import write_ranking
+from engine.targets import amd_targets
+from workbench.commands.common import problems_in, shared_options, tell
+
+
+def run(arguments: Namespace) -> int:
+    options = shared_options(arguments)
+    op, target = load_op(options.op), options.target or amd_targets()[0]
+    op.require_target(target)
+    problems = problems_in([arguments.shapes], options, arguments.dtype)
+    catalog = op.catalog(open_tree(options.aiter, options.ck, tell), target)
+    caveat = catalog.plans(problems[:1], False)[0].caveat
+    tell(f"Estimates for {target}; nothing was compiled or measured. {caveat}".strip())
+    unsupported = []
+
+    def ranking() -> Iterator[tuple[Problem, Sequence[Estimate]]]:
+        for problem, estimates in catalog.ranking(problems, arguments.split_k, arguments.top or 0):
+            if not estimates:
+                unsupported.append(problem)
+            yield problem, estimates
+
+    write_ranking(sys.stdout, op, target, ranking())
+    for plan in catalog.plans(unsupported, False):
+        tell(f"{plan.problem}: no instance supports it: {plan.estimates[0].refusal}")
+    return 1 if unsupported else 0

@@ -1,0 +1,14 @@
+from argparse import Namespace
+
+from engine.errors import UserError
+from workbench.arguments import COMMANDS
+from workbench.commands.common import shared_options
+
+
+def run(arguments: Namespace) -> int:
+    if arguments.file and not arguments.file.exists():
+        raise UserError(f"{arguments.file}: neither a file nor a command ({', '.join(COMMANDS)})")
+    options = shared_options(arguments)
+    from workbench import app
+
+    return app.run(arguments.file, options, arguments.dtype)

@@ -1,0 +1,90 @@
+"""Runs the engine with a terminal, and not a window, as the consumer of its events."""
+
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine import commands, events
+from engine.board import Board
+from engine.engine import Engine
+from engine.errors import UserError
+from engine.model import Problem, Result, Status
+
+_LOG_EVERY_S = 10  # between lines of progress, when they cannot overwrite each other
+_DEVICES = {
+    "gpu": "GPU: outputs are checked, latencies are measured",
+    "emulator": "Emulator: outputs are checked, latencies are estimates",
+}
+
+
+class _Terminal:
+    def __init__(self, sweep: commands.Sweep, verbose: bool) -> None:
+        self.engine, self._sweep, self._verbose = Engine(self._hear), sweep, verbose
+        self.error, self.started, self.stopped = "", False, False
+        self._progress, self._logged = "", time.monotonic()
+
+    def _hear(self, event: events.Event) -> None:
+        match event:
+            case events.SessionUsed():
+                self.engine.post(self._sweep)
+            case events.Preparing() | events.Progress():
+                if isinstance(event, events.Progress) and not self.started:
+                    self.started, setup = True, self.engine.board.setup
+                    self._say(f"{setup.op} for {setup.target}. {_DEVICES[setup.device]}.")
+                self._show_progress(event.message if isinstance(event, events.Preparing) else str(event))
+            case events.Notice(message):
+                self._say(message)
+            case events.Recorded(results) if self.started:
+                for result in results:
+                    if self._verbose or result.status not in (Status.OK, Status.UNSUPPORTED, Status.WRONG):
+                        self._say(_describe(result))
+            case events.Failed(message):
+                self.error = self.error or message
+                self.engine.post(commands.Quit())
+            case events.Finished(stopped):
+                self.stopped = stopped
+                if self.started:
+                    self._say(self._progress.partition(" · 0:00")[0] + (" · stopped" if stopped else ""))
+                self.engine.post(commands.Quit())
+
+    def _show_progress(self, text: str) -> None:
+        new_step, self._progress = text.partition(":")[0] != self._progress.partition(":")[0], text
+        if sys.stderr.isatty():
+            print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+        elif time.monotonic() - self._logged >= _LOG_EVERY_S or (new_step and not self.started):
+            self._logged = time.monotonic()
+            self._say(text)
+
+    def _say(self, text: str) -> None:
+        print(("\r\033[K" if sys.stderr.isatty() else "") + text, file=sys.stderr, flush=True)
+
+
+def _describe(result: Result) -> str:
+    outcome = f"{result.us:.2f} µs, {result.source}" if result.us else result.reason
+    return f"{result.problem}, instance {result.candidate}: {result.status.value}: {outcome}"
+
+
+def sweep_headless(
+    problems: Sequence[Problem], options: commands.Options, session: Path | None = None, verbose: bool = False
+) -> tuple[Board | None, bool]:
+    """The board, if the sweep started, and whether it was cut short. Ctrl-C stops it and keeps its results."""
+    sweep = commands.Sweep(tuple(problems), options)
+    terminal = _Terminal(sweep, verbose)
+    engine = terminal.engine
+    engine.post(commands.UseSession(session) if session else sweep)
+    handlers = {
+        number: signal.signal(number, lambda *_: engine.post(commands.Stop()))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        engine.serve()
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if terminal.error and not terminal.started:
+        raise UserError(terminal.error)
+    if terminal.error:  # what was verified before is still worth exporting
+        print(f"ck-workbench: {terminal.error}", file=sys.stderr)
+    return engine.board if terminal.started else None, terminal.stopped or bool(terminal.error)
