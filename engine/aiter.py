@@ -9,6 +9,7 @@ from engine.compiler import kit
 from engine.errors import UserError
 
 Origin = Literal["option", "installed", "kit"]
+_INSTALLED = importlib.util.find_spec("aiter")  # found, not imported: importing AITER starts its own compiler
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,8 @@ def locate_tree(aiter: Path | None = None, ck: Path | None = None) -> AiterTree:
         if root is None or not aiter.is_dir():
             raise UserError(f"{aiter}: not an AITER tree, as it has no aiter/ops folder")
         return AiterTree(root.absolute(), "option", ck)
-    spec = importlib.util.find_spec("aiter")  # found, not imported: importing AITER starts its own compiler
-    if spec and spec.origin and (Path(spec.origin).parent / "ops").is_dir():
-        return AiterTree(Path(spec.origin).parent.parent, "installed", ck)
+    if _INSTALLED and _INSTALLED.origin and (Path(_INSTALLED.origin).parent / "ops").is_dir():
+        return AiterTree(Path(_INSTALLED.origin).parent.parent, "installed", ck)
     return AiterTree(kit.AITER.path, "kit", ck)
 
 

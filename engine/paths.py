@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-import platformdirs
-
 APP = "ck-workbench"
 ROOT = Path(__file__).resolve().parent.parent
 ASSETS = ROOT / "assets"
@@ -13,4 +11,8 @@ CSRC = ROOT / "csrc"
 
 def cache_dir() -> Path:
     """The folder that holds `kit/` and `builds/`. All of it can be made again."""
-    return Path(os.environ.get("CK_WORKBENCH_CACHE") or platformdirs.user_cache_dir(APP)).expanduser().absolute()
+    if chosen := os.environ.get("CK_WORKBENCH_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs  # only now, so that a server with nothing but torch can run a sweep
+
+    return platformdirs.user_cache_path(APP)

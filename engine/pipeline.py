@@ -15,7 +15,7 @@ from engine.workers import jobs
 from engine.workers.pool import Pool
 from engine.workers.process import Lost, Worker
 
-_CALLS_A_BUILD = 256
+_UNITS_A_BUILD = 4
 _WAIT_FOR_BUILDS_S = 0.5  # a GPU races a problem's candidates best all at once, so it waits a little for the rest
 
 
@@ -48,6 +48,7 @@ class Pipeline:
         self._unbuilt: dict[Hashable, list[Task]] = {}
         self._unit_queue: list[tuple[int, int, Hashable]] = []
         self._building: set[Hashable] = set()
+        self._built_alone: set[Hashable] = set()  # their build failed in company
         self._awaiting_build: Counter[Problem] = Counter()
         self._ready: dict[tuple[Problem, Case], _Batch] = {}
         self._suspects: set[Task] = set()  # in a batch when its worker died, so now run alone
@@ -64,22 +65,16 @@ class Pipeline:
         self._tasks += 1
         if task.candidate.instance.vendor:
             self._make_ready(task, "")
-            return
-        unit = self._agenda.board.op.build_unit(task.case, task.candidate)
-        self._units.add(unit)
-        self._unbuilt.setdefault(unit, []).append(task)
-        self._awaiting_build[task.problem] += 1
-        heapq.heappush(self._unit_queue, (rank, next(self._order), unit))
+        else:
+            self._queue(task)
 
     def dispatch(self) -> None:
         for worker in self._pool.measurers(self._setup.device):
             if worker.idle and (key := self._next_batch(worker)):
                 self._measure(worker, *key)
         for worker in self._pool.builders:
-            while worker.idle and self._unit_queue:
-                unit = heapq.heappop(self._unit_queue)[2]
-                if unit in self._unbuilt and unit not in self._building:
-                    self._build(worker, unit)
+            if worker.idle and (units := self._next_units()):
+                self._build(worker, units)
 
     def progress(self, unplanned_share: float) -> Progress:
         to_build = len(self._unbuilt.keys() | self._building)
@@ -91,26 +86,48 @@ class Pipeline:
         units = len(self._units)
         return Progress(units - to_build, units, self._tasks - to_run, self._tasks + later, left)
 
-    def _build(self, worker: Worker, unit: Hashable) -> None:
-        waiting = self._unbuilt.pop(unit)
-        tasks, began = waiting[:_CALLS_A_BUILD], time.monotonic()
-        if rest := waiting[_CALLS_A_BUILD:]:
-            self._unbuilt[unit] = rest
-        self._building.add(unit)
+    def _queue(self, task: Task) -> None:
+        unit = self._agenda.board.op.build_unit(task.case, task.candidate)
+        self._units.add(unit)
+        self._unbuilt.setdefault(unit, []).append(task)
+        self._awaiting_build[task.problem] += 1
+        self._offer(unit, self.open[task.problem][task])
+
+    def _offer(self, unit: Hashable, rank: int) -> None:
+        heapq.heappush(self._unit_queue, (rank, next(self._order), unit))
+
+    def _next_units(self) -> list[Hashable]:
+        """Units compile faster together, but no builder should be left without work."""
+        most = max(1, min(_UNITS_A_BUILD, len(self._unbuilt) // (2 * len(self._pool.builders))))
+        units: list[Hashable] = []
+        while self._unit_queue and len(units) < most:
+            unit = self._unit_queue[0][2]
+            if unit in self._unbuilt and unit not in self._building:
+                if units and self._built_alone.intersection([unit, units[0]]):
+                    break
+                units.append(unit)
+                self._building.add(unit)
+            heapq.heappop(self._unit_queue)
+        return units
+
+    def _build(self, worker: Worker, units: Sequence[Hashable]) -> None:
+        tasks, began = [task for unit in units for task in self._unbuilt.pop(unit)], time.monotonic()
 
         def take(outcomes: Sequence[tuple[Status, str]]) -> None:
-            self._building.discard(unit)
-            self._builds.done += 1
+            self._building.difference_update(units)
+            self._builds.done += len(units)
             self._builds.seconds += time.monotonic() - began
-            for task, (status, text) in zip(tasks, outcomes, strict=True):
+            for task, (status, text) in zip(tasks, outcomes, strict=False):
                 self._awaiting_build[task.problem] -= 1
                 if status is Status.OK:
                     self._make_ready(task, text)
+                elif status is Status.BUILD_FAILED and (len(units) > 1 or len(calls) > len(tasks)):  # whose fault?
+                    self._built_alone.update(units)
+                    self._queue(task)
                 else:
                     self._fail(task, status, text)
-            if unit in self._unbuilt:
-                rank = min(self.open[task.problem][task] for task in self._unbuilt[unit])
-                heapq.heappush(self._unit_queue, (rank, next(self._order), unit))
+            for unit in self._unbuilt.keys() & units:  # asked for again in the meantime
+                self._offer(unit, 0)
 
         def listen(reply: jobs.Reply | Lost) -> None:
             if isinstance(reply, jobs.Builds):
@@ -120,8 +137,14 @@ class Pipeline:
             elif isinstance(reply, jobs.Done) and reply.error:
                 raise UserError(reply.error)
 
-        calls = tuple((task.case, task.candidate) for task in tasks)
-        worker.start(jobs.Build(self._options, calls), listen, self._options.timeout_s)
+        calls = [(task.case, task.candidate) for task in tasks]
+        if not self._built_alone.intersection(units):  # a favourite will need its checks, which cost least now
+            favourites = [task for task in tasks if self.open[task.problem][task] == 0 and not task.is_check]
+            op, bias = self._agenda.board.op, self._agenda.board.bias
+            calls += [
+                (case, t.candidate) for t in favourites for case in op.production_cases(t.problem, t.candidate, bias)
+            ]
+        worker.start(jobs.Build(self._options, tuple(calls)), listen, self._options.timeout_s)
 
     def _make_ready(self, task: Task, artefact: str) -> None:
         rank = self.open[task.problem][task]

@@ -75,4 +75,26 @@ auto argument(void* const* buffers, const int64_t* sizes) {
     return Instance::MakeArgument(buffers[1], buffers[2], factors, buffers[0], m, n, k, k, k, {}, n, splits, {}, {}, {});
 }
 
+template <class Instance>
+bool supports(const int64_t* sizes) {
+    void* const none[6] = {};
+    return Instance::IsSupportedArgument(argument<Instance>(none, sizes));
+}
+
+template <class Instance>
+void launch(void* const* buffers, const int64_t* sizes, void* stream) {
+    Instance::MakeInvoker().Run(argument<Instance>(buffers, sizes), StreamConfig{static_cast<hipStream_t>(stream)});
+}
+
+#ifndef __HIP_DEVICE_COMPILE__
+// Never called. It puts the templates that every instance's host code needs into the precompiled header.
+template <Padding Pad>
+using Typical = Gemm<Int8, Pad, false, 256, 64, 64, 64, 32, 32, 1, 1, Sequence<4, 64, 1>, Sequence<4, 64, 1>,
+                     Sequence<1, 32, 1, 8>, Sequence<8, 8, 1>, 1, 1, Scheduler::Intrawave, Pipeline::v3>;
+inline void instantiate_common_templates() {
+    launch<Typical<Padding::Default>>(nullptr, nullptr, nullptr);
+    launch<Typical<Padding::MNKPadding>>(nullptr, nullptr, nullptr);
+}
+#endif
+
 }  // namespace a8w8

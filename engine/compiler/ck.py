@@ -6,7 +6,6 @@ launches. Device code is then compiled for those alone, once, and serves both th
 """
 
 import re
-import shutil
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -47,18 +46,23 @@ class CkCompiler:
         self._sources, self._emulator = cache.snapshot(sources), cache.snapshot(CSRC / "emulator")
         self._base = cache.digest(toolchain.identity, cache.digest_files(toolchain.hip_include / "hip"))
 
-    def build(self, instance: str, calls: Sequence[Sequence[int]]) -> list[str | None]:
-        """For each call's sizes, the key of a library that can run it, or None if CK does not support it."""
-        host = self._host(instance)
-        recorder = EmulatedLibrary(self._recorder(host), self._target)
-        needs = [recorder.kernels_for(sizes) if recorder.supports(sizes) else None for sizes in calls]
-        keys = {kernels: self._link_key(host, self._device, kernels) for kernels in needs if kernels is not None}
-        missing = [kernels for kernels, key in keys.items() if not cache.entry(key).is_dir()]
-        if missing:  # variants of one instance share most of their templates, so they are compiled together
-            library = self._library(host, sorted({name for kernels in missing for name in kernels}))
-            for kernels in missing:
-                cache.alias(keys[kernels], library)
-        return [None if kernels is None else keys[kernels] for kernels in needs]
+    def build(self, calls: Sequence[tuple[str, Sequence[int]]]) -> list[str | None]:
+        """For each instance and sizes, the key of a library that runs that call, or None if CK does not support it."""
+        hosts = {instance: self._host(instance) for instance, _ in calls}
+        recorders = {instance: EmulatedLibrary(self._recorder(host), self._target) for instance, host in hosts.items()}
+        needs = [
+            (instance, recorders[instance].kernels_for(sizes)) if recorders[instance].supports(sizes) else None
+            for instance, sizes in calls
+        ]
+        found = {need: cache.entry(self._key("kernels", need[1])) for need in needs if need}
+        missing = [need for need, code in found.items() if not code.is_dir()]
+        if missing:  # kernels share most of their templates, so each after the first costs a fraction
+            together = self._device_code(sorted({name for _, kernels in missing for name in kernels}))
+            found.update(dict.fromkeys(missing, together))
+        libraries = {need: self._library(hosts[need[0]], code.resolve()).name for need, code in found.items()}
+        for need in missing:  # only now, so that one kernel that cannot be linked does not hold the others
+            cache.alias(self._key("kernels", need[1]), found[need])
+        return [libraries[need] if need else None for need in needs]
 
     @cached_property
     def flags(self) -> list[str]:
@@ -75,8 +79,8 @@ class CkCompiler:
     def _key(self, *parts: object) -> str:
         return cache.digest(self._base, self.headers_digest, self._name, self.flags, *parts)
 
-    def _link_key(self, host: Path, *parts: object) -> str:
-        return cache.digest(_LINKING, self._emulator.name, host.name, *parts)
+    def _link_key(self, *parts: object) -> str:
+        return cache.digest(_LINKING, self._emulator.name, *parts)
 
     def _compile(self, side: Sequence[str], folder: Path, *arguments: str | Path) -> None:
         """Compile for the host or the device, on top of that side's precompiled header."""
@@ -96,7 +100,7 @@ class CkCompiler:
 
     def _recorder(self, host: Path) -> Path:
         return cache.ensure(
-            self._link_key(host, "recorder"),
+            self._link_key(host.name, "recorder"),
             lambda folder: self._link_emulated(folder, host, self._runtime("hip_runtime")),
         )
 
@@ -124,13 +128,12 @@ class CkCompiler:
         gpu = ["--target=amdgcn-amd-amdhsa", f"-mcpu={self._target.gfx}", "-nogpulib", "-O3", "-w"]
         self._toolchain.run(*gpu, "-Xclang", "-disable-llvm-passes", ir, *arguments, folder=folder)
 
-    def _library(self, host: Path, kernels: Sequence[str]) -> Path:
+    def _library(self, host: Path, code: Path) -> Path:
         def make(folder: Path) -> None:
-            device = self._device_code(kernels)
-            shutil.copy(device / CODE_OBJECT, folder)
-            (self._for_gpu if self._device == "gpu" else self._for_emulator)(folder, host, device)
+            (folder / CODE_OBJECT).symlink_to(Path("..", code.name, CODE_OBJECT))
+            (self._for_gpu if self._device == "gpu" else self._for_emulator)(folder, host, code)
 
-        return cache.ensure(self._link_key(host, self._device, "library", kernels), make)
+        return cache.ensure(self._link_key(host.name, code.name, self._device), make)
 
     def _for_gpu(self, folder: Path, host: Path, device: Path) -> None:
         """HIP's functions are left undefined, to bind to the runtime that torch has loaded and to no second copy."""
@@ -138,13 +141,16 @@ class CkCompiler:
         self._link(folder, host, f'.balign {bundle.ALIGNMENT}\n__hip_fatbin: .incbin "bundle"')
 
     def _for_emulator(self, folder: Path, host: Path, device: Path) -> None:
-        self._from_ir(folder, device / "kernels.bc", "-S", "-emit-llvm", "-o", "kernels.ll")
-        ir = folder / "kernels.ll"
-        ir.write_text(retarget(ir.read_text(encoding="utf-8")), encoding="utf-8")
-        self._toolchain.run("-O1", _X86, "-fPIC", "-w", "-c", ir.name, "-o", "kernels.o", folder=folder)
+        def translate(draft: Path) -> None:
+            ir = draft / "kernels.ll"
+            self._from_ir(draft, device / "kernels.bc", "-S", "-emit-llvm", "-o", ir.name)
+            ir.write_text(retarget(ir.read_text(encoding="utf-8")), encoding="utf-8")
+            self._toolchain.run("-O1", _X86, "-fPIC", "-w", "-c", ir.name, "-o", "kernels.o", folder=draft)
+            ir.unlink()
+
+        kernels = cache.ensure(self._link_key(device.name, "x86"), translate) / "kernels.o"
         runtime = [self._runtime(part) for part in ("hip_runtime", "scheduler", "instructions")]
-        self._link_emulated(folder, host, "kernels.o", *runtime)
-        ir.unlink()
+        self._link_emulated(folder, host, kernels, *runtime)
 
     def _runtime(self, part: str) -> Path:
         def make(folder: Path) -> None:
@@ -161,10 +167,7 @@ class CkCompiler:
             source = self._emulator / f"{part}.cpp"
             self._toolchain.run(*flags, *includes, *machine, "-c", source, "-o", "part.o", folder=folder)
 
-        return (
-            cache.ensure(cache.digest(self._base, _LINKING, self._emulator.name, self._sources.name, part), make)
-            / "part.o"
-        )
+        return cache.ensure(self._link_key(self._base, self._sources.name, part), make) / "part.o"
 
     def _link_emulated(self, folder: Path, host: Path, *objects: str | Path) -> None:
         called = sorted(set(re.findall(rb"hip[A-Z]\w+(?=\0)", (host / "host.o").read_bytes())))

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.errors import UserError
-from engine.model import Candidate, Case, Estimate, Instance, Plan, Problem, Setup, Target
+from engine.model import Candidate, Case, DeviceKind, Estimate, Instance, Plan, Problem, Setup, Target
 from engine.paths import ASSETS
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Builder(ABC):
 
     @abstractmethod
     def build(self, calls: Sequence[tuple[Case, Candidate]]) -> list[Built]:
-        """Build for calls that share a `build_unit`, or raise `BuildError`."""
+        """Build for all of these calls, or raise `BuildError`."""
 
 
 class Op(ABC):
@@ -122,7 +122,7 @@ class Op(ABC):
 
     @abstractmethod
     def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
-        """Equal for calls that share their compiled code."""
+        """Equal for calls that share much of their compiling, and so are built together."""
 
     @abstractmethod
     def check_table(self, path: Path) -> None:

@@ -2,13 +2,19 @@
 
 from collections.abc import Hashable
 
-from engine.model import Candidate, Instance, Problem
+from engine.model import Candidate, Instance, Problem, Target
 from engine.ops.base import Op
+from engine.targets import torch_dtype_name
 
 _VENDOR = {
     dtype: Candidate(Instance({"vendor": call}, None, call))
     for dtype, call in (("int8", "torch._int_mm"), ("fp8", "torch._scaled_mm"))
 }
+
+
+def operand_dtypes(problem: Problem, target: Target) -> tuple[str, str]:
+    """torch's names for the types of the matrices and of their scales, as AITER's tuner times them."""
+    return torch_dtype_name(problem.dtype, target), "torch.bfloat16" if problem.dtype == "int8" else "torch.float32"
 
 
 class RowwiseGemm(Op):

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from engine.model import Case, Problem, Target
+from engine.model import Case
+from engine.ops.gemm import operand_dtypes
 from engine.ops.runner import Kernel, Runner, Unsupported, Workload
-from engine.targets import torch_dtype_name
 
 _EXACT_VARIANCE = 900  # of a sum. bf16 holds every integer up to 256, which is over eight standard deviations.
 _FRESH_ELEMENTS = {"cpu": 2**21, "cuda": 2**27}  # random numbers drawn for a matrix; the rest are these, rotated
@@ -14,18 +14,13 @@ _FRESH_ELEMENTS = {"cpu": 2**21, "cuda": 2**27}  # random numbers drawn for a ma
 _Draw = Callable[[int], tuple[torch.Tensor, torch.Tensor]]  # so many rows, and a scale for each
 
 
-def operand_dtypes(problem: Problem, target: Target) -> tuple[torch.dtype, torch.dtype]:
-    """Of the matrices and of their scales, as AITER's tuner times them."""
-    values = getattr(torch, torch_dtype_name(problem.dtype, target).removeprefix("torch."))
-    return values, torch.bfloat16 if problem.dtype == "int8" else torch.float32
-
-
 class GemmRunner(Runner):
     """Inputs are X, W, W's scales, X's scales and, where the case has one, the bias."""
 
     def workload(self, case: Case, exact: bool) -> Workload:
         m, n, k = case.problem.shape
-        value_dtype, scale_dtype = operand_dtypes(case.problem, self.environment.target)
+        names = operand_dtypes(case.problem, self.environment.target)
+        value_dtype, scale_dtype = (getattr(torch, name.removeprefix("torch.")) for name in names)
         random = _Random(self.device.torch_device, k, value_dtype)
         if exact:  # X is dense, so that even a single row of it meets every column of W
             x, x_scale = self._matrix(m, k, lambda rows: random.signs(rows, 1.0))

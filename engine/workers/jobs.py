@@ -29,7 +29,7 @@ class Rank:
 
 @dataclass(frozen=True)
 class Build:
-    """Calls that share a build unit. Answered by `Builds`."""
+    """Answered by `Builds`."""
 
     options: Options
     calls: tuple[tuple[Case, Candidate], ...]

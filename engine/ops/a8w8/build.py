@@ -42,9 +42,7 @@ class A8w8Builder(Builder):
 
     def build(self, calls: Sequence[tuple[Case, Candidate]]) -> list[Built]:
         asked = [(case, candidate) for case, candidate in calls if not too_large(case.problem)]
-        keys = (
-            self.compiler.build(template_arguments(*asked[0]), [call_sizes(*call) for call in asked]) if asked else []
-        )
+        keys = self.compiler.build([(template_arguments(*call), call_sizes(*call)) for call in asked])
         found = dict(zip(asked, keys, strict=True))
         return [
             Built(key)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.model import Candidate, Case, Instance, Problem, Setup, Target
-from engine.ops.a8w8.instances import padded, tile
+from engine.ops.a8w8.instances import tile
 from engine.ops.base import Catalog, Incumbent
 from engine.ops.gemm import RowwiseGemm
 from engine.tables import a8w8_export
@@ -43,7 +43,7 @@ class A8w8(RowwiseGemm):
         return (*nearby, Case(problem, bias=True)) if bias and candidate.split_k else nearby
 
     def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
-        return candidate.instance, case.problem.dtype, padded(case.problem, candidate), case.bias
+        return candidate.instance, case.problem.dtype
 
     def check_table(self, path: Path) -> None:
         a8w8_export.check_table(path)

@@ -1,12 +1,17 @@
 """Compiles the Triton kernel into Triton's own cache, with no GPU, so that many builders can work beside a timer."""
 
 import importlib.util
+import math
 import re
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import MagicMock
 
 from engine.compiler import cache
 from engine.compiler.toolchain import BuildError
@@ -14,6 +19,40 @@ from engine.errors import UserError
 from engine.model import Candidate, Case
 from engine.ops.a8w8_triton.source import KernelSource
 from engine.ops.base import Builder, Built, Environment
+from engine.ops.gemm import operand_dtypes
+
+
+@dataclass(frozen=True)
+class _Outline:
+    """All that Triton looks at in a tensor when it compiles."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    strides: tuple[int, ...]
+
+    @property
+    def T(self) -> "_Outline":
+        return _Outline(self.shape[::-1], self.dtype, self.strides[::-1])
+
+    def stride(self, axis: int) -> int:
+        return self.strides[axis]
+
+    def data_ptr(self) -> int:
+        return 0  # aligned, as torch's allocations are
+
+    def ptr_range(self) -> int:
+        return math.prod(self.shape) * (1 if "8" in self.dtype else 2 if "16" in self.dtype else 4)
+
+
+@contextmanager
+def _without_torch() -> Iterator[None]:
+    """AITER's wrapper wants torch only for its annotations here, and importing it costs as much as ten compiles."""
+    stand_in = sys.modules.setdefault("torch", MagicMock(Tensor=object))
+    try:
+        yield
+    finally:
+        if isinstance(stand_in, MagicMock):
+            del sys.modules["torch"]
 
 
 class _CompileOnly:
@@ -58,19 +97,16 @@ class TritonBuilder(Builder):
                 get_current_target=lambda: gpu, get_current_device=lambda: 0, get_current_stream=lambda _: 0
             )
         )
-        module = self._source.load(self._target)
+        with _without_torch():
+            module = self._source.load(self._target)
         module._gemm_a8w8_kernel = _CompileOnly(module._gemm_a8w8_kernel)
         return module
 
     def _compile(self, case: Case, candidate: Candidate) -> None:
-        import torch
-
-        from engine.ops.gemm_run import operand_dtypes
-
         m, n, k = case.problem.shape
         values, scales = operand_dtypes(case.problem, self._target)
-        layout = (((m, k), values), ((n, k), values), ((m,), scales), ((n,), scales), ((m, n), torch.bfloat16))
-        *inputs, y = (torch.empty(shape, dtype=dtype, device="meta") for shape, dtype in layout)
+        layout = (((m, k), values), ((n, k), values), ((m,), scales), ((n,), scales), ((m, n), "torch.bfloat16"))
+        *inputs, y = (_Outline(shape, dtype, (*shape[1:], 1)) for shape, dtype in layout)
         wrapper = self._wrapper
         try:
             wrapper.gemm_a8w8(*inputs, y=y, config=self._source.config(candidate.instance.params, k))

@@ -24,7 +24,7 @@ def _configs(target: Target) -> Iterator[dict[str, int]]:
     for m, n, k, warps, depth in grid:
         sums_a_lane = m * n // (warps * (64 if target.amd else 32))
         staged = (m + n) * k * (depth - 1 if target.amd else depth)
-        shapely = max(m, n) <= 8 * min(m, n) and (warps == 4 or m * n >= 8192)
+        shapely = max(m, n) <= 8 * min(m, n) and (warps == 4 or m * n >= 16384) and (k > 64 or m * n >= 8192)
         if shapely and sums_a_lane <= 128 and staged <= rating(target).lds_kib * 1024:
             config = {**dict(zip(TILE, (m, n, k), strict=True)), "GROUP_SIZE_M": 4}
             yield {**config, "num_warps": warps, "num_stages": depth, **(amd_only if target.amd else {})}

@@ -31,6 +31,7 @@ class KernelSource:
     def load(self, target: Target) -> Any:
         """The module whose `gemm_a8w8` launches the kernel."""
         os.environ["TRITON_CACHE_DIR"] = str(cache.entry("triton"))
+        os.environ["TRITON_STORE_BINARY_ONLY"] = "1"  # or loading a kernel reads every stage of its IR
         sys.dont_write_bytecode = True  # the tree is not ours to write in
         for name in [name for name in sys.modules if name.partition(".")[0] == "aiter"]:
             del sys.modules[name]
