@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from PySide6.QtCore import QRect, Qt
-from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent
+from PySide6.QtCore import QEvent, QRect, Qt
+from PySide6.QtGui import QColor, QKeyEvent
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QWidget
 
 from engine.board import Board
@@ -13,7 +13,7 @@ from workbench.ui.standings import Standing, by_instance, standing_of
 from workbench.ui.text import tooltip
 
 _MOST_SPLIT_K = 4  # always on offer, whatever the sweep tried
-_ROWS = 14
+_ROWS = 12
 
 Offer = tuple[str, str, Standing]  # name, description
 
@@ -58,6 +58,7 @@ class Chooser(QTreeWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMouseTracking(True)
+        self.ensurePolished()  # or the rows would keep the height that they have without the style sheet
         self._choose = choose
         self._candidates = [None, *(standing.candidate for _, _, standing in offers)]
         items = [QTreeWidgetItem(["Best", "let the results decide"]), *map(_item, offers)]
@@ -87,10 +88,12 @@ class Chooser(QTreeWidget):
         else:
             super().keyPressEvent(event)
 
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        super().mousePressEvent(event)
-        if not self.rect().contains(event.position().toPoint()):
+    def event(self, event: QEvent) -> bool:
+        """A click outside a pop-up is sent to it, and a scroll area would ignore that."""
+        if event.type() == QEvent.Type.MouseButtonPress:
             self.close()
+            return True
+        return super().event(event)
 
     def _accept(self) -> None:
         self.close()

@@ -62,7 +62,10 @@ def _page(board: Board, problem: Problem, standing: Standing) -> str:
             _paragraph(standing.verdict, tone),
             _table(_facts(board, problem, standing)),
             _paragraph(instance.name, colors.dim),
-            _table((name, str(value)) for name, value in instance.params.items()),
+            "<br>".join(
+                f"<span style='color: {colors.dim}'>{escape(name)}</span> {escape(str(value))}"
+                for name, value in instance.params.items()
+            ),
         ]
     )
 

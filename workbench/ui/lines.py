@@ -79,7 +79,7 @@ def _choice(board: Board, row: Row) -> list[Cell]:
 
 def _figures(board: Board, row: Row) -> list[Cell]:
     result = row.result
-    if result is None or result.status is not Status.OK or not result.us:
+    if result is None or result.status is not Status.OK:
         return [_NO_NUMBER] * 6 + [_NO_WORD]
     estimated = result.source == "estimated"
     today = board.baseline(row.problem)
@@ -92,7 +92,7 @@ def _figures(board: Board, row: Row) -> list[Cell]:
         derived(result.spread_us),
         *map(derived, rates(board.op, result) or (None, None)),
         _NO_NUMBER if result.err_ratio is None else (f"{result.err_ratio:.4f}", result.err_ratio),
-        derived(today.us / result.us if today and today.us else None, "×"),
+        derived(today.us / result.us if today and today.us and result.us else None, "×"),
         (result.source, result.source),
     ]
 
@@ -102,7 +102,7 @@ def _note(board: Board, row: Row) -> str:
         return "left out"
     others = " and ".join(other.dtype for other in board.group(row.problem) if other != row.problem)
     notes = [
-        f"cannot be exported: {row.blocker}" if _state(row) == "blocked" else row.blocker,
+        f"blocked: {row.blocker}" if _state(row) == "blocked" else row.blocker,
         "chosen by hand" if row.by_hand else "",
         f"shares its kernel with {others}" if row.shared else "",
     ]

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import product
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPoint, QPointF, Qt, Signal
+from PySide6.QtCore import QPoint, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QToolTip
 
@@ -171,21 +171,35 @@ class LatencyPlot(pg.PlotWidget):  # type: ignore[misc]
             self.plotItem.vb.addItem(self._levels[-1], ignoreBounds=True)
         for index, line in enumerate(self._levels):
             line.setVisible(index < len(self.chart.levels))
-        levels = sorted(self.chart.levels, key=lambda level: -level.us)
-        crowded = any(self._y(a.us) - self._y(b.us) < 0.1 * (self._high - self._low) for a, b in pairwise(levels))
-        for index, (line, level) in enumerate(zip(self._levels, levels, strict=False)):
-            self._draw_level(line, level, below=crowded and index > 0)
+        taken = [QRectF(point.column - 0.3, self._y(point.us), 0.6, 1e-9) for point in self.chart.points]
+        for line, level in zip(self._levels, self.chart.levels, strict=False):
+            color = theme.colors().good if level.vendor else theme.colors().text
+            line.setPen(pg.mkPen(color, style=Qt.PenStyle.DotLine if level.vendor else Qt.PenStyle.DashLine))
+            line.setPos(self._y(level.us))
+            right, above = self._clear_corner(level, taken)
+            line.label.anchors = [(int(right), int(above))] * 2
+            line.label.setColor(color)
+            line.label.setFormat(level.label.replace("{", "{{").replace("}", "}}"))
+            line.label.setPosition(0.995 if right else 0.005)
 
-    def _draw_level(self, line: pg.InfiniteLine, level: Level, below: bool) -> None:
-        """Points climb from left to right, so the label goes to the end at which they are farther from the line."""
-        color = theme.colors().good if level.vendor else theme.colors().text
-        line.setPen(pg.mkPen(color, style=Qt.PenStyle.DotLine if level.vendor else Qt.PenStyle.DashLine))
-        line.setPos(self._y(level.us))
-        left = self._y(level.us) > (self._low + self._high) / 2
-        line.label.anchors = [(int(not left), int(not below))] * 2
-        line.label.setColor(color)
-        line.label.setFormat(level.label.replace("{", "{{").replace("}", "}}"))
-        line.label.setPosition(0.005 if left else 0.995)
+    def _clear_corner(self, level: Level, taken: list[QRectF]) -> tuple[bool, bool]:
+        """Whether a line's label covers least at its right end, and above it. The label's place joins `taken`."""
+        view = self.plotItem.vb.viewRect()
+        width = view.width() * (self.fontMetrics().horizontalAdvance(level.label) + 16) / max(1, self.width() - 60)
+        height = view.height() * (self.fontMetrics().height() + 10) / max(1, self.height() - 40)
+        boxes = {
+            (right, above): QRectF(
+                view.right() - width if right else view.left(), self._y(level.us) - height * (not above), width, height
+            )
+            for above, right in product((True, False), repeat=2)
+        }
+
+        def cost(corner: tuple[bool, bool]) -> tuple[bool, int]:
+            return not view.contains(boxes[corner].center()), sum(map(boxes[corner].intersects, taken))
+
+        corner = min(boxes, key=cost)
+        taken.append(boxes[corner])
+        return corner
 
     def _draw_ticks(self) -> None:
         labels = [instance.label for instance in self.chart.instances]
@@ -198,7 +212,7 @@ class LatencyPlot(pg.PlotWidget):  # type: ignore[misc]
         self.plotItem.getAxis("bottom").setTicks([ticks])
         low, high = (10**self._low, 10**self._top) if self._log else (self._low, self._top)
         rungs = [(self._y(us), f"{us:g}") for us in _round_values(low, high, self._log)]
-        self.plotItem.getAxis("left").setTicks([rungs + [(self._y(None), "none")] * (self._high > self._top)])
+        self.plotItem.getAxis("left").setTicks([rungs + [(self._y(None), "n/a")] * (self._high > self._top)])
 
 
 def _round_values(low: float, high: float, log: bool) -> list[float]:

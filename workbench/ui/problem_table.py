@@ -68,6 +68,7 @@ class ProblemTable(QTableView):
         self.empty_text = ""
         self.setModel(model)
         self.setAccessibleName(name)
+        self.setObjectName(name.lower())
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.setShowGrid(False)
         self.setWordWrap(False)

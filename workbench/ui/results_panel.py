@@ -27,10 +27,13 @@ class ResultsPanel(Panel):
         super().__init__()
         self._shapes = shapes
         self._tables: dict[str, Path] = {}  # where each op was last exported to
+        self._unswept = 0  # rows shown at the last export that the engine has never heard of
         self.model = ResultsModel(shapes)
         self.table = ResultsTable(self.model)
-        self.banner = Banner(lines=5)
+        self.banner = Banner(lines=8)
         self.summary = label(style="dim", shrinks=True)
+        self.blocker = label(style="blocker", shrinks=True)
+        self.blocker.setWordWrap(True)
         self.filter = QLineEdit(placeholderText="Filter: 8192 fp8, blocked…", clearButtonEnabled=True)
         self.filter.setAccessibleName("Filter")
         self.filter.setFixedWidth(self.fontMetrics().horizontalAdvance("0" * 28))
@@ -40,7 +43,9 @@ class ResultsPanel(Panel):
         tools = (self.filter, 10, self.allow_estimates, 4, self.export_button)
         self.body.addLayout(row(label("Results", "heading"), self.summary, *tools, stretch=self.summary))
         self.body.addWidget(self.banner)
-        self.body.addWidget(self.table)
+        self.body.addWidget(self.table, 1)
+        self.body.addWidget(self.blocker)
+        self.table.picked.connect(self._explain)
         self.filter.textChanged.connect(self.model.filter)
         self.allow_estimates.toggled.connect(self.banner.clear)
         self.model.updated.connect(self._summarise)
@@ -54,15 +59,7 @@ class ResultsPanel(Panel):
         elif board.setup.source == "estimated" and not self.allow_estimates.isChecked():
             self.banner.say("warning", "These latencies are estimates: tick “allow estimates” to export.", [_ESTIMATES])
         else:
-            name = Path(board.op.table_name)
-            title = "Export to a new table, or update an existing one"
-            dialog = file_dialog(self, title, [f"AITER's tables (*{name.suffix})"], lambda paths: self._write(paths[0]))
-            dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-            dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)
-            dialog.setLabelText(QFileDialog.DialogLabel.Accept, "Export")
-            dialog.setDefaultSuffix(name.suffix)
-            dialog.selectFile(str(self._tables.get(board.op.name, name)))
-            dialog.open()
+            self._ask_where(self._tables.get(board.op.name), Path(board.op.table_name))
 
     def show_exported(self, done: Exported) -> None:
         parts = [f"Wrote {count(len(done.written), 'row')} to {', '.join(map(str, done.files))}"]
@@ -72,20 +69,47 @@ class ResultsPanel(Panel):
             parts.append(f"{len(done.kept):,} kept as before")
         if done.missing:
             parts.append(f"{len(done.missing):,} left without a row")
+        if self._unswept:
+            parts.append(f"{self._unswept:,} not swept yet")
         details = [
             *(f"{problem} has no row: {why}" for problem, why in done.missing[:50]),
             *done.notes,
             *(f"{problem}: {why}" for problem, why in done.kept[:50]),
         ]
-        self.banner.say("warning" if done.missing else "good", " · ".join(parts), details)
+        self.banner.say("warning" if done.missing or self._unswept else "good", " · ".join(parts), details)
+
+    def _ask_where(self, last: Path | None, default: Path) -> None:
+        """A tuned CSV is one file. Other configs are several, named by AITER's rules, so they go into a folder."""
+        dialog = file_dialog(self, "", [f"AITER's tables (*{default.suffix})"], lambda paths: self._write(paths[0]))
+        if default.suffix == ".csv":
+            dialog.setWindowTitle("Export to a new table, or update an existing one")
+            dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+            dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)
+            dialog.setDefaultSuffix(default.suffix)
+            dialog.selectFile(str(last or default))
+        else:
+            dialog.setWindowTitle("Export to a folder, updating any configs that it holds")
+            dialog.setFileMode(QFileDialog.FileMode.Directory)
+            dialog.setDirectory(str(last or Path.cwd()))
+        dialog.setLabelText(QFileDialog.DialogLabel.Accept, "Export")
+        dialog.open()
 
     def _write(self, path: Path) -> None:
         if board := self.model.board:
-            self._tables[board.op.name] = path
+            swept = tuple(problem for problem in self.model.problems if problem in board.plans)
+            self._tables[board.op.name], self._unswept = path, len(self.model.problems) - len(swept)
             self.banner.clear()
-            self.commanded.emit(Export(path, self.allow_estimates.isChecked(), tuple(self.model.problems)))
+            self.commanded.emit(Export(path, self.allow_estimates.isChecked(), swept))
+
+    def _explain(self) -> None:
+        """The current row's blocker in full, since its cell may be too narrow."""
+        current = self.table.current_row()
+        self.blocker.setVisible(current is not None and self.model.line(current.problem).state == "blocked")
+        if current:
+            self.blocker.setText(f"{current.problem} cannot be exported: {current.blocker}")
 
     def _summarise(self) -> None:
+        self._explain()
         board, tally = self.model.board, self.model.tally()
         shown, listed = len(self.model.problems), len(self._shapes.problems)
         parts = [f"{shown:,} of {listed:,} shown"] if shown < listed else []

@@ -11,7 +11,7 @@ from workbench.ui.lines import INSTANCE, SPLIT_K
 from workbench.ui.problem_table import Index, ProblemTable
 from workbench.ui.results_model import ResultsModel
 
-_DIGITS = {"": 4, INSTANCE: 33, "source": 13, "dtype": 9, "± µs": 8, SPLIT_K: 8}  # column widths; others take 10
+_DIGITS = {"": 3, INSTANCE: 31, SPLIT_K: 7, "dtype": 7, "± µs": 7, "source": 11}  # column widths; others take 9
 
 
 class ResultsTable(ProblemTable):
@@ -34,7 +34,7 @@ class ResultsTable(ProblemTable):
         self._lay_out()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        row = self._current_row()
+        row = self.current_row()
         if row and event.key() == Qt.Key.Key_Space:
             self._results.ticked.emit(row.problem, row.left_out)
         elif row and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_F2):
@@ -43,7 +43,7 @@ class ResultsTable(ProblemTable):
             super().keyPressEvent(event)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        if not (row := self._current_row()):
+        if not (row := self.current_row()):
             return
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -56,12 +56,12 @@ class ResultsTable(ProblemTable):
         )
         menu.popup(event.globalPos())
 
-    def _current_row(self) -> Row | None:
+    def current_row(self) -> Row | None:
         board, problem = self._results.board, self.current_problem()
         return board.row(problem) if board and problem and problem in board.plans else None
 
     def _offer(self, title: str) -> None:
-        board, row = self._results.board, self._current_row()
+        board, row = self._results.board, self.current_row()
         if not (board and row):
             return
         if title == INSTANCE:
@@ -83,7 +83,7 @@ class ResultsTable(ProblemTable):
             return
         self._laid_out = titles
         for column, title in enumerate(titles):
-            digits = _DIGITS.get(title, 8 if len(title) == 1 else 10)
+            digits = _DIGITS.get(title, 7 if len(title) == 1 else 9)
             self.setColumnWidth(column, self.fontMetrics().horizontalAdvance("0" * digits))
             self.setItemDelegateForColumn(column, self._arrows if title in (INSTANCE, SPLIT_K) else self.itemDelegate())
 

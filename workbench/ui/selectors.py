@@ -1,13 +1,14 @@
 """The bar that says what to sweep, and where."""
 
 from dataclasses import replace
+from typing import Any
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from engine.commands import EVERY, QUICK, Options
+from engine.commands import EVERY, FEW, QUICK, Options
 from engine.events import Started
-from engine.model import Plan, Target
+from engine.model import Target
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
 from engine.targets import amd_targets
@@ -15,7 +16,7 @@ from workbench.ui.place import Place
 from workbench.ui.text import tooltip
 from workbench.ui.widgets import Choice, label, row
 
-_SEARCHES = {4: "Top 4", QUICK: f"Quick ({QUICK})", EVERY: "Every candidate"}
+_SEARCHES = {FEW: f"Top {FEW}", QUICK: f"Quick ({QUICK})", EVERY: "Every candidate"}
 
 
 class Selectors(QWidget):
@@ -43,7 +44,7 @@ class Selectors(QWidget):
         self.bias = QCheckBox("bias")
         self.bias.setToolTip(tooltip("Production may pass a bias, so a row must also be right with one"))
         self.bias.setChecked(options.bias)
-        self._wanted: dict[Choice, object] = {
+        self._wanted: dict[Choice, Any] = {
             self.op_box: options.op,
             self.dtype_box: dtype,
             self.gpu_box: options.target,
@@ -100,10 +101,13 @@ class Selectors(QWidget):
         self.bias.setChecked(started.bias)
         self._offer()
 
-    def adopt_plan(self, plan: Plan) -> None:
-        """Show the choices that an opened session was swept with, judging by its first plan."""
-        self._wanted[self.dtype_box] = plan.problem.dtype
-        self.split_k.setChecked(any(estimate.candidate.split_k for estimate in plan.estimates))
+    def adopt_search(self, started: Started) -> None:
+        """Show how an opened session was searched. `adopt` must follow."""
+        self._wanted[self.search_box] = started.settings.get("top")
+        self.split_k.setChecked(bool(started.settings.get("split_k")))
+
+    def adopt_dtype(self, dtype: str) -> None:
+        self._wanted[self.dtype_box] = dtype
         self._offer()
 
     def set_busy(self, busy: bool) -> None:
@@ -126,8 +130,8 @@ class Selectors(QWidget):
         self.gpu_box.offer(((str(target or "none"), target) for target in targets), self._wanted[self.gpu_box])
         top = self._wanted[self.search_box]
         if top is None:
-            top = EVERY if self.place.device == "gpu" else QUICK
-        tops = dict.fromkeys([*_SEARCHES, self._given.top or EVERY])
+            top = Options().settled(self.place.device or "emulator", amd_targets()[0]).top
+        tops = dict.fromkeys([*_SEARCHES, top])
         self.search_box.offer(((_SEARCHES.get(each, f"Top {each}"), each) for each in tops), top)
         self.set_busy(self._busy)
         self.changed.emit()

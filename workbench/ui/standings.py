@@ -9,7 +9,6 @@ from engine.model import Candidate, Estimate, Instance, Problem, Result, Status
 from workbench.ui.text import figure, latency, marked
 
 Kind = Literal["measured", "verified", "pending", "failed", "unsupported"]
-_RANKS: dict[Kind, int] = {"measured": 0, "verified": 0, "failed": 0, "pending": 1, "unsupported": 2}
 
 
 @dataclass(slots=True)
@@ -23,8 +22,11 @@ class Standing:
 
     @property
     def order(self) -> tuple[int, float]:
-        """What has been tried comes first, fastest first; a failure stands where it was expected to."""
-        return _RANKS[self.kind], self.us or (self.estimate.us if self.estimate else math.inf)
+        """Fastest first, with what ran on a GPU ahead of estimates. A failure stands where it was expected to."""
+        on_gpu = self.result is not None and self.result.source == "measured"
+        return 2 if self.kind == "unsupported" else int(not on_gpu), self.us or (
+            self.estimate.us if self.estimate else math.inf
+        )
 
     @property
     def latency(self) -> str:
@@ -36,9 +38,9 @@ class Standing:
     def verdict(self) -> str:
         if self.trouble:
             return self.trouble
-        return {"measured": "verified and measured", "verified": "verified; latency estimated"}.get(
-            self.kind, "not tried yet"
-        )
+        if self.kind == "verified":
+            return "verified; latency estimated" if self.us else "verified; not timed"
+        return "verified and measured" if self.kind == "measured" else "not tried yet"
 
 
 def standing(board: Board, candidate: Candidate, estimate: Estimate | None, result: Result | None) -> Standing:

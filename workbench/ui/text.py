@@ -17,8 +17,8 @@ def marked(text: str, estimated: bool) -> str:
 
 def latency(result: Result) -> str:
     """With its unit and spread; the status, if there is no latency."""
-    if result.status is not Status.OK or result.us is None:
-        return result.status.value
+    if result.us is None:
+        return "no estimate" if result.status is Status.OK else result.status.value
     spread = "" if result.spread_us is None else f" ± {figure(result.spread_us)}"
     return marked(f"{figure(result.us)}{spread} µs", result.source == "estimated")
 

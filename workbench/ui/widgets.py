@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QLabel,
     QPushButton,
     QSizePolicy,
+    QStyledItemDelegate,
     QVBoxLayout,
     QWidget,
 )
@@ -38,6 +39,7 @@ class Choice(QComboBox):
         super().__init__()
         self._values: list[Any] = []
         self.setAccessibleName(name)
+        self.setItemDelegate(QStyledItemDelegate(self))  # the default one ignores the style sheet
         self.setToolTip(tooltip(tip))
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
 
@@ -93,5 +95,6 @@ def file_dialog(
     dialog = QFileDialog(parent, title)
     dialog.setNameFilters([*filters, "All files (*)"])
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.finished.connect(parent.activateWindow)  # with no window manager, nothing else hands the keyboard back
     dialog.filesSelected.connect(lambda names: chosen([Path(name) for name in names]))
     return dialog

@@ -73,6 +73,7 @@ class Window(QMainWindow):
 
     def start(self, file: Path | None) -> None:
         self.show()
+        self.activateWindow()
         self.sweep_button.setFocus()
         self.engine.start()
         if file:
@@ -184,10 +185,11 @@ class Window(QMainWindow):
                 self.sessions.started(Place.of(event.setup))
                 if self._replaying and self.feed.board and not self.feed.board.plans:
                     self.shapes.replace(())
+                    self.selectors.adopt_search(event)
                 self.selectors.adopt(event)
             case events.Planned(plans) if self._replaying:
                 if not self.shapes.model.problems:
-                    self.selectors.adopt_plan(plans[0])
+                    self.selectors.adopt_dtype(plans[0].problem.dtype)
                 self.shapes.model.add([plan.problem for plan in plans])
             case events.Preparing(message):
                 self._set_busy(True)

@@ -1,0 +1,155 @@
+"""How soon the window is visible, and how live it stays while results stream in and afterwards.
+
+Run `python -m benchmarks.window` on a display, or under xvfb-run. A stall is the longest gap between the beats of a
+5 ms timer, so an idle window reads 5. The CPU time of the window's thread stands beside each wall time: where the two
+differ much, other programs had the cores.
+"""
+
+import argparse
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from PySide6.QtCore import QEventLoop, Qt, QTimer
+
+from benchmarks.made_up import StreamingEngine
+from engine.commands import Options
+from engine.events import Event, Finished, Progress
+from engine.model import Problem
+from workbench.ui.application import make_application
+from workbench.ui.window import Window
+
+_FIRST_PAINT = """
+import sys, time
+from workbench import cli
+from workbench.ui.window import Window
+from PySide6.QtCore import QTimer
+
+def report(window):
+    print(time.time(), time.thread_time(), flush=True)
+    window.close()
+
+Window.paintEvent = lambda window, event: QTimer.singleShot(0, lambda: report(window))
+sys.argv = ["ck-workbench"]
+cli.main()
+"""
+
+
+class Pulse:
+    """The gaps between a timer's beats, in seconds of wall and of CPU time."""
+
+    def __init__(self) -> None:
+        self._timer = QTimer(interval=5, timerType=Qt.TimerType.PreciseTimer)
+        self._timer.timeout.connect(self._beat)
+        self._timer.start()
+        self.reset()
+
+    def reset(self) -> None:
+        self._gaps: list[tuple[float, float]] = []
+        self._last = time.perf_counter(), time.thread_time()
+
+    def report(self, phase: str) -> None:
+        wall, cpu = (1000 * max(column) for column in zip(*self._gaps, strict=True))
+        print(f"{phase:<18} longest stall {wall:5.1f} ms wall, {cpu:5.1f} ms CPU")
+        self.reset()
+
+    def _beat(self) -> None:
+        now = time.perf_counter(), time.thread_time()
+        self._gaps.append((now[0] - self._last[0], now[1] - self._last[1]))
+        self._last = now
+
+
+def measure_launch(runs: int) -> None:
+    walls, cpus = [], []
+    for _ in range(runs):
+        began = time.time()
+        output = subprocess.run([sys.executable, "-c", _FIRST_PAINT], stdout=subprocess.PIPE, text=True).stdout
+        painted, cpu = map(float, output.split()[:2])
+        walls.append(painted - began)
+        cpus.append(cpu)
+    print(f"visible after      {statistics.median(walls):.2f} s wall, {statistics.median(cpus):.2f} s CPU (median)")
+
+
+def measure_stream(window: Window, pulse: Pulse, total: int) -> None:
+    marks = [time.thread_time()]
+    loop = QEventLoop()
+
+    def watch(event: Event) -> None:
+        if isinstance(event, Progress) and event.verified >= total * len(marks) / 4:
+            marks.append(time.thread_time())
+        elif isinstance(event, Finished):
+            loop.quit()
+
+    window.feed.arrived.connect(watch)
+    began = time.perf_counter()
+    pulse.reset()
+    window.sweep_button.click()
+    loop.exec()
+    seconds = time.perf_counter() - began
+    _wait(500)
+    pulse.report("streaming")
+    board = window.feed.board
+    held = sum(len(board.results(problem)) for problem in board.plans) if board else 0
+    costs = ", ".join(f"{4e6 * (marks[at + 1] - marks[at]) / total:.0f}" for at in range(len(marks) - 1))
+    print(f"{held:,} results in {seconds:.1f} s; µs of the window's CPU per result, by quarter: {costs}")
+
+
+def measure_use(window: Window, pulse: Pulse) -> None:
+    table, problems = window.results.table, window.shapes.model.problems
+    columns = range(table.model().columnCount())
+    phases: dict[str, Iterable[Callable[[], None]]] = {
+        "sorting": (partial(table.sortByColumn, column, order) for column in columns for order in Qt.SortOrder),
+        "filtering": (
+            partial(window.results.filter.setText, text) for text in ("i", "int8", "8192", "v3 int", "zz", "")
+        ),
+        "switching shapes": (partial(table.go_to, problem) for problem in problems[:: len(problems) // 30 + 1]),
+    }
+    for phase, steps in phases.items():
+        for step in steps:
+            step()
+            _wait(100)
+        pulse.report(phase)
+
+
+def _wait(milliseconds: int) -> None:
+    loop = QEventLoop()
+    QTimer.singleShot(milliseconds, loop.quit)
+    loop.exec()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--results", type=int, default=100_000)
+    parser.add_argument("--candidates", type=int, default=80, help="for each problem; at most 400")
+    parser.add_argument("--rate", type=float, default=2000, help="results a second")
+    parser.add_argument("--launches", type=int, default=5)
+    args = parser.parse_args()
+    if args.launches:
+        measure_launch(args.launches)
+    make_application("try xvfb-run")
+    window = Window(partial(StreamingEngine, candidates=args.candidates, per_second=args.rate), Options(), None)
+    window.start(None)
+    _wait(500)
+    count = args.results // args.candidates
+    window.shapes.replace(
+        [Problem.of(("int8", "fp8")[at % 2], M=1 + at // 4, N=(1280, 8192)[at // 2 % 2], K=8192) for at in range(count)]
+    )
+    window.plot.columns.setCurrentText("All")
+    _wait(500)
+    pulse = Pulse()
+    measure_stream(window, pulse, count * args.candidates)
+    measure_use(window, pulse)
+    print(f"peak memory        {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+    window.close()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_DATA_HOME"] = scratch
+        main()

@@ -1,0 +1,149 @@
+"""A user's hands on the window, and an engine whose part the test plays."""
+
+import threading
+from dataclasses import replace
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
+
+from benchmarks.made_up import GPU, INSTANCES, make_plan, make_result
+from engine import commands, events
+from engine.model import Candidate, Problem
+from workbench.ui.chooser import Chooser
+
+EMULATOR = replace(GPU, device="emulator")
+LEFT = Qt.MouseButton.LeftButton
+PATIENCE_MS = 600_000  # for real compiles on a loaded machine
+
+
+def problem(m, dtype="int8"):
+    return Problem.of(dtype, M=m, N=256, K=512)
+
+
+def candidate(kernel_id, split_k=0):
+    return Candidate(INSTANCES[kernel_id], split_k)
+
+
+class ScriptedEngine:
+    """It keeps the commands that it gets, and answers only for sessions."""
+
+    def __init__(self, emit):
+        self.emit, self.commands, self._quit = emit, [], threading.Event()
+
+    def post(self, command):
+        self.commands.append(command)
+        if isinstance(command, commands.UseSession):
+            command.path.touch()
+            self.emit(events.SessionUsed(command.path, replay=True))
+        elif isinstance(command, commands.Quit):
+            self._quit.set()
+
+    def serve(self):
+        self._quit.wait()
+
+    def got(self, kind):
+        return [command for command in self.commands if isinstance(command, kind)]
+
+
+class Driver:
+    def __init__(self, qtbot, window, engine):
+        self.qtbot, self.window, self.engine = qtbot, window, engine
+        self.table, self.model = window.results.table, window.results.model
+
+    def until(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=30_000)
+
+    def until_idle(self):
+        self.qtbot.waitUntil(lambda: not self.window.busy, timeout=PATIENCE_MS)
+        self.settle()
+
+    def settle(self):
+        """Wait until every event has been taken in, and whatever it changed has been redrawn."""
+        timers = (self.model._timer, self.window.selection._timer)
+        self.until(lambda: not self.window.engine.events and not any(timer.isActive() for timer in timers))
+
+    def emit(self, *sent):
+        for event in sent:
+            self.engine.emit(event)
+        self.settle()
+
+    def find_gpu(self, target):
+        self.emit(events.GpuFound(target))
+
+    def play_sweep(self, latencies, setup=EMULATOR):
+        """List these problems, click Sweep, and give instance i of each the i-th of its latencies."""
+        self.window.shapes.replace(list(latencies))
+        self.click(self.window.sweep_button)
+        self.emit(*records(latencies, setup), events.Finished(stopped=False))
+
+    def click(self, widget):
+        self.qtbot.mouseClick(widget, LEFT, pos=widget.rect().center() if not widget.isCheckable() else _tick(widget))
+
+    def select(self, box, text):
+        index = box.findText(text)
+        assert index >= 0 and box.isEnabled()
+        while box.currentIndex() != index:
+            self.qtbot.keyClick(box, Qt.Key.Key_Down if box.currentIndex() < index else Qt.Key.Key_Up)
+        self.settle()
+
+    def type_shape(self, text):
+        shapes = self.window.shapes
+        shapes.entry.clear()
+        shapes.banner.clear()
+        self.qtbot.keyClicks(shapes.entry, text)
+        self.qtbot.keyClick(shapes.entry, Qt.Key.Key_Return)
+        self.until(lambda: not shapes.entry.text() or shapes.banner.isVisible())
+
+    def shapes(self):
+        return [str(each) for each in self.window.shapes.model.problems]
+
+    def column(self, title):
+        return [self.model.index(row, self.model.column(title)).data() for row in range(self.model.rowCount())]
+
+    def click_cell(self, row, title):
+        cell = self.table.visualRect(self.model.index(row, self.model.column(title)))
+        at = cell.center()
+        at.setX(cell.left() + 10)
+        self.qtbot.mouseClick(self.table.viewport(), LEFT, pos=at)
+
+    def offers(self, row, title):
+        """Open a cell's list, and return its lines by their first cell."""
+        self.click_cell(row, title)
+        chooser = QApplication.activePopupWidget()
+        assert isinstance(chooser, Chooser)
+        return {item.text(0): item for item in map(chooser.topLevelItem, range(chooser.topLevelItemCount()))}
+
+    def choose(self, row, title, name):
+        item = self.offers(row, title)[name]
+        chooser = item.treeWidget()
+        chooser.scrollToItem(item)
+        self.qtbot.mouseClick(chooser.viewport(), LEFT, pos=chooser.visualItemRect(item).center())
+
+    def dialog(self):
+        return next((each for each in self.window.findChildren(QFileDialog) if each.isVisible()), None)
+
+    def answer_dialog(self, path):
+        dialog = self.dialog()
+        name = dialog.findChild(QLineEdit, "fileNameEdit")
+        name.setText(str(path))
+        self.qtbot.keyClick(name, Qt.Key.Key_Return)
+        self.until(lambda: self.dialog() is None)
+
+    def points(self):
+        return {str(point.standing.candidate): point for point in reversed(self.window.plot.plot.chart.points)}
+
+
+def records(latencies, setup):
+    plans = tuple(make_plan(each, times) for each, times in latencies.items())
+    results = (
+        make_result(plan.problem, estimate.candidate, estimate.us, setup.source)
+        for plan in plans
+        for estimate in plan.estimates
+    )
+    return events.Started(setup, bias=True), events.Planned(plans), events.Recorded(tuple(results))
+
+
+def _tick(box):
+    at = box.rect().center()
+    at.setX(6)
+    return at

@@ -1,0 +1,53 @@
+"""The main job, clicked through with the real engine, compiler and emulator."""
+
+import csv
+
+from engine.engine import Engine
+from tests.ui.driver import PATIENCE_MS
+
+
+def test_sweep_edit_export_and_reopen(launch, tmp_path):
+    # Split-K rounds each part to bf16, which brings errRatio close to the usual limit.
+    ui = launch(Engine, device="emulator", instances=(78, 34), err_ratio=0.2)
+    window = ui.window
+    window.menus.clear.trigger()
+    for line in ("1 128 4096", "16 128 4096", "16 256 4096"):
+        ui.type_shape(line)
+    ui.click(window.selectors.bias)
+    ui.click(window.sweep_button)
+    ui.until_idle()
+    assert window.results.summary.text() == "3 ready", window.banner.text()
+    assert ui.column("source") == ["estimated"] * 3
+    assert {ui.points()[name].standing.kind for name in ("78", "34")} == {"verified"}
+
+    def kernel_ids():
+        return [cell.split()[0] for cell in ui.column("instance")]
+
+    best = kernel_ids()
+    other = "34" if best[0] == "78" else "78"
+    ui.choose(0, "instance", other)
+    ui.until_idle()
+    ui.choose(1, "splitK", "1")
+    ui.until_idle()
+    ui.click_cell(2, "")
+    ui.until(lambda: ui.column("note")[2] == "left out")
+    assert ui.column("note")[:2] == ["chosen by hand"] * 2
+
+    table = tmp_path / "tuned.csv"
+    ui.click(window.results.allow_estimates)
+    ui.click(window.results.export_button)
+    ui.answer_dialog(table)
+    ui.qtbot.waitUntil(window.results.banner.isVisible, timeout=PATIENCE_MS)
+    assert f"Wrote 2 rows to {table}" in window.results.banner.text()
+    rows = [
+        (row["M"], row["kernelId"], row["splitK"], row["us"]) for row in csv.DictReader(table.read_text().splitlines())
+    ]
+    assert rows == [("1", other, "0", ""), ("16", best[1], "1", "")]
+
+    window.close()
+    ui = launch(Engine, file=window.sessions.path)
+    ui.until(lambda: ui.column("note") == ["chosen by hand", "chosen by hand", "left out"])
+    assert kernel_ids() == [other, *best[1:]] and not ui.window.selectors.bias.isChecked()
+    ui.choose(0, "instance", "Best")
+    ui.until_idle()
+    assert kernel_ids() == best
