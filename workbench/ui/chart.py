@@ -11,12 +11,13 @@ from workbench.ui.marks import Mark
 from workbench.ui.standings import Standing, by_instance, standing_of
 from workbench.ui.text import candidate_title, figure, latency, marked
 
+_ASIDE = 0.5  # of a column: on top of a hollow mark, a published figure would make it look filled
 _SPLIT = {kind: replace(mark, symbol="t1") if mark.symbol == "o" else mark for kind, mark in marks.KINDS.items()}
 
 
 @dataclass(slots=True)
 class Point:
-    column: int
+    column: float
     us: float | None  # None for a candidate with no latency, which goes in a lane at the top
     mark: Mark
     standing: Standing
@@ -60,7 +61,7 @@ def make_chart(board: Board, problem: Problem, columns: int | None) -> Chart:
                 chart.legend[mark] = role
             chart.points.append(Point(column, each.us, mark, each))
             if each.estimate and each.estimate.published_us:
-                chart.points.append(Point(column, each.estimate.published_us, marks.PUBLISHED, each))
+                chart.points.append(Point(column + _ASIDE, each.estimate.published_us, marks.PUBLISHED, each))
     standings = [each for column in everything.values() for each in column]
     timed = [each.result for each in standings if each.kind == "measured" and each.result]
     if timed and (best := min(timed, key=lambda result: result.us or 0.0)).us:

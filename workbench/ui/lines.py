@@ -10,7 +10,7 @@ from engine.ops.base import Op
 from workbench.ui.problem_table import CENTRE, LEFT, RIGHT, Heading
 from workbench.ui.text import figure, marked, rates
 
-State = Literal["ready", "waiting", "blocked", "left out", "not swept"]
+State = Literal["ready", "unverified", "blocked", "left out", "not swept"]
 Cell = tuple[str, float | str]
 
 INSTANCE, SPLIT_K, NOTE = "instance", "splitK", "note"
@@ -66,7 +66,7 @@ def _state(row: Row) -> State:
         return "left out"
     if not row.blocker:
         return "ready"
-    return "waiting" if row.blocker.startswith("not verified yet") else "blocked"
+    return "unverified" if "verified yet" in row.blocker else "blocked"
 
 
 def _choice(board: Board, row: Row) -> list[Cell]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pyqtgraph.graphicsItems.ScatterPlotItem import drawSymbol
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QBrush, QColor, QPainter, QPaintEvent, QPen
+from PySide6.QtGui import QBrush, QColor, QPainter, QPaintEvent, QPen, QResizeEvent
 from PySide6.QtWidgets import QWidget
 
 from workbench.ui import theme
@@ -38,7 +38,7 @@ KINDS: dict[Kind, Mark] = {
     "unsupported": Mark("unsupported", "x", 8, "dim", True, 0.2),
 }
 SPLIT_K = Mark("split-K", "t1", 9, "dim", False)
-PUBLISHED = Mark("AMD's published", "d", 11, "published", True)
+PUBLISHED = Mark("AMD published", "d", 11, "published", True)
 TIE_BAND = Mark("tie band", "s", 11, "tie", True)
 
 
@@ -47,26 +47,40 @@ def star(label: str, measured: bool) -> Mark:
 
 
 class Legend(QWidget):
+    """Its entries flow onto as many lines as they need."""
+
     def __init__(self) -> None:
         super().__init__()
         self.entries: Mapping[Mark, str] = {}
-        self.setFixedHeight(self.fontMetrics().height() + 4)
+        self._places: list[QRectF] = []
 
     def set_entries(self, entries: Mapping[Mark, str]) -> None:
         if entries != self.entries:
             self.entries = entries
-            self.update()
+            self._flow()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._flow()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            left = 0
-            for mark, text in self.entries.items():
+            painter.setPen(QColor(theme.colors().dim))
+            for (mark, text), place in zip(self.entries.items(), self._places, strict=True):
+                painter.drawText(place.adjusted(18, 0, 0, 0), Qt.AlignmentFlag.AlignVCenter, text)
                 painter.save()
-                painter.translate(left + 8, self.height() / 2)
+                painter.translate(place.left() + 8, place.center().y())
                 drawSymbol(painter, mark.symbol, min(mark.size, 13), mark.pen(), mark.brush())
                 painter.restore()
-                width = self.fontMetrics().horizontalAdvance(text)
-                painter.setPen(QColor(theme.colors().dim))
-                painter.drawText(QRectF(left + 18, 0, width + 2, self.height()), Qt.AlignmentFlag.AlignVCenter, text)
-                left += width + 29
+
+    def _flow(self) -> None:
+        height, left, top = self.fontMetrics().height() + 4, 0, 0
+        self._places = []
+        for text in self.entries.values():
+            width = self.fontMetrics().horizontalAdvance(text) + 29
+            if left and left + width > self.width():
+                left, top = 0, top + height
+            self._places.append(QRectF(left, top, width, height))
+            left += width
+        self.setFixedHeight(top + height)
+        self.update()
