@@ -55,6 +55,7 @@ class Pipeline:
         self._last_case: dict[Worker, Case] = {}
         self._order = itertools.count()
         self._units: set[Hashable] = set()
+        self._built: set[Hashable] = set()  # at least once; what is asked of them later is mostly in the cache
         self._builds, self._runs, self._tasks = _Pace(), _Pace(), 0
 
     def add(self, task: Task, rank: int) -> None:
@@ -77,14 +78,13 @@ class Pipeline:
                 self._build(worker, units)
 
     def progress(self, unplanned_share: float) -> Progress:
-        to_build = len(self._unbuilt.keys() | self._building)
+        to_build = len(self._units) - len(self._built)
         to_run = sum(map(len, self.open.values()))
         building = self._builds.seconds_for(to_build, len(self._pool.builders))
         later = round(self._tasks * unplanned_share)
         running = self._runs.seconds_for(to_run + later, len(self._pool.measurers(self._setup.device)))
         left = max(building, running) if self._runs.done and (self._builds.done or not to_build) else None
-        units = len(self._units)
-        return Progress(units - to_build, units, self._tasks - to_run, self._tasks + later, left)
+        return Progress(len(self._built), len(self._units), self._tasks - to_run, self._tasks + later, left)
 
     def _queue(self, task: Task) -> None:
         unit = self._agenda.board.op.build_unit(task.case, task.candidate)
@@ -115,7 +115,8 @@ class Pipeline:
 
         def take(outcomes: Sequence[tuple[Status, str]]) -> None:
             self._building.difference_update(units)
-            self._builds.done += len(units)
+            self._built.update(units)
+            self._builds.done = len(self._built)
             self._builds.seconds += time.monotonic() - began
             for task, (status, text) in zip(tasks, outcomes, strict=False):
                 self._awaiting_build[task.problem] -= 1

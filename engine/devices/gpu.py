@@ -100,9 +100,10 @@ class GpuBench(Bench):
             calls[0]()
         while bursts := race.next_round():
             times = time_bursts([(calls[entrant], count) for entrant, count in bursts])
-            for entrant in race.record([(entrant, burst) for (entrant, _), burst in zip(bursts, times, strict=True)]):
-                us, spread = summarise(race.samples[entrant])
-                yield replace(passed[entrant][1], us=us, spread_us=spread, samples=array("f", race.samples[entrant]))
+            race.record([(entrant, burst) for (entrant, _), burst in zip(bursts, times, strict=True)])
+        for (_, result), samples in zip(passed, race.samples, strict=True):
+            us, spread = summarise(samples)
+            yield replace(result, us=us, spread_us=spread, samples=array("f", samples))
 
     def _rotation(self) -> Iterator[Sequence[torch.Tensor]]:
         """Copies of the realistic operands in turn, so that each call finds the caches cold, as in AITER's tuner."""

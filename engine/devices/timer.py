@@ -1,6 +1,5 @@
 """Kernel time as AITER defines it: the sum of a call's activity on the GPU, with no launch overhead."""
 
-import warnings
 from collections.abc import Callable, Sequence
 
 import torch
@@ -28,17 +27,16 @@ def time_bursts(bursts: Sequence[tuple[Callable[[], None], int]]) -> list[list[f
 def _profile(bursts: Sequence[tuple[Callable[[], None], int]]) -> list[list[float]]:
     """The durations of the GPU's activities, split where a marker kernel ran."""
     marker = torch.empty(1, dtype=torch.int16, device="cuda")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as session:
-            for call, count in bursts:
-                marker.bitwise_not_()
-                for _ in range(count):
-                    call()
+    # `torch.profiler` wraps this class, and spends seconds importing torch's compiler.
+    with torch.autograd.profiler.profile(use_cpu=False, use_device="cuda", use_kineto=True) as session:
+        for call, count in bursts:
             marker.bitwise_not_()
-            torch.cuda.synchronize()
+            for _ in range(count):
+                call()
+        marker.bitwise_not_()
+        torch.cuda.synchronize()
     on_gpu = torch.autograd.DeviceType.CUDA
-    events = [event for event in session.profiler.kineto_results.events() if event.device_type() == on_gpu]
+    events = [event for event in session.kineto_results.events() if event.device_type() == on_gpu]
     events.sort(key=lambda event: event.start_ns())
     groups: list[list[float]] = [[]]
     marker_name = events[-1].name() if events else ""

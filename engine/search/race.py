@@ -10,8 +10,11 @@ ENOUGH = 12  # samples behind any figure that is exported or compared against
 _HEATS = ((1, 1, 0.20), (1, 4, 0.06))
 _FINAL_BURST, _FINAL_MARGIN = 8, 0.015
 _SIGMAS = 3.0
-_PRECISION = 0.0015  # a standard error below this fraction settles a figure
-_FINAL_US = 25_000  # so does this much kernel time: long kernels are steady, and heat the GPU
+_FINAL_US = 150_000  # of kernel time, after which a finalist has enough samples however few they are
+
+# Long kernels take a GPU to its power limit, and as its clock falls they change places: on an H100, one that tied at
+# first ended 15% behind. So they stay in the race for longer, and a close one goes on until the clock has fallen.
+_LONG_US, _LONG_MARGIN, _SUSTAINED_US = 100, 0.04, 400_000
 
 
 def summarise(samples: Sequence[float]) -> tuple[float, float]:
@@ -36,7 +39,7 @@ class Race:
         self._fastest = [math.inf] * entrants
         self._running = list(range(entrants))
         self._kept, self._unranked, self._most = kept, unranked, max(most, ENOUGH)
-        self._round = 0
+        self._round, self._recalling = 0, False
 
     def next_round(self) -> list[tuple[int, int]]:
         """Bursts to time, in order, as (entrant, calls); none when the race is over."""
@@ -46,22 +49,25 @@ class Race:
             turns, length, _ = _HEATS[self._round]
         else:  # a round costs a start of the profiler, so each one doubles the samples
             have = len(self.samples[self._running[0]])
-            turns, length = -(-min(max(have, ENOUGH), self._most - have) // _FINAL_BURST), _FINAL_BURST
+            wanted = min(max(have, ENOUGH), self._most - have) if have < self._most else have
+            turns, length = -(-wanted // _FINAL_BURST), _FINAL_BURST
         orders = (self._running[:: -1 if (self._round + turn) % 2 else 1] for turn in range(turns))
         return [(entrant, length + 1) for order in orders for entrant in order]
 
-    def record(self, bursts: Sequence[tuple[int, Sequence[float]]]) -> list[int]:
-        """Take in a round's times, and return the entrants that are now done."""
+    def record(self, bursts: Sequence[tuple[int, Sequence[float]]]) -> None:
+        """Take in a round's times."""
         for entrant, times in bursts:
             self.samples[entrant] += times[1:]
             self._fastest[entrant] = min(self._fastest[entrant], *times)
-        heat = self._round < len(_HEATS)
-        margin = _HEATS[self._round][2] if heat else _FINAL_MARGIN
-        self._round += 1
-
+        if self._recalling:
+            self._running = []
+            return
         figures = {entrant: self._mean_and_error(entrant) for entrant in self._running}
         ranked = [figure for entrant, figure in figures.items() if entrant not in self._unranked]
         lead, lead_error = min(ranked or figures.values())
+        heat, long = self._round < len(_HEATS), lead >= _LONG_US
+        margin = _HEATS[self._round][2] if heat else _LONG_MARGIN if long else _FINAL_MARGIN
+        self._round += 1
 
         def hopeless(entrant: int) -> bool:
             mean, error = figures[entrant]
@@ -72,15 +78,25 @@ class Race:
             return entrant in self._kept and len(self.samples[entrant]) < ENOUGH
 
         stay = [entrant for entrant in self._running if owed(entrant) or not hopeless(entrant)]
-        if all(self._settled(entrant, *figures[entrant]) for entrant in stay):
-            stay = []
-        done, self._running = [entrant for entrant in self._running if entrant not in stay], stay
-        return done
+        contested = len(set(stay).difference(self._unranked)) > 1
+        warming = long and contested and sum(sum(self.samples[entrant]) for entrant in stay) < _SUSTAINED_US
+        if not warming and all(self._settled(entrant, figures[entrant][0]) for entrant in stay):
+            stay = self._recall(stay, lead)
+        self._running = stay
+
+    def _recall(self, finalists: Collection[int], lead: float) -> list[int]:
+        """Time afresh those who lost, but at a higher clock than the finalists had since, and so would seem to win."""
+        losers = (each for each in range(len(self.samples)) if each not in finalists and each not in self._unranked)
+        recalled = [each for each in losers if summarise(self.samples[each])[0] < lead * (1 + _FINAL_MARGIN)]
+        for entrant in recalled:
+            self.samples[entrant] = []
+        self._recalling = True
+        return recalled
 
     def _mean_and_error(self, entrant: int) -> tuple[float, float]:
         mean, spread = summarise(self.samples[entrant])
         return mean, spread / math.sqrt(len(self.samples[entrant]))
 
-    def _settled(self, entrant: int, mean: float, error: float) -> bool:
+    def _settled(self, entrant: int, mean: float) -> bool:
         count = len(self.samples[entrant])
-        return count >= ENOUGH and (count >= self._most or error <= _PRECISION * mean or count * mean >= _FINAL_US)
+        return count >= ENOUGH and (count >= self._most or count * mean >= _FINAL_US)

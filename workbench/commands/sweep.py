@@ -15,6 +15,8 @@ from engine.tables.all_results import write_all_results, write_results
 from workbench.commands.common import problems_in, shared_options, tell
 from workbench.headless import sweep_headless
 
+_LISTED = 5
+
 
 def run(arguments: Namespace) -> int:
     options = _options(arguments)
@@ -29,7 +31,7 @@ def run(arguments: Namespace) -> int:
     if arguments.all_results:
         write_all_results(board, swept, arguments.all_results)
     if options.table:
-        missing = _export(board, swept, options.table, arguments.allow_estimates)
+        missing = _export(board, swept, options.table, arguments.allow_estimates, arguments.verbose)
     write_results(sys.stdout, board, [row.result for row in rows if row.result and not (row.blocker or row.left_out)])
     for problem, reason in missing.items():
         tell(f"{problem}: no row: {reason}")
@@ -62,11 +64,14 @@ def _check_files(arguments: Namespace, options: Options) -> None:
         require_writable(path)
 
 
-def _export(board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool) -> dict[Problem, str]:
+def _export(
+    board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, verbose: bool
+) -> dict[Problem, str]:
     done = board.op.export(board, problems, path, allow_estimates)
     tell(
         f"{path}: {len(done.written)} problems written, {len(done.kept)} kept as they were, {len(done.missing)} missing"
     )
-    for line in [*(f"{problem}: kept: {reason}" for problem, reason in done.kept), *done.notes]:
+    kept = [f"{problem}: kept: {reason}" for problem, reason in done.kept]
+    for line in [*(kept if verbose or len(kept) <= _LISTED else ["-v says why each was kept."]), *done.notes]:
         tell(line)
     return dict(done.missing)
