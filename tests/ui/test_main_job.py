@@ -4,6 +4,7 @@ import csv
 
 from engine.engine import Engine
 from tests.ui.driver import PATIENCE_MS
+from workbench.ui import sessions
 
 
 def test_sweep_edit_export_and_reopen(launch, tmp_path):
@@ -51,3 +52,19 @@ def test_sweep_edit_export_and_reopen(launch, tmp_path):
     ui.choose(0, "instance", "Best")
     ui.until_idle()
     assert kernel_ids() == best
+
+
+def test_the_example_session_opens_and_exports(launch, tmp_path):
+    shipped = sessions.EXAMPLE.read_bytes()
+    ui = launch(Engine)
+    ui.window.menus.open_example.trigger()
+    ui.until(lambda: set(ui.column("source")) == {"measured"})
+    assert "H100" in ui.window.status.device.text()
+    ui.click_cell(0, "")
+    ui.until(lambda: ui.column("note")[0] == "left out")
+    (tmp_path / "configs").mkdir()
+    ui.click(ui.window.results.export_button)
+    ui.answer_dialog(tmp_path / "configs")
+    ui.until(ui.window.results.banner.isVisible)
+    assert list((tmp_path / "configs").glob("*.json")), ui.window.results.banner.text()
+    assert sessions.EXAMPLE.read_bytes() == shipped

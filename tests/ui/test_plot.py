@@ -58,6 +58,7 @@ def test_the_figures_to_beat_are_drawn(launch):
     assert [(level.us, level.vendor) for level in chart.levels] == [(8, False), (4, True)]
     assert [point.us for point in chart.points if point.mark is marks.PUBLISHED] == [4.5]
     assert vendor.instance not in chart.instances
+    assert (ui.column("vs AITER"), ui.column("vs vendor")) == (["1.60×"], ["0.80×"])
 
 
 def test_the_scale_is_logarithmic_until_it_is_unticked(ui):

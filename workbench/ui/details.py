@@ -84,7 +84,9 @@ def _facts(board: Board, problem: Problem, standing: Standing) -> Iterator[tuple
         yield "AMD published", f"{figure(estimate.published_us)} µs"
     if result is None:
         return
-    if result.samples:
+    if len(result.samples) == 1:
+        yield "Samples", "1"
+    elif result.samples:
         yield (
             "Samples",
             f"{len(result.samples)}, from {figure(min(result.samples))} to {figure(max(result.samples))} µs",

@@ -8,12 +8,13 @@ from engine.board import Board, Row
 from engine.model import Problem, Status
 from engine.ops.base import Op
 from workbench.ui.problem_table import CENTRE, LEFT, RIGHT, Heading
-from workbench.ui.text import figure, marked, rates
+from workbench.ui.text import figure, marked, rates, spread
 
 State = Literal["ready", "unverified", "blocked", "left out", "not swept"]
 Cell = tuple[str, float | str]
 
 INSTANCE, SPLIT_K, NOTE = "instance", "splitK", "note"
+SPREAD, VS_AITER, VS_VENDOR = "± µs", "vs AITER", "vs vendor"
 _NO_NUMBER: Cell = ("", math.inf)
 _NO_WORD: Cell = ("", "")
 
@@ -34,11 +35,12 @@ def headings(op: Op) -> list[Heading]:
         (INSTANCE, LEFT, "Click a row's instance to choose another"),
         (SPLIT_K, LEFT, "K is cut into 2^splitK parts. Click a row's value to choose another."),
         ("µs", RIGHT, "Kernel time. ≈ marks an estimate."),
-        ("± µs", RIGHT, "Standard deviation of the samples"),
+        (SPREAD, RIGHT, "Standard deviation of the samples"),
         ("TFLOP/s", RIGHT, ""),
         ("GB/s", RIGHT, ""),
         ("errRatio", RIGHT, "The share of outputs that differ from the reference by more than AITER allows"),
-        ("vs AITER", RIGHT, "Speed-up over the kernel that AITER runs today"),
+        (VS_AITER, RIGHT, "Speed-up over the kernel that AITER runs today"),
+        (VS_VENDOR, RIGHT, "Speed-up over the vendor's library, called through torch"),
         ("source", CENTRE, "Whether the latency was measured on a GPU or estimated"),
         (NOTE, LEFT, ""),
     ]
@@ -46,7 +48,7 @@ def headings(op: Op) -> list[Heading]:
 
 def make_line(board: Board | None, problem: Problem) -> Line:
     state: State = "not swept"
-    cells = [_NO_NUMBER] * 8 + [_NO_WORD]
+    cells = [_NO_NUMBER] * 9 + [_NO_WORD]
     note = "not swept yet"
     if board and problem in board.plans:
         row = board.row(problem)
@@ -80,19 +82,20 @@ def _choice(board: Board, row: Row) -> list[Cell]:
 def _figures(board: Board, row: Row) -> list[Cell]:
     result = row.result
     if result is None or result.status is not Status.OK:
-        return [_NO_NUMBER] * 6 + [_NO_WORD]
+        return [_NO_NUMBER] * 7 + [_NO_WORD]
     estimated = result.source == "estimated"
-    today = board.baseline(row.problem)
+    vendor = board.op.vendor_baseline(row.problem)
+    rivals = board.baseline(row.problem), board.results(row.problem).get(vendor) if vendor else None
 
     def derived(value: float | None, unit: str = "") -> Cell:
         return _NO_NUMBER if value is None else (marked(figure(value) + unit, estimated), value)
 
     return [
         derived(result.us),
-        derived(result.spread_us),
+        derived(spread(result)),
         *map(derived, rates(board.op, result) or (None, None)),
         _NO_NUMBER if result.err_ratio is None else (f"{result.err_ratio:.4f}", result.err_ratio),
-        derived(today.us / result.us if today and today.us and result.us else None, "×"),
+        *(derived(rival.us / result.us if rival and rival.us and result.us else None, "×") for rival in rivals),
         (result.source, result.source),
     ]
 

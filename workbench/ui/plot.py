@@ -202,13 +202,14 @@ class LatencyPlot(pg.PlotWidget):  # type: ignore[misc]
         return corner
 
     def _draw_ticks(self) -> None:
-        labels = [instance.label for instance in self.chart.instances]
-        room = max(1.0, (self.width() - 60) / max(len(labels), 8))
-        widest = self.fontMetrics().horizontalAdvance(
-            "0" * max((len(each) for each in labels if each.isdigit()), default=1)
-        )
-        step = math.ceil((widest + 5) / room)
-        ticks = [(column, label if label.isdigit() else label[:3]) for column, label in enumerate(labels)][::step]
+        pitch = (self.width() - 60) / (max(len(self.chart.instances), 8) + 0.6)
+        ticks, filled = [], -math.inf  # each column is labelled if its label clears the last one
+        for column, instance in enumerate(self.chart.instances):
+            label = instance.label if instance.label.isdigit() else instance.label[:3]
+            half = self.fontMetrics().horizontalAdvance(label) / 2 + 1.5
+            if column * pitch - half >= filled:
+                ticks.append((column, label))
+                filled = column * pitch + half
         self.plotItem.getAxis("bottom").setTicks([ticks])
         low, high = (10**self._low, 10**self._top) if self._log else (self._low, self._top)
         rungs = [(self._y(us), f"{us:g}") for us in _round_values(low, high, self._log)]

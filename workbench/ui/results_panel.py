@@ -117,6 +117,6 @@ class ResultsPanel(Panel):
         self.summary.setText(" · ".join(parts))
         self.table.empty_text = "No row matches the filter." if listed else "Each shape gets a row here."
         self.export_button.setEnabled(shown > tally["not swept"])
-        self.allow_estimates.setEnabled(board is None or board.setup.source == "estimated")
+        self.allow_estimates.setVisible(board is None or board.setup.source == "estimated")
         if not shown:
             self.table.viewport().update()

@@ -7,11 +7,19 @@ from PySide6.QtWidgets import QMenu, QStyledItemDelegate, QStyleOptionViewItem
 from engine.board import Row
 from workbench.ui import theme
 from workbench.ui.chooser import Chooser, instance_offers, split_k_offers
-from workbench.ui.lines import INSTANCE, SPLIT_K
+from workbench.ui.lines import INSTANCE, SPLIT_K, SPREAD, VS_AITER, VS_VENDOR
 from workbench.ui.problem_table import Index, ProblemTable
 from workbench.ui.results_model import ResultsModel
 
-_DIGITS = {"": 3, INSTANCE: 31, SPLIT_K: 7, "dtype": 7, "± µs": 7, "source": 11}  # column widths; others take 9
+_DIGITS = {
+    "": 3,
+    INSTANCE: 35,
+    VS_VENDOR: 10,
+    SPLIT_K: 7,
+    "dtype": 7,
+    SPREAD: 7,
+    "source": 11,
+}  # column widths; others take 9
 
 
 class ResultsTable(ProblemTable):
@@ -31,6 +39,7 @@ class ResultsTable(ProblemTable):
         self.setSortingEnabled(True)
         self.clicked.connect(lambda index: self._offer(model.headings[index.column()][0]))
         model.modelReset.connect(self._lay_out)
+        model.updated.connect(self._lay_out)
         self._lay_out()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -77,8 +86,14 @@ class ResultsTable(ProblemTable):
     def _lay_out(self) -> None:
         titles = [heading[0] for heading in self._results.headings]
         board = self._results.board
-        self.setColumnHidden(titles.index(SPLIT_K), bool(board and not board.op.has_split_k))
-        self.setColumnHidden(titles.index("± µs"), not (board and board.setup.source == "measured"))
+        measured = board is not None and board.setup.source == "measured"
+        for title, useful in {
+            SPLIT_K: board is None or board.op.has_split_k,
+            SPREAD: measured,
+            VS_AITER: board is None or any(plan.baseline for plan in board.plans.values()),
+            VS_VENDOR: measured,
+        }.items():
+            self.setColumnHidden(titles.index(title), not useful)
         if titles == self._laid_out:
             return
         self._laid_out = titles

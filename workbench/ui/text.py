@@ -15,12 +15,17 @@ def marked(text: str, estimated: bool) -> str:
     return f"≈{text}" if estimated else text
 
 
+def spread(result: Result) -> float | None:
+    """One sample, which is all that a clear loser may get, has none."""
+    return None if len(result.samples) == 1 else result.spread_us
+
+
 def latency(result: Result) -> str:
     """With its unit and spread; the status, if there is no latency."""
     if result.us is None:
         return "no estimate" if result.status is Status.OK else result.status.value
-    spread = "" if result.spread_us is None else f" ± {figure(result.spread_us)}"
-    return marked(f"{figure(result.us)}{spread} µs", result.source == "estimated")
+    doubt = "" if (us := spread(result)) is None else f" ± {figure(us)}"
+    return marked(f"{figure(result.us)}{doubt} µs", result.source == "estimated")
 
 
 def rates(op: Op, result: Result) -> tuple[float, float] | None:

@@ -83,7 +83,8 @@ class Window(QMainWindow):
         self.post(FindGpu())
 
     def post(self, command: Command) -> None:
-        if isinstance(command, Choose):
+        if isinstance(command, Choose) and not self.busy:
+            self.banner.clear()
             self._set_busy(True)
         self._exporting |= isinstance(command, Export)
         self.engine.post(command)
@@ -179,6 +180,8 @@ class Window(QMainWindow):
             case events.SessionUsed(path, replay):
                 self.sessions.used(path, replay)
                 self._replaying, self._opening = replay and self._opening is not None, None
+                if not self.busy:
+                    self.status.message.setText("Session opened" if replay else "Session saved")
                 self.setWindowTitle(f"{path.name} – {TITLE}")
                 self._refresh()
             case events.Started():
