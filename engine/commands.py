@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from engine.events import Exported
 from engine.model import Candidate, DeviceKind, Problem, Target
 
 FEW = 4  # candidates per problem on the emulator by default: there the estimates decide, and a run only confirms
@@ -86,12 +87,28 @@ class LeaveOut:
 
 
 @dataclass(frozen=True)
+class Terms:
+    """How an export treats the table."""
+
+    preview: bool = False  # write nothing; `Export` is then answered by `Previewed`
+    shown: Exported | None = None  # the preview that the user agreed to: no other row is replaced
+    min_gain_pct: float = 0.0  # a sound row gives way only to a gain above this, as well as above noise
+    refresh: bool = False  # a row that stays takes its new timing
+    sort: bool = False  # order the rows as AITER's tuner does
+    beside: tuple[Path, ...] = ()  # further tables that AITER will merge this one with
+
+
+PLAIN = Terms()
+
+
+@dataclass(frozen=True)
 class Export:
     """Write the chosen rows into the op's tuned table at `path`. Answered by `Exported` or `Failed`."""
 
     path: Path
     allow_estimates: bool = False
     problems: tuple[Problem, ...] | None = None  # None for all
+    terms: Terms = PLAIN
 
 
 @dataclass(frozen=True)

@@ -112,12 +112,13 @@ class Engine:
                 self._edit(problem, row.candidate if row.by_hand else None, left_out)
                 if self._run or self._lacks_work(problem):  # its partner of the other dtype may now choose anew
                     self._complete(problem)
-            case commands.Export(path, allow_estimates, problems):
+            case commands.Export(path, allow_estimates, problems, terms):
                 board = self._journal.board
                 known = [
                     problem for problem in (board.plans if problems is None else problems) if problem in board.plans
                 ]
-                self._emit(board.op.export(board, known, path, allow_estimates))
+                done = board.op.export(board, known, path, allow_estimates, terms)
+                self._emit(events.Previewed(done) if terms.preview else done)
             case commands.Stop() | commands.Quit():
                 self._serving = self._serving and not isinstance(command, commands.Quit)
                 if self._run:

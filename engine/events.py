@@ -94,6 +94,25 @@ class Failed:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """Something in a tuned table that would hurt in production."""
+
+    line: int
+    rule: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Change:
+    """What an export does to one problem's row."""
+
+    problem: Problem
+    before: str  # the row that it replaces, in words; empty if it is added
+    after: str
+    captures: str = ""  # the other shapes that a new row takes over, in words
+
+
+@dataclass(frozen=True)
 class Exported:
     """What an export did. Each problem is in one of `written`, `kept` and `missing`, unless the user left it out."""
 
@@ -102,6 +121,17 @@ class Exported:
     kept: tuple[tuple[Problem, str], ...]  # served well by what is there already, and why
     missing: tuple[tuple[Problem, str], ...]  # left without a row, and why
     notes: tuple[str, ...]  # what else the user should know, the steps that make AITER use the file last
+    changes: tuple[Change, ...] = ()  # one for each of `written`
+    findings: tuple[Finding, ...] = ()  # of `check`, on the table as the export leaves it
+    backups: tuple[Path, ...] = ()
+    stamp: str = ""  # a hash of what was there before
 
 
-Event = Record | GpuFound | SessionUsed | Preparing | Progress | Notice | Finished | Failed | Exported
+@dataclass(frozen=True)
+class Previewed:
+    """What an export would do. Nothing has been written."""
+
+    plan: Exported
+
+
+Event = Record | GpuFound | SessionUsed | Preparing | Progress | Notice | Finished | Failed | Exported | Previewed

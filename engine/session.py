@@ -12,6 +12,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
+from engine.board import Board
 from engine.errors import UserError
 from engine.events import Edited, Planned, Record, Recorded, Started
 from engine.files import replacing
@@ -54,19 +55,33 @@ def is_session(path: Path) -> bool:
         return False
 
 
+def read_board(path: Path) -> Board:
+    """The board of the session's last setup. The file is only read."""
+    with closing(Session(copy_of=path)) as session:
+        started = session.last_start()
+        if started is None:
+            raise UserError(f"{path}: the session has no results")
+        board = Board(started)
+        for record in session.records(started.setup):
+            board.apply(record)
+        return board
+
+
 class Session:
     """It holds its file's lock for as long as it is open."""
 
     def __init__(self, path: Path | None = None, copy_of: Path | None = None) -> None:
         self.path = path
         if path and copy_of:
-            with _told(copy_of), closing(sqlite3.connect(f"{copy_of.resolve().as_uri()}?mode=ro", uri=True)) as source:
-                _require_format(source, copy_of)
+            with _reading(copy_of) as source:
                 _copy(source, path)
-        fresh = path is None or not path.exists() or path.stat().st_size == 0
-        with _told(path):
+        fresh = not copy_of and (path is None or not path.exists() or path.stat().st_size == 0)
+        with _told(path or copy_of):
             self._db = sqlite3.connect(path or ":memory:", timeout=0)
             try:
+                if copy_of and not path:
+                    with _reading(copy_of) as source:
+                        source.backup(self._db)
                 self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
                 if fresh:
                     self._db.executescript(_SCHEMA)
@@ -198,6 +213,13 @@ class Session:
 
 def _json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[sqlite3.Connection]:
+    with _told(path), closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
+        _require_format(db, path)
+        yield db
 
 
 def _copy(source: sqlite3.Connection, path: Path) -> None:

@@ -98,7 +98,8 @@ def test_repeated_keys_are_cured_where_we_have_a_row_and_reported_elsewhere(boar
     fill(path, line(INT8, 34), line(gemm(1), 1), line(INT8, 23), line(gemm(1), 2))
     done = export(board({INT8: {34: 9.0}}), path)
     assert kernels(path) == [1, 34, 2]
-    assert any("repeated key" in note and "line 2 and line 4" in note for note in done.notes)
+    assert [(each.line, each.rule, each.message[:6]) for each in done.findings] == [(4, "duplicate-key", "line 2")]
+    assert "The check finds duplicate-key: line 4." in done.notes
 
 
 def test_estimates_are_marked_and_never_replace_a_measurement(board, line, path):

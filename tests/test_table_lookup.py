@@ -108,5 +108,3 @@ def test_a_row_is_checked_where_production_would_also_call_it(instances):
     assert [m for m in range(1, 200) if OP.production_cases(gemm(m), plain, True)] == [16, 32, 64, 128]
     assert OP.production_cases(gemm(20480), split, False) == (Case(gemm(20479)),)
     assert OP.production_cases(gemm(16), split, True) == (Case(gemm(15)), Case(gemm(16), bias=True))
-    units = [OP.build_unit(Case(gemm(m)), plain) for m in (16, 32, 15, 1)]
-    assert units[0] == units[1] != units[2] == units[3] != OP.build_unit(Case(gemm(1), bias=True), plain)

@@ -11,6 +11,9 @@ COMMANDS = {
     "shapes": "print the problems in these files, as AITER's untuned CSV",
     "rank": "print candidates as CSV, best estimate first, with no compiling",
     "sweep": "compile, verify and time candidates, and export the winners",
+    "check": "find the rows of a tuned table that would hurt in production",
+    "merge": "make one tuned table of several, with no repeated key",
+    "compare": "say for each shape whether B is faster than A, slower, or undecided",
 }
 
 
@@ -37,6 +40,12 @@ def _ids(text: str) -> tuple[int, ...]:
     if not words or not all(word.isdecimal() for word in words):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of instance ids, such as 34,78")
     return tuple(map(int, words))
+
+
+def _truth(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither True nor False")
+    return text.lower() == "true"
 
 
 def _shared(parser: argparse.ArgumentParser) -> None:
@@ -67,13 +76,65 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
     add("--session", type=Path, metavar="FILE", help="keep every result here; resumes if it exists")
     add("--allow-estimates", action="store_true", help="export the emulator's rows, with no latency")
     add("--no-bias", action="store_true", help="production passes no bias, so split-K need not be right with one")
+    add(
+        "--model",
+        metavar="NAME",
+        help="write a model's pair of files for AITER, and print a table for the pull request",
+    )
+    add("--dry-run", action="store_true", help="show what the export would do, and leave TUNED as it is")
     add = parser.add_argument_group("as in AITER's tuner").add_argument
-    add("--all", action="store_true", help="also tune the shapes that TUNED has already")
+    add(
+        "--all", action="store_true", help="also tune the shapes that TUNED has; with -i TUNED, renew its rows in place"
+    )
+    _min_gain(add, None, "3 with --all, else any gain beyond noise")
+    add("--compare", action="store_true", help="then time AITER's own op with the table as it was and as it is")
+    add(
+        "--sort",
+        nargs="?",
+        type=_truth,
+        const=True,
+        default=False,
+        metavar="BOOL",
+        help="order TUNED by GPU, N, M and K",
+    )
     add("--errRatio", dest="err_ratio", type=_number(float, 0, 1), default=0.05, metavar="X", help="default: 0.05")
     add("--warmup", type=_number(int, 0, 10_000), default=5, metavar="N", help="calls before a race (default: 5)")
     add("--iters", type=_number(int, 1, 100_000), default=101, metavar="N", help="a finalist's samples (default: 101)")
     add("--timeout", type=_number(float, 1), default=1800, metavar="S", help="for one build or run (default: 1800)")
     add("-v", "--verbose", action="store_true", help="tell of every result as it arrives")
+
+
+def _min_gain(add: Callable[..., object], default: float | None, in_words: str) -> None:
+    text = f"replace a sound row only for a gain above this (default: {in_words})"
+    add("--min_improvement_pct", dest="min_gain", type=_number(float, 0, 100), default=default, metavar="X", help=text)
+
+
+def _check(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("table", type=Path, metavar="TUNED", help="any of AITER's tuned tables")
+    add("--shapes", type=Path, metavar="FILE", help="also say what AITER would run for these shapes, and why")
+    add("--csv", action="store_true", help="print line,rule,message")
+    add("--repair", action="store_true", help="give stale rows the id that their kernel's name has, keeping a backup")
+    add(
+        "--with",
+        dest="beside",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a table that AITER merges it with",
+    )
+    add("--errRatio", dest="err_ratio", type=_number(float, 0, 1), metavar="X", help="default: 0.05, and 0.1 for MoE")
+
+
+def _merge(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("tables", nargs="+", type=Path, metavar="TUNED", help="a tie goes to the earlier")
+    add("-o", dest="output", type=Path, required=True, metavar="OUT", help="if it exists, its rows take part, first")
+    add("--over-shipped", action="store_true", help="make OUT anew: these rows, laid over those that AITER ships")
+    _min_gain(add, 3.0, "3")
+    add("--dry-run", action="store_true", help="say what would change, and write nothing")
+    add("-v", "--verbose", action="store_true", help="list every row that is replaced or left out")
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
@@ -95,6 +156,13 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         _search(parser, "all")
     elif command == "sweep":
         _sweep(parser)
+    elif command == "check":
+        _check(parser)
+    elif command == "merge":
+        _merge(parser)
+    elif command == "compare":
+        for side in "ab":
+            parser.add_argument(side, type=Path, metavar=side.upper(), help="a session, a tuned table or an -o2 file")
     _shared(parser)
     rest = list(words)
     if command:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from engine.commands import PLAIN, Terms
 from engine.errors import UserError
 from engine.model import Candidate, Case, DeviceKind, Estimate, Instance, Plan, Problem, Setup, Target
 from engine.paths import ASSETS
@@ -135,5 +136,7 @@ class Op(ABC):
         """What the table at `path`, if it exists, already holds for these problems."""
 
     @abstractmethod
-    def export(self, board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool) -> Exported:
+    def export(
+        self, board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms = PLAIN
+    ) -> Exported:
         """Turn the board's results for these problems into rows, and write them into the table at `path`."""

@@ -3,21 +3,24 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 from engine.board import Board
-from engine.events import Exported
-from engine.files import replacing, require_writable
+from engine.commands import Terms
+from engine.events import Change, Exported
+from engine.files import require_writable
 from engine.model import Candidate, Instance, Problem, Result, Setup, Status
 from engine.ops.base import Incumbent
 from engine.search.ties import pick, tie_band
-from engine.tables.a8w8_lookup import default_id, kernel_m, split_k_ms
-from engine.tables.a8w8_table import A8w8Table, Entry, Shape, gfx_of
+from engine.tables.a8w8_lookup import captured_ms, default_id, kernel_m, split_k_ms
+from engine.tables.a8w8_table import A8w8Table, Entry, Shape, by_shape, entries_among, gfx_of
+from engine.tables.any_table import AnyTable
+from engine.tables.check import find_faults
+from engine.tables.kinds import A8W8, merged_with
 from engine.tables.lock import locked
 from engine.tables.outcome import ONLY_ESTIMATED, Outcome
 from engine.tables.tuned_csv import DTYPE_COLUMN, result_cells
-
-VARIABLE = "AITER_CONFIG_GEMM_A8W8"
 
 
 def check_table(path: Path) -> None:
@@ -30,7 +33,7 @@ def table_incumbents(
 ) -> dict[Problem, Incumbent]:
     """The kernel that each problem is bound to. A row of another dtype that this sweep leaves alone binds it first."""
     target, swept = setup.target, defaultdict(list)
-    shapes = A8w8Table(path).by_shape(target)
+    shapes = by_shape(entries_among(A8w8Table(path)), target)
     by_id = {instance.kernel_id: instance for instance in instances}
     for problem in problems:
         swept[problem.shape].append(problem.dtype)
@@ -47,27 +50,35 @@ def table_incumbents(
     return incumbents
 
 
-def export_table(board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool) -> Exported:
+def export_table(
+    board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms
+) -> Exported:
     require_writable(path)
     with locked(path.resolve().parent):
-        update = _Update(board, A8w8Table(path, board.setup.dialect), allow_estimates)
+        table = A8w8Table(path, board.setup.dialect)
+        update = _Update(board, table, allow_estimates, terms)
         update.decide(problems)
+        outcome, content = update.outcome, update.content(problems)
+        if terms.sort:
+            content = AnyTable(path, content).sorted()
+        update.explain(AnyTable(path, content))
+        outcome.confirm(path, table.content, terms.shown)
         # A table with no rows still has a use: it keeps the shipped rows from hiding a default kernel that won.
-        if update.outcome.written or (update.table.new and update.outcome.kept):
-            with replacing(path) as draft:
-                draft.write_bytes(update.content(problems))
-            update.outcome.files.append(path)
-        update.explain()
-    return update.outcome.event(problems)
+        if content != table.content and (outcome.written or not table.new or (outcome.kept and not update.siblings)):
+            outcome.write(path, content, terms.preview)
+    if outcome.written or outcome.kept:
+        outcome.notes += _steps(path, update.siblings)
+    return outcome.event(problems)
 
 
 class _Update:
     """One export's decisions. They are made shape by shape, since AITER gives all dtypes of a shape one kernel."""
 
-    def __init__(self, board: Board, table: A8w8Table, allow_estimates: bool) -> None:
-        self.board, self.table, self.allow_estimates = board, table, allow_estimates
+    def __init__(self, board: Board, table: A8w8Table, allow_estimates: bool, terms: Terms) -> None:
+        self.board, self.table, self.allow_estimates, self.terms = board, table, allow_estimates, terms
         self.target, self.outcome = board.setup.target, Outcome()
-        self._held = table.by_shape(self.target)
+        self.siblings = merged_with(table.path, A8W8, terms.beside)
+        self._held = by_shape(entries_among(table, terms.beside), self.target)
         self._writes: dict[Shape, list[Result]] = {}
         self._shared: list[str] = []
         self._bound: list[str] = []
@@ -108,12 +119,16 @@ class _Update:
         measured = next((entry for entry in reversed(own) if entry.measured), None)
         foreign = next((entry for entry in own if entry.backend != "ck"), None)
         kept, missing = self.outcome.kept, self.outcome.missing
-        if row.blocker or row.result is None:
-            missing[problem] = row.blocker + (f"; {_line(own[-1])} stays as it was" if own else "")
+        if owner := next((entry for entry in own if entry.file), None):
+            kept[problem] = f"{owner.place} has this key, and AITER fails on a key that two of its tables share"
+        elif row.blocker or row.result is None:
+            missing[problem] = row.blocker + (f"; {own[-1].place} stays as it was" if own else "")
         elif foreign:
-            kept[problem] = f"{_line(foreign)} gives it to another back end, {foreign.backend}, which was not timed"
+            kept[problem] = f"{foreign.place} gives it to another back end, {foreign.backend}, which was not timed"
+        elif measured and row.result.source == "estimated" and (fault := self._fault(problem, measured)):
+            missing[problem] = f"{measured.place} failed its check, and only a measurement replaces it: {fault}"
         elif measured and row.result.source == "estimated":
-            kept[problem] = f"{_line(measured)} is a measured row, which an estimate never replaces"
+            kept[problem] = f"{measured.place} is a measured row, which an estimate never replaces"
         elif row.result.source == "estimated" and not self.allow_estimates:
             missing[problem] = ONLY_ESTIMATED
         elif row.result.candidate.split_k and "splitK" not in self.table.columns:
@@ -122,12 +137,22 @@ class _Update:
             )
         elif measured and not self._tells_the_target() and not self._is_there(row.result):
             missing[problem] = (
-                f"{_line(measured)} may be another GPU's row, as the header does not tell: "
+                f"{measured.place} may be another GPU's row, as the header does not tell: "
                 "delete that line, or export to a new file"
             )
         else:
             return row.result
         return None
+
+    def _tried(self, problem: Problem, entry: Entry) -> Result | None:
+        """This sweep's result for the row's own candidate."""
+        return next(
+            (each for each in self.board.results(problem).values() if entry.has_candidate(each.candidate)), None
+        )
+
+    def _fault(self, problem: Problem, entry: Entry) -> str:
+        tried = self._tried(problem, entry)
+        return self.board.fault(tried) if tried else ""
 
     def _tells_the_target(self) -> bool:
         columns = self.table.columns
@@ -140,8 +165,9 @@ class _Update:
         if not by_hand and self._rows_stand(results, staying):
             for result in results:
                 entry = self._own(result.problem)[0]
-                self.outcome.kept[result.problem] = (
-                    f"nothing in this sweep beats kernel {entry.kernel_id} on {_line(entry)}"
+                margin = f" by more than {self.terms.min_gain_pct:g} %" if self.terms.min_gain_pct else ""
+                self._keep(
+                    result.problem, f"nothing in this sweep beats kernel {entry.kernel_id} on {entry.place}{margin}"
                 )
             return
         if not by_hand and all(map(self._default_wins, results)):
@@ -157,11 +183,38 @@ class _Update:
         for index, result in enumerate(results):
             first = index if DTYPE_COLUMN in self.table.columns else 0  # with no such column, one row stands for all
             if self._is_there(results[first]):
-                self.outcome.kept[result.problem] = f"{_line(self._own(result.problem)[0])} has this kernel already"
-                continue
-            self.outcome.written.add(result.problem)
-            if first == index:
-                self._writes.setdefault(shape, []).append(result)
+                self._keep(result.problem, f"{self._own(result.problem)[0].place} has this kernel already")
+            else:
+                self._write(result, own_line=first == index)
+
+    def _keep(self, problem: Problem, why: str) -> None:
+        """Leave the row its kernel. If asked, give it this sweep's timing."""
+        entry = self._own(problem)[0]
+        tried = self._tried(problem, entry) if self.terms.refresh and self._tells_the_target() else None
+        timed_as = self.board.group(problem) if entry.dtype is None else [problem]  # one row for both has int8's time
+        if (
+            tried
+            and tried.source == "measured"
+            and not self.board.fault(tried)
+            and problem.dtype == min((each.dtype for each in timed_as), key=self.board.op.dtypes.index)
+            and round(tried.us or 0, 4) != entry.us
+        ):
+            self._write(tried, own_line=True)
+        else:
+            self.outcome.kept[problem] = why
+
+    def _write(self, result: Result, own_line: bool) -> None:
+        problem, captures = result.problem, ""
+        before = " and ".join(
+            _in_words(e.kernel_id, e.split_k, e.us if e.measured else None) for e in self._own(problem)
+        )
+        us = result.us if result.source == "measured" else None
+        if problem.shape not in self._held and (ms := captured_ms(problem.shape[0])):
+            captures = f"M from {ms[0]} to {ms[-1]} at this N and K, where they have no row of their own"
+        after = _in_words(result.candidate.instance.kernel_id, result.candidate.split_k, us)
+        self.outcome.written[problem] = Change(problem, before, after, captures)
+        if own_line:
+            self._writes.setdefault(problem.shape, []).append(result)
 
     def _is_there(self, result: Result) -> bool:
         """Whether the table says this already. A new timing of the same kernel is no reason to touch its line."""
@@ -190,11 +243,14 @@ class _Update:
         named = any(entry.has_kernel(instance.kernel_id) and entry.name == instance.name for instance in known)
         if not named or entry.err_ratio > self.board.setup.err_ratio:
             return True
-        tried = self.board.results(result.problem).values()
-        rival = next((other for other in tried if entry.has_candidate(other.candidate)), None)
+        rival = self._tried(result.problem, entry)
+        if rival and self.board.fault(rival):
+            return True
+        if (result.us or 0) > ((rival and rival.us) or entry.us) * (1 - self.terms.min_gain_pct / 100):
+            return False
         if rival is None:
             return entry.us > (result.us or 0) + tie_band(result)
-        return bool(self.board.fault(rival)) or pick([[result], [rival]], rival.candidate)[0] is not rival
+        return pick([[result], [rival]], rival.candidate)[0] is not rival
 
     def _default_wins(self, result: Result) -> bool:
         return any(
@@ -230,28 +286,26 @@ class _Update:
         ]
         if usable and not by_hand:
             bound = pick(usable)[0]
-            self._bound.append(
-                f"{problem} takes {bound.candidate} from {_line(sibling)} in place of {result.candidate}"
-            )
+            self._bound.append(f"{problem} takes {bound.candidate} from {sibling.place} in place of {result.candidate}")
             return bound
         self.outcome.missing[problem] = (
-            f"{_line(sibling)} gives this shape kernel {sibling.kernel_id} for {sibling.dtype}, and AITER runs one "
+            f"{sibling.place} gives this shape kernel {sibling.kernel_id} for {sibling.dtype}, and AITER runs one "
             f"kernel for both dtypes: choose kernel {sibling.kernel_id} for this row, or tune both dtypes together"
         )
         return None
 
-    def explain(self) -> None:
+    def explain(self, table: AnyTable) -> None:
+        """`table` is the file as the export leaves it."""
         outcome, note = self.outcome, self.outcome.note
-        renumbered = any(len(self._own(problem)) > 1 for problem in outcome.written)
-        table = A8w8Table(self.table.path) if renumbered else self.table
         results = [result for shape in sorted(self._writes) for result in self._writes[shape]]
         estimates = [result.problem for result in results if result.source == "estimated"]
         note(
             "Replaced",
             [
-                f"{_line(entry)}, kernel {entry.kernel_id}, by {result.candidate} for {result.problem}"
+                f"{entry.place}, kernel {entry.kernel_id}, by {result.candidate} for {result.problem}"
                 for result in results
                 for entry in self._own(result.problem)
+                if not entry.has_candidate(result.candidate)
             ],
         )
         note("AITER ignores the dtype when it picks a kernel, so both dtypes share one at", self._shared[::-1])
@@ -264,12 +318,11 @@ class _Update:
             "AITER ships measured rows, which this file would hide; to keep them, export into a copy of its table",
             [p for p in estimates if any(estimate.published_us for estimate in self.board.plans[p].estimates)],
         )
-        note(
-            "AITER lends a row's splitK, but not its kernel, to the Ms just below it, which were not verified",
-            [result.problem for result in results if _lends_split_k(result)],
-        )
-        note("Lines that AITER cannot read as rows were left as they are", [line.number for line in table.unreadable])
-        note("AITER fails on a repeated key; keep one line of each", _repeats(table))
+        planned = (each.candidate.instance for plan in islice(self.board.plans.values(), 1) for each in plan.estimates)
+        names = {instance.kernel_id: instance.name for instance in planned if instance.kernel_id is not None}
+        outcome.findings = find_faults(table, names, self.siblings, self.board.setup.err_ratio, every_name=False)
+        for rule in dict.fromkeys(finding.rule for finding in outcome.findings):
+            note(f"The check finds {rule}", [f"line {each.line}" for each in outcome.findings if each.rule == rule])
         if results and DTYPE_COLUMN not in table.columns:
             outcome.notes.append(f"The header has no {DTYPE_COLUMN}, so each row serves both int8 and fp8.")
         if results and "cu_num" not in table.columns:
@@ -280,31 +333,21 @@ class _Update:
                 outcome.notes.append(
                     f"The file keeps its own header, which does not suit an AITER that reads {dialect}."
                 )
-            outcome.notes += _steps(table.path)
 
 
-def _repeats(table: A8w8Table) -> list[str]:
-    """The lines that share a key. AITER itself drops those that are identical."""
-    by_key: dict[object, dict[tuple[str, ...], Entry]] = defaultdict(dict)
-    for entry in table.entries:
-        by_key[entry.key].setdefault(tuple(entry.line.cells), entry)
-    return [" and ".join(map(_line, list(same.values())[:3])) for same in by_key.values() if len(same) > 1]
+def _in_words(kernel_id: int | None, split_k: int, us: float | None) -> str:
+    return f"kernel {kernel_id}{f' with splitK {split_k}' if split_k else ''}, {f'{us:.2f} µs' if us else 'not timed'}"
 
 
-def _line(entry: Entry) -> str:
-    return f"line {entry.line.number}"
-
-
-def _lends_split_k(result: Result) -> bool:
-    m, n, _ = result.problem.shape
-    return bool(result.candidate.split_k) and m > 1 and m in split_k_ms(m - 1, n) and kernel_m(m - 1) != m
-
-
-def _steps(path: Path) -> list[str]:
+def _steps(path: Path, siblings: Sequence[Path]) -> list[str]:
+    rebuild = "Then start once with AITER_REBUILD=1: a module that is built already keeps its old kernels."
+    if path.absolute().parent.name == "model_configs":
+        return [f"AITER reads it from its aiter/configs/model_configs folder while {A8W8.variable} is unset.", rebuild]
+    paths = [str(each.absolute()) for each in (*siblings, path)]
     colon = ["AITER splits the variable at colons, so first move the file to a path that has none."]
     return [
-        *(colon if ":" in str(path.absolute()) else []),
-        f"To use it: export {VARIABLE}={shlex.quote(str(path.absolute()))}",
-        "That replaces AITER's shipped a8w8 tables, so only the rows in this file apply.",
-        "Then start once with AITER_REBUILD=1: a module that is built already keeps its old kernels.",
+        *(colon if ":" in paths[-1] else []),
+        f"To use it: export {A8W8.variable}={shlex.quote(':'.join(paths))}",
+        "That replaces AITER's shipped a8w8 tables, so only the rows listed there apply.",
+        rebuild,
     ]

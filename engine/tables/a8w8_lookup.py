@@ -8,6 +8,13 @@ def kernel_m(m: int) -> int:
     return _next_power_of_two(m) if m <= 16384 else max(m, 20480)
 
 
+def captured_ms(m: int) -> range:
+    """The smaller Ms that take their kernel from a row at `m`, unless they have a row of their own."""
+    if m < 16 or kernel_m(m - 1) != m:
+        return range(0)
+    return range({16: 1, 20480: 16384}.get(m, m // 2) + 1, m)
+
+
 def split_k_ms(m: int, n: int) -> tuple[int, int, int]:
     """The Ms that the Python side tries, in order."""
     step = 16 if m <= 256 else 32 if m <= 1024 else 64 if m <= 4096 else 128

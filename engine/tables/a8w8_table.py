@@ -1,15 +1,16 @@
 """What the rows of an a8w8 tuned table mean, under any header that it has had, and the tables that AITER ships."""
 
 import math
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from engine.aiter import AiterTree
 from engine.errors import UserError
 from engine.model import Candidate, Instance, Problem, Target
 from engine.tables.a8w8_lookup import default_id, kernel_m, split_k_ms
+from engine.tables.kinds import A8W8, kind_of, reading_order, shipped_tables
 from engine.tables.tuned_csv import DTYPE_COLUMN, HEADER, Line, TunedCsv, number
 from engine.targets import amd_targets, torch_dtype_name
 
@@ -18,12 +19,11 @@ Shape = tuple[int, ...]
 
 _REQUIRED = ("M", "N", "K", "kernelId", "us")
 _OTHER_TABLES = {"B": "a batched op's table", "status": "a list of every result"}  # by a column that only they have
-_OTHER_KERNELS = re.compile("preshuf|blockscale|batched|a4w4|flydsl|^_ZN", re.IGNORECASE)
+DTYPES = {None: "int8", "torch.int8": "int8", "torch.float8_e4m3fnuz": "fp8", "torch.float8_e4m3fn": "fp8"}
 _SAME_KERNEL = {82: 63, 83: 64, 84: 65}  # AITER lists these twice
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     """A row. What its header has no column for is None."""
 
     line: Line
@@ -37,10 +37,11 @@ class Entry:
     name: str
     err_ratio: float
     backend: str
+    file: str = ""  # the name of its table, if that is not the one in hand
 
     @property
-    def key(self) -> tuple[object, ...]:
-        return self.gfx, self.cu_num, self.shape, self.dtype
+    def place(self) -> str:
+        return f"line {self.line.number}{self.file and ' of '}{self.file}"
 
     @property
     def measured(self) -> bool:
@@ -55,58 +56,90 @@ class Entry:
 
     def has_kernel(self, kernel_id: int | None) -> bool:
         """The id decides: AITER does not read `kernelName`."""
-        own = _SAME_KERNEL.get(self.kernel_id, self.kernel_id)
-        return self.backend == "ck" and kernel_id is not None and own == _SAME_KERNEL.get(kernel_id, kernel_id)
+        return self.backend == "ck" and kernel_id is not None and first_id(self.kernel_id) == first_id(kernel_id)
 
     def has_candidate(self, candidate: Candidate) -> bool:
         return self.has_kernel(candidate.instance.kernel_id) and self.split_k == candidate.split_k
 
 
 class A8w8Table(TunedCsv):
-    def __init__(self, path: Path, header: str = HEADER) -> None:
-        super().__init__(path, header)
+    def __init__(self, path: Path, header: str = HEADER, content: bytes | None = None) -> None:
+        super().__init__(path, header, content)
         where = f"{path}, line {self.header.number}: not an a8w8 tuned table"
         if absent := [column for column in _REQUIRED if column not in self.columns]:
             raise UserError(f"{where}: its header has no column {', '.join(absent)}")
         if other := next((kind for column, kind in _OTHER_TABLES.items() if column in self.columns), None):
             raise UserError(f"{where}: its header is that of {other}")
-        read = [(line, self._entry(line)) for line in self.rows]
-        self.entries = [entry for _, entry in read if entry]
-        self.unreadable = [line for line, entry in read if not entry]
-        if not any(entry.name.startswith("a8w8_rowwise") for entry in self.entries):
-            for entry in self.entries:
-                if _OTHER_KERNELS.search(entry.name):
-                    cause = f"{entry.name[:40]!r} is another op's kernel"
-                    raise UserError(f"{path}, line {entry.line.number}: not an a8w8 tuned table: {cause}")
+        if (kind := kind_of(self)) != A8W8:
+            raise UserError(f"{where}: it is like AITER's {kind.name}.csv")
 
-    def by_shape(self, target: Target) -> dict[Shape, list[Entry]]:
-        """The rows that AITER would use on this target, in the file's order."""
-        shapes: dict[Shape, list[Entry]] = {}
-        for entry in self.entries:
-            if entry.serves(target):
-                shapes.setdefault(entry.shape, []).append(entry)
-        return shapes
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return entries_of(self)
 
-    def _entry(self, line: Line) -> Entry | None:
-        cells = self.named(line)
-        m, n, k, cu_num, kernel_id, split_k = (
-            _whole(cells.get(column, "")) for column in ("M", "N", "K", "cu_num", "kernelId", "splitK")
-        )
-        if min(m, n, k) < 1 or "kernelId" not in cells or ("cu_num" in cells and cu_num < 1):
-            return None
-        return Entry(
-            line,
-            cells.get("gfx"),
-            cu_num if "cu_num" in cells else None,
-            (m, n, k),
-            cells.get(DTYPE_COLUMN),
-            kernel_id,
-            max(split_k, 0),
-            number(cells.get("us", "")),
-            cells.get("kernelName", ""),
-            number(cells.get("errRatio", "")),
-            cells.get("libtype") or "ck",
-        )
+
+def entries_of(table: TunedCsv) -> list[Entry]:
+    """The rows that have a key."""
+
+    def wholes(name: str) -> Iterable[int]:
+        return map(whole, table.column(name))
+
+    def if_present(name: str, values: Iterable[object]) -> Iterable[object]:
+        return values if name in table.columns else [None] * len(table.rows)
+
+    fields = (
+        table.rows,
+        if_present("gfx", table.column("gfx")),
+        if_present("cu_num", wholes("cu_num")),
+        zip(wholes("M"), wholes("N"), wholes("K"), strict=True),
+        if_present(DTYPE_COLUMN, table.column(DTYPE_COLUMN)),
+        wholes("kernelId"),
+        [max(split_k, 0) for split_k in wholes("splitK")],
+        map(number, table.column("us")),
+        table.column("kernelName"),
+        map(number, table.column("errRatio", "nan")),
+        [backend or "ck" for backend in table.column("libtype")],
+        [""] * len(table.rows),
+    )
+    entries, least = map(Entry._make, zip(*fields, strict=True)), table.columns.index("kernelId")
+    return [e for e in entries if min(e.shape) > 0 and len(e.line.cells) > least and (e.cu_num is None or e.cu_num > 0)]
+
+
+def entries_in(paths: Iterable[Path]) -> list[Entry]:
+    """The rows of other tables, each with its table's name."""
+    return [entry._replace(file=path.name) for path in paths for entry in A8w8Table(path).entries]
+
+
+def entries_among(table: TunedCsv, beside: Sequence[Path] = ()) -> list[Entry]:
+    """The table's rows and those that AITER merges them with, in the order in which it reads them."""
+    paths = reading_order(table.path, A8W8, beside)
+    return [entry for path in paths for entry in (entries_of(table) if path == table.path else entries_in([path]))]
+
+
+def by_shape(entries: Iterable[Entry], target: Target) -> dict[Shape, list[Entry]]:
+    """The rows that AITER would use on this target, in the order given."""
+    shapes: dict[Shape, list[Entry]] = {}
+    for entry in entries:
+        if entry.serves(target):
+            shapes.setdefault(entry.shape, []).append(entry)
+    return shapes
+
+
+class Lookup:
+    """AITER's two lookups over the rows of one target. In both, the last row of a key wins."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self._kernels = {entry.shape: entry for entry in entries}
+        self._splits = {(entry.shape, entry.dtype): entry for entry in entries}
+
+    def kernel_row(self, m: int, n: int, k: int) -> Entry | None:
+        return self._kernels.get((m, n, k)) or self._kernels.get((kernel_m(m), n, k))
+
+    def split_row(self, m: int, n: int, k: int, dtype: str | None) -> Entry | None:
+        for tried in split_k_ms(m, n):
+            if entry := self._splits.get(((tried, n, k), dtype)) or self._splits.get(((tried, n, k), None)):
+                return entry
+        return None
 
 
 class ShippedTable:
@@ -115,20 +148,18 @@ class ShippedTable:
     def __init__(self, tree: AiterTree, target: Target, instances: Sequence[Instance]) -> None:
         self._target = target
         self._by_id = {instance.kernel_id: instance for instance in instances if not instance.vendor}
-        entries = [entry for entry in _shipped(tree) if entry.serves(target) and entry.kernel_id in self._by_id]
-        self._kernels = {entry.shape: self._by_id[entry.kernel_id] for entry in entries}  # the last row wins
-        self._split_k = {(entry.shape, entry.dtype): entry.split_k for entry in entries}
-        self._layers = {entry.shape[1:] for entry in entries}
+        self._lookup = Lookup([e for e in _shipped(tree) if e.serves(target) and e.kernel_id in self._by_id])
 
     def pick(self, problem: Problem) -> Candidate:
         m, n, k = problem.shape
-        default = self._by_id[default_id(m, n, k)]
-        if (n, k) not in self._layers:
-            return Candidate(default)
-        instance = self._kernels.get((m, n, k)) or self._kernels.get((kernel_m(m), n, k), default)
-        dtypes = (torch_dtype_name(problem.dtype, self._target), None)
-        keys = (((tried, n, k), dtype) for tried in split_k_ms(m, n) for dtype in dtypes)
-        return Candidate(instance, next((self._split_k[key] for key in keys if key in self._split_k), 0))
+        row = self._lookup.kernel_row(m, n, k)
+        lender = self._lookup.split_row(m, n, k, torch_dtype_name(problem.dtype, self._target))
+        return Candidate(self._by_id[row.kernel_id if row else default_id(m, n, k)], lender.split_k if lender else 0)
+
+
+def first_id(kernel_id: int) -> int:
+    """The lowest id of this kernel."""
+    return _SAME_KERNEL.get(kernel_id, kernel_id)
 
 
 def dialect_of(tree: AiterTree) -> str:
@@ -139,10 +170,9 @@ def dialect_of(tree: AiterTree) -> str:
 def measured_rows(tree: AiterTree, instances: Sequence[Instance]) -> list[tuple[Target, Problem, Candidate, float]]:
     """The measurements in the tree's shipped tables, with their µs. The targets have no name."""
     by_id = {instance.kernel_id: instance for instance in instances}
-    dtypes = {None: "int8", "torch.int8": "int8", "torch.float8_e4m3fnuz": "fp8", "torch.float8_e4m3fn": "fp8"}
     rows = []
     for entry in _shipped(tree):
-        instance, dtype, gfx = by_id.get(entry.kernel_id), dtypes.get(entry.dtype), entry.gfx or gfx_of(entry.cu_num)
+        instance, dtype, gfx = by_id.get(entry.kernel_id), DTYPES.get(entry.dtype), entry.gfx or gfx_of(entry.cu_num)
         if entry.measured and instance and entry.name == instance.name and dtype and gfx and entry.cu_num:
             m, n, k = entry.shape
             problem = Problem.of(dtype, M=m, N=n, K=k)
@@ -156,12 +186,11 @@ def gfx_of(cu_num: int | None) -> str | None:
 
 
 def _shipped(tree: AiterTree) -> list[Entry]:
-    for_models = sorted((tree.configs / "model_configs").glob(f"*{Path(TABLE_NAME).stem}*.csv"))
-    paths = [tree.configs / TABLE_NAME, *(path for path in for_models if "untuned" not in path.name)]
-    return [entry for path in paths for entry in A8w8Table(path).entries if entry.backend == "ck"]
+    return [entry for entry in entries_in(shipped_tables(tree.configs, A8W8)) if entry.backend == "ck"]
 
 
-def _whole(cell: str) -> int:
+@lru_cache(maxsize=2**16)
+def whole(cell: str) -> int:
     """-1 if the cell holds no whole number. pandas writes `34.0` once a column has had a gap."""
     value = number(cell)
     return int(value) if value.is_integer() else -1

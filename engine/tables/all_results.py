@@ -1,8 +1,8 @@
-"""Listings for people and scripts, not for AITER: every result of a sweep, and the estimated order of candidates."""
+"""Listings for people and scripts, not for AITER: every result of a sweep, a ranking and a comparison."""
 
 import csv
-import io
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -11,8 +11,9 @@ from engine.board import Board
 from engine.files import replacing
 from engine.model import Estimate, Instance, Problem, Result, Status, Target
 from engine.ops.base import Op
+from engine.tables.compare import Comparison
 from engine.tables.shapes import untuned_header, untuned_row
-from engine.tables.tuned_csv import HEADER, result_cells
+from engine.tables.tuned_csv import HEADER, csv_line, result_cells
 
 COLUMNS = (*HEADER.split(","), "status", "source", "spread_us", "reason")
 
@@ -44,10 +45,19 @@ def write_ranking(
             instance = estimate.candidate.instance
             if id(instance) not in labels:
                 kernel_id = "" if instance.kernel_id is None else str(instance.kernel_id)
-                labels[id(instance)] = instance, kernel_id, _quoted(_inert(instance.name))
+                labels[id(instance)] = instance, kernel_id, csv_line([_inert(instance.name)])
             _, kernel_id, name = labels[id(instance)]
             lines.append(f"{start},{kernel_id},{estimate.candidate.split_k},{name},{estimate.us:.4f}\n")
         stream.write("".join(lines))
+
+
+def write_comparison(stream: TextIO, comparison: Comparison) -> None:
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow((*comparison.columns, "a_kernel", "b_kernel", "a_us", "b_us", "speedup", "verdict", "reason"))
+    inert = cache(_inert)
+    for pair in comparison.pairs:
+        figures = (figure and round(figure, 4) for figure in (pair.a.us, pair.b.us, pair.speedup))
+        writer.writerow((*map(inert, (*pair.key, pair.a.kernel, pair.b.kernel)), *figures, pair.verdict, pair.reason))
 
 
 def _cells(board: Board, result: Result) -> dict[str, str]:
@@ -69,9 +79,3 @@ def _inert(text: str) -> str:
     """The text on one line, in a form that no spreadsheet takes for a formula."""
     line = " ".join(text.split())
     return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
-
-
-def _quoted(cell: str) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="").writerow([cell])
-    return text.getvalue()

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from engine.errors import UserError
+
 _LARGEST = 2**31 - 1  # the kernels take sizes as 32-bit integers
 _AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _WHOLE = re.compile(r"([+-]?[0-9]{1,30})(?:[.,]0*)?")
@@ -42,6 +44,13 @@ def read_size(name: str, cell: str) -> int:
     if not 1 <= size <= _LARGEST:
         raise BadValue(f"{name} is {size}, but a size must be {'at least 1' if size < 1 else f'at most {_LARGEST}'}")
     return size
+
+
+def dtype_option(text: str, allowed: Sequence[str]) -> str:
+    try:
+        return read_dtype(text, allowed)
+    except BadValue as error:
+        raise UserError(str(error)) from None
 
 
 def read_dtype(cell: str, allowed: Sequence[str]) -> str:

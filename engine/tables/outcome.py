@@ -1,24 +1,34 @@
 """What every export has in common: which rows may go out, and the account of what became of each problem."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from engine.board import Board
-from engine.events import Exported
+from engine.errors import UserError
+from engine.events import Change, Exported, Finding
 from engine.model import Problem
+from engine.tables.backup import write_with_backup
 
 ONLY_ESTIMATED = "its latency is only an estimate: allow estimates (--allow-estimates), or sweep on a GPU"
+
+
+class TableChanged(UserError):
+    """The export would now replace a row that its preview did not show."""
 
 
 @dataclass
 class Outcome:
     files: list[Path] = field(default_factory=list)
-    written: set[Problem] = field(default_factory=set)
+    written: dict[Problem, Change] = field(default_factory=dict)
     kept: dict[Problem, str] = field(default_factory=dict)
     missing: dict[Problem, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    findings: Sequence[Finding] = ()
+    backups: list[Path] = field(default_factory=list)
+    stamp: str = ""
 
     def admit(self, board: Board, problems: Iterable[Problem]) -> list[Problem]:
         """The problems that the user has not left out, each once. One that was never swept is missing."""
@@ -36,6 +46,22 @@ class Outcome:
             more = f"; and {len(cases) - 3:,} more" if len(cases) > 3 else ""
             self.notes.append(f"{text}: {'; '.join(map(str, islice(cases, 3)))}{more}.")
 
+    def confirm(self, path: Path, before: bytes, shown: Exported | None) -> None:
+        """Hold these decisions, which were made on `before`, against the preview."""
+        self.stamp = hashlib.sha256(before).hexdigest()
+        if shown is None or shown.stamp == self.stamp:
+            return
+        agreed = {(change.problem, change.before) for change in shown.changes}
+        for change in self.written.values():
+            if change.before and (change.problem, change.before) not in agreed:
+                raise TableChanged(f"{path}: its row for {change.problem} has changed since the preview: export again")
+        self.notes.append(f"{path} changed since the preview. The export was decided again, and keeps the new rows.")
+
+    def write(self, path: Path, content: bytes, preview: bool) -> None:
+        self.files.append(path)
+        if not preview and (backup := write_with_backup(path, content)):
+            self.backups.append(backup)
+
     def event(self, problems: Iterable[Problem]) -> Exported:
         order = list(dict.fromkeys(problems))
         return Exported(
@@ -44,4 +70,8 @@ class Outcome:
             tuple((problem, self.kept[problem]) for problem in order if problem in self.kept),
             tuple((problem, self.missing[problem]) for problem in order if problem in self.missing),
             tuple(self.notes),
+            tuple(self.written[problem] for problem in order if problem in self.written),
+            tuple(self.findings),
+            tuple(self.backups),
+            self.stamp,
         )

@@ -14,7 +14,7 @@ from engine.errors import UserError
 from engine.model import Problem, Target
 from engine.ops.base import Op
 from engine.tables import server_log
-from engine.tables.cells import BadValue, quoted, read_dtype, read_size
+from engine.tables.cells import BadValue, dtype_option, quoted, read_dtype, read_size
 from engine.tables.tuned_csv import DTYPE_COLUMN, HEADER, MOST_BYTES, MOST_ROWS
 from engine.targets import amd_targets, torch_dtype_name
 
@@ -76,10 +76,7 @@ def untuned_row(problem: Problem, target: Target) -> str:
 
 class _Reader:
     def __init__(self, op: Op, dtype: str | None, target: Target | None) -> None:
-        try:
-            self._default = read_dtype(dtype, op.dtypes) if dtype else op.dtypes[0]
-        except BadValue as error:
-            raise UserError(str(error)) from None
+        self._default = dtype_option(dtype, op.dtypes) if dtype else op.dtypes[0]
         self._op, self._target = op, target
         self._sizes = [size.lower() for size in op.sizes]
         self._listed = f"{', '.join(op.sizes[:-1])} and {op.sizes[-1]}"

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from engine.board import Board
+from engine.commands import PLAIN, Terms
 from engine.errors import UserError
-from engine.events import Exported
-from engine.files import replacing, require_writable
+from engine.events import Change, Exported
+from engine.files import require_writable
 from engine.model import Candidate, Instance, Problem, Setup
 from engine.ops.base import Incumbent
 from engine.search.ties import pick
@@ -55,14 +56,16 @@ def config_incumbents(
     return incumbents
 
 
-def export_config(board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool) -> Exported:
+def export_config(
+    board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms = PLAIN
+) -> Exported:
     check_config(path)
     outcome = Outcome()
     admitted = outcome.admit(board, problems)
     if board.setup.source == "estimated" and not allow_estimates:
         outcome.missing.update({problem: board.row(problem).blocker or ONLY_ESTIMATED for problem in admitted})
         return outcome.event(problems)
-    if not _is_file(path) and any(not board.row(problem).blocker for problem in admitted):
+    if not terms.preview and not _is_file(path) and any(not board.row(problem).blocker for problem in admitted):
         try:
             path.resolve().mkdir(exist_ok=True)
         except OSError as error:
@@ -70,13 +73,14 @@ def export_config(board: Board, problems: Sequence[Problem], path: Path, allow_e
     folder = path.resolve() if path.is_dir() else path.resolve().parent
     with locked(folder):
         updates = [_Update(board, outcome, *each) for each in _by_file(path, board.setup, admitted).items()]
+        before = json.dumps([update.buckets for update in updates]).encode()
         changed = [update for update in updates if update.decide()]
+        outcome.confirm(path, before, terms.shown)
         for update in changed:  # all are checked before any is written
-            require_writable(update.file)
+            if update.file.parent.is_dir():
+                require_writable(update.file)
         for update in changed:
-            with replacing(update.file) as draft:
-                draft.write_text(json.dumps(update.buckets, indent=4) + "\n", encoding="utf-8")
-            outcome.files.append(update.file)
+            outcome.write(update.file, (json.dumps(update.buckets, indent=4) + "\n").encode(), terms.preview)
     outcome.note("Replaced", [text for update in changed for text in update.replaced])
     outcome.note(
         "The config of the largest M tuned also serves every larger M, so tune the largest that you run",
@@ -130,7 +134,9 @@ class _Update:
         if old is not None:
             self.replaced.append(f"{key} in {self.file.name}, which was {json.dumps(old)}")
         self.buckets[key] = {**params, **(_UNSPLIT if board.setup.dialect == "buckets" else {})}
-        outcome.written.update(ready)
+        before = "" if old is None else f"{key} in {self.file.name}: {json.dumps(old)}"
+        after = candidate.instance.name
+        outcome.written.update({each: Change(each, before, after, f"every M of the bucket {key}") for each in ready})
         return True
 
     def _best(self, key: str, problems: list[Problem]) -> Candidate | None:

@@ -3,9 +3,10 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from engine.errors import UserError
 from engine.model import Result, Target
@@ -16,10 +17,10 @@ HEADER = "gfx,cu_num,M,N,K,q_dtype_w,kernelId,splitK,us,kernelName,tflops,bw,err
 DTYPE_COLUMN = "q_dtype_w"
 MOST_ROWS = 500_000
 MOST_BYTES = 256 * MOST_ROWS
+_QUOTED = re.compile(r'[",\r\n]')
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
+class Line(NamedTuple):
     """One record. A quoted cell may carry it over several lines of the file, of which `number` is the first."""
 
     number: int
@@ -28,10 +29,11 @@ class Line:
 
 
 class TunedCsv:
-    def __init__(self, path: Path, header: str = HEADER) -> None:
-        """Read the file. One that is absent or blank is a new table with this header."""
+    def __init__(self, path: Path, header: str = HEADER, content: bytes | None = None) -> None:
+        """Read the file, or `content` in its name. One that is absent or blank is a new table with this header."""
         self.path = path
-        text = _read(path)
+        self.content = _read(path) if content is None else content
+        text = self.content.decode("utf-8", "surrogateescape")
         self.new = not text.lstrip("\ufeff").strip()
         self._lines = _split(path, header + "\n" if self.new else text)
         self.header, *self.rows = [line for line in self._lines if any(line.cells)] or self._lines
@@ -41,11 +43,20 @@ class TunedCsv:
     def named(self, line: Line) -> dict[str, str]:
         return dict(zip(self.columns, line.cells, strict=False))
 
+    def column(self, name: str, absent: str = "") -> list[str]:
+        """Each row's cell in this column."""
+        if name not in self.columns:
+            return [absent] * len(self.rows)
+        place = self.columns.index(name)
+        return [line.cells[place] if place < len(line.cells) else "" for line in self.rows]
+
+    def ended(self, line: Line) -> str:
+        """The line's text with this table's line ending."""
+        return line.text.rstrip("\r\n") + self._newline
+
     def format(self, cells: Mapping[str, str]) -> str:
         """A row in this table's own columns and line ending."""
-        text = io.StringIO()
-        csv.writer(text).writerow(cells.get(column, "") for column in self.columns)
-        return text.getvalue().removesuffix("\r\n") + self._newline
+        return csv_line([cells.get(column, "") for column in self.columns]) + self._newline
 
     def edited(self, replaced: Mapping[int, str], added: Iterable[str]) -> bytes:
         """The file with these lines, by number, replaced (by nothing, to drop one), and others added at its end."""
@@ -74,6 +85,12 @@ def result_cells(op: Op, target: Target, result: Result, us: float | None) -> di
     }
 
 
+def csv_line(cells: list[str]) -> str:
+    if _QUOTED.search("".join(cells)):
+        cells = ['"' + cell.replace('"', '""') + '"' if _QUOTED.search(cell) else cell for cell in cells]
+    return ",".join(cells)
+
+
 def number(cell: str) -> float:
     """The cell's value; NaN, as for pandas, if it has none."""
     try:
@@ -82,21 +99,23 @@ def number(cell: str) -> float:
         return math.nan
 
 
-def _read(path: Path) -> str:
+def _read(path: Path) -> bytes:
     try:
-        with path.open(encoding="utf-8", errors="surrogateescape", newline="") as stream:
-            text = stream.read(MOST_BYTES + 1)
+        with path.open("rb") as stream:
+            content = stream.read(MOST_BYTES + 1)
     except FileNotFoundError:
-        return ""
+        return b""
     except OSError as error:
         raise UserError(f"{path}: cannot be read: {error.strerror or error}") from error
-    if len(text) > MOST_BYTES or text.count("\n") > MOST_ROWS + 1:
-        raise UserError(f"{path}: too large: a tuned table may have at most {MOST_ROWS:,} rows")
-    return text
+    if len(content) > MOST_BYTES or content.count(b"\n") > MOST_ROWS + 1:
+        raise UserError(f"{path}: too large: a tuned table may have at most {MOST_ROWS:,} rows and 128 MB")
+    return content
 
 
 def _split(path: Path, text: str) -> list[Line]:
     physical = io.StringIO(text, newline="").readlines()
+    if text.isascii() and not any(mark in text for mark in '" \t\0'):  # as AITER writes them, and several times faster
+        return [Line(at, line, line.rstrip("\r\n").split(",")) for at, line in enumerate(physical, 1)]
     reader = csv.reader([physical[0].removeprefix("\ufeff"), *physical[1:]], strict=True)
     lines, start = [], 0
     try:

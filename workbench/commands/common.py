@@ -1,19 +1,59 @@
 """What the commands share: reading their options and their shapes."""
 
+import gc
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from engine.commands import Options
-from engine.model import Problem
+from engine.commands import FindGpu, Options, Quit
+from engine.events import Event, GpuFound
+from engine.model import Problem, Target
 from engine.ops import load_op
 from engine.tables.shapes import read_shapes
 from engine.targets import find_target
 
+_LISTED = 10
+
 
 def tell(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def tell_some(lines: Sequence[str], verbose: bool) -> None:
+    for line in lines if verbose else lines[:_LISTED]:
+        tell(line)
+    if len(lines) > _LISTED and not verbose:
+        tell(f"  and {len(lines) - _LISTED:,} more, which -v lists")
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """A large table is a million small objects and no garbage, so the collector would only cost time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+def amd_gpu_here() -> Target | None:
+    """A worker is asked, since that takes torch; but only where ROCm's driver is."""
+    if not any(Path(name).exists() for name in ("/dev/kfd", "/dev/dxg")):
+        return None
+    from engine.engine import Engine
+
+    found: list[Target | None] = []
+
+    def hear(event: Event) -> None:
+        found.append(event.target if isinstance(event, GpuFound) else None)
+        engine.post(Quit())
+
+    engine = Engine(hear)
+    engine.post(FindGpu())
+    engine.serve()
+    return next((gpu for gpu in found if gpu and gpu.amd), None)
 
 
 def shared_options(arguments: Namespace) -> Options:

@@ -1,27 +1,37 @@
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
-from pathlib import Path
 
-from engine.board import Board
-from engine.commands import Options
+from engine.aiter import locate_tree, open_tree
+from engine.commands import Options, Terms
 from engine.errors import UserError
 from engine.files import require_writable
 from engine.model import Problem
 from engine.ops import load_op
+from engine.production.trial import require_aiter
 from engine.tables.all_results import write_all_results, write_results
-from workbench.commands.common import problems_in, shared_options, tell
+from engine.tables.any_table import NOISE_PCT
+from engine.tables.cells import dtype_option
+from engine.tables.contribution import ModelFiles, model_files, pull_request_table, write_untuned
+from engine.tables.retune import is_tuned_table, start_from, tuned_problems
+from engine.targets import amd_targets
+from workbench.commands.common import amd_gpu_here, problems_in, shared_options, tell
+from workbench.commands.export import export, prove
 from workbench.headless import sweep_headless
-
-_LISTED = 5
 
 
 def run(arguments: Namespace) -> int:
     options = _options(arguments)
-    problems = problems_in([arguments.shapes], options, arguments.dtype)
+    renewing = arguments.all and options.op == "a8w8" and arguments.shapes and is_tuned_table(arguments.shapes)
+    problems = _own_rows(arguments, options) if renewing else problems_in([arguments.shapes], options, arguments.dtype)
+    model = _model(arguments, options)
+    options = replace(
+        options, table=model.tuned if model else options.table or (arguments.shapes if renewing else None)
+    )
     _check_files(arguments, options)
+    if renewing and options.table and not model and not arguments.dry_run:
+        start_from(arguments.shapes, options.table)
     board, stopped = sweep_headless(problems, options, arguments.session, arguments.verbose)
     if board is None:
         return 1
@@ -30,12 +40,42 @@ def run(arguments: Namespace) -> int:
     missing = {row.problem: row.blocker for row in rows if row.blocker and not row.left_out}
     if arguments.all_results:
         write_all_results(board, swept, arguments.all_results)
+    terms = model.terms(_terms(arguments)) if model else _terms(arguments)
     if options.table:
-        missing = _export(board, swept, options.table, arguments.allow_estimates, arguments.verbose)
-    write_results(sys.stdout, board, [row.result for row in rows if row.result and not (row.blocker or row.left_out)])
+        done = export(board, swept, options.table, terms, arguments)
+        missing = dict(done.missing)
+    if model and not arguments.dry_run:
+        write_untuned(model)
+        sys.stdout.write(pull_request_table(board, swept, model))
+    elif not arguments.compare:
+        write_results(
+            sys.stdout, board, [row.result for row in rows if row.result and not (row.blocker or row.left_out)]
+        )
     for problem, reason in missing.items():
         tell(f"{problem}: no row: {reason}")
+    if arguments.compare and options.table and not stopped:
+        tree = locate_tree(options.aiter, options.ck)
+        return 0 if prove(board, swept, options.table, terms, done, tree) and not missing else 1
     return 1 if missing or stopped else 0
+
+
+def _own_rows(arguments: Namespace, options: Options) -> tuple[Problem, ...]:
+    dtype = dtype_option(arguments.dtype or "int8", load_op(options.op).dtypes)
+    here = None if options.target or options.device == "emulator" else amd_gpu_here()
+    return tuned_problems(arguments.shapes, options.target or here or amd_targets()[0], dtype)
+
+
+def _model(arguments: Namespace, options: Options) -> ModelFiles | None:
+    if arguments.model is None:
+        return None
+    if options.table:
+        raise UserError("--model names its own files: leave out -o")
+    return model_files(arguments.model, open_tree(options.aiter, options.ck, tell))
+
+
+def _terms(arguments: Namespace) -> Terms:
+    gain = arguments.min_gain if arguments.min_gain is not None else NOISE_PCT if arguments.all else 0.0
+    return Terms(min_gain_pct=gain, refresh=arguments.all, sort=arguments.sort)
 
 
 def _options(arguments: Namespace) -> Options:
@@ -50,6 +90,10 @@ def _options(arguments: Namespace) -> Options:
     )
     if options.split_k and not load_op(options.op).has_split_k:
         raise UserError(f"{options.op} has no split-K to try: leave out -k")
+    if options.op != "a8w8" and (arguments.model or arguments.compare or arguments.sort or arguments.min_gain):
+        raise UserError(f"--model, --compare, --sort and --min_improvement_pct are for a8w8, and not for {options.op}")
+    if arguments.compare:
+        require_aiter(locate_tree(options.aiter, options.ck))
     return options
 
 
@@ -60,18 +104,7 @@ def _check_files(arguments: Namespace, options: Options) -> None:
             raise UserError(f"{path}: {role} and {other} name the same file")
     if options.table:
         load_op(options.op).check_table(options.table)
+    if arguments.compare and (arguments.dry_run or not options.table):
+        raise UserError("--compare times a table that was written: give -o, without --dry-run")
     for path in filter(None, (arguments.all_results, arguments.session)):
         require_writable(path)
-
-
-def _export(
-    board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, verbose: bool
-) -> dict[Problem, str]:
-    done = board.op.export(board, problems, path, allow_estimates)
-    tell(
-        f"{path}: {len(done.written)} problems written, {len(done.kept)} kept as they were, {len(done.missing)} missing"
-    )
-    kept = [f"{problem}: kept: {reason}" for problem, reason in done.kept]
-    for line in [*(kept if verbose or len(kept) <= _LISTED else ["-v says why each was kept."]), *done.notes]:
-        tell(line)
-    return dict(done.missing)

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from engine.commands import PLAIN, Terms
 from engine.model import Candidate, Case, Instance, Problem, Setup, Target
 from engine.ops.a8w8.instances import tile
 from engine.ops.base import Catalog, Incumbent
@@ -53,8 +54,10 @@ class A8w8(RowwiseGemm):
     ) -> Mapping[Problem, Incumbent]:
         return a8w8_export.table_incumbents(path, setup, instances, problems)
 
-    def export(self, board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool) -> Exported:
-        return a8w8_export.export_table(board, problems, path, allow_estimates)
+    def export(
+        self, board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms = PLAIN
+    ) -> Exported:
+        return a8w8_export.export_table(board, problems, path, allow_estimates, terms)
 
 
 OP = A8w8()

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from engine.commands import PLAIN, Terms
 from engine.model import Candidate, Case, Instance, Problem, Setup, Target
 from engine.ops.base import Catalog, Incumbent
 from engine.ops.gemm import RowwiseGemm
@@ -50,8 +51,10 @@ class A8w8Triton(RowwiseGemm):
     ) -> Mapping[Problem, Incumbent]:
         return triton_config.config_incumbents(path, setup, instances, problems)
 
-    def export(self, board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool) -> Exported:
-        return triton_config.export_config(board, problems, path, allow_estimates)
+    def export(
+        self, board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms = PLAIN
+    ) -> Exported:
+        return triton_config.export_config(board, problems, path, allow_estimates, terms)
 
 
 OP = A8w8Triton()

@@ -1,0 +1,94 @@
+"""Before and after, as production would see them. AITER gets copies of the tables and builds into a scratch folder."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from engine.aiter import AiterTree
+from engine.errors import UserError
+from engine.model import Problem, Target
+from engine.ops.gemm import operand_dtypes
+from engine.paths import ROOT
+from engine.tables.any_table import NOISE_PCT, AnyTable
+from engine.tables.compare import Comparison, Figure, judge, problem_key
+from engine.tables.kinds import A8W8, shipped_tables
+from engine.tables.merge import merge_files
+from engine.tables.tuned_csv import DTYPE_COLUMN
+
+_START = "import sys; sys.path[:1] = sys.argv[1:3]; from engine.production.probe import main; main(*sys.argv[3:])"
+_PATIENCE_S = 4 * 3600  # AITER first builds its module, with every kernel of the table
+
+
+def require_aiter(tree: AiterTree) -> None:
+    if tree.origin == "kit":
+        raise UserError("--compare runs AITER itself, which is not installed: install it, or pass --aiter DIR")
+
+
+def time_in_production(
+    before: Sequence[Path],
+    after: Sequence[Path],
+    problems: Sequence[Problem],
+    tree: AiterTree,
+    target: Target,
+    report: Callable[[str], None] = lambda _: None,
+) -> Comparison:
+    """A is `aiter.gemm_a8w8` with the tables `before`, and B with those `after`. No tables means the shipped ones."""
+    require_aiter(tree)
+    sides = []
+    for name, tables in (("before", before), ("after", after)):
+        report(f"Timing AITER {name}. It builds its module first, which takes minutes.")
+        with tempfile.TemporaryDirectory(prefix="ck-workbench-") as scratch:
+            sides.append(_timed(tables or shipped_tables(tree.configs, A8W8), problems, tree, target, Path(scratch)))
+    pairs = map(judge, map(problem_key, problems), *sides)
+    return Comparison(("M", "N", "K", DTYPE_COLUMN), tuple(pairs), ())
+
+
+def _timed(
+    tables: Sequence[Path], problems: Sequence[Problem], tree: AiterTree, target: Target, scratch: Path
+) -> list[Figure]:
+    # Given several paths, AITER would merge them into a file that every AITER on this machine shares.
+    table, calls, answers, log = (scratch / name for name in (f"{A8W8.name}.csv", "calls", "answers", "log"))
+    if len(tables) == 1:
+        table.write_bytes(AnyTable(tables[0]).content)
+    else:
+        merge_files(tables, table)
+    calls.write_text(json.dumps([(*each.shape, *operand_dtypes(each, target)) for each in problems]))
+    answers.touch()
+    environment = {**os.environ, A8W8.variable: str(table), "AITER_JIT_DIR": str(scratch / "jit"), "AITER_REBUILD": "0"}
+    command = [sys.executable, "-B", "-c", _START, str(ROOT), str(tree.root), str(calls), str(answers)]
+    with log.open("wb") as stream:
+        child = subprocess.Popen(
+            command,
+            env=environment,
+            cwd=scratch,
+            stdin=subprocess.DEVNULL,
+            stdout=stream,
+            stderr=stream,
+            start_new_session=True,
+        )
+        try:
+            child.wait(_PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            stream.write(f"\nno end after {_PATIENCE_S} s".encode())
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)  # its compilers too
+            child.wait()
+    figures = [_figure(json.loads(line)) for line in answers.read_text().splitlines()]
+    last_words = (log.read_text(errors="replace").strip().splitlines() or [f"exit status {child.returncode}"])[-1]
+    if not figures:
+        raise UserError(f"AITER in {tree.root} did not run: {last_words}")
+    return figures + [Figure(gap=f"stopped AITER, or came after that: {last_words}")] * (len(problems) - len(figures))
+
+
+def _figure(answer: list[float] | str) -> Figure:
+    if isinstance(answer, str):
+        return Figure(gap=f"failed: {answer}")
+    us = sorted(answer)[len(answer) // 2]
+    return Figure(us, max(us * NOISE_PCT / 100, max(answer) - min(answer)))

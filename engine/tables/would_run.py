@@ -1,0 +1,60 @@
+"""What AITER would run for a call, given an a8w8 table, and why."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from engine.aiter import AiterTree
+from engine.model import Problem, Target
+from engine.tables.a8w8_lookup import captured_ms, default_id
+from engine.tables.a8w8_table import A8w8Table, Entry, Lookup, entries_among, entries_in
+from engine.tables.kinds import A8W8, shipped_tables
+from engine.targets import torch_dtype_name
+
+
+@dataclass(frozen=True)
+class Run:
+    problem: Problem
+    kernel_id: int | None  # None for the default decode kernel
+    split_k: int
+    how: Literal["exact", "padded", "default"]
+    line: int | None  # of the row that gives the kernel, if that is in the table in hand
+    why: str
+
+    def __str__(self) -> str:
+        kernel = "the decode kernel, which has no id," if self.kernel_id is None else f"kernel {self.kernel_id}"
+        return f"{self.problem} runs {kernel} with splitK {self.split_k}: {self.why}"
+
+
+def would_run(
+    table: Path | AiterTree, problems: Sequence[Problem], target: Target, beside: Sequence[Path] = ()
+) -> tuple[Run, ...]:
+    """With a table and those that AITER merges it with; or, given a tree, with the tables that it ships."""
+    if isinstance(table, AiterTree):
+        entries = entries_in(shipped_tables(table.configs, A8W8))
+    else:
+        entries = entries_among(A8w8Table(table), beside)
+    lookup = Lookup([entry for entry in entries if entry.serves(target)])
+    return tuple(_run(lookup, problem, torch_dtype_name(problem.dtype, target)) for problem in problems)
+
+
+def _run(lookup: Lookup, problem: Problem, dtype: str) -> Run:
+    m, n, k = problem.shape
+    row, lender = lookup.kernel_row(m, n, k), lookup.split_row(m, n, k, dtype)
+    split_k = lender.split_k if lender else 0
+    lent = f"; splitK comes from {lender.place}, at M = {lender.shape[0]}" if lender and lender is not row else ""
+    if row is None:
+        return Run(problem, default_id(m, n, k), split_k, "default", None, f"no row, so the default heuristic{lent}")
+    exact = row.shape == problem.shape
+    why = f"the exact row on {row.place}" if exact else f"padded to M = {row.shape[0]}, the row on {row.place}"
+    why += _reach(row, dtype) + lent
+    return Run(
+        problem, row.kernel_id, split_k, "exact" if exact else "padded", None if row.file else row.line.number, why
+    )
+
+
+def _reach(row: Entry, dtype: str) -> str:
+    ms = captured_ms(row.shape[0])
+    other = "" if row.dtype in (None, dtype) else f" (tuned for {row.dtype})"
+    return other + (f", which captures any M from {ms[0]} to {ms[-1]} that has no row" if ms else "")

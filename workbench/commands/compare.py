@@ -1,0 +1,26 @@
+import sys
+from argparse import Namespace
+from collections import Counter
+from typing import TextIO
+
+from engine.tables.all_results import write_comparison
+from engine.tables.compare import Comparison, compare, read_side
+from workbench.commands.common import shared_options, tell, uncollected
+
+
+@uncollected()
+def run(arguments: Namespace) -> int:
+    target = shared_options(arguments).target
+    comparison = compare(read_side(arguments.a), read_side(arguments.b), target, arguments.dtype)
+    return 1 if show(comparison, sys.stdout, f"{arguments.b} against {arguments.a}") else 0
+
+
+def show(comparison: Comparison, stream: TextIO, title: str) -> int:
+    """Return how many are slower."""
+    write_comparison(stream, comparison)
+    stream.flush()
+    counts = Counter(pair.verdict for pair in comparison.pairs)
+    summary = f"{title}: {counts['faster']:,} faster, {counts['slower']:,} slower, {counts['undecided']:,} undecided"
+    for line in (*comparison.notes, summary):
+        tell(line)
+    return counts["slower"]

@@ -1,0 +1,67 @@
+"""The end of `sweep`: where its rows go, the preview, the export and the trial in AITER."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from engine.aiter import AiterTree
+from engine.board import Board
+from engine.commands import Terms
+from engine.events import Exported
+from engine.model import Problem
+from engine.production.trial import time_in_production
+from engine.tables.kinds import A8W8, merged_with
+from engine.tables.outcome import TableChanged
+from workbench.commands.common import tell, tell_some
+from workbench.commands.compare import show
+
+
+def export(board: Board, problems: Sequence[Problem], path: Path, terms: Terms, arguments: Namespace) -> Exported:
+    while True:
+        plan = board.op.export(board, problems, path, arguments.allow_estimates, replace(terms, preview=True))
+        _preview(plan, path, arguments.verbose)
+        try:
+            if not arguments.dry_run:
+                plan = board.op.export(board, problems, path, arguments.allow_estimates, replace(terms, shown=plan))
+            break
+        except TableChanged:
+            tell(f"{path} changed after that preview.")
+    tell_some([f"{path}:{each.line}: {each.rule}: {each.message}" for each in plan.findings], arguments.verbose)
+    if arguments.dry_run:
+        tell(f"{path}: nothing was written.")
+        return plan
+    tell(
+        f"{path}: {len(plan.written)} problems written, {len(plan.kept)} kept as they were, {len(plan.missing)} missing"
+    )
+    for line in (*(f"What was there before is in {backup}." for backup in plan.backups), *plan.notes):
+        tell(line)
+    return plan
+
+
+def _preview(plan: Exported, path: Path, verbose: bool) -> None:
+    added = [
+        f"  add {c.problem}: {c.after}{c.captures and '; captures '}{c.captures}" for c in plan.changes if not c.before
+    ]
+    replaced = [f"  replace {c.problem}: {c.before} → {c.after}" for c in plan.changes if c.before]
+    tell(f"{path}: {len(added)} to be added, {len(replaced)} replaced and {len(plan.kept)} kept")
+    for lines in (added, replaced, [f"  {problem}: kept: {reason}" for problem, reason in plan.kept]):
+        tell_some(lines, verbose)
+
+
+def prove(board: Board, problems: Sequence[Problem], path: Path, terms: Terms, done: Exported, tree: AiterTree) -> bool:
+    """Time AITER with the table as it was and as it is, and say whether nothing got worse."""
+    if not done.files:
+        tell("The table is unchanged, so there is nothing to compare.")
+        return True
+    siblings = merged_with(path, A8W8, terms.beside)
+    before, after = [*siblings, *done.backups], [*siblings, path]
+    comparison = time_in_production(before, after, problems, tree, board.setup.target, tell)
+    slower = show(comparison, sys.stdout, "In AITER, after against before")
+    failing = sum(pair.b.us is None for pair in comparison.pairs)
+    if failing:
+        tell(f"{failing} problems fail in AITER with the new table.")
+    if (slower or failing) and done.backups:
+        tell(f"To go back, copy {done.backups[0]} over {path}.")
+    return not (slower or failing)
