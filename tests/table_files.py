@@ -1,5 +1,10 @@
 """Small tuned tables, and the command line, for the tests of the commands that read them."""
 
+import re
+import runpy
+import sys
+from types import SimpleNamespace
+
 from engine.model import Target
 from engine.tables.tuned_csv import HEADER
 from engine.targets import torch_dtype_name
@@ -15,6 +20,19 @@ def table(path, *rows, header=HEADER):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(f"{line}\n" for line in (header, *rows)))
     return path
+
+
+def built_in(tree, path, monkeypatch):
+    """M, N, K and the kernel of each entry that AITER's code generator makes of the table."""
+    folder = tree.csrc / "ck_gemm_a8w8"
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(sys, "argv", ["gen_instances.py", "-w", str(path.parent), "-f", str(path)])
+    # The generator uses torch only to ask for a GPU.
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=SimpleNamespace(is_available=lambda: False)))
+    runpy.run_path(str(folder / "gen_instances.py"), run_name="__main__")
+    del sys.modules["gemm_a8w8_common"]
+    return re.findall(r"\{(\d+), (\d+), (\d+)\},[\s\\]*(\w+)<", (path.parent / "gemm_a8w8_lookup.h").read_text())
 
 
 def command(capsys, *words):

@@ -1,13 +1,10 @@
-import re
-import runpy
-import sys
 import threading
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from table_boards import MI300X, board_of, export, gemm, rows_of
+from table_files import built_in
 
 from engine.errors import UserError
 from engine.events import Edited
@@ -286,15 +283,7 @@ def test_every_header_survives_an_update(board, samples, path):
 def test_aiters_generator_builds_in_what_was_exported(board, instances, tree, path, monkeypatch, dialect):
     export(board({INT8: {34: 9.0, 30: 12.0}}, dialect=dialect), path)
     export(board({gemm(64, "fp8"): {23: 9.0}}, device="emulator"), path, allow_estimates=True)
-    folder = tree.csrc / "ck_gemm_a8w8"
-    monkeypatch.syspath_prepend(folder)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(sys, "argv", ["gen_instances.py", "-w", str(path.parent), "-f", str(path)])
-    # The generator uses torch only to ask for a GPU.
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=SimpleNamespace(is_available=lambda: False)))
-    runpy.run_path(str(folder / "gen_instances.py"), run_name="__main__")
-    del sys.modules["gemm_a8w8_common"]
-    lookup = re.findall(r"\{(\d+), (\d+), (\d+)\},[\s\\]*(\w+)<", (path.parent / "gemm_a8w8_lookup.h").read_text())
+    lookup = built_in(tree, path, monkeypatch)
     assert lookup == [("32", "1280", "8192", instances[34].name), ("64", "1280", "8192", instances[23].name)]
 
 

@@ -2,16 +2,14 @@
 
 import ast
 import functools
-import re
 import runpy
-import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 from table_boards import MI300X, board_of, gemm, rows_of
-from table_files import command, row, table
+from table_files import built_in, command, row, table
 
 from engine.commands import Terms
 from engine.events import Planned
@@ -182,16 +180,7 @@ def test_aiters_own_lookup_and_generator_find_what_was_predicted(instances, tree
     timings = {gemm(1): {78: 9.0}, gemm(48): {(34, 2): 9.0}, gemm(64, "fp8"): {30: 9.0}, gemm(512): {23: 9.0}}
     export(board_of(timings, instances, dialect="cu_num,M,N,K,kernelId,splitK,us,kernelName"), path)
 
-    folder = tree.csrc / "ck_gemm_a8w8"
-    monkeypatch.syspath_prepend(folder)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr(sys, "argv", ["gen_instances.py", "-w", str(path.parent), "-f", str(path)])
-    # The generator uses torch only to ask for a GPU.
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=SimpleNamespace(is_available=lambda: False)))
-    runpy.run_path(str(folder / "gen_instances.py"), run_name="__main__")
-    del sys.modules["gemm_a8w8_common"]
-    header = (path.parent / "gemm_a8w8_lookup.h").read_text()
-    built = {int(m): name for m, name in re.findall(r"\{(\d+), 1280, 8192\},[\s\\]*(\w+)<", header)}
+    built = {int(m): name for m, _, _, name in built_in(tree, path, monkeypatch)}
 
     # Importing AITER would start its compiler, so its lookup is lifted out. Ours stands in for its C++ padding.
     source = (tree.package / "ops/gemm_op_a8w8.py").read_text()

@@ -57,6 +57,18 @@ def test_no_collision_is_created(paths, capsys):
     assert f"left out: {b}, line 2" in err
 
 
+def test_curing_a_repeated_key_creates_no_collision(paths):
+    a, _, out = paths
+    merge_files([table(a, row(1, 30, us=9), row(1, 23, us=9, dtype="fp8"), row(1), row(1, dtype="fp8"))], out)
+    assert lines(out) == lines(a)[2:]
+
+
+def test_spaces_that_would_hide_a_row_from_aiter_are_trimmed(paths):
+    a, _, out = paths
+    merge_files([table(a, row(1).replace(",", ", "))], out)
+    assert lines(out) == [row(1)]
+
+
 def test_the_output_keeps_its_rows_and_every_backup(paths):
     a, b, out = paths
     first = table(out, row(1)).read_bytes()

@@ -4,6 +4,7 @@ Exit status 0: done. 1: ran, with findings or with problems left without a row. 
 """
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ from workbench.arguments import parse
 
 def main(words: Sequence[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if words is None else words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does, for a terminal with no × or µ
     try:
         status: int = importlib.import_module(f"workbench.commands.{arguments.command or 'window'}").run(arguments)
         sys.stdout.flush()

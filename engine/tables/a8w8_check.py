@@ -8,6 +8,7 @@ from engine.events import Finding
 from engine.model import Target
 from engine.tables.a8w8_table import Entry, Lookup, gfx_of
 from engine.tables.cells import quoted
+from engine.tables.tuned_csv import Line
 from engine.targets import torch_dtype_name
 
 _SPACED_TEXT = re.compile(r"(?:^|,)(?:[ \t]+(?:gfx|torch)|(?:gfx|torch\.)\w+[ \t])")
@@ -27,6 +28,11 @@ def lookup_faults(entries: Sequence[Entry]) -> Iterator[Finding]:
         if any(entry.split_k for entry in layer):
             yield from _mismatches(layer)
     yield from _unmatched([entry for entry in entries if not entry.file])
+
+
+def is_spaced(line: Line) -> bool:
+    """Whether the arch or the dtype has a space beside it. AITER compares them as text, untrimmed."""
+    return (" " in line.text or "\t" in line.text) and bool(_SPACED_TEXT.search(line.text))
 
 
 def _collisions(layer: Sequence[Entry]) -> Iterator[Finding]:
@@ -69,15 +75,17 @@ def _mismatches(layer: Sequence[Entry]) -> Iterator[Finding]:
 
 
 def _unmatched(entries: Sequence[Entry]) -> Iterator[Finding]:
-    """AITER compares the arch and the dtype as text, and does not trim it."""
     spellings = {
         gfx: (None, "torch.int8", *(torch_dtype_name("fp8", Target(a, 0)) for a in ([gfx] if gfx else ["gfx942", ""])))
         for gfx in {entry.gfx for entry in entries}
     }
     for entry in entries:
-        text = entry.line.text
         if entry.dtype not in spellings[entry.gfx]:
             wanted = " or ".join(filter(None, spellings[entry.gfx]))
             yield Finding(entry.line.number, "bad-row", f"q_dtype_w is {quoted(entry.dtype or '')}, not {wanted}")
-        elif (" " in text or "\t" in text) and _SPACED_TEXT.search(text):
-            yield Finding(entry.line.number, "bad-row", "gfx or q_dtype_w has a space beside it, so it never matches")
+        elif is_spaced(entry.line):
+            yield Finding(
+                entry.line.number,
+                "bad-row",
+                "gfx or q_dtype_w has a space beside it, so it never matches: merge trims it",
+            )

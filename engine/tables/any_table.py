@@ -59,7 +59,7 @@ class AnyTable(TunedCsv):
             found = quoted(self.header.text.strip())
             raise UserError(f"{where}: AITER needs a header such as M,N,K,kernelId,us, with commas, but found {found}")
         if not columns & {"us", "kernelName1"}:
-            raise UserError(f"{where}: its header has no column us")
+            raise UserError(f"{where}: its header has no column us, in AITER's spelling and letter case")
         if "status" in columns and not listing:
             raise UserError(f"{where}: its header is that of a list of every result")
         if twice := next((column for column in self.columns if self.columns.count(column) > 1), None):

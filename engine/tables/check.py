@@ -128,7 +128,7 @@ def _duplicates(table: AnyTable, siblings: Sequence[AnyTable]) -> Iterator[Findi
         elif first.cells == line.cells:
             effect = " is the same row: AITER stops on it as soon as it merges this table with another"
         else:
-            effect = " has this key too: AITER fails on a repeated key"
+            effect = " has this key too: only one can apply, and most of AITER's lookups fail on it"
         yield Finding(line.number, "duplicate-key", f"line {first.number}{effect}")
 
 

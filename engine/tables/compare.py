@@ -74,7 +74,8 @@ def read_side(path: Path) -> Side:
     label = next((name for name in ("kernelId", "solidx", "kernelName1") if name in table.columns), "kernelName")
     rows = zip(keys, table.grades(), table.us, *map(table.column, (label, "source", "spread_us")), strict=True)
     figures: dict[Key, Figure] = {}
-    for key, grade, us, kernel, source, spread in rows:
+    for key, grade, us, cell, source, spread in rows:
+        kernel = cell.removesuffix(".0")
         if math.isnan(us) and grade is Grade.SOUND:
             figures.setdefault(key, Figure(None, 0.0, kernel, "records no times"))
         elif grade is not Grade.SOUND or source == "estimated":

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from engine.aiter import AiterTree
 from engine.files import require_writable
 from engine.model import Target
+from engine.tables.a8w8_check import is_spaced
 from engine.tables.a8w8_table import first_id
 from engine.tables.any_table import NOISE_PCT, AnyTable, Grade, Key, key_columns, require_one_kind
 from engine.tables.backup import write_with_backup
@@ -86,13 +87,14 @@ class _Merger:
         self._passed_over: dict[str, None] = {}
         self._failed: dict[Key, str] = {}
         self._colliding: dict[Key, str] = {}
-        offers = [offer for table in tables for offer in self._offers(table)]
-        self._dtypes = sorted({key[-1] for offer in offers for key in offer}) if self._one_kernel else []
-        self._before, self._held = offers[0], dict(offers[0])
+        layers = [self._offers(table) for table in tables]
+        offers = [(offer, not depth) for each in layers for depth, offer in enumerate(each)]
+        self._dtypes = sorted({key[-1] for offer, _ in offers for key in offer}) if self._one_kernel else []
+        self._before, self._held = layers[0][0], dict(layers[0][0])
         # A row that was refused for its twin's sake may fit once a later table has replaced that twin.
-        while sum(self._take(offer) for offer in offers[1:]) and self._colliding:
+        while sum(self._take(*offer) for offer in offers[1:]) and self._colliding:
             self._colliding.clear()
-            self._take(offers[0])
+            self._take(*offers[0])
 
     def _offers(self, table: AnyTable) -> list[dict[Key, _Row]]:
         """The table as AITER reads it, where the last row of a key wins; then the rows that those hide, in layers."""
@@ -119,11 +121,11 @@ class _Merger:
             return False
         return faster
 
-    def _take(self, offer: dict[Key, _Row]) -> int:
+    def _take(self, offer: dict[Key, _Row], on_top: bool) -> int:
         held = self._held
         taken = {key: row for key, row in offer.items() if key not in held or self._beats(row, held[key])}
         if len(self._dtypes) > 1:
-            self._refuse_collisions(taken, offer)
+            self._refuse_collisions(taken, offer if on_top else {})
         held.update(taken)
         return len(taken)
 
@@ -134,31 +136,32 @@ class _Merger:
             shapes[key[:-1]].append(key)
         for shape, keys in shapes.items():
             twins = [(*shape, dtype) for dtype in self._dtypes]
-            staying = [self._held[twin] for twin in twins if twin in self._held and twin not in taken]
-            if not staying:
-                continue
-            held, offered = (
-                {key: first_id(rows[key].kernel_id) for key in twins if key in rows} for rows in (self._held, offer)
+            held, offered, new = (
+                {key: first_id(rows[key].kernel_id) for key in twins if key in rows}
+                for rows in (self._held, offer, taken)
             )
-            after = held | {key: offered[key] for key in keys}
+            after = held | new
             if len(set(after.values())) > 1 and after not in (held, offered):
+                rows = {key: taken.get(key) or self._held[key] for key in after}
                 for key in keys:
+                    twin = next(rows[other] for other in after if after[other] != after[key])
                     self._colliding[key] = (
-                        f"{taken.pop(key)}: AITER runs one kernel for both dtypes of a shape, and {staying[0]} "
-                        f"names kernel {staying[0].kernel_id}: tune both dtypes together"
+                        f"{taken.pop(key)}: AITER runs one kernel for both dtypes of a shape, and {twin} "
+                        f"names kernel {twin.kernel_id}: tune both dtypes together"
                     )
 
     def content(self) -> bytes:
         header, lines = self._header, []
         same = {table: table.columns == header.columns for table in self._supplied}
         for table, at, *_ in self._held.values():
-            if same[table]:
+            if same[table] and not is_spaced(table.rows[at]):
                 lines.append(header.ended(table.rows[at]))
             else:
                 supplied = {name: cells[at] for name, cells in self._supplied[table].items()}
                 lines.append(header.format(table.named(table.rows[at]) | supplied))
         first = self._first
-        if same[first] and len(first.rows) == len(lines) and all(row.table is first for row in self._held.values()):
+        whole = len(first.rows) == len(lines) and all(row.table is first for row in self._held.values())
+        if whole and same[first] and not any(map(is_spaced, first.rows)):
             return first.content
         return header.edited({}, lines)
 

@@ -1,6 +1,7 @@
 from argparse import Namespace
 
-from engine.aiter import open_tree
+from engine.aiter import locate_tree
+from engine.errors import UserError
 from engine.tables.merge import merge_files
 from workbench.commands.common import shared_options, tell, tell_some, uncollected
 
@@ -8,7 +9,9 @@ from workbench.commands.common import shared_options, tell, tell_some, uncollect
 @uncollected()
 def run(arguments: Namespace) -> int:
     options, output = shared_options(arguments), arguments.output
-    over = open_tree(options.aiter, options.ck, tell) if arguments.over_shipped else None
+    over = locate_tree(options.aiter, options.ck) if arguments.over_shipped else None
+    if over and over.origin == "kit":
+        raise UserError("--over-shipped takes the tables of the AITER that you deploy: install it, or pass --aiter DIR")
     merged = merge_files(
         arguments.tables, output, options.target, arguments.dtype, arguments.min_gain, over, arguments.dry_run
     )
