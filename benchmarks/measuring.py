@@ -85,11 +85,14 @@ def _step(step: str, folder: Path) -> dict[str, Any]:
     if step != "warm":
         return _peer(step)
     _sweep(folder, WARM)  # fills the cache, which the peers then use too
-    table, session = folder / "configs", folder / "session.ckw"
+    table = folder / "configs"
     shutil.rmtree(table, ignore_errors=True)
-    session.unlink(missing_ok=True)
-    first = _sweep(folder, WARM, "-o", table, "--session", session)
-    return {"first": first, "afresh": _sweep(folder, WARM), "again": _sweep(folder, WARM, "-o", table, "--all")}
+    runs = {}
+    for name, more in (("first", ["-o", table]), ("afresh", []), ("again", ["-o", table, "--all"])):
+        session = folder / f"{name}.ckw"
+        session.unlink(missing_ok=True)
+        runs[name] = _sweep(folder, WARM, "--session", session, *more)
+    return runs
 
 
 def _quality(ids: Sequence[int], truth: Sequence[Sequence[list[float]]]) -> str:

@@ -45,6 +45,11 @@ class AiterTree:
         return path
 
     @property
+    def ck_includes(self) -> tuple[Path, ...]:
+        """AITER supplies the `ck/config.h` that CK's own build would generate."""
+        return self.ck / "include", self.ck / "library/include", self.third_party / "ck_helper"
+
+    @property
     def _sources(self) -> Path:
         return self.root if (self.root / "csrc").is_dir() else self.root / "aiter_meta"
 

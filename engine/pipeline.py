@@ -15,7 +15,7 @@ from engine.workers import jobs
 from engine.workers.pool import Pool
 from engine.workers.process import Lost, Worker
 
-_UNITS_A_BUILD = 4
+UNITS_A_BUILD = 4
 _WAIT_FOR_BUILDS_S = 0.5  # a GPU races a problem's candidates best all at once, so it waits a little for the rest
 
 
@@ -98,7 +98,7 @@ class Pipeline:
 
     def _next_units(self) -> list[Hashable]:
         """Units compile faster together, but no builder should be left without work."""
-        most = max(1, min(_UNITS_A_BUILD, len(self._unbuilt) // (2 * len(self._pool.builders))))
+        most = max(1, min(UNITS_A_BUILD, len(self._unbuilt) // (2 * len(self._pool.builders))))
         units: list[Hashable] = []
         while self._unit_queue and len(units) < most:
             unit = self._unit_queue[0][2]

@@ -22,7 +22,7 @@ struct Configuration {
 };
 
 struct Device {
-    std::string arch, launched, fault;
+    std::string arch, registered, launched, fault;
     int cu_count = 0;
     std::vector<int64_t> sample;
     std::map<const void*, std::string> kernel_names;
@@ -57,7 +57,8 @@ CKW_EXPORT void ckw_emulator_reset(const char* arch, int cu_count, const int64_t
     device().fault.clear();
 }
 
-// The mangled names of the kernels launched since the reset, a line each.
+// The mangled names of the kernels that the host code can launch, and of those launched since the reset, a line each.
+CKW_EXPORT const char* ckw_emulator_registered() { return device().registered.c_str(); }
 CKW_EXPORT const char* ckw_emulator_launched() { return device().launched.c_str(); }
 
 CKW_EXPORT const char* ckw_emulator_fault() { return device().fault.c_str(); }
@@ -71,6 +72,7 @@ void** __hipRegisterFatBinary(const void*) { return reinterpret_cast<void**>(&de
 void __hipUnregisterFatBinary(void**) {}
 void __hipRegisterFunction(void**, const void* handle, char*, const char* name, ...) {
     device().kernel_names[handle] = name;
+    (device().registered += name) += '\n';
 }
 
 hipError_t __hipPushCallConfiguration(dim3 grid, dim3 block, size_t dynamic_lds, hipStream_t stream) {

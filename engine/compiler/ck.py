@@ -1,8 +1,7 @@
 """Builds CK kernels, host side first.
 
-An instance's host code can launch up to 16 variants of its kernel, and a problem needs one. So the host code is
-compiled alone and run against the stand-in runtime, which tells whether CK supports a call and which kernels it
-launches. Device code is then compiled for those alone, once, and serves both the GPU and the emulator.
+An instance's host code is compiled alone and run against the stand-in runtime, which tells whether CK supports a call
+and which kernels it launches. Device code is then compiled for what is supported, for several instances at once.
 """
 
 import re
@@ -40,8 +39,7 @@ class CkCompiler:
         sources: Path = CSRC / "kernels",
     ) -> None:
         self._name, self._tree, self._toolchain, self._target, self._device = name, tree, toolchain, target, device
-        self._includes = [tree.ck / "include", tree.ck / "library/include", tree.third_party / "ck_helper"]
-        self.headers_digest = cache.digest_files(*self._includes)
+        self.headers_digest = cache.digest_files(*self._tree.ck_includes)
         # A precompiled header remembers where its files are, so ours are compiled from a copy that cannot change.
         self._sources, self._emulator = cache.snapshot(sources), cache.snapshot(CSRC / "emulator")
         self._base = cache.digest(toolchain.identity, cache.digest_files(toolchain.hip_include / "hip"))
@@ -51,18 +49,26 @@ class CkCompiler:
         hosts = {instance: self._host(instance) for instance, _ in calls}
         recorders = {instance: EmulatedLibrary(self._recorder(host), self._target) for instance, host in hosts.items()}
         needs = [
-            (instance, recorders[instance].kernels_for(sizes)) if recorders[instance].supports(sizes) else None
+            (instance, self._kernels(recorders[instance], sizes)) if recorders[instance].supports(sizes) else None
             for instance, sizes in calls
         ]
         found = {need: cache.entry(self._key("kernels", need[1])) for need in needs if need}
         missing = [need for need, code in found.items() if not code.is_dir()]
         if missing:  # kernels share most of their templates, so each after the first costs a fraction
-            together = self._device_code(sorted({name for _, kernels in missing for name in kernels}))
+            together = self._device_code(list(dict.fromkeys(name for _, kernels in missing for name in kernels)))
             found.update(dict.fromkeys(missing, together))
         libraries = {need: self._library(hosts[need[0]], code.resolve()).name for need, code in found.items()}
         for need in missing:  # only now, so that one kernel that cannot be linked does not hold the others
             cache.alias(self._key("kernels", need[1]), found[need])
         return [libraries[need] if need else None for need in needs]
+
+    def _kernels(self, recorder: EmulatedLibrary, sizes: Sequence[int]) -> tuple[str, ...]:
+        """The host code chooses among up to 16 variants of its kernel. The emulator needs only the one launched.
+
+        A GPU gets them all, as in AITER's build: compiled alone, a variant is scheduled a little differently, and so
+        its time would not be production's.
+        """
+        return recorder.kernels() if self._device == "gpu" else recorder.kernels_for(sizes)
 
     @cached_property
     def flags(self) -> list[str]:
@@ -73,7 +79,7 @@ class CkCompiler:
             *("-Xclang", "-fno-cxx-modules"),
             *aiter_flags(self._tree, self._toolchain),
             *self._toolchain.hip_flags(self._sources / "shims"),
-            *(f"-I{folder}" for folder in (self._sources, *self._includes)),
+            *(f"-I{folder}" for folder in (self._sources, *self._tree.ck_includes)),
         ]
 
     def _key(self, *parts: object) -> str:
@@ -108,9 +114,11 @@ class CkCompiler:
         """Optimised IR of these kernels, and the GPU's code object made from it."""
 
         def make(folder: Path) -> None:
-            # A demangled name is the C++ that instantiates it.
+            # A template's demangled name is the C++ that instantiates it. Other kernels come with the header.
             declarations = self._toolchain.run(*kernels, tool="llvm-cxxfilt").splitlines() if kernels else []
-            source = "".join(f"template __global__ {declaration};\n" for declaration in declarations)
+            source = "".join(
+                f"template __global__ {declaration};\n" for declaration in declarations if "<" in declaration
+            )
             (folder / "kernels.hip").write_text(source, encoding="utf-8")
             side = ["--cuda-device-only", "-emit-llvm", *self._toolchain.device_library_flags()]
             self._compile(side, folder, "-c", "kernels.hip", "-o", "kernels.bc")

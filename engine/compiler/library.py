@@ -36,7 +36,8 @@ class EmulatedLibrary(Library):
 
     def __init__(self, folder: Path, target: Target, workgroups: Sequence[int] = ()) -> None:
         super().__init__(folder)
-        self._library.ckw_emulator_launched.restype = self._library.ckw_emulator_fault.restype = ctypes.c_char_p
+        for name in ("registered", "launched", "fault"):
+            getattr(self._library, f"ckw_emulator_{name}").restype = ctypes.c_char_p
         self._device = (target.gfx.encode(), target.cu_num, _integers(workgroups), len(workgroups))
         self._library.ckw_emulator_reset(*self._device)
 
@@ -45,6 +46,10 @@ class EmulatedLibrary(Library):
         super().launch(buffers, sizes)
         if fault := self._library.ckw_emulator_fault():
             raise KernelFault(fault.decode())
+
+    def kernels(self) -> tuple[str, ...]:
+        """The mangled names of all the kernels that the host code can launch."""
+        return tuple(self._library.ckw_emulator_registered().decode().split())
 
     def kernels_for(self, sizes: Sequence[int]) -> tuple[str, ...]:
         """The mangled names of the kernels that the host code launches for these sizes."""

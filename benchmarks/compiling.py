@@ -1,0 +1,81 @@
+"""The CPU time to compile CK instances for a GPU, beside a build of what AITER's generator emits.
+
+    python -m benchmarks.compiling SHAPES.csv [--every N]
+
+Ours is built for the file's int8 rows, from an empty cache, in the batches that a sweep uses. Both sides run one
+compiler at a time, in turns, and both are timed with their host pass.
+"""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from benchmarks import aiter_build
+from engine.aiter import open_tree
+from engine.compiler import cache
+from engine.compiler.ck import CODE_OBJECT, CkCompiler
+from engine.compiler.toolchain import stock_toolchain
+from engine.model import Candidate, Case
+from engine.ops import load_op
+from engine.ops.a8w8.build import call_sizes, template_arguments
+from engine.ops.a8w8.instances import read_instances
+from engine.pipeline import UNITS_A_BUILD
+from engine.tables.shapes import read_shapes
+from engine.targets import amd_targets
+
+
+def _cpu_seconds(work: Callable[[], object]) -> float:
+    before = sum(os.times()[:4])
+    work()
+    return sum(os.times()[:4]) - before
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", type=Path)
+    parser.add_argument("--every", type=int, default=1, help="take every Nth instance")
+    arguments = parser.parse_args()
+    op, target, tree, toolchain = load_op("a8w8"), amd_targets()[0], open_tree(), stock_toolchain()
+    problems = [each for each in read_shapes([arguments.shapes], op, None, target).problems if each.dtype == "int8"]
+    instances = [each for each in dict.fromkeys(read_instances(tree)) if each.kernel_id is not None]
+    instances = instances[arguments.every // 2 :: arguments.every]
+
+    with tempfile.TemporaryDirectory() as name:
+        os.environ["CK_WORKBENCH_CACHE"], folder = name, Path(name)
+        aiter_build.generate(tree, folder)
+        compiler = CkCompiler("a8w8", tree, toolchain, target, "gpu")
+        ours = theirs = warm = 0.0
+        same = []
+        for first in range(0, len(instances), UNITS_A_BUILD):
+            batch = instances[first : first + UNITS_A_BUILD]
+            pairs = [(Case(problem), Candidate(instance)) for instance in batch for problem in problems]
+            build = partial(compiler.build, [(template_arguments(*pair), call_sizes(*pair)) for pair in pairs])
+            mine, again = _cpu_seconds(build), _cpu_seconds(build)
+            plain = sum(
+                _cpu_seconds(partial(aiter_build.compile_instance, tree, toolchain, folder, each, dtype, target.gfx))
+                for each in batch
+                for dtype in op.dtypes
+            )
+            print(f"ids {[each.kernel_id for each in batch]}: ours {mine:.1f} s, AITER's {plain:.1f} s", flush=True)
+            libraries = {(cache.entry(key) / CODE_OBJECT).resolve() for key in build() if key}
+            built = {
+                name: code for path in libraries for name, code in aiter_build.instructions(toolchain, path).items()
+            }
+            for each in batch:
+                for kernel, code in aiter_build.instructions(
+                    toolchain, folder / f"{each.kernel_id}-int8.hsaco"
+                ).items():
+                    if kernel in built:
+                        same.append(built[kernel] == code)
+            ours, theirs, warm = ours + mine, theirs + plain, warm + again
+    count = len(instances)
+    print(f"{count} instances, {len(problems)} shapes, {toolchain.version}, {target.gfx}; CPU seconds an instance:")
+    print(f"ours {ours / count:.1f}, AITER's {theirs / count:.1f}, ratio {ours / theirs:.2f}; warm {warm / count:.3f}")
+    print(f"kernels with the same instructions as AITER's: {sum(same)}/{len(same)}")
+
+
+if __name__ == "__main__":
+    main()
