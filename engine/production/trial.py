@@ -6,8 +6,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from engine.aiter import AiterTree
@@ -15,10 +17,12 @@ from engine.errors import UserError
 from engine.model import Problem, Target
 from engine.ops.gemm import operand_dtypes
 from engine.paths import ROOT
+from engine.tables.a8w8_table import A8w8Table
 from engine.tables.any_table import NOISE_PCT, AnyTable
 from engine.tables.compare import Comparison, Figure, judge, problem_key
-from engine.tables.kinds import A8W8, shipped_tables
+from engine.tables.kinds import A8W8, merged_with, shipped_tables
 from engine.tables.merge import merge_files
+from engine.tables.question import Question
 from engine.tables.tuned_csv import DTYPE_COLUMN
 
 _START = "import sys; sys.path[:1] = sys.argv[1:3]; from engine.production.probe import main; main(*sys.argv[3:])"
@@ -27,7 +31,32 @@ _PATIENCE_S = 4 * 3600  # AITER first builds its module, with every kernel of th
 
 def require_aiter(tree: AiterTree) -> None:
     if tree.origin == "kit":
-        raise UserError("--compare runs AITER itself, which is not installed: install it, or pass --aiter DIR")
+        cause = "the trial runs AITER itself, which is not installed"
+        raise Question(cause, "AITER folder", "install it, or pass --aiter DIR")
+
+
+def try_table(
+    table: Path,
+    former: Path | None,
+    problems: Sequence[Problem],
+    tree: AiterTree,
+    target: Target,
+    report: Callable[[str], None],
+    beside: Sequence[Path] = (),
+    stopped: Callable[[], bool] = lambda: False,
+) -> tuple[Comparison, bool]:
+    """The table against its `former` self, each among its siblings; and whether nothing got worse."""
+    for path in filter(None, (table, former)):
+        A8w8Table(path, content=AnyTable(path).content)  # refused now, and not after minutes of building
+    siblings = merged_with(table, A8W8, beside)
+    before, after = [*siblings, *filter(None, [former])], [*siblings, table]
+    comparison = time_in_production(before, after, problems, tree, target, report, stopped)
+    failing = sum(pair.b.us is None for pair in comparison.pairs)
+    sound = not (failing or comparison.slower)
+    notes = [f"{failing} problems fail in AITER with the new table."] if failing else []
+    if former and not sound:
+        notes.append(f"To go back, copy {former} over {table}.")
+    return replace(comparison, notes=tuple(notes)), sound
 
 
 def time_in_production(
@@ -37,6 +66,7 @@ def time_in_production(
     tree: AiterTree,
     target: Target,
     report: Callable[[str], None] = lambda _: None,
+    stopped: Callable[[], bool] = lambda: False,
 ) -> Comparison:
     """A is `aiter.gemm_a8w8` with the tables `before`, and B with those `after`. No tables means the shipped ones."""
     require_aiter(tree)
@@ -44,13 +74,19 @@ def time_in_production(
     for name, tables in (("before", before), ("after", after)):
         report(f"Timing AITER {name}. It builds its module first, which takes minutes.")
         with tempfile.TemporaryDirectory(prefix="ck-workbench-") as scratch:
-            sides.append(_timed(tables or shipped_tables(tree.configs, A8W8), problems, tree, target, Path(scratch)))
+            given = tables or shipped_tables(tree.configs, A8W8)
+            sides.append(_timed(given, problems, tree, target, Path(scratch), stopped))
     pairs = map(judge, map(problem_key, problems), *sides)
     return Comparison(("M", "N", "K", DTYPE_COLUMN), tuple(pairs), ())
 
 
 def _timed(
-    tables: Sequence[Path], problems: Sequence[Problem], tree: AiterTree, target: Target, scratch: Path
+    tables: Sequence[Path],
+    problems: Sequence[Problem],
+    tree: AiterTree,
+    target: Target,
+    scratch: Path,
+    stopped: Callable[[], bool],
 ) -> list[Figure]:
     # Given several paths, AITER would merge them into a file that every AITER on this machine shares.
     table, calls, answers, log = (scratch / name for name in (f"{A8W8.name}.csv", "calls", "answers", "log"))
@@ -73,9 +109,8 @@ def _timed(
             start_new_session=True,
         )
         try:
-            child.wait(_PATIENCE_S)
-        except subprocess.TimeoutExpired:
-            stream.write(f"\nno end after {_PATIENCE_S} s".encode())
+            if not _ends(child, stopped):
+                stream.write(f"\nno end after {_PATIENCE_S} s".encode())
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)  # its compilers too
@@ -85,6 +120,15 @@ def _timed(
     if not figures:
         raise UserError(f"AITER in {tree.root} did not run: {last_words}")
     return figures + [Figure(gap=f"stopped AITER, or came after that: {last_words}")] * (len(problems) - len(figures))
+
+
+def _ends(child: subprocess.Popen[bytes], stopped: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + _PATIENCE_S
+    while child.poll() is None and time.monotonic() < deadline:
+        if stopped():
+            raise UserError("The trial was stopped.")
+        time.sleep(0.05)
+    return child.returncode is not None
 
 
 def _figure(answer: list[float] | str) -> Figure:

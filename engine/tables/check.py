@@ -40,6 +40,12 @@ class Checked:
     repairable: int  # stale ids that `repair_ids` would put right
     notes: tuple[str, ...]
 
+    @property
+    def summary(self) -> str:
+        counts = ", ".join(f"{count:,} {rule}" for rule, count in Counter(each.rule for each in self.findings).items())
+        others = f", checked against {len(self.siblings)} more tables" if self.siblings else ""
+        return f"{self.rows:,} rows{others}: {counts or 'no findings'}"
+
 
 def check_file(
     path: Path,

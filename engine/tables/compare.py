@@ -1,10 +1,11 @@
 """Two sets of timings side by side: sessions, tuned tables or lists of every result."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from engine.board import Board
 from engine.errors import UserError
@@ -14,6 +15,7 @@ from engine.session import is_session, read_board
 from engine.tables.any_table import NOISE_PCT, AnyTable, Grade, Key, key_columns
 from engine.tables.cells import BadValue, read_dtype
 from engine.tables.kinds import A8W8
+from engine.tables.question import Question
 from engine.tables.tuned_csv import DTYPE_COLUMN, number
 
 Verdict = Literal["faster", "slower", "undecided"]
@@ -55,6 +57,15 @@ class Comparison:
     columns: tuple[str, ...]  # of each pair's key
     pairs: tuple[Pair, ...]
     notes: tuple[str, ...]
+
+    @property
+    def slower(self) -> int:
+        return sum(pair.verdict == "slower" for pair in self.pairs)
+
+    @property
+    def summary(self) -> str:
+        counts = Counter(pair.verdict for pair in self.pairs)
+        return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in get_args(Verdict))
 
 
 def read_side(path: Path) -> Side:
@@ -169,6 +180,8 @@ def _keyed(side: Side, columns: Sequence[str], other: Side) -> dict[Key, Figure]
     project = _projection(side, columns)
     keyed = {project(key): figure for key, figure in figures}
     if len(keyed) < len(figures):
-        fix = ": choose with --gpu or --dtype" if {*extra} & {*_TARGET, DTYPE_COLUMN} else ""
-        raise UserError(f"{side.name}: its rows differ in {', '.join(extra)}, which {other.name} does not record{fix}")
+        cause = f"{side.name}: its rows differ in {', '.join(extra)}, which {other.name} does not record"
+        if {*extra} & {*_TARGET, DTYPE_COLUMN}:
+            raise Question(cause, "GPU or the dtype", "choose with --gpu or --dtype")
+        raise UserError(cause)
     return keyed

@@ -1,11 +1,11 @@
 """A model's tuned and untuned pair for AITER's `model_configs` folder, and the table for its pull request."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from engine.aiter import AiterTree
+from engine.aiter import AiterTree, locate_tree
 from engine.board import Board
 from engine.commands import PLAIN, Terms
 from engine.errors import UserError
@@ -29,9 +29,28 @@ class ModelFiles:
 
 def model_files(name: str, tree: AiterTree, elsewhere: Path = Path()) -> ModelFiles:
     """The folder is made: in a tree that the user named, else in `elsewhere`, since no other tree is ours to change."""
+    return _files_under(tree.configs if tree.origin == "option" else elsewhere, name, tree)
+
+
+def model_files_in(folder: Path, name: str, in_use: Callable[[], AiterTree]) -> ModelFiles:
+    """`folder` is a checkout of AITER, or else any folder, for which the tree in use gives the siblings."""
+    try:
+        checkout = locate_tree(folder)
+    except UserError:
+        return _files_under(folder, name, in_use())
+    return model_files(name, checkout)
+
+
+def contribute(board: Board, problems: Sequence[Problem], files: ModelFiles) -> str:
+    """What follows the export to the tuned file: write the untuned one, and return the text for the pull request."""
+    write_untuned(files)
+    return pull_request_table(board, problems, files)
+
+
+def _files_under(parent: Path, name: str, tree: AiterTree) -> ModelFiles:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name) or "tuned" in name:
         raise UserError(f"{name!r} is no name for a model's files: use letters, digits and ._-, without 'tuned'")
-    folder = (tree.configs if tree.origin == "option" else elsewhere) / "model_configs"
+    folder = parent / "model_configs"
     try:
         folder.mkdir(exist_ok=True)
     except OSError as error:

@@ -6,6 +6,7 @@ from engine.errors import UserError
 from engine.model import Target
 from engine.tables.any_table import AnyTable, key_columns
 from engine.tables.kinds import A8W8
+from engine.tables.question import Question
 from engine.tables.tuned_csv import DTYPE_COLUMN, HEADER, TunedCsv, csv_line
 from engine.targets import torch_dtype_name
 
@@ -41,10 +42,9 @@ def supplied_cells(
     if not table.rows:
         return cells
 
-    def ask(what: str, option: str, row: int = 0) -> UserError:
-        return UserError(
-            f"{table.path}, line {table.rows[row].number}: the row does not tell its {what}: pass {option}"
-        )
+    def ask(what: str, option: str, row: int = 0) -> Question:
+        cause = f"{table.path}, line {table.rows[row].number}: the row does not tell its {what}"
+        return Question(cause, "dtype" if what == "dtype" else "GPU", f"pass {option}")
 
     if "cu_num" in absent:
         if target is None:

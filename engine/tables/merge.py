@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from engine.aiter import AiterTree
+from engine.aiter import AiterTree, locate_tree
 from engine.files import require_writable
 from engine.model import Target
 from engine.tables.a8w8_check import is_spaced
@@ -17,6 +17,7 @@ from engine.tables.cells import dtype_option
 from engine.tables.conversion import joint_header, supplied_cells
 from engine.tables.kinds import A8W8, shipped_tables
 from engine.tables.lock import locked
+from engine.tables.question import Question
 from engine.tables.tuned_csv import DTYPE_COLUMN, TunedCsv
 
 
@@ -32,6 +33,15 @@ class Merged:
     changed: bool
     backup: Path | None
 
+    @property
+    def summary(self) -> str:
+        counts = f"{self.added:,} added, {len(self.replaced):,} replaced, {len(self.left_out):,} left out"
+        return f"{self.rows:,} rows: {counts}"
+
+    @property
+    def account(self) -> dict[str, tuple[str, ...]]:
+        return {"replaced": self.replaced, "kept": self.passed_over, "left out": self.left_out}
+
 
 class _Row(NamedTuple):
     table: AnyTable
@@ -43,6 +53,15 @@ class _Row(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.table.path}, line {self.table.rows[self.at].number}"
+
+
+def deployed_tree(aiter: Path | None) -> AiterTree:
+    """The tree to lay rows over. The kit's tables are not those that the user's AITER ships."""
+    tree = locate_tree(aiter)
+    if tree.origin == "kit":
+        cause = "the shipped tables must be those of the AITER that you deploy, and none is installed"
+        raise Question(cause, "AITER folder", "install it, or pass --aiter DIR")
+    return tree
 
 
 def merge_files(

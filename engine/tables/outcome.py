@@ -47,15 +47,18 @@ class Outcome:
             self.notes.append(f"{text}: {'; '.join(map(str, islice(cases, 3)))}{more}.")
 
     def confirm(self, path: Path, before: bytes, shown: Exported | None) -> None:
-        """Hold these decisions, which were made on `before`, against the preview."""
+        """Hold these decisions, which were made on `before`, against the preview. A sweep may have gone on since."""
         self.stamp = hashlib.sha256(before).hexdigest()
-        if shown is None or shown.stamp == self.stamp:
+        if shown is None:
             return
         agreed = {(change.problem, change.before) for change in shown.changes}
         for change in self.written.values():
             if change.before and (change.problem, change.before) not in agreed:
                 raise TableChanged(f"{path}: its row for {change.problem} has changed since the preview: export again")
-        self.notes.append(f"{path} changed since the preview. The export was decided again, and keeps the new rows.")
+        if shown.stamp != self.stamp:
+            self.notes.append(
+                f"{path} changed since the preview. The export was decided again, and keeps the new rows."
+            )
 
     def write(self, path: Path, content: bytes, preview: bool) -> None:
         self.files.append(path)

@@ -16,6 +16,7 @@ from engine.tables.a8w8_table import DTYPES, A8w8Table, Entry, ShippedTable, dia
 from engine.tables.any_table import AnyTable
 from engine.tables.cells import quoted
 from engine.tables.kinds import A8W8
+from engine.tables.question import Question
 from engine.targets import amd_targets
 
 
@@ -76,7 +77,7 @@ def _only_target(path: Path, entries: list[Entry]) -> Target:
     (gfx, cu_num), *others = {(entry.gfx, entry.cu_num) for entry in entries} or {(None, None)}
     gfx = gfx or gfx_of(cu_num)
     if others or not (gfx and cu_num):
-        raise UserError(f"{path}: its rows do not name one GPU: choose it with --gpu")
+        raise Question(f"{path}: its rows do not name one GPU", "GPU", "choose it with --gpu")
     return next((card for card in amd_targets() if (card.gfx, card.cu_num) == (gfx, cu_num)), Target(gfx, cu_num))
 
 

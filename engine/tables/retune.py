@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
+from engine.commands import Terms
 from engine.errors import UserError
 from engine.model import Problem, Target
 from engine.tables.a8w8_table import DTYPES, A8w8Table
-from engine.tables.any_table import AnyTable
+from engine.tables.any_table import NOISE_PCT, AnyTable
 from engine.tables.backup import write_with_backup
 from engine.tables.lock import locked
 from engine.tables.shapes import MOST_SHAPES
+
+RENEWAL = Terms(refresh=True, min_gain_pct=NOISE_PCT)
 
 
 def is_tuned_table(path: Path) -> bool:

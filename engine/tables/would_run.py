@@ -1,6 +1,6 @@
 """What AITER would run for a call, given an a8w8 table, and why."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -22,6 +22,11 @@ class Run:
     line: int | None  # of the row that gives the kernel, if that is in the table in hand
     why: str
 
+    @property
+    def kernel(self) -> str:
+        name = "the decode kernel" if self.kernel_id is None else f"kernel {self.kernel_id}"
+        return name + (f" with splitK {self.split_k}" if self.split_k else "")
+
     def __str__(self) -> str:
         kernel = "the decode kernel, which has no id," if self.kernel_id is None else f"kernel {self.kernel_id}"
         return f"{self.problem} runs {kernel} with splitK {self.split_k}: {self.why}"
@@ -30,13 +35,17 @@ class Run:
 def would_run(
     table: Path | AiterTree, problems: Sequence[Problem], target: Target, beside: Sequence[Path] = ()
 ) -> tuple[Run, ...]:
+    return tuple(map(predictor(table, target, beside), problems))
+
+
+def predictor(table: Path | AiterTree, target: Target, beside: Sequence[Path] = ()) -> Callable[[Problem], Run]:
     """With a table and those that AITER merges it with; or, given a tree, with the tables that it ships."""
     if isinstance(table, AiterTree):
         entries = entries_in(shipped_tables(table.configs, A8W8))
     else:
         entries = entries_among(A8w8Table(table), beside)
     lookup = Lookup([entry for entry in entries if entry.serves(target)])
-    return tuple(_run(lookup, problem, torch_dtype_name(problem.dtype, target)) for problem in problems)
+    return lambda problem: _run(lookup, problem, torch_dtype_name(problem.dtype, target))
 
 
 def _run(lookup: Lookup, problem: Problem, dtype: str) -> Run:

@@ -1,7 +1,6 @@
 import csv
 import sys
 from argparse import Namespace
-from collections import Counter
 from dataclasses import replace
 
 from engine.aiter import open_tree
@@ -42,9 +41,7 @@ def run(arguments: Namespace) -> int:
         sys.stdout.writelines(f"{path}:{each.line}: {each.rule}: {each.message}\n" for each in checked.findings)
         sys.stdout.writelines(f"{each}\n" for each in runs)
     sys.stdout.flush()
-    counts = ", ".join(f"{count:,} {rule}" for rule, count in Counter(each.rule for each in checked.findings).items())
-    others = f", checked against {len(checked.siblings)} more tables" if checked.siblings else ""
-    for note in (*checked.notes, f"{path}: {checked.rows:,} rows{others}: {counts or 'no findings'}"):
+    for note in (*checked.notes, f"{path}: {checked.summary}"):
         tell(note)
     if checked.repairable:
         tell(f"--repair gives {checked.repairable:,} rows the id that their kernel's name has.")

@@ -1,6 +1,5 @@
 import sys
 from argparse import Namespace
-from collections import Counter
 from typing import TextIO
 
 from engine.tables.all_results import write_comparison
@@ -19,8 +18,6 @@ def show(comparison: Comparison, stream: TextIO, title: str) -> int:
     """Return how many are slower."""
     write_comparison(stream, comparison)
     stream.flush()
-    counts = Counter(pair.verdict for pair in comparison.pairs)
-    summary = f"{title}: {counts['faster']:,} faster, {counts['slower']:,} slower, {counts['undecided']:,} undecided"
-    for line in (*comparison.notes, summary):
+    for line in (*comparison.notes, f"{title}: {comparison.summary}"):
         tell(line)
-    return counts["slower"]
+    return comparison.slower

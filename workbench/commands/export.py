@@ -11,8 +11,7 @@ from engine.board import Board
 from engine.commands import Terms
 from engine.events import Exported
 from engine.model import Problem
-from engine.production.trial import time_in_production
-from engine.tables.kinds import A8W8, merged_with
+from engine.production.trial import try_table
 from engine.tables.outcome import TableChanged
 from workbench.commands.common import tell, tell_some
 from workbench.commands.compare import show
@@ -55,13 +54,7 @@ def prove(board: Board, problems: Sequence[Problem], path: Path, terms: Terms, d
     if not done.files:
         tell("The table is unchanged, so there is nothing to compare.")
         return True
-    siblings = merged_with(path, A8W8, terms.beside)
-    before, after = [*siblings, *done.backups], [*siblings, path]
-    comparison = time_in_production(before, after, problems, tree, board.setup.target, tell)
-    slower = show(comparison, sys.stdout, "In AITER, after against before")
-    failing = sum(pair.b.us is None for pair in comparison.pairs)
-    if failing:
-        tell(f"{failing} problems fail in AITER with the new table.")
-    if (slower or failing) and done.backups:
-        tell(f"To go back, copy {done.backups[0]} over {path}.")
-    return not (slower or failing)
+    former = next(iter(done.backups), None)
+    comparison, sound = try_table(path, former, problems, tree, board.setup.target, tell, terms.beside)
+    show(comparison, sys.stdout, "In AITER, after against before")
+    return sound

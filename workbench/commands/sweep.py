@@ -11,10 +11,9 @@ from engine.model import Problem
 from engine.ops import load_op
 from engine.production.trial import require_aiter
 from engine.tables.all_results import write_all_results, write_results
-from engine.tables.any_table import NOISE_PCT
 from engine.tables.cells import dtype_option
-from engine.tables.contribution import ModelFiles, model_files, pull_request_table, write_untuned
-from engine.tables.retune import is_tuned_table, start_from, tuned_problems
+from engine.tables.contribution import ModelFiles, contribute, model_files
+from engine.tables.retune import RENEWAL, is_tuned_table, start_from, tuned_problems
 from engine.targets import amd_targets
 from workbench.commands.common import amd_gpu_here, problems_in, shared_options, tell
 from workbench.commands.export import export, prove
@@ -45,8 +44,7 @@ def run(arguments: Namespace) -> int:
         done = export(board, swept, options.table, terms, arguments)
         missing = dict(done.missing)
     if model and not arguments.dry_run:
-        write_untuned(model)
-        sys.stdout.write(pull_request_table(board, swept, model))
+        sys.stdout.write(contribute(board, swept, model))
     elif not arguments.compare:
         write_results(
             sys.stdout, board, [row.result for row in rows if row.result and not (row.blocker or row.left_out)]
@@ -74,8 +72,8 @@ def _model(arguments: Namespace, options: Options) -> ModelFiles | None:
 
 
 def _terms(arguments: Namespace) -> Terms:
-    gain = arguments.min_gain if arguments.min_gain is not None else NOISE_PCT if arguments.all else 0.0
-    return Terms(min_gain_pct=gain, refresh=arguments.all, sort=arguments.sort)
+    terms = replace(RENEWAL if arguments.all else Terms(), sort=arguments.sort)
+    return terms if arguments.min_gain is None else replace(terms, min_gain_pct=arguments.min_gain)
 
 
 def _options(arguments: Namespace) -> Options:
