@@ -4,7 +4,7 @@ import threading
 from dataclasses import replace
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QPlainTextEdit, QTableView
 
 from benchmarks.made_up import GPU, INSTANCES, make_plan, make_result
 from engine import commands, events
@@ -128,6 +128,41 @@ class Driver:
         name.setText(str(path))
         self.qtbot.keyClick(name, Qt.Key.Key_Return)
         self.until(lambda: self.dialog() is None)
+
+    def export(self, path):
+        """Click Export and name the file. Return the sheet, with the engine's answer if that is a real one."""
+        self.click(self.window.results.export_button)
+        self.answer_dialog(path)
+        sheet = self.window.tables.export
+        self.until(lambda: isinstance(self.engine, ScriptedEngine) or not sheet.working)
+        return sheet
+
+    def open_sheet(self, name, **texts):
+        """Choose an item of the Tables menu, and type into its sheet's path fields."""
+        getattr(self.window.menus, name).trigger()
+        sheet = getattr(self.window.tables, name)
+        assert sheet.isVisible()
+        for field, text in texts.items():
+            getattr(sheet, field).edit.setText(str(text))
+        return sheet
+
+    def press(self, sheet, button=None):
+        """Click its main button, and return what it says once it has done."""
+        button = button or sheet.main_button
+        assert button.isVisible() and button.isEnabled()
+        self.click(button)
+        self.until(lambda: not sheet.working)
+        return sheet.banner.text()
+
+    def page(self, sheet, title):
+        """The cells of the list, or the text, under the tab whose title starts so."""
+        pages = sheet.pages
+        assert pages.isVisible()
+        (view,) = (pages.widget(at) for at in range(pages.count()) if pages.tabText(at).startswith(title))
+        if not isinstance(view, QTableView):
+            return (view.findChild(QPlainTextEdit) or view).toPlainText()
+        model = view.model()
+        return [[model.index(row, at).data() for at in range(model.columnCount())] for row in range(model.rowCount())]
 
     def points(self):
         return {str(point.standing.candidate): point for point in reversed(self.window.plot.plot.chart.points)}

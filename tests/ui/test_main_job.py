@@ -3,7 +3,6 @@
 import csv
 
 from engine.engine import Engine
-from tests.ui.driver import PATIENCE_MS
 from workbench.ui import sessions
 
 
@@ -36,10 +35,7 @@ def test_sweep_edit_export_and_reopen(launch, tmp_path):
 
     table = tmp_path / "tuned.csv"
     ui.click(window.results.allow_estimates)
-    ui.click(window.results.export_button)
-    ui.answer_dialog(table)
-    ui.qtbot.waitUntil(window.results.banner.isVisible, timeout=PATIENCE_MS)
-    assert f"Wrote 2 rows to {table}" in window.results.banner.text()
+    assert f"Wrote 2 rows to {table}" in ui.press(ui.export(table))
     rows = [
         (row["M"], row["kernelId"], row["splitK"], row["us"]) for row in csv.DictReader(table.read_text().splitlines())
     ]
@@ -63,8 +59,6 @@ def test_the_example_session_opens_and_exports(launch, tmp_path):
     ui.click_cell(0, "")
     ui.until(lambda: ui.column("note")[0] == "left out")
     (tmp_path / "configs").mkdir()
-    ui.click(ui.window.results.export_button)
-    ui.answer_dialog(tmp_path / "configs")
-    ui.until(ui.window.results.banner.isVisible)
+    ui.press(ui.export(tmp_path / "configs"))
     assert list((tmp_path / "configs").glob("*.json")), ui.window.results.banner.text()
     assert sessions.EXAMPLE.read_bytes() == shipped

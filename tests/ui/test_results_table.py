@@ -4,7 +4,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QApplication
 
 from engine import events
-from engine.commands import Choose, Export, LeaveOut
+from engine.commands import Choose, Export, LeaveOut, Terms
 from engine.model import Result, Status
 from tests.ui.driver import GPU, LEFT, candidate, problem
 
@@ -90,7 +90,7 @@ def test_estimates_are_exported_only_when_allowed_and_only_the_rows_shown(ui, tm
     existing.touch()
     ui.click(results.export_button)
     ui.answer_dialog(existing)
-    assert ui.engine.got(Export) == [Export(existing, True, (ONE,))]
+    assert ui.engine.got(Export) == [Export(existing, True, (ONE,), Terms(preview=True))]
 
 
 def test_an_export_is_accounted_for(launch):
@@ -98,16 +98,13 @@ def test_an_export_is_accounted_for(launch):
     ui.find_gpu(GPU.target)
     ui.play_sweep({ONE: [5]}, GPU)
     ui.type_shape("7 256 512")
-    ui.click(ui.window.results.export_button)
-    ui.answer_dialog("tuned.csv")
-    ui.emit(events.Failed("tuned.csv is read-only"))
-    assert ui.window.results.banner.text() == "tuned.csv is read-only"
+    sheet = ui.export("tuned.csv")
+    ui.emit(events.Failed("<b>tuned.csv</b> is read-only"))
+    assert sheet.banner.text() == "<b>tuned.csv</b> is read-only"
     ui.emit(events.Exported((Path("tuned.csv"),), (ONE,), (), ((TWO, "no instance supports it"),), ("Now rebuild.",)))
-    assert ui.window.results.banner.text().splitlines() == [
-        "Wrote 1 row to tuned.csv · 1 left without a row · 1 not swept yet",
-        "2×256×512 int8 has no row: no instance supports it",
-        "Now rebuild.",
-    ]
+    assert ui.window.results.banner.text() == "Wrote 1 row to tuned.csv · 1 left without a row · 1 not swept yet"
+    assert ui.page(sheet, "Rows") == [["2×256×512 int8", "no row", "", "", "no instance supports it"]]
+    assert ui.page(sheet, "Steps") == "Now rebuild."
 
 
 def test_a_large_session_arrives_whole(ui):

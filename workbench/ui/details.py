@@ -34,7 +34,10 @@ class Details(Panel):
         self.body.addWidget(self.view)
         self.body.addLayout(row(self.use_button, self.best_button))
 
-    def show_candidate(self, board: Board | None, problem: Problem | None, candidate: Candidate | None) -> None:
+    def show_candidate(
+        self, board: Board | None, problem: Problem | None, candidate: Candidate | None, today: str
+    ) -> None:
+        """`today` is what AITER runs for the problem, and why."""
         self._candidate = candidate
         current = board.row(problem) if board and problem else None
         self.title.setText(candidate_title(candidate) if candidate else "Details")
@@ -43,17 +46,17 @@ class Details(Panel):
             bool(current and candidate and candidate != current.candidate and candidate.instance.kernel_id is not None)
         )
         if board and problem and candidate:
-            page = _page(board, problem, standing_of(board, problem, candidate))
+            page = _page(board, problem, standing_of(board, problem, candidate), today)
         else:
             hint = current.blocker if current else "Click a point in the plot to see what is known of that candidate."
-            page = _paragraph(hint, theme.colors().dim)
+            page = _paragraph(hint, theme.colors().dim) + _today(today)
         if page != self._page:
             self._page, scrolled = page, self.view.verticalScrollBar().value()
             self.view.setHtml(page)
             self.view.verticalScrollBar().setValue(scrolled)
 
 
-def _page(board: Board, problem: Problem, standing: Standing) -> str:
+def _page(board: Board, problem: Problem, standing: Standing, today: str) -> str:
     colors, instance = theme.colors(), standing.candidate.instance
     tone = {"measured": colors.good, "verified": colors.good, "failed": colors.error}.get(standing.kind, colors.dim)
     return "".join(
@@ -61,6 +64,7 @@ def _page(board: Board, problem: Problem, standing: Standing) -> str:
             _paragraph(board.op.summary(instance), colors.text),
             _paragraph(standing.verdict, tone),
             _table(_facts(board, problem, standing)),
+            _today(today),
             _paragraph(instance.name, colors.dim),
             "<br>".join(
                 f"<span style='color: {colors.dim}'>{escape(name)}</span> {escape(str(value))}"
@@ -97,6 +101,10 @@ def _facts(board: Board, problem: Problem, standing: Standing) -> Iterator[tuple
         yield "Checked", result.verified
     for check in result.checks:
         yield "Also run at", f"{check.case}: {check.status.value}"
+
+
+def _today(text: str) -> str:
+    return text and f"<p style='margin: 0 0 10px 0'><b>AITER today</b> {escape(text)}</p>"
 
 
 def _paragraph(text: str, color: str) -> str:

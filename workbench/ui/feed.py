@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from contextlib import AbstractContextManager, ExitStack
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
@@ -21,6 +22,7 @@ class Feed(QObject):
         super().__init__(parent)
         self.board: Board | None = None
         self._events = events
+        self._holds: list[None] = []
         self._timer = QTimer(self, interval=_FRAME_MS)
         self._timer.timeout.connect(self._take_some)
         self._timer.start()
@@ -28,10 +30,17 @@ class Feed(QObject):
     def stop(self) -> None:
         self._timer.stop()
 
+    def hold(self) -> AbstractContextManager[object]:
+        """Take nothing in from now until the context is left, so that another thread can read the board in it."""
+        self._holds.append(None)
+        release = ExitStack()
+        release.callback(self._holds.pop)
+        return release
+
     def _take_some(self) -> None:
         deadline = time.perf_counter() + BUDGET_S
         touched: set[Problem] = set()
-        while self._events and time.perf_counter() < deadline:
+        while self._events and not self._holds and time.perf_counter() < deadline:
             event = self._events.popleft()
             if isinstance(event, SessionUsed) and event.replay:
                 self.board = None

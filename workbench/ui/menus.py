@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 class Menus:
     def __init__(self, window: Window) -> None:
         self._window = window
-        file, shapes, sweep, view = map(window.menuBar().addMenu, ("&File", "S&hapes", "&Sweep", "&View"))
+        titles = "&File", "S&hapes", "&Sweep", "&Tables", "&View"
+        file, shapes, sweep, tables, view = map(window.menuBar().addMenu, titles)
         self.open = _add(file, "&Open…", "Ctrl+O", self.ask_to_open)
         self.open_saved = _add(file, "Open sa&ved session…", "Ctrl+Shift+O", self._ask_for_saved)
         self.open_example = _add(file, "Open e&xample session", "", lambda: window.open([sessions.EXAMPLE]))
@@ -35,6 +36,20 @@ class Menus:
         self.clear = _add(shapes, "&Clear", "", lambda: window.shapes.replace(()))
         self.sweep = _add(sweep, "&Sweep", "F5", window.sweep_button.click)
         self.stop = _add(sweep, "S&top", "Shift+F5", window.stop_button.click)
+        self.check = _add(tables, "&Check…", "Ctrl+K", lambda: window.tables.check.present())
+        self.merge = _add(tables, "&Merge…", "", lambda: window.tables.merge.present())
+        self.compare = _add(tables, "C&ompare…", "", lambda: window.tables.compare.present())
+        tables.addSeparator()
+        self.renew = _add(tables, "&Renew after an upgrade…", "", lambda: window.tables.renew.present())
+        self.prove = _add(tables, "&Prove it in production…", "", lambda: window.tables.prove.present())
+        self.contribute = _add(tables, "Contribute to &AITER…", "", lambda: window.tables.contribute.present())
+        tables.addSeparator()
+        self.forget_table = _add(
+            tables,
+            "&Sweep without the exported table",
+            "",
+            lambda: window.selectors.use_table(window.selectors.op.name, None),
+        )
         _add(view, "&Filter the results", "Ctrl+F", window.results.filter.setFocus)
         self.dark = _add(view, "&Dark theme", "Ctrl+D", lambda: window.set_dark(self.dark.isChecked()))
         self.dark.setCheckable(True)

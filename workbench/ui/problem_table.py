@@ -1,6 +1,6 @@
 """What the shapes list and the result table share: a row per problem, and a current one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QItemSelectionModel, QModelIndex, QPersistentModelIndex, Qt, Signal
@@ -25,6 +25,10 @@ RIGHT = int(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
 Heading = tuple[str, int, str]  # title, alignment, tooltip
 
 
+def numbered(problems: Iterable[Problem]) -> dict[Problem, int]:
+    return {problem: row for row, problem in enumerate(problems)}
+
+
 class ProblemModel(QAbstractTableModel):
     def __init__(self) -> None:
         super().__init__()
@@ -44,10 +48,13 @@ class ProblemModel(QAbstractTableModel):
         title, alignment, tip = self.headings[section]
         return title if role == DISPLAY else alignment if role == ALIGNMENT else tooltip(tip)
 
-    def _show(self, problems: list[Problem], headings: Sequence[Heading]) -> None:
+    def _show(
+        self, problems: list[Problem], headings: Sequence[Heading], rows: dict[Problem, int] | None = None
+    ) -> None:
+        """Hashing a long list would stall the window, so a caller that has its `rows` passes them."""
         self.beginResetModel()
         self.problems, self.headings = problems, headings
-        self.rows = {problem: row for row, problem in enumerate(problems)}
+        self.rows = numbered(problems) if rows is None else rows
         self.endResetModel()
 
     def _show_more(self, problems: Sequence[Problem]) -> None:

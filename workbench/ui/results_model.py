@@ -118,7 +118,7 @@ class ResultsModel(ProblemModel):
 
     def _relist(self) -> None:
         self._lines, self._stale = {}, set(self._shapes.rows)
-        self._show(list(self._shapes.problems), headings(self._shapes.op))
+        self._show(list(self._shapes.problems), headings(self._shapes.op), self._shapes.rows.copy())
         self.rearrange()
 
     def _extend(self, problems: Sequence[Problem]) -> None:

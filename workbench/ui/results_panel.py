@@ -6,12 +6,13 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit
 
 from engine.commands import Choose, Export, LeaveOut
-from engine.events import Exported
+from engine.errors import UserError
+from engine.model import Problem
 from workbench.ui.banner import Banner
 from workbench.ui.results_model import ResultsModel
 from workbench.ui.results_table import ResultsTable
 from workbench.ui.shapes_model import ShapesModel
-from workbench.ui.text import count, tooltip
+from workbench.ui.text import tooltip
 from workbench.ui.widgets import Panel, button, file_dialog, label, row
 
 _ESTIMATES = (
@@ -22,12 +23,12 @@ _ESTIMATES = (
 
 class ResultsPanel(Panel):
     commanded = Signal(object)
+    export_asked = Signal(object)  # an Export, still to be previewed
 
     def __init__(self, shapes: ShapesModel) -> None:
         super().__init__()
         self._shapes = shapes
-        self._tables: dict[str, Path] = {}  # where each op was last exported to
-        self._unswept = 0  # rows shown at the last export that the engine has never heard of
+        self._table: Path | None = None  # the one in use
         self.model = ResultsModel(shapes)
         self.table = ResultsTable(self.model)
         self.banner = Banner(lines=8)
@@ -52,35 +53,37 @@ class ResultsPanel(Panel):
         self.model.ticked.connect(lambda problem, ticked: self.commanded.emit(LeaveOut(problem, not ticked)))
         self.table.chosen.connect(lambda problem, candidate: self.commanded.emit(Choose(problem, candidate)))
 
-    def export(self) -> None:
-        board = self.model.board
-        if board is None or not any(problem in board.plans for problem in self.model.problems):
-            self.banner.say("warning", "None of the rows shown has been swept, so there is nothing to export.")
-        elif board.setup.source == "estimated" and not self.allow_estimates.isChecked():
-            self.banner.say("warning", "These latencies are estimates: tick “allow estimates” to export.", [_ESTIMATES])
-        else:
-            self._ask_where(self._tables.get(board.op.name), Path(board.op.table_name))
+    def show_table(self, path: Path | None) -> None:
+        if path != self._table:
+            self._table = path
+            self._summarise()
 
-    def show_exported(self, done: Exported) -> None:
-        parts = [f"Wrote {count(len(done.written), 'row')} to {', '.join(map(str, done.files))}"]
-        if not done.files:
-            parts = ["No file was changed"]
-        if done.kept:
-            parts.append(f"{len(done.kept):,} kept as before")
-        if done.missing:
-            parts.append(f"{len(done.missing):,} left without a row")
-        if self._unswept:
-            parts.append(f"{self._unswept:,} not swept yet")
-        details = [
-            *(f"{problem} has no row: {why}" for problem, why in done.missing[:50]),
-            *done.notes,
-            *(f"{problem}: {why}" for problem, why in done.kept[:50]),
-        ]
-        self.banner.say("warning" if done.missing or self._unswept else "good", " · ".join(parts), details)
+    def exportable(self) -> tuple[Problem, ...]:
+        """The rows shown that have been swept. Raise `UserError` if an export of them would be pointless."""
+        board = self.model.board
+        swept = tuple(problem for problem in self.model.problems if problem in board.plans) if board else ()
+        if not (board and swept):
+            raise UserError("None of the rows shown has been swept, so there is nothing to export.")
+        if board.setup.source == "estimated" and not self.allow_estimates.isChecked():
+            raise UserError(f"These latencies are estimates: tick “allow estimates” to export.\n{_ESTIMATES}")
+        return swept
+
+    def export(self, path: Path | None = None) -> None:
+        try:
+            problems = self.exportable()
+        except UserError as error:
+            headline, *details = str(error).splitlines()
+            self.banner.say("warning", headline, details)
+            return
+        if path is None:
+            self._ask_where(self._table, Path(self._shapes.op.table_name))
+        else:
+            self.banner.clear()
+            self.export_asked.emit(Export(path, self.allow_estimates.isChecked(), problems))
 
     def _ask_where(self, last: Path | None, default: Path) -> None:
         """A tuned CSV is one file. Other configs are several, named by AITER's rules, so they go into a folder."""
-        dialog = file_dialog(self, "", [f"AITER's tables (*{default.suffix})"], lambda paths: self._write(paths[0]))
+        dialog = file_dialog(self, "", [f"AITER's tables (*{default.suffix})"], lambda paths: self.export(paths[0]))
         if default.suffix == ".csv":
             dialog.setWindowTitle("Export to a new table, or update an existing one")
             dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
@@ -91,15 +94,8 @@ class ResultsPanel(Panel):
             dialog.setWindowTitle("Export to a folder, updating any configs that it holds")
             dialog.setFileMode(QFileDialog.FileMode.Directory)
             dialog.setDirectory(str(last or Path.cwd()))
-        dialog.setLabelText(QFileDialog.DialogLabel.Accept, "Export")
+        dialog.setLabelText(QFileDialog.DialogLabel.Accept, "Preview")
         dialog.open()
-
-    def _write(self, path: Path) -> None:
-        if board := self.model.board:
-            swept = tuple(problem for problem in self.model.problems if problem in board.plans)
-            self._tables[board.op.name], self._unswept = path, len(self.model.problems) - len(swept)
-            self.banner.clear()
-            self.commanded.emit(Export(path, self.allow_estimates.isChecked(), swept))
 
     def _explain(self) -> None:
         """The current row's blocker in full, since its cell may be too narrow."""
@@ -114,6 +110,7 @@ class ResultsPanel(Panel):
         shown, listed = len(self.model.problems), len(self._shapes.problems)
         parts = [f"{shown:,} of {listed:,} shown"] if shown < listed else []
         parts += [f"{number:,} {state}" for state, number in sorted(tally.items())]
+        parts += [f"sweeps race the kernels of {self._table.name}"] if self._table else []
         self.summary.setText(" · ".join(parts))
         self.table.empty_text = "No row matches the filter." if listed else "Each shape gets a row here."
         self.export_button.setEnabled(shown > tally["not swept"])

@@ -10,6 +10,7 @@ from workbench.ui.details import Details
 from workbench.ui.plot_panel import PlotPanel
 from workbench.ui.results_panel import ResultsPanel
 from workbench.ui.shapes_panel import ShapesPanel
+from workbench.ui.today import Today
 
 _PAUSE_MS = 100  # between redraws while results stream in
 
@@ -17,11 +18,15 @@ _PAUSE_MS = 100  # between redraws while results stream in
 class Selection(QObject):
     commanded = Signal(object)
 
-    def __init__(self, shapes: ShapesPanel, results: ResultsPanel, plot: PlotPanel, details: Details) -> None:
+    def __init__(
+        self, shapes: ShapesPanel, results: ResultsPanel, plot: PlotPanel, details: Details, today: Today
+    ) -> None:
         super().__init__(plot)
         self.problem: Problem | None = None
         self._picked: Candidate | None = None  # None follows the row's own candidate
         self._shapes, self._results, self._plot, self._details = shapes, results, plot, details
+        self._today = today
+        today.learnt.connect(self.redraw)
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._draw)
         shapes.table.picked.connect(self._go_to)
@@ -75,4 +80,5 @@ class Selection(QObject):
         else:
             board = self._picked = None
         self._plot.show_problem(board, problem, candidate)
-        self._details.show_candidate(board, problem, candidate)
+        run = self._today.run(problem) if problem else None
+        self._details.show_candidate(board, problem, candidate, f"runs {run.kernel}: {run.why}" if run else "")

@@ -1,6 +1,7 @@
 """The bar that says what to sweep, and where."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Signal
@@ -27,6 +28,7 @@ class Selectors(QWidget):
     def __init__(self, options: Options, dtype: str | None) -> None:
         super().__init__()
         self._given = options
+        self.tables = {options.op: options.table} if options.table else {}  # by op: its kernels take part in sweeps
         self._gpu: Target | None = None
         self._looking = True
         self._session: Place | None = None
@@ -75,16 +77,24 @@ class Selectors(QWidget):
 
     def options(self) -> Options:
         place = self.place
-        given = self._given if place.op == self._given.op else replace(self._given, instances=(), table=None)
+        given = self._given if place.op == self._given.op else replace(self._given, instances=())
         return replace(
             given,
             op=place.op,
+            table=self.tables.get(place.op),
             device=place.device,
             target=place.target if place.device == "emulator" else None,
             top=self.search_box.value,
             split_k=self.split_k.isChecked() and self.op.has_split_k,
             bias=self.bias.isChecked(),
         )
+
+    def use_table(self, op: str, path: Path | None) -> None:
+        if path:
+            self.tables[op] = path
+        else:
+            self.tables.pop(op, None)
+        self.changed.emit()
 
     def gpu_found(self, gpu: Target | None) -> None:
         self._gpu, self._looking = gpu, False

@@ -33,14 +33,15 @@ class Sessions:
             raise UserError(f"{path}: there is no such file")
         if writable and not path.resolve().is_relative_to(ASSETS):
             return UseSession(path)
-        return UseSession(_new_file(path.stem), copy_of=path)
+        return UseSession(new_file(path.stem), copy_of=path)
 
-    def to_sweep(self, place: Place) -> UseSession | None:
+    def to_sweep(self, place: Place, anew: bool = False) -> UseSession | None:
         """The file to change to before sweeping here, if the one in use will not do."""
-        if self.path and self._place in (None, place):
+        if self.path and self._place in (None, place) and not anew:
             return None
         name = f"{place.op}-{place.target.name or place.target.gfx}" if place.target else place.op
-        return UseSession(self._earlier.get(place) or _new_file(f"{name}-{place.device}".replace(" ", "-")))
+        earlier = None if anew else self._earlier.get(place)
+        return UseSession(earlier or new_file(f"{name}-{place.device}".replace(" ", "-")))
 
     def used(self, path: Path, replay: bool) -> None:
         self.path = path
@@ -55,7 +56,7 @@ class Sessions:
             self._earlier[place] = self.path
 
 
-def _new_file(name: str) -> Path:
+def new_file(name: str) -> Path:
     try:
         folder().mkdir(parents=True, exist_ok=True)
     except OSError as error:

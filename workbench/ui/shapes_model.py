@@ -1,7 +1,7 @@
 """The list of shapes to sweep. A shape that names no dtype is held with an empty one, and follows the selector."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QColor
@@ -10,7 +10,7 @@ from engine.model import Problem
 from engine.ops.base import Op
 from engine.tables.shapes import Shapes
 from workbench.ui import theme
-from workbench.ui.problem_table import ALIGNMENT, DISPLAY, FOREGROUND, RIGHT, TOOLTIP, Index, ProblemModel
+from workbench.ui.problem_table import ALIGNMENT, DISPLAY, FOREGROUND, RIGHT, TOOLTIP, Index, ProblemModel, numbered
 
 
 def read_with_open_dtype(read: Callable[[str], Shapes], op: Op) -> Shapes:
@@ -19,6 +19,23 @@ def read_with_open_dtype(read: Callable[[str], Shapes], op: Op) -> Shapes:
     named = set(first.problems) & set(last.problems)
     problems = (each if each in named else Problem(each.sizes, "") for each in (*first.problems, *last.problems))
     return Shapes(tuple(dict.fromkeys(problems)), tuple(notice for notice in first.notices if notice in last.notices))
+
+
+class Listed(NamedTuple):
+    """A list that is ready to be shown. A long one is made on another thread."""
+
+    entries: dict[Problem, None]
+    dtype: str
+    rows: dict[Problem, int]
+
+    @classmethod
+    def of(cls, entries: Iterable[Problem], dtype: str) -> "Listed":
+        unique = dict.fromkeys(entries)
+        return cls(unique, dtype, numbered(dict.fromkeys(_resolved(entry, dtype) for entry in unique)))
+
+
+def _resolved(entry: Problem, dtype: str) -> Problem:
+    return entry if entry.dtype else Problem(entry.sizes, dtype)
 
 
 class ShapesModel(ProblemModel):
@@ -30,10 +47,12 @@ class ShapesModel(ProblemModel):
         self._entries: dict[Problem, None] = {}
         self.replace(())
 
-    def replace(self, entries: Iterable[Problem]) -> None:
-        self._entries = dict.fromkeys(entries)
-        headings = [(title, RIGHT, "") for title in (*self.op.sizes, "dtype")]
-        self._show(list(dict.fromkeys(map(self.resolve, self._entries))), headings)
+    def replace(self, entries: Iterable[Problem] | Listed) -> None:
+        listed = entries if isinstance(entries, Listed) else Listed.of(entries, self.dtype)
+        if listed.dtype != self.dtype:
+            listed = Listed.of(listed.entries, self.dtype)
+        self._entries = listed.entries
+        self._show(list(listed.rows), [(title, RIGHT, "") for title in (*self.op.sizes, "dtype")], listed.rows)
 
     def add(self, entries: Sequence[Problem]) -> None:
         self._entries.update(dict.fromkeys(entries))
@@ -54,7 +73,7 @@ class ShapesModel(ProblemModel):
         return bool(self._entries) and all(entry.dtype for entry in self._entries)
 
     def resolve(self, entry: Problem) -> Problem:
-        return entry if entry.dtype else Problem(entry.sizes, self.dtype)
+        return _resolved(entry, self.dtype)
 
     def data(self, index: Index, role: int = DISPLAY) -> Any:
         if role == ALIGNMENT:

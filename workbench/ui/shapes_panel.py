@@ -1,7 +1,6 @@
 """The shapes list, with the ways to fill it: files, the clipboard and typing."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
@@ -11,10 +10,11 @@ from PySide6.QtWidgets import QApplication, QHeaderView, QLineEdit
 from engine.errors import UserError
 from engine.model import Problem
 from engine.tables.shapes import Shapes, parse_shapes, read_shapes
+from workbench.ui.background import Background
 from workbench.ui.banner import Banner
 from workbench.ui.problem_table import ProblemTable
 from workbench.ui.selectors import Selectors
-from workbench.ui.shapes_model import ShapesModel, read_with_open_dtype
+from workbench.ui.shapes_model import Listed, ShapesModel, read_with_open_dtype
 from workbench.ui.widgets import Panel, button, label, row
 
 
@@ -22,12 +22,11 @@ class ShapesPanel(Panel):
     """A file replaces the list; what is pasted or typed is added to it. All of it is read on another thread."""
 
     open_asked = Signal()
-    _was_read = Signal(object)  # a function to call on the window's thread
 
     def __init__(self, selectors: Selectors) -> None:
         super().__init__()
         self._selectors = selectors
-        self._reader = ThreadPoolExecutor(1, thread_name_prefix="shapes")
+        self._reader = Background(self)
         self._only_examples = False
         self.model = ShapesModel(selectors.op, selectors.dtype)
         self.table = ProblemTable(self.model, "Shapes")
@@ -49,7 +48,6 @@ class ShapesPanel(Panel):
         for part in (self.table, self.banner, self.entry):
             self.body.addWidget(part)
         self.body.addLayout(row(opener, button("Paste", "Add the clipboard's shapes", self.paste), self.remove_button))
-        self._was_read.connect(self._call, Qt.ConnectionType.QueuedConnection)
         self.model.modelReset.connect(self._show_count)
         self.model.appended.connect(self._show_count)
         selectors.changed.connect(self._follow_selectors)
@@ -60,14 +58,21 @@ class ShapesPanel(Panel):
     def open_files(self, paths: Sequence[Path]) -> None:
         op, target = self.model.op, self._selectors.place.target
 
-        def take(problems: Sequence[Problem]) -> None:
-            self.replace(problems)
+        def take(listed: Listed) -> None:
+            self.replace(listed)
             self._only_examples = list(paths) == [op.example_shapes]
             self._show_count()
 
         self._read(lambda dtype: read_shapes(paths, op, dtype, target), take)
 
-    def replace(self, problems: Sequence[Problem]) -> None:
+    def include(self, problems: Sequence[Problem]) -> None:
+        """The examples make way for these; the user's own shapes stay."""
+        if self._only_examples:
+            self.replace(problems)
+        else:
+            self.model.add(problems)
+
+    def replace(self, problems: Sequence[Problem] | Listed) -> None:
         self._only_examples = False
         self.model.replace(problems)
 
@@ -77,41 +82,35 @@ class ShapesPanel(Panel):
     def add_text(self, text: str, name: str) -> None:
         op, target = self.model.op, self._selectors.place.target
 
-        def take(problems: Sequence[Problem]) -> None:
+        def take(listed: Listed) -> None:
             self._only_examples = False
-            self.model.add(problems)
-            self.table.go_to(self.model.resolve(problems[0]))
+            self.model.add(list(listed.entries))
+            self.table.go_to(self.model.resolve(next(iter(listed.entries))))
             if self.entry.text() == text:
                 self.entry.clear()
 
         self._read(lambda dtype: parse_shapes(text, op, dtype, target, name), take)
 
-    def stop(self) -> None:
-        self._reader.shutdown(cancel_futures=True)
+    def _read(self, read: Callable[[str], Shapes], take: Callable[[Listed], None]) -> None:
+        op, dtype = self.model.op, self.model.dtype
 
-    def _read(self, read: Callable[[str], Shapes], take: Callable[[Sequence[Problem]], None]) -> None:
-        op = self.model.op
+        def work() -> tuple[Listed, Sequence[str]]:
+            shapes = read_with_open_dtype(read, op)
+            return Listed.of(shapes.problems, dtype), shapes.notices
 
-        def finish(job: Future[Shapes]) -> None:
-            if job.cancelled() or op is not self.model.op:
-                return
-            self.banner.clear()
-            try:
-                shapes = job.result()
-            except UserError as error:
-                self.banner.say("error", str(error))
-                self._show_count()
-            else:
-                take(shapes.problems)
-                for notice in shapes.notices:
+        def done(outcome: tuple[Listed, Sequence[str]]) -> None:
+            if op is self.model.op:
+                self.banner.clear()
+                take(outcome[0])
+                for notice in outcome[1]:
                     self.banner.add(notice)
 
-        self._count.setText("reading…")
-        job = self._reader.submit(read_with_open_dtype, read, op)
-        job.add_done_callback(lambda done: self._was_read.emit(lambda: finish(done)))
+        def failed(error: UserError) -> None:
+            self.banner.say("error", str(error))
+            self._show_count()
 
-    def _call(self, function: Callable[[], None]) -> None:
-        function()
+        self._count.setText("reading…")
+        self._reader.run(work, done, failed)
 
     def _follow_selectors(self) -> None:
         op, dtype = self._selectors.op, self._selectors.dtype

@@ -1,18 +1,20 @@
 """The main window: it lays out the panels, sends their commands to the engine, and hands them its events."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QApplication, QMainWindow, QSplitter, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QSplitter, QVBoxLayout, QWidget
 
 from engine import events
 from engine.commands import Choose, Command, Export, FindGpu, Options, Stop, Sweep
 from engine.errors import UserError
+from engine.model import Problem
 from engine.session import is_session
 from workbench.engine_thread import EngineThread, MakeEngine
 from workbench.ui import theme
+from workbench.ui.background import Background
 from workbench.ui.banner import Banner
 from workbench.ui.details import Details
 from workbench.ui.feed import Feed
@@ -25,7 +27,9 @@ from workbench.ui.selectors import Selectors
 from workbench.ui.sessions import SUFFIX, Sessions
 from workbench.ui.shapes_panel import ShapesPanel
 from workbench.ui.status import Status
+from workbench.ui.tables import Tables
 from workbench.ui.text import tooltip
+from workbench.ui.today import Today
 from workbench.ui.widgets import button, row
 
 TITLE = "CK Workbench"
@@ -42,6 +46,7 @@ class Window(QMainWindow):
         self._failed = False  # the work in hand has gone wrong
         self._exporting = False
         self._sweep_waits = False  # for the search for a GPU to end
+        self._then: Callable[[], None] | None = None  # what follows the sweep in hand
         self._opening: Path | None = None  # the session that was asked for
         self._replaying = False  # the shapes list is being filled from that session
         self.engine = EngineThread(make_engine)
@@ -56,7 +61,9 @@ class Window(QMainWindow):
         self.details = Details()
         self.results = ResultsPanel(self.shapes.model)
         self.status = Status()
-        self.selection = Selection(self.shapes, self.results, self.plot, self.details)
+        self.today = Today(self.selectors)
+        self.selection = Selection(self.shapes, self.results, self.plot, self.details, self.today)
+        self.tables = Tables(self)
         self.menus = Menus(self)
         self.set_dark(theme.desktop_is_dark())
         self._lay_out()
@@ -68,6 +75,8 @@ class Window(QMainWindow):
         self.shapes.model.appended.connect(self._refresh)
         self.shapes.open_asked.connect(self.menus.ask_to_open)
         self.results.commanded.connect(self.post)
+        self.results.export_asked.connect(lambda command: self.tables.export.begin(command))
+        self.selectors.changed.connect(self.selection.redraw)
         self.selection.commanded.connect(self.post)
         self._refresh()
 
@@ -90,10 +99,13 @@ class Window(QMainWindow):
         self.engine.post(command)
 
     def open(self, paths: Sequence[Path]) -> None:
-        """One session, or any number of files of shapes."""
+        """One session, one file of measurements from AITER's tuner, or any number of files of shapes."""
         try:
             if not any(path.suffix == SUFFIX or is_session(path) for path in paths):
-                self.shapes.open_files(paths)
+                if len(paths) == 1 and paths[0].suffix.lower() == ".csv":
+                    self.tables.open_csv(paths[0])
+                else:
+                    self.shapes.open_files(paths)
             elif len(paths) > 1 or self.busy:
                 raise UserError(
                     "Stop the sweep before opening a session." if self.busy else "Open a session by itself."
@@ -105,6 +117,11 @@ class Window(QMainWindow):
                 self.post(command)
         except UserError as error:
             self.banner.say("error", str(error))
+
+    def sweep_anew(self, problems: Sequence[Problem], then: Callable[[], None]) -> None:
+        """Sweep in a new session, so that nothing is taken as known. `then` follows if the sweep runs to its end."""
+        self._then = then
+        self._sweep(problems)
 
     def set_dark(self, dark: bool) -> None:
         self.menus.dark.setChecked(dark)
@@ -124,8 +141,12 @@ class Window(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self.hide()
-        for part in (self.feed, self.selection, self.results.model, self.shapes):
+        for sheet in self.findChildren(QDialog):
+            sheet.hide()
+        for part in (self.feed, self.selection, self.results.model):
             part.stop()
+        for background in self.findChildren(Background):
+            background.stop()
         self.engine.close()
 
     def _lay_out(self) -> None:
@@ -143,7 +164,7 @@ class Window(QMainWindow):
         self.setStatusBar(self.status)
         self.resize(self.screen().availableSize().boundedTo(QSize(1600, 960)))
 
-    def _sweep(self) -> None:
+    def _sweep(self, anew: Sequence[Problem] = ()) -> None:
         place = self.selectors.place
         self._set_busy(True)
         self._replaying = False
@@ -158,11 +179,11 @@ class Window(QMainWindow):
             self._take(events.Finished(stopped=False))
             return
         try:
-            if session := self.sessions.to_sweep(place):
+            if session := self.sessions.to_sweep(place, bool(anew)):
                 self.post(session)
         except UserError as error:
             self.banner.say("error", str(error))
-        self.post(Sweep(tuple(self.shapes.model.problems), self.selectors.options()))
+        self.post(Sweep(tuple(anew or self.shapes.model.problems), self.selectors.options()))
 
     def _stop(self) -> None:
         if self._sweep_waits:
@@ -189,6 +210,7 @@ class Window(QMainWindow):
                 if self._replaying and self.feed.board and not self.feed.board.plans:
                     self.shapes.replace(())
                     self.selectors.adopt_search(event)
+                self.today.retry()
                 self.selectors.adopt(event)
             case events.Planned(plans) if self._replaying:
                 if not self.shapes.model.problems:
@@ -202,9 +224,12 @@ class Window(QMainWindow):
                 self.status.show_progress(event)
             case events.Notice(message):
                 self.banner.add(message)
-            case events.Failed(message) if self._exporting:
+            case events.Previewed() | events.Exported():
                 self._exporting = False
-                self.results.banner.say("error", message)
+                self.tables.export.take(event)
+            case events.Failed() if self._exporting:
+                self._exporting = False
+                self.tables.export.take(event)
             case events.Failed(message):
                 self._failed, self._opening = True, None
                 self.banner.say("error", message)
@@ -212,9 +237,9 @@ class Window(QMainWindow):
                 self._set_busy(False)
                 self.status.end("Failed" if self._failed else "Stopped" if stopped else "Done")
                 self.results.model.rearrange()
-            case events.Exported():
-                self._exporting = False
-                self.results.show_exported(event)
+                then, self._then = self._then, None
+                if then and not (stopped or self._failed):
+                    then()
 
     def _set_busy(self, busy: bool) -> None:
         if busy != self.busy:
@@ -240,6 +265,8 @@ class Window(QMainWindow):
             control.setEnabled(not (self.busy or obstacle))
         for control in (self.stop_button, self.menus.stop):
             control.setEnabled(self.busy)
+        self.results.show_table(self.selectors.tables.get(place.op))
+        self.menus.forget_table.setEnabled(place.op in self.selectors.tables)
         self.menus.save_as.setEnabled(board is not None)
 
 

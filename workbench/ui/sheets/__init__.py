@@ -1,0 +1,1 @@
+"""The dialogs that work on tuned tables. They gather inputs and show outcomes; `engine.tables` decides."""

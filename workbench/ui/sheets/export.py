@@ -1,0 +1,123 @@
+"""An export: first what it would do, then what it did and how AITER comes to use it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
+
+from engine.commands import Export
+from engine.errors import UserError
+from engine.events import Change, Exported, Failed, Previewed
+from engine.model import Problem
+from workbench.ui.sheets.pages import Listing, Text, findings_page
+from workbench.ui.sheets.sheet import Sheet
+from workbench.ui.text import count
+
+if TYPE_CHECKING:
+    from workbench.ui.window import Window
+
+
+class ExportSheet(Sheet):
+    """It is modal, so that the rows cannot be edited between the preview and the write."""
+
+    def __init__(self, main: Window) -> None:
+        super().__init__(main, "Export", "", "Write")
+        self.setWindowModality(Qt.WindowModality.WindowModal)
+        self._plan: Exported | None = None
+
+    def begin(self, command: Export, then: Callable[[], None] | None = None) -> None:
+        """With `then`, the export is a step of another job, and its table does not become the one in use."""
+        if not self.working:
+            self._command, self._then, self._op = command, then, self.main.selectors.place.op
+            self.purpose.setText(str(command.path))
+            self._preview()
+        self.present()
+
+    def act(self) -> None:
+        if self._plan is None:
+            self._preview()
+        else:
+            self.set_working("Writing…")
+            self.main.post(replace(self._command, terms=replace(self._command.terms, shown=self._plan)))
+
+    def take(self, event: Previewed | Exported | Failed) -> None:
+        self.set_working("")
+        self._plan = None
+        if isinstance(event, Previewed):
+            self._show_plan(event.plan)
+        elif isinstance(event, Exported):
+            self._show_done(event)
+        else:
+            self.fail(UserError(event.message))
+            self._offer("Preview again", "Close")
+            self.show()
+
+    def _preview(self) -> None:
+        self.clear()
+        self._offer("Write", "Cancel")
+        self.set_working("Working out what would change…")
+        self.main.post(replace(self._command, terms=replace(self._command.terms, preview=True)))
+
+    def _offer(self, verb: str, leave: str) -> None:
+        self.main_button.setText(verb)
+        self.main_button.setVisible(bool(verb))
+        self.close_button.setText(leave)
+        (self.main_button if verb else self.close_button).setFocus()
+
+    def _show_plan(self, plan: Exported) -> None:
+        self._plan = plan
+        replaced = sum(bool(change.before) for change in plan.changes)
+        parts = [f"{len(plan.changes) - replaced:,} to be added", f"{replaced:,} replaced", f"{len(plan.kept):,} kept"]
+        details = ["Nothing has been written yet." if plan.files else "No file would change."]
+        if plan.findings:
+            details.append(f"The check has {count(len(plan.findings), 'finding')} in the table as it would be.")
+        if self.main.busy:
+            details.append("The sweep is still running, so these are the best so far.")
+        pages = [*self._lists(plan), *([Text("Notes", "\n\n".join(plan.notes))] if plan.notes else [])]
+        tone = "warning" if plan.missing or plan.findings else "plain"
+        self.tell(tone, " · ".join(parts + self._gaps(plan)), details, pages)
+        self._offer("Write" if plan.files else "Use it as it is" if plan.kept else "", "Cancel")
+
+    def _show_done(self, done: Exported) -> None:
+        path = self._command.path
+        where = done.files[0] if len(done.files) == 1 else path
+        parts = [f"Wrote {count(len(done.written), 'row')} to {where}" if done.files else "No file was changed"]
+        parts += [f"{len(done.kept):,} kept as before"] * bool(done.kept) + self._gaps(done)
+        tone, headline = "warning" if self._gaps(done) else "good", " · ".join(parts)
+        details = [f"What was there before is in {backup}" for backup in done.backups]
+        self.main.results.banner.say(tone, headline, details)
+        if done.files:
+            self.main.tables.backups[path] = next(iter(done.backups), None)
+        if self._then is None:
+            self.main.selectors.use_table(self._op, path)
+            details.append("From now on its kernels take part in each sweep, and win ties.")
+        self.tell(tone, headline, details, [Text("Steps for AITER", "\n\n".join(done.notes)), *self._lists(done)])
+        self._offer("", "Close")
+        if self._then:
+            self.close()
+            self._then()
+
+    def _gaps(self, done: Exported) -> list[str]:
+        unswept = self.main.results.model.tally()["not swept"]
+        gaps = {"left without a row": len(done.missing), "not swept yet": unswept}
+        return [f"{number:,} {words}" for words, number in gaps.items() if number]
+
+    def _lists(self, done: Exported) -> list[Listing | Text]:
+        missing = len(done.missing)
+        items: Sequence[Change | tuple[Problem, str]] = (*done.missing, *done.changes, *done.kept)
+
+        def cells(at: int) -> tuple[object, ...]:
+            return _cells(items[at], "no row" if at < missing else "kept")
+
+        rows = Listing("Rows", ("shape", "row", "before", "after", "note"), range(len(items)), cells)
+        return [rows, findings_page("Findings", done.findings)] if self._op == "a8w8" else [rows]
+
+
+def _cells(item: Change | tuple[Problem, str], fate: str) -> tuple[object, ...]:
+    if not isinstance(item, Change):
+        return item[0], fate, "", "", item[1]
+    note = item.captures and f"captures {item.captures}"
+    return item.problem, "replaced" if item.before else "added", item.before, item.after, note

@@ -1,0 +1,102 @@
+"""Several tables into one, with a preview before anything is written."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCheckBox, QFileDialog, QPlainTextEdit, QWidget
+
+from engine.errors import UserError
+from engine.tables.merge import Merged, deployed_tree, merge_files
+from workbench.ui.sheets.fields import TABLES, PathField, aiter_field, dtype_choice, gpu_choice, typed_path
+from workbench.ui.sheets.pages import Listing
+from workbench.ui.sheets.sheet import Sheet
+from workbench.ui.widgets import button, file_dialog, label, row
+
+if TYPE_CHECKING:
+    from workbench.ui.window import Window
+
+_PURPOSE = (
+    "Makes one table with each key once, under a header that has every column. A later table's row wins only if it is "
+    "more than 3 % faster. If the output exists, its rows take part first, and it is backed up."
+)
+
+
+class MergeSheet(Sheet):
+    def __init__(self, main: Window) -> None:
+        super().__init__(main, "Merge tables", _PURPOSE, "Preview")
+        self._previewed = False
+        self.tables = QPlainTextEdit(placeholderText="one tuned CSV a line", tabChangesFocus=True)
+        self.tables.setObjectName("field")
+        self.tables.setFixedHeight(3 * self.fontMetrics().height() + 16)
+        self.add_tables = button("Add…", "", self._ask_for_tables)
+        self.add_tables.setAutoDefault(False)
+        self.output = PathField("Output", "a new or an existing CSV", new=True)
+        self.add_tables.setFixedWidth(self.output.browse.sizeHint().width())
+        self.gpu = gpu_choice("ask if needed", "For rows whose header names no GPU")
+        self.dtype = dtype_choice("ask if needed", "For rows whose header names no dtype")
+        self.over_shipped = QCheckBox("make the output anew, from these rows laid over those that AITER ships")
+        self.aiter = aiter_field(main.selectors.options().aiter)
+        listed, gap = row(self.tables, self.add_tables), QWidget()
+        listed.setAlignment(self.add_tables, Qt.AlignmentFlag.AlignTop)
+        self.form.addRow(label("Tables"), listed)
+        self.add(self.output)
+        choices = row(label("GPU", "dim"), self.gpu, 6, label("dtype", "dim"), self.dtype, gap, stretch=gap)
+        self.form.addRow(label("Older headers"), choices)
+        self.add(self.over_shipped, self.aiter)
+        for edit in (self.tables, self.output.edit, self.aiter.edit):
+            edit.textChanged.connect(self._edited)
+        for signal in (self.gpu.activated, self.dtype.activated, self.over_shipped.toggled):
+            signal.connect(self._edited)
+        self._edited()
+
+    def prepare(self) -> None:
+        if self.table_in_use and not self.tables.toPlainText():
+            self.tables.setPlainText(str(self.table_in_use))
+
+    def act(self) -> None:
+        paths = list(filter(None, map(typed_path, self.tables.toPlainText().splitlines())))
+        if not paths:
+            raise UserError("Add the tables to merge first.")
+        output, target, dtype, preview = self.output.required(), self.gpu.value, self.dtype.value, not self._previewed
+        over, aiter = self.over_shipped.isChecked(), self.aiter.path
+
+        def job() -> Merged:
+            return merge_files(
+                paths, output, target, dtype, over=deployed_tree(aiter) if over else None, preview=preview
+            )
+
+        self._set_previewed(False)
+        self.work("Merging…", job, lambda merged: self._show(merged, output, preview))
+
+    def _show(self, merged: Merged, output: Path, preview: bool) -> None:
+        state = "Nothing has been written yet." if preview else f"Wrote {output}"
+        details = [state if merged.changed else f"{output} has all of this already."]
+        if merged.backup:
+            details.append(f"What was there before is in {merged.backup}")
+        pages = [
+            Listing(fate.capitalize(), ("row",), lines, lambda line: (line,))
+            for fate, lines in merged.account.items()
+            if lines
+        ]
+        self.tell("warning" if merged.left_out else "plain" if preview else "good", merged.summary, details, pages)
+        self._set_previewed(preview and merged.changed)
+
+    def _edited(self) -> None:
+        self.form.setRowVisible(self.aiter, self.over_shipped.isChecked())
+        self._set_previewed(False)
+        self.clear()
+
+    def _set_previewed(self, previewed: bool) -> None:
+        self._previewed = previewed
+        self.main_button.setText("Write" if previewed else "Preview")
+
+    def _ask_for_tables(self) -> None:
+        def take(paths: list[Path]) -> None:
+            self.tables.appendPlainText("\n".join(map(str, paths)))
+
+        dialog = file_dialog(self, "Tables to merge", TABLES, take)
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
+        dialog.open()

@@ -1,0 +1,64 @@
+"""After an upgrade: sweep a table's own rows again, then offer the export that refreshes them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.commands import Export
+from engine.errors import UserError
+from engine.model import Problem
+from engine.tables.retune import RENEWAL, tuned_problems
+from workbench.ui.sheets.fields import PathField
+from workbench.ui.sheets.sheet import Sheet
+
+if TYPE_CHECKING:
+    from workbench.ui.window import Window
+
+_PURPOSE = (
+    "After an upgrade of ROCm or AITER, this verifies and times the table's rows for {card} again, in a new session. "
+    "You then see what would change: each row takes its new time, and another kernel only for a gain above {gain:g} %. "
+    "To remake the table that you deploy over the newly shipped ones, use Tables > Merge afterwards."
+)
+_EMULATOR = "The emulator only verifies: it tells which rows have gone wrong, and changes no measured row."
+
+
+class RenewSheet(Sheet):
+    def __init__(self, main: Window) -> None:
+        super().__init__(main, "Renew a table after an upgrade", _PURPOSE, "Sweep its rows")
+        self.table = PathField("Table", "your own a8w8 tuned CSV")
+        self.add(self.table)
+        self.resize(760, 260)
+
+    def prepare(self) -> None:
+        self.table.suggest(self.table_in_use)
+        self.purpose.setText(_PURPOSE.format(card=self.card, gain=RENEWAL.min_gain_pct))
+        self.clear()
+        if self.main.selectors.place.device == "emulator":
+            self.banner.say("warning", _EMULATOR)
+
+    def act(self) -> None:
+        self._require_ready()
+        path, card, dtype = self.table.required(), self.card, self.main.selectors.dtype
+        self.work("Reading…", lambda: tuned_problems(path, card, dtype), lambda problems: self._sweep(path, problems))
+
+    def _require_ready(self) -> None:
+        place = self.main.selectors.place
+        if self.main.busy:
+            raise UserError("A sweep is running: stop it first.")
+        if place.op != "a8w8":
+            raise UserError("This is for a8w8 tables: choose that op in the window first.")
+        if place.obstacle or place.device is None:
+            raise UserError(place.obstacle or "The search for a GPU has not ended yet: try again in a moment.")
+
+    def _sweep(self, path: Path, problems: tuple[Problem, ...]) -> None:
+        self._require_ready()
+        main = self.main
+
+        def export() -> None:
+            main.tables.export.begin(Export(path, main.results.allow_estimates.isChecked(), problems, RENEWAL))
+
+        self.close()
+        main.selectors.use_table("a8w8", path)
+        main.shapes.include(problems)
+        main.sweep_anew(problems, export)

@@ -1,0 +1,92 @@
+"""The way into everything that is done to tuned tables. A sheet is imported and made when it is first wanted."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.errors import UserError
+from workbench.ui.background import Background
+
+if TYPE_CHECKING:
+    from workbench.ui.sheets.check import CheckSheet
+    from workbench.ui.sheets.compare import CompareSheet
+    from workbench.ui.sheets.contribute import ContributeSheet
+    from workbench.ui.sheets.export import ExportSheet
+    from workbench.ui.sheets.merge import MergeSheet
+    from workbench.ui.sheets.profile import ProfileSheet
+    from workbench.ui.sheets.prove import ProveSheet
+    from workbench.ui.sheets.renew import RenewSheet
+    from workbench.ui.window import Window
+
+
+class Tables:
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._background = Background(window)
+        self.backups: dict[Path, Path | None] = {}  # of each table, from before the last export that changed it
+
+    def open_csv(self, path: Path) -> None:
+        """As shapes, unless it is the list of candidates that AITER's tuner writes."""
+
+        def is_profile() -> bool:
+            from engine.tables import profile
+
+            return profile.is_profile(path)
+
+        def take(found: bool | UserError) -> None:
+            if found is True:
+                self.profile.load(path)
+            else:
+                self._window.shapes.open_files([path])
+
+        self._background.run(is_profile, take, take)
+
+    @cached_property
+    def export(self) -> ExportSheet:
+        from workbench.ui.sheets.export import ExportSheet
+
+        return ExportSheet(self._window)
+
+    @cached_property
+    def check(self) -> CheckSheet:
+        from workbench.ui.sheets.check import CheckSheet
+
+        return CheckSheet(self._window)
+
+    @cached_property
+    def merge(self) -> MergeSheet:
+        from workbench.ui.sheets.merge import MergeSheet
+
+        return MergeSheet(self._window)
+
+    @cached_property
+    def compare(self) -> CompareSheet:
+        from workbench.ui.sheets.compare import CompareSheet
+
+        return CompareSheet(self._window)
+
+    @cached_property
+    def renew(self) -> RenewSheet:
+        from workbench.ui.sheets.renew import RenewSheet
+
+        return RenewSheet(self._window)
+
+    @cached_property
+    def prove(self) -> ProveSheet:
+        from workbench.ui.sheets.prove import ProveSheet
+
+        return ProveSheet(self._window)
+
+    @cached_property
+    def contribute(self) -> ContributeSheet:
+        from workbench.ui.sheets.contribute import ContributeSheet
+
+        return ContributeSheet(self._window)
+
+    @cached_property
+    def profile(self) -> ProfileSheet:
+        from workbench.ui.sheets.profile import ProfileSheet
+
+        return ProfileSheet(self._window)
