@@ -5,12 +5,15 @@ import random
 import time
 from array import array
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from itertools import islice, product
+from pathlib import Path
 from queue import SimpleQueue
 
 from engine import commands, events
 from engine.model import Candidate, Check, Estimate, Instance, Plan, Problem, Result, Setup, Source, Status
 from engine.ops import load_op
+from engine.session import Session
 from engine.targets import amd_targets
 
 GPU = Setup("a8w8", amd_targets()[0], "gpu", "made-up", 0.05, {})
@@ -39,6 +42,18 @@ def make_result(problem: Problem, candidate: Candidate, us: float, source: Sourc
     return Result(
         problem, candidate, Status.OK, source, us, us / 50, 0.0, checks=checks, samples=array("f", [us]) * 101
     )
+
+
+def write_session(path: Path, problems: Sequence[Problem], candidates: int) -> None:
+    """A measured session with this many results for each problem."""
+    with closing(Session(path)) as session:
+        session.append(events.Started(GPU, bias=True))
+        for problem in problems:
+            plan = make_plan(problem, [10.0 + rank for rank in range(candidates)])
+            results = (make_result(problem, each.candidate, each.us, "measured") for each in plan.estimates)
+            session.append(events.Planned((plan,)))
+            session.append(events.Recorded(tuple(results)))
+        session.commit()
 
 
 class StreamingEngine:

@@ -1,4 +1,4 @@
-"""How soon the window is visible, and how live it stays while results stream in and afterwards.
+"""How soon the window is visible, and how live it stays while results stream in or large files are opened.
 
 Run `python -m benchmarks.window` on a display, or under xvfb-run. A stall is the longest gap between the beats of a
 5 ms timer, so an idle window reads 5. The CPU time of the window's thread stands beside each wall time: where the two
@@ -15,11 +15,13 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 
-from benchmarks.made_up import StreamingEngine
+from benchmarks.made_up import StreamingEngine, write_session
 from engine.commands import Options
+from engine.engine import Engine
 from engine.events import Event, Finished, Progress
 from engine.model import Problem
 from workbench.ui.application import make_application
@@ -94,10 +96,8 @@ def measure_stream(window: Window, pulse: Pulse, total: int) -> None:
     seconds = time.perf_counter() - began
     _wait(500)
     pulse.report("streaming")
-    board = window.feed.board
-    held = sum(len(board.results(problem)) for problem in board.plans) if board else 0
     costs = ", ".join(f"{4e6 * (marks[at + 1] - marks[at]) / total:.0f}" for at in range(len(marks) - 1))
-    print(f"{held:,} results in {seconds:.1f} s; µs of the window's CPU per result, by quarter: {costs}")
+    print(f"{_held(window):,} results in {seconds:.1f} s; µs of the window's CPU per result, by quarter: {costs}")
 
 
 def measure_use(window: Window, pulse: Pulse) -> None:
@@ -117,29 +117,64 @@ def measure_use(window: Window, pulse: Pulse) -> None:
         pulse.report(phase)
 
 
+def measure_opening(pulse: Pulse, scratch: Path, shapes: int, problems: list[Problem], candidates: int) -> None:
+    """With the real engine, each file in a window of its own."""
+    listing, session = scratch / "shapes.csv", scratch / "session.ckw"
+    listing.write_text("M,N,K\n" + "".join(f"{1 + at},1280,8192\n" for at in range(shapes)))
+    write_session(session, problems, candidates)
+    for phase, path, summary in (
+        ("loading shapes", listing, f"{shapes:,} not swept"),
+        ("opening a session", session, f"{len(problems):,} ready"),
+    ):
+        window = Window(Engine, Options(), None)
+        window.start(None)
+        _wait(1000)
+        pulse.reset()
+        began = time.perf_counter()
+        window.open([path])
+        while not _shows(window, summary, len(problems) * candidates if path == session else 0):
+            _wait(250)
+        seconds = time.perf_counter() - began
+        _wait(500)
+        pulse.report(phase)
+        print(f"{'':<18} whole after {seconds:.1f} s")
+        window.close()
+
+
+def _shows(window: Window, summary: str, results: int) -> bool:
+    return window.results.summary.text() == summary and _held(window) == results
+
+
+def _held(window: Window) -> int:
+    board = window.feed.board
+    return sum(len(board.results(problem)) for problem in board.plans) if board else 0
+
+
 def _wait(milliseconds: int) -> None:
     loop = QEventLoop()
     QTimer.singleShot(milliseconds, loop.quit)
     loop.exec()
 
 
-def main() -> None:
+def main(scratch: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=int, default=100_000)
     parser.add_argument("--candidates", type=int, default=80, help="for each problem; at most 400")
     parser.add_argument("--rate", type=float, default=2000, help="results a second")
+    parser.add_argument("--shapes", type=int, default=100_000, help="in the file that is loaded")
     parser.add_argument("--launches", type=int, default=5)
     args = parser.parse_args()
     if args.launches:
         measure_launch(args.launches)
-    make_application("try xvfb-run")
+    make_application("try xvfb-run").setQuitOnLastWindowClosed(False)
     window = Window(partial(StreamingEngine, candidates=args.candidates, per_second=args.rate), Options(), None)
     window.start(None)
     _wait(500)
     count = args.results // args.candidates
-    window.shapes.replace(
-        [Problem.of(("int8", "fp8")[at % 2], M=1 + at // 4, N=(1280, 8192)[at // 2 % 2], K=8192) for at in range(count)]
-    )
+    problems = [
+        Problem.of(("int8", "fp8")[at % 2], M=1 + at // 4, N=(1280, 8192)[at // 2 % 2], K=8192) for at in range(count)
+    ]
+    window.shapes.replace(problems)
     window.plot.columns.setCurrentText("All")
     _wait(500)
     pulse = Pulse()
@@ -147,9 +182,10 @@ def main() -> None:
     measure_use(window, pulse)
     print(f"peak memory        {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
     window.close()
+    measure_opening(pulse, scratch, args.shapes, problems, args.candidates)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_DATA_HOME"] = scratch
-        main()
+        main(Path(scratch))

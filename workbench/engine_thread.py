@@ -1,5 +1,6 @@
 """The thread that hosts the engine, and the queue through which its events reach the window."""
 
+import threading
 import traceback
 from collections import deque
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from engine.commands import Command, Quit
 from engine.events import Event, Failed, Finished, Planned, Recorded
 
 _PIECE = 250  # plans or results in one queued event, so that taking in a whole session can be spread over frames
+_TURN_S = 0.25  # the longest that the engine waits for the window to take in a piece
 
 
 class Served(Protocol):
@@ -28,6 +30,8 @@ class EngineThread(QThread):
     def __init__(self, make_engine: MakeEngine) -> None:
         super().__init__()
         self.events: deque[Event] = deque()
+        self.taken = threading.Event()  # clear while the engine waits for the window
+        self.taken.set()
         self._engine = make_engine(self._queue)
 
     def post(self, command: Command) -> None:
@@ -35,6 +39,7 @@ class EngineThread(QThread):
 
     def close(self) -> None:
         if self.isRunning():
+            self.requestInterruption()
             self.post(Quit())
             self.wait()
 
@@ -53,3 +58,12 @@ class EngineThread(QThread):
             self.events.extend(Planned(event.plans[at : at + _PIECE]) for at in range(0, len(event.plans), _PIECE))
         else:
             self.events.append(event)
+            return
+        if len(event.results if isinstance(event, Recorded) else event.plans) >= _PIECE:
+            self._give_way()
+
+    def _give_way(self) -> None:
+        """Take turns while a session is replayed: on busy cores, vying for the GIL drags out every repaint."""
+        if QThread.currentThread() is self and not self.isInterruptionRequested():
+            self.taken.clear()
+            self.taken.wait(_TURN_S)

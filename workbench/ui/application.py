@@ -46,8 +46,10 @@ def _collect_new_garbage() -> None:
     """Look at each object once. A full pass over a large session would stop the window for a quarter of a second.
 
     Frozen objects are still freed by their reference counts, and results hold no cycles. Collecting only here also
-    keeps the engine's thread from ever destroying a widget.
+    keeps the engine's thread from ever destroying a widget. A flood of new objects is a file being read, and is not
+    looked at even once.
     """
-    if gc.get_count()[0] > 2000:
-        gc.collect()
+    if (new := gc.get_count()[0]) > 2000:
+        if new < 10_000:
+            gc.collect()
         gc.freeze()

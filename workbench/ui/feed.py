@@ -1,27 +1,28 @@
 """Taking the engine's events into the window's own board, a frame's worth at a time."""
 
 import time
-from collections import deque
 from contextlib import AbstractContextManager, ExitStack
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from engine.board import Board
-from engine.events import Event, Record, SessionUsed, Started
+from engine.events import Record, SessionUsed, Started
 from engine.model import Problem
+from workbench.engine_thread import EngineThread
 
 BUDGET_S = 0.006  # the longest that one piece of background work may hold the event loop
 _FRAME_MS = 25
+_TURN_MS = 8  # about what the engine needs to read the next piece of a session
 
 
 class Feed(QObject):
     arrived = Signal(object)  # each Event, in order, once the board has taken it in
     changed = Signal(object)  # the set of Problems that a frame's records touched
 
-    def __init__(self, events: deque[Event], parent: QObject) -> None:
+    def __init__(self, engine: EngineThread, parent: QObject) -> None:
         super().__init__(parent)
         self.board: Board | None = None
-        self._events = events
+        self._events, self._taken = engine.events, engine.taken
         self._holds: list[None] = []
         self._timer = QTimer(self, interval=_FRAME_MS)
         self._timer.timeout.connect(self._take_some)
@@ -51,4 +52,6 @@ class Feed(QObject):
             self.arrived.emit(event)
         if touched:
             self.changed.emit(touched)
-        self._timer.setInterval(1 if self._events else _FRAME_MS)
+        self._timer.setInterval(1 if self._events else _FRAME_MS if self._taken.is_set() else _TURN_MS)
+        if not self._events:
+            self._taken.set()

@@ -36,6 +36,7 @@ class ResultsModel(ProblemModel):
         self._shapes = shapes
         self._lines: dict[Problem, Line] = {}
         self._stale: set[Problem] = set()
+        self._unmade: list[Problem] = []  # newly listed, and as good as stale; a list is quick to make at any length
         self._query = ""
         self._order: tuple[int, bool] | None = None  # column, descending
         self._needed: set[Problem] | None = None  # the stale lines that a rearrangement waits for, if one is due
@@ -117,7 +118,7 @@ class ResultsModel(ProblemModel):
         return QColor(theme.colors().warning) if line.texts[column] == "estimated" else None
 
     def _relist(self) -> None:
-        self._lines, self._stale = {}, set(self._shapes.rows)
+        self._lines, self._stale, self._unmade = {}, set(), self._shapes.problems[::-1]
         self._show(list(self._shapes.problems), headings(self._shapes.op), self._shapes.rows.copy())
         self.rearrange()
 
@@ -129,7 +130,7 @@ class ResultsModel(ProblemModel):
     def _catch_up(self) -> None:
         """Rows in view are brought up to date as they are painted; the rest get a fixed share of the time."""
         deadline = time.perf_counter() + BUDGET_S
-        while (waiting := self._needed or self._stale) and time.perf_counter() < deadline:
+        while (waiting := self._unmade or self._needed or self._stale) and time.perf_counter() < deadline:
             problem = waiting.pop()
             self._stale.discard(problem)
             if problem in self._shapes.rows:
@@ -137,7 +138,7 @@ class ResultsModel(ProblemModel):
         streaming, self._touched = self._touched, False
         if streaming and self.problems:
             self.dataChanged.emit(self.index(0, 0), self.index(len(self.problems) - 1, len(self.headings) - 1))
-        if self._needed:
+        if self._unmade or self._needed:
             self._timer.start(1)
             return
         if self._stale:

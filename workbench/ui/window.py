@@ -50,7 +50,7 @@ class Window(QMainWindow):
         self._opening: Path | None = None  # the session that was asked for
         self._replaying = False  # the shapes list is being filled from that session
         self.engine = EngineThread(make_engine)
-        self.feed = Feed(self.engine.events, self)
+        self.feed = Feed(self.engine, self)
         self.sessions = Sessions()
         self.selectors = Selectors(options, dtype)
         self.sweep_button = button("Sweep", "", self._sweep)
