@@ -205,9 +205,7 @@ class _Update:
 
     def _write(self, result: Result, own_line: bool) -> None:
         problem, captures = result.problem, ""
-        before = " and ".join(
-            _in_words(e.kernel_id, e.split_k, e.us if e.measured else None) for e in self._own(problem)
-        )
+        before = " and ".join(self._as_it_was(entry, result) for entry in self._own(problem))
         us = result.us if result.source == "measured" else None
         if problem.shape not in self._held and (ms := captured_ms(problem.shape[0])):
             captures = f"M from {ms[0]} to {ms[-1]} at this N and K, where they have no row of their own"
@@ -215,6 +213,13 @@ class _Update:
         self.outcome.written[problem] = Change(problem, before, after, captures)
         if own_line:
             self._writes.setdefault(problem.shape, []).append(result)
+
+    def _as_it_was(self, entry: Entry, successor: Result) -> str:
+        """With its time in this sweep, which is what the successor beat."""
+        words = _in_words(entry.kernel_id, entry.split_k, entry.us if entry.measured else None)
+        tried = self._tried(successor.problem, entry)
+        timed = tried and tried is not successor and tried.source == "measured" and tried.us
+        return f"{words} (now {timed:.2f})" if timed else words
 
     def _is_there(self, result: Result) -> bool:
         """Whether the table says this already. A new timing of the same kernel is no reason to touch its line."""

@@ -11,7 +11,8 @@ from engine.commands import Export, FindGpu, Sweep, Terms, UseSession
 from engine.engine import Engine
 from engine.ops.a8w8.instances import read_instances
 from engine.paths import ROOT
-from tests.table_boards import gemm, rows_of
+from engine.tables.outcome import TableChanged
+from tests.table_boards import board_of, gemm, rows_of
 from tests.table_files import row, table
 from tests.ui.driver import GPU, problem, records
 
@@ -68,7 +69,7 @@ def test_an_export_is_shown_first_and_ends_with_the_backup_and_the_steps(measure
     before = path.read_bytes()
     sheet = ui.export(path)
     assert [cells[1:4] for cells in ui.page(sheet, "Rows")] == [
-        ["replaced", "kernel 30, 50.00 µs", "kernel 34, 10.00 µs"],
+        ["replaced", "kernel 30, 50.00 µs (now 20.00)", "kernel 34, 10.00 µs"],
         ["added", "", "kernel 34, 10.00 µs"],
         ["kept", "", ""],
     ]
@@ -89,6 +90,14 @@ def test_a_row_that_appears_after_the_preview_is_not_replaced_unseen(measured, l
     assert "1 replaced" in measured.press(sheet) and kernels(path) == [(1, 30)]
     measured.press(sheet)
     assert kernels(path)[0] == (1, 34)
+
+
+def test_a_row_that_was_shown_as_kept_is_not_replaced_for_a_later_result(tree, line, tmp_path):
+    path = table(tmp_path / "t.csv", line(1, 30))
+    earlier, later = (board_of({gemm(1): {kernel: 9.0}}, read_instances(tree)) for kernel in (30, 34))
+    plan = earlier.op.export(earlier, [gemm(1)], path, False, Terms(preview=True))
+    with pytest.raises(TableChanged):
+        later.op.export(later, [gemm(1)], path, False, Terms(shown=plan))
 
 
 def test_the_exported_table_takes_part_in_later_sweeps(ui, tmp_path):
@@ -114,9 +123,9 @@ def test_check_repairs_and_says_what_would_run(ui, line, tmp_path):
     path = table(tmp_path / "t.csv", line(64, 30, named=34), line(2, 30, error=0.3))
     ui.window.shapes.replace([gemm(40)])
     sheet = ui.open_sheet("check")
-    assert "Fill in" in ui.press(sheet)
-    sheet.table.edit.setText(str(path))
-    ui.press(sheet)
+    assert sheet.focusWidget() is sheet.table.edit and "Fill in" in ui.press(sheet)
+    ui.qtbot.keyClicks(sheet.table.edit, f"{path}\r")
+    ui.until(sheet.pages.isVisible)
     assert [cells[:2] for cells in ui.page(sheet, "Findings")] == [["2", "stale-id"], ["3", "err-ratio"]]
     assert len(ui.page(sheet, "stale-id")) == 1
     ((_, kernel, why),) = ui.page(sheet, "What AITER")
@@ -152,7 +161,7 @@ def test_a_deployed_table_is_remade_over_the_shipped_ones(ui, line, tmp_path):
     sheet.tables.setPlainText(str(table(tmp_path / "mine.csv", line(1, 34))))
     ui.click(sheet.over_shipped)
     sheet.aiter.edit.setText(str(aiter_at(tmp_path / "tree", line(1, 30, 5.0), line(2, 30))))
-    ui.press(sheet)
+    assert "only in its backup" in ui.press(sheet)
     assert "deployed.csv.bak" in ui.press(sheet)
     assert kernels(output) == [(1, 34), (2, 30)]
 

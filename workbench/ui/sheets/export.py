@@ -41,6 +41,7 @@ class ExportSheet(Sheet):
             self._preview()
         else:
             self.set_working("Writing…")
+            self.close_button.setText("Close")
             self.main.post(replace(self._command, terms=replace(self._command.terms, shown=self._plan)))
 
     def take(self, event: Previewed | Exported | Failed) -> None:
@@ -94,7 +95,9 @@ class ExportSheet(Sheet):
         if self._then is None:
             self.main.selectors.use_table(self._op, path)
             details.append("From now on its kernels take part in each sweep, and win ties.")
-        self.tell(tone, headline, details, [Text("Steps for AITER", "\n\n".join(done.notes)), *self._lists(done)])
+        self.tell(
+            tone, headline, details, [Text("Notes and steps for AITER", "\n\n".join(done.notes)), *self._lists(done)]
+        )
         self._offer("", "Close")
         if self._then:
             self.close()

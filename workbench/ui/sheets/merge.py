@@ -37,7 +37,7 @@ class MergeSheet(Sheet):
         self.add_tables.setFixedWidth(self.output.browse.sizeHint().width())
         self.gpu = gpu_choice("ask if needed", "For rows whose header names no GPU")
         self.dtype = dtype_choice("ask if needed", "For rows whose header names no dtype")
-        self.over_shipped = QCheckBox("make the output anew, from these rows laid over those that AITER ships")
+        self.over_shipped = QCheckBox("remake a deployed table: lay these rows over those that AITER ships")
         self.aiter = aiter_field(main.selectors.options().aiter)
         listed, gap = row(self.tables, self.add_tables), QWidget()
         listed.setAlignment(self.add_tables, Qt.AlignmentFlag.AlignTop)
@@ -74,6 +74,8 @@ class MergeSheet(Sheet):
     def _show(self, merged: Merged, output: Path, preview: bool) -> None:
         state = "Nothing has been written yet." if preview else f"Wrote {output}"
         details = [state if merged.changed else f"{output} has all of this already."]
+        if preview and merged.changed and self.over_shipped.isChecked() and output.exists():
+            details.append("The output is made anew: the rows that it has now will be only in its backup.")
         if merged.backup:
             details.append(f"What was there before is in {merged.backup}")
         pages = [

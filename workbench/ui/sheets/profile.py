@@ -23,7 +23,6 @@ class ProfileSheet(Sheet):
         self.as_shapes = self.add_button("Open only its shapes", "", self._open_shapes)
         self.as_shapes.show()
         self.background.reported.connect(main.status.message.setText)
-        self.resize(760, 260)
 
     def load(self, path: Path) -> None:
         self._path = path

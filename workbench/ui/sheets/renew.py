@@ -28,7 +28,6 @@ class RenewSheet(Sheet):
         super().__init__(main, "Renew a table after an upgrade", _PURPOSE, "Sweep its rows")
         self.table = PathField("Table", "your own a8w8 tuned CSV")
         self.add(self.table)
-        self.resize(760, 260)
 
     def prepare(self) -> None:
         self.table.suggest(self.table_in_use)
@@ -48,8 +47,10 @@ class RenewSheet(Sheet):
             raise UserError("A sweep is running: stop it first.")
         if place.op != "a8w8":
             raise UserError("This is for a8w8 tables: choose that op in the window first.")
-        if place.obstacle or place.device is None:
-            raise UserError(place.obstacle or "The search for a GPU has not ended yet: try again in a moment.")
+        if place.obstacle:
+            raise UserError(f"Choose another device in the window first. {place.obstacle}")
+        if place.device is None:
+            raise UserError("The search for a GPU has not ended yet: try again in a moment.")
 
     def _sweep(self, path: Path, problems: tuple[Problem, ...]) -> None:
         self._require_ready()

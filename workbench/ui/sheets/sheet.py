@@ -4,11 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QCheckBox, QDialog, QFormLayout, QProgressBar, QVBoxLayout, QWidget
+from PySide6.QtCore import QPoint, QSize, Qt
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QCheckBox,
+    QDialog,
+    QFormLayout,
+    QLineEdit,
+    QPlainTextEdit,
+    QProgressBar,
+    QVBoxLayout,
+    QWidget,
+)
 
 from engine.aiter import AiterTree, open_tree
 from engine.errors import UserError
@@ -24,6 +35,7 @@ if TYPE_CHECKING:
     from workbench.ui.window import Window
 
 T = TypeVar("T")
+_FIELDS = (QLineEdit, QPlainTextEdit, QAbstractButton, Choice)
 _SIZE = QSize(1040, 600)
 
 
@@ -34,6 +46,7 @@ class Sheet(QDialog):
         super().__init__(main)
         self.main, self.working = main, False
         self.setWindowTitle(title)
+        self.setObjectName("sheet")
         self.background = Background(self)
         self.purpose = label(purpose, "dim")
         self.purpose.setWordWrap(True)
@@ -62,7 +75,9 @@ class Sheet(QDialog):
         layout.addLayout(self.buttons)
         self.background.reported.connect(self.step.setText)
         self.finished.connect(main.activateWindow)
-        self.resize(_SIZE.boundedTo(main.size()))
+        self._full = _SIZE.boundedTo(main.size())
+        self.resize(self._full.width(), 0)
+        self.move(main.geometry().center() - QPoint(self._full.width(), self._full.height()) / 2)
 
     def prepare(self) -> None:
         """Fill in what the window knows, each time that the sheet is opened."""
@@ -74,9 +89,18 @@ class Sheet(QDialog):
     def present(self) -> None:
         if not self.working:
             self.prepare()
+        self._grow()
         self.show()
         self.raise_()
         self.activateWindow()
+        fields = [
+            each for each in self._inputs.findChildren(QWidget) if isinstance(each, _FIELDS) and each.window() is self
+        ]
+        fields = sorted(fields, key=lambda field: field.mapTo(self._inputs, QPoint()).y())
+        for first, second in pairwise([*fields, self.main_button, self.close_button]):
+            self.setTabOrder(first, second)
+        if fields:
+            fields[0].setFocus()
 
     def add(self, *fields: QWidget) -> None:
         for field in fields:
@@ -126,6 +150,7 @@ class Sheet(QDialog):
         self.banner.say(tone, headline, details)
         self.pages.show_pages(pages)
         self.pages.setVisible(bool(pages))
+        self._grow(self._full.height() if pages else 0)
 
     def fail(self, error: UserError) -> None:
         self.set_working("")
@@ -133,6 +158,10 @@ class Sheet(QDialog):
             self.tell("warning", f"Choose the {error.wanted} above, and try again.", [error.cause], ())
         else:
             self.tell("error", str(error), (), ())
+
+    def _grow(self, least: int = 0) -> None:
+        """A sheet is no taller than its form until it has lists to show."""
+        self.resize(self.width(), max(self.height(), self.heightForWidth(self.width()), least))
 
     @property
     def card(self) -> Target:
