@@ -45,9 +45,8 @@ def main() -> None:
             times.append(time.perf_counter() - began)
             assert result.status is Status.OK, result
     for words, times in (("with new inputs", first), ("with the last candidate's inputs", second)):
-        print(
-            f"{words}: median {statistics.median(times[:-1]):.2f} s, most {max(times[:-1]):.2f} s; 16384³ {times[-1]:.2f} s"
-        )
+        *sample, largest = times
+        print(f"{words}: median {statistics.median(sample):.2f} s, most {max(sample):.2f} s; 16384³ {largest:.2f} s")
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -120,6 +121,12 @@ class Result:
     artefact: str = ""  # the key, in the cache, of what was run
     checks: tuple[Check, ...] = ()
     samples: array[float] = field(default_factory=lambda: array("f"), hash=False)  # µs, in the order taken
+    rank_us: float | None = None  # where clocks fall under load: the winner's `us`, times how far this was behind it
+
+    @property
+    def standing_us(self) -> float:
+        """What results are ranked by."""
+        return self.rank_us or self.us or math.inf
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from engine.errors import UserError
 from engine.events import Progress
-from engine.model import Case, Problem, Result, Status
+from engine.model import Candidate, Case, Problem, Result, Status
 from engine.search.agenda import Agenda, Task
 from engine.workers import jobs
 from engine.workers.pool import Pool
@@ -49,6 +49,7 @@ class Pipeline:
         self._unit_queue: list[tuple[int, int, Hashable]] = []
         self._building: set[Hashable] = set()
         self._built_alone: set[Hashable] = set()  # their build failed in company
+        self._ahead: dict[tuple[Case, Candidate], str] = {}  # artefacts of checks that are not asked for yet
         self._awaiting_build: Counter[Problem] = Counter()
         self._ready: dict[tuple[Problem, Case], _Batch] = {}
         self._suspects: set[Task] = set()  # in a batch when its worker died, so now run alone
@@ -66,6 +67,8 @@ class Pipeline:
         self._tasks += 1
         if task.candidate.instance.vendor:
             self._make_ready(task, "")
+        elif artefact := self._ahead.pop((task.case, task.candidate), None):
+            self._make_ready(task, artefact)
         else:
             self._queue(task)
 
@@ -118,6 +121,8 @@ class Pipeline:
             self._built.update(units)
             self._builds.done = len(self._built)
             self._builds.seconds += time.monotonic() - began
+            ahead = zip(calls[len(tasks) :], outcomes[len(tasks) :], strict=False)
+            self._ahead.update({call: text for call, (status, text) in ahead if status is Status.OK})
             for task, (status, text) in zip(tasks, outcomes, strict=False):
                 self._awaiting_build[task.problem] -= 1
                 if status is Status.OK:

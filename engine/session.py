@@ -39,7 +39,7 @@ CREATE TABLE plans (id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs
 CREATE TABLE results (id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs,
     problem INTEGER NOT NULL REFERENCES problems, candidate INTEGER NOT NULL REFERENCES candidates,
     status TEXT NOT NULL, source TEXT NOT NULL, us REAL, spread_us REAL, err_ratio REAL, reason TEXT NOT NULL,
-    verified TEXT NOT NULL, artefact TEXT NOT NULL, checks TEXT NOT NULL, samples BLOB NOT NULL);
+    verified TEXT NOT NULL, artefact TEXT NOT NULL, checks TEXT NOT NULL, samples BLOB NOT NULL, rank_us REAL);
 CREATE TABLE edits (id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs,
     problem INTEGER NOT NULL REFERENCES problems, candidate INTEGER REFERENCES candidates, left_out INTEGER NOT NULL);
 COMMIT;
@@ -141,10 +141,10 @@ class Session:
             return Plan(problems[problem], listed, candidates.get(baseline), candidates.get(incumbent), caveat)
 
         def result(problem: int, candidate: int, status: str, *rest: Any) -> Result:
-            *plain, checks, samples = rest
+            *plain, checks, samples, rank_us = rest
             made = [Check(Case(problems[at], bias), Status(end), why) for at, bias, end, why in json.loads(checks)]
             times = array("f", struct.unpack(f"<{len(samples) // 4}f", samples))
-            fields: tuple[Any, ...] = (*plain, tuple(made), times)
+            fields: tuple[Any, ...] = (*plain, tuple(made), times, rank_us)
             return Result(problems[problem], candidates[candidate], Status(status), *fields)
 
         with _told(self.path):
@@ -193,6 +193,7 @@ class Session:
             *(self._run, self._problem_id(result.problem), self._candidate_id(result.candidate), result.status.value),
             *(result.source, result.us, result.spread_us, result.err_ratio, result.reason, result.verified),
             *(result.artefact, _json(checks), struct.pack(f"<{len(result.samples)}f", *result.samples)),
+            result.rank_us,
         )
 
     def _problem_id(self, problem: Problem) -> int:

@@ -25,7 +25,7 @@ def run(times, *, noise=0.0, outliers=0.0, slowdown=lambda entrant, busy_us: 1.0
 
 
 def winner(race):
-    return min(range(len(race.samples)), key=lambda entrant: summarise(race.samples[entrant])[0])
+    return min(range(len(race.samples)), key=lambda each: race.rank_us(each) or summarise(race.reported(each))[0])
 
 
 def field(seed):
@@ -68,6 +68,13 @@ def test_a_faster_vendor_library_does_not_end_the_race():
 def test_a_long_kernel_that_fades_at_the_power_limit_loses():
     race, _ = run([300, 295], slowdown=lambda entrant, busy: 1.15 if entrant and busy > 150_000 else 1.0)
     assert winner(race) == 0
+
+
+def test_a_long_race_reports_the_first_calls_and_ranks_by_them_all():
+    race, _ = run([300, 299], slowdown=lambda entrant, busy: (1.08 + entrant / 25) if busy > 100_000 else 1.0)
+    assert [summarise(race.reported(each))[0] for each in (0, 1)] == [300, 299]
+    assert race.rank_us(0) == 300
+    assert race.rank_us(1) > 305
 
 
 def test_a_loser_timed_before_the_clock_fell_does_not_end_up_ahead():

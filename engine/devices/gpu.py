@@ -101,9 +101,10 @@ class GpuBench(Bench):
         while bursts := race.next_round():
             times = time_bursts([(calls[entrant], count) for entrant, count in bursts])
             race.record([(entrant, burst) for (entrant, _), burst in zip(bursts, times, strict=True)])
-        for (_, result), samples in zip(passed, race.samples, strict=True):
+        for entrant, (_, result) in enumerate(passed):
+            samples = array("f", race.reported(entrant))
             us, spread = summarise(samples)
-            yield replace(result, us=us, spread_us=spread, samples=array("f", samples))
+            yield replace(result, us=us, spread_us=spread, samples=samples, rank_us=race.rank_us(entrant))
 
     def _rotation(self) -> Iterator[Sequence[torch.Tensor]]:
         """Copies of the realistic operands in turn, so that each call finds the caches cold, as in AITER's tuner."""

@@ -57,8 +57,8 @@ class Agenda:
     def rivals(self, problem: Problem) -> list[Result]:
         """The leaders so far. Newcomers are timed in turns with them, since clocks drift between batches."""
         timed = [result for result in self.board.results(problem).values() if result.samples]
-        sound = sorted((result for result in timed if not self.board.fault(result)), key=lambda result: result.us or 0)
-        return [result for result in sound[:_RIVALS] if (result.us or 0) <= (sound[0].us or 0) * _RIVAL_MARGIN]
+        sound = sorted((each for each in timed if not self.board.fault(each)), key=lambda each: each.standing_us)
+        return [each for each in sound[:_RIVALS] if each.standing_us <= sound[0].standing_us * _RIVAL_MARGIN]
 
     def _references(self, problem: Problem) -> list[Candidate]:
         if self.named:

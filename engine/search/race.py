@@ -12,8 +12,8 @@ _FINAL_BURST, _FINAL_MARGIN = 8, 0.015
 _SIGMAS = 3.0
 _FINAL_US = 150_000  # of kernel time, after which a finalist has enough samples however few they are
 
-# Long kernels take a GPU to its power limit, and as its clock falls they change places: on an H100, one that tied at
-# first ended 15% behind. So they stay in the race for longer, and a close one goes on until the clock has fallen.
+# Long kernels take a GPU to its power limit, and as its clock falls they change places: on an H100, one that ties at
+# first can end 15% behind. So they stay in the race for longer, and a close one goes on until the clock has fallen.
 _LONG_US, _LONG_MARGIN, _SUSTAINED_US = 100, 0.04, 400_000
 
 
@@ -39,7 +39,8 @@ class Race:
         self._fastest = [math.inf] * entrants
         self._running = list(range(entrants))
         self._kept, self._unranked, self._most = kept, unranked, max(most, ENOUGH)
-        self._round, self._recalling = 0, False
+        self._behind = [1.0] * entrants  # as a multiple of the leader's time, when they last ran in turns
+        self._round, self._leader, self._long = 0, 0, False
 
     def next_round(self) -> list[tuple[int, int]]:
         """Bursts to time, in order, as (entrant, calls); none when the race is over."""
@@ -59,14 +60,13 @@ class Race:
         for entrant, times in bursts:
             self.samples[entrant] += times[1:]
             self._fastest[entrant] = min(self._fastest[entrant], *times)
-        if self._recalling:
-            self._running = []
-            return
         figures = {entrant: self._mean_and_error(entrant) for entrant in self._running}
-        ranked = [figure for entrant, figure in figures.items() if entrant not in self._unranked]
-        lead, lead_error = min(ranked or figures.values())
-        heat, long = self._round < len(_HEATS), lead >= _LONG_US
-        margin = _HEATS[self._round][2] if heat else _LONG_MARGIN if long else _FINAL_MARGIN
+        self._leader = min(figures, key=lambda entrant: (entrant in self._unranked, figures[entrant]))
+        lead, lead_error = figures[self._leader]
+        for entrant, (mean, _) in figures.items():
+            self._behind[entrant] = mean / lead
+        heat, self._long = self._round < len(_HEATS), lead >= _LONG_US
+        margin = _HEATS[self._round][2] if heat else _LONG_MARGIN if self._long else _FINAL_MARGIN
         self._round += 1
 
         def hopeless(entrant: int) -> bool:
@@ -79,19 +79,18 @@ class Race:
 
         stay = [entrant for entrant in self._running if owed(entrant) or not hopeless(entrant)]
         contested = len(set(stay).difference(self._unranked)) > 1
-        warming = long and contested and sum(sum(self.samples[entrant]) for entrant in stay) < _SUSTAINED_US
+        warming = self._long and contested and sum(sum(self.samples[entrant]) for entrant in stay) < _SUSTAINED_US
         if not warming and all(self._settled(entrant, figures[entrant][0]) for entrant in stay):
-            stay = self._recall(stay, lead)
+            stay = []
         self._running = stay
 
-    def _recall(self, finalists: Collection[int], lead: float) -> list[int]:
-        """Time afresh those who lost, but at a higher clock than the finalists had since, and so would seem to win."""
-        losers = (each for each in range(len(self.samples)) if each not in finalists and each not in self._unranked)
-        recalled = [each for each in losers if summarise(self.samples[each])[0] < lead * (1 + _FINAL_MARGIN)]
-        for entrant in recalled:
-            self.samples[entrant] = []
-        self._recalling = True
-        return recalled
+    def reported(self, entrant: int) -> list[float]:
+        """The samples behind its `us`: as many as AITER would take, so that the GPU was no hotter than for AITER."""
+        return self.samples[entrant][: self._most]
+
+    def rank_us(self, entrant: int) -> float | None:
+        """The time that a long kernel ranks by, since its own was taken at another clock than the winner's."""
+        return summarise(self.reported(self._leader))[0] * self._behind[entrant] if self._long else None
 
     def _mean_and_error(self, entrant: int) -> tuple[float, float]:
         mean, spread = summarise(self.samples[entrant])

@@ -29,10 +29,10 @@ def pick(contenders: Sequence[Sequence[Result]], incumbent: Candidate | None = N
     Over several problems, the best has the least total slowdown from each problem's fastest. A tie goes to the
     incumbent, then to no split-K, whose atomics are not deterministic, then to the lower id.
     """
-    fastest = [min(result.us or math.inf for result in column) for column in zip(*contenders, strict=True)]
+    fastest = [min(result.standing_us for result in column) for column in zip(*contenders, strict=True)]
 
     def cost(row: Sequence[Result]) -> float:
-        return sum((result.us or math.inf) / us for result, us in zip(row, fastest, strict=True))
+        return sum(result.standing_us / us for result, us in zip(row, fastest, strict=True))
 
     best = min(contenders, key=cost)
     least = cost(best)

@@ -251,7 +251,9 @@ class _Update:
         rival = self._tried(result.problem, entry)
         if rival and self.board.fault(rival):
             return True
-        if (result.us or 0) > ((rival and rival.us) or entry.us) * (1 - self.terms.min_gain_pct / 100):
+        if result.standing_us > (rival.standing_us if rival and rival.us else entry.us) * (
+            1 - self.terms.min_gain_pct / 100
+        ):
             return False
         if rival is None:
             return entry.us > (result.us or 0) + tie_band(result)
@@ -262,7 +264,7 @@ class _Update:
             other.candidate.instance.kernel_id is None
             and not other.candidate.split_k
             and (other.status, other.source) == (Status.OK, "measured")
-            and (result.us or 0) > (other.us or 0) + tie_band(other, result)
+            and result.standing_us > other.standing_us + tie_band(other, result)
             for other in self.board.results(result.problem).values()
         )
 

@@ -22,7 +22,7 @@ def write_all_results(board: Board, problems: Iterable[Problem], path: Path) -> 
     """A row per result, each problem's fastest first."""
     with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="replace", newline="") as stream:
         ranked = (
-            sorted(board.results(problem).values(), key=lambda r: (r.status is not Status.OK, r.us or 0))
+            sorted(board.results(problem).values(), key=lambda r: (r.status is not Status.OK, r.standing_us))
             for problem in dict.fromkeys(problems)
         )
         write_results(stream, board, chain.from_iterable(ranked))

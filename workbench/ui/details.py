@@ -79,6 +79,8 @@ def _facts(board: Board, problem: Problem, standing: Standing) -> Iterator[tuple
     estimated = not (result and result.source == "measured")
     if standing.us:
         yield "Latency", standing.latency
+    if result and result.rank_us and result.us and abs(result.rank_us / result.us - 1) > 0.005:
+        yield "Ranks as", f"{figure(result.rank_us)} µs, at the winner's clock"
     if standing.us and winner and winner.us and winner is not result:
         yield "vs this row", marked(f"{standing.us / winner.us - 1:+.1%}", estimated)
     if result and (rate := rates(board.op, result)):

@@ -1,0 +1,106 @@
+import csv
+import subprocess
+import sys
+
+import pytest
+
+from engine.compiler.toolchain import stock_toolchain
+from workbench.cli import main
+
+EMULATOR = ["--device", "emulator", "--gpu", "MI300X"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_shapes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "s.csv").write_text("M,N,K\n1,136,4096\n")
+
+
+def rows(text):
+    return list(csv.DictReader(text.splitlines()))
+
+
+def test_the_main_job_with_one_shape_that_nothing_supports(tmp_path, capsys):
+    (tmp_path / "s.csv").write_text("M,N,K\n1,136,4096\n5,136,100\n")
+    sweep = ["sweep", "-i", "s.csv", *EMULATOR, "--instances", "78,34", "-o", "t.csv", "-o2", "all.csv"]
+    assert main(sweep) == 1
+    assert not (tmp_path / "t.csv").exists()
+    assert main([*sweep, "--allow-estimates"]) == 1
+    assert "5×136×100 int8: no row: no instance supports it: K is not a multiple of 16" in capsys.readouterr().err
+    table = (tmp_path / "t.csv").read_text()
+    assert table.startswith("gfx,cu_num,M,N,K,q_dtype_w,kernelId,splitK,us,kernelName,tflops,bw,errRatio\n")
+    assert [(row["M"], row["us"], row["errRatio"]) for row in rows(table)] == [("1", "", "0.0")]
+    every = [(row["M"], row["status"], row["source"]) for row in rows((tmp_path / "all.csv").read_text())]
+    assert every == [("1", "ok", "estimated")] * 2 + [("5", "unsupported", "estimated")] * 2
+
+
+def test_both_dtypes_of_a_shape_get_one_kernel(tmp_path, capsys):
+    (tmp_path / "s.csv").write_text("M,N,K,q_dtype_w\n1,136,1024,int8\n1,136,1024,fp8\n")
+    assert main(["sweep", "-i", "s.csv", *EMULATOR, "--instances", "78", "-o", "t.csv", "--allow-estimates"]) == 0
+    written = [(row["q_dtype_w"], row["kernelId"]) for row in rows((tmp_path / "t.csv").read_text())]
+    assert sorted(written) == [("torch.float8_e4m3fnuz", "78"), ("torch.int8", "78")]
+    assert "both dtypes share one" in capsys.readouterr().err
+
+
+def test_rank_prints_the_best_first(capsys):
+    assert main(["--gpu", "mi355x", "rank", "-i", "s.csv", "--top", "5"]) == 0
+    times = [float(row["estimated_us"]) for row in rows(capsys.readouterr().out)]
+    assert len(times) == 5
+    assert times == sorted(times)
+
+
+def test_shapes_prints_aiters_untuned_csv(capsys):
+    assert main(["shapes", "s.csv", "--dtype", "fp8", "--arch", "gfx950"]) == 0
+    assert capsys.readouterr().out == "M,N,K,q_dtype_w\n1,136,4096,torch.float8_e4m3fn\n"
+
+
+@pytest.mark.parametrize(
+    ("shapes", "more", "words"),
+    [
+        ("M,N\n1,2\n", [], "K"),
+        ("M,N,K\n1,2,16\n0,2,16\n", [], "3"),
+        ("M,N,K\n-1,2,16\n", [], "-1"),
+        ("M,N,K,q_dtype_w\n1,2,16,int4\n", [], "int4"),
+        (None, ["--gpu", "MI999"], "unknown GPU"),
+        (None, ["--gpu", "H100"], "does not run on"),
+        (None, ["--op", "nope"], "unknown op"),
+        (None, ["--op", "a8w8-triton"], "needs a GPU"),
+        (None, ["--instances", "999"], "unknown instance 999"),
+        (None, ["-o", "absent/t.csv"], "does not exist"),
+        (None, ["-o2", "s.csv"], "the same file"),
+        (None, ["--session", "."], "folder"),
+        (None, ["--aiter", "."], "not an AITER tree"),
+        (None, ["--ck", "."], "not a Composable Kernel tree"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_work(tmp_path, capsys, tree, shapes, more, words):
+    if shapes:
+        (tmp_path / "s.csv").write_text(shapes)
+    stock_toolchain()  # or its fetching would be told of
+    assert main(["sweep", "-i", "s.csv", "--device", "emulator", *more]) == 2
+    out, err = capsys.readouterr()
+    assert not out
+    assert err.count("\n") == 1
+    assert words in err
+    assert not shapes or "s.csv" in err
+
+
+def test_no_compiler(monkeypatch, capsys, tree):
+    monkeypatch.setenv("CK_WORKBENCH_CLANG", "/absent/clang++")
+    assert main(["sweep", "-i", "s.csv", *EMULATOR]) == 2
+    assert capsys.readouterr().err.startswith("ck-workbench: no compiler: /absent/clang++")
+    assert main(["doctor"]) == 1
+
+
+def test_the_self_test_runs_a_kernel(capsys):
+    assert main(["doctor", "--selftest"]) == 0
+    assert "is right in" in capsys.readouterr().out
+
+
+def test_a_command_loads_neither_qt_nor_torch():
+    script = (
+        "import sys; from workbench.cli import main; main(sys.argv[1:]); print({'torch', 'PySide6'} & {*sys.modules})"
+    )
+    words = ["sweep", "-i", "s.csv", *EMULATOR, "--instances", "78"]
+    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True, check=True)
+    assert done.stdout.endswith(",ok,estimated,,\nset()\n")
