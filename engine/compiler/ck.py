@@ -146,7 +146,7 @@ class CkCompiler:
     def _for_gpu(self, folder: Path, host: Path, device: Path) -> None:
         """HIP's functions are left undefined, to bind to the runtime that torch has loaded and to no second copy."""
         (folder / "bundle").write_bytes(bundle.offload_bundle((device / CODE_OBJECT).read_bytes(), self._target.gfx))
-        self._link(folder, host, f'.balign {bundle.ALIGNMENT}\n__hip_fatbin: .incbin "bundle"')
+        self._link(folder, host, '.incbin "bundle"')
 
     def _for_emulator(self, folder: Path, host: Path, device: Path) -> None:
         def translate(draft: Path) -> None:
@@ -178,14 +178,18 @@ class CkCompiler:
         return cache.ensure(self._link_key(self._base, self._sources.name, part), make) / "part.o"
 
     def _link_emulated(self, folder: Path, host: Path, *objects: str | Path) -> None:
-        called = sorted(set(re.findall(rb"hip[A-Z]\w+(?=\0)", (host / "host.o").read_bytes())))
-        script = "".join(f"PROVIDE({name.decode()} = emu_not_modelled);\n" for name in called)
+        script = "".join(f"PROVIDE({name} = emu_not_modelled);\n" for name in _symbols(host, r"hip[A-Z]\w+"))
         (folder / "hip.lds").write_text(script, encoding="utf-8")
-        self._link(folder, host, "__hip_fatbin: .byte 0", "hip.lds", *objects, "-Wl,--no-undefined")
+        self._link(folder, host, ".byte 0", "hip.lds", *objects, "-Wl,--no-undefined")
 
     def _link(self, folder: Path, host: Path, fat_binary: str, *inputs: str | Path) -> None:
-        """The host's object file expects its device code from the linker, as `__hip_fatbin`."""
-        assembly = f'.globl __hip_fatbin\n.section .hip_fatbin,"a"\n{fat_binary}\n'
+        """The host's object file expects its device code from the linker and, in ROCm 6, a word for HIP's handle."""
+        assembly = ".bss\n.balign 8\n"
+        assembly += "".join(f".weak {name}\n{name}: .quad 0\n" for name in _symbols(host, "__hip_gpubin_handle_?"))
+        assembly += f'.section .hip_fatbin,"a"\n.balign {bundle.ALIGNMENT}\n'
+        assembly += (
+            "".join(f".globl {name}\n{name}:\n" for name in _symbols(host, "__hip_fatbin_?")) + f"{fat_binary}\n"
+        )
         (folder / "bundle.s").write_text(assembly, encoding="utf-8")
         (folder / "exports").write_text("{ global: ckw_*; local: *; };\n", encoding="utf-8")
         flags = [
@@ -195,3 +199,8 @@ class CkCompiler:
             *self._toolchain.link_flags,
         ]
         self._toolchain.run(*flags, host / "host.o", "bundle.s", *inputs, "-o", FILE_NAME, folder=folder)
+
+
+def _symbols(host: Path, pattern: str) -> list[str]:
+    """Names of this form in the host's object file."""
+    return sorted({name.decode() for name in re.findall(f"{pattern}(?=\0)".encode(), (host / "host.o").read_bytes())})

@@ -40,8 +40,14 @@ class GpuBench(Bench):
         return lambda buffers: library.launch([buffer.data_ptr() for buffer in buffers], sizes, stream)
 
     def measure(self, job: Measure, begin: Callable[[int | None], None]) -> Iterator[Result]:
-        if job.case != self._case:
-            self._set_up(job.case)
+        try:
+            if job.case != self._case:
+                self._set_up(job.case)
+        except torch.cuda.OutOfMemoryError:
+            self._case, reason = None, "its operands and their reference do not fit in the GPU's memory"
+            for entry in job.entries:
+                yield Result(job.case.problem, entry.candidate, Status.UNSUPPORTED, self.source, reason=reason)
+            return
         passed = []
         for index, entry in enumerate(job.entries):
             begin(index)

@@ -1,0 +1,77 @@
+"""The GPU's verify-and-time path, run on the CPU: torch's memory calls and the profiler are stood in for."""
+
+import pytest
+import torch
+from kernels import MI300X
+
+from engine.commands import Options
+from engine.devices import gpu
+from engine.model import Candidate, Case, Instance, Problem, Status
+from engine.ops.base import Environment
+from engine.ops.runner import Kernel
+from engine.workers.jobs import Entry, Measure
+
+CASE = Case(Problem.of("int8", M=8, N=32, K=64))
+TIMES = {"fast": 10.0, "slow": 30.0}
+
+
+def multiply(buffers):
+    y, x, w, w_scale, x_scale = buffers
+    y.copy_(x.float() @ w.float().T * w_scale.float() * x_scale[:, None].float())
+
+
+def overrun(buffers):
+    multiply(buffers)
+    buffers[0].as_strided([1], [1], buffers[0].storage_offset() + buffers[0].numel()).zero_()
+
+
+KERNELS = {
+    "fast": multiply,
+    "idle": lambda buffers: None,
+    "off": lambda buffers: (multiply(buffers), buffers[0][3, 5].add_(64)),
+    "overrun": overrun,
+    "slow": multiply,
+}
+
+
+@pytest.fixture
+def measure(tree, monkeypatch):
+    called = []
+
+    def kernel(case, candidate, artefact):
+        return Kernel(lambda buffers: (called.append(artefact), KERNELS[artefact](buffers)))
+
+    def time_bursts(bursts):
+        return [[call() or TIMES[called[-1]] for _ in range(count)] for call, count in bursts]
+
+    monkeypatch.setattr(gpu.GpuBench, "torch_device", "cpu")
+    monkeypatch.setattr(gpu, "time_bursts", time_bursts)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**30, 2**30))
+    bench = gpu.GpuBench(Environment(tree, MI300X, "gpu"), Options())
+    monkeypatch.setattr(bench.runner, "kernel", kernel)
+    entries = tuple(Entry(Candidate(Instance({"id": name}, number, name)), name) for number, name in enumerate(KERNELS))
+    return lambda: {
+        each.artefact or each.candidate: each
+        for each in bench.measure(Measure(bench.options, CASE, entries, True), print)
+    }
+
+
+def test_only_kernels_that_are_right_are_timed(measure):
+    results = measure()
+    assert {name: (each.us, len(each.samples)) for name, each in results.items() if each.us} == {
+        "fast": (10, 101),
+        "slow": (30, 1),
+    }
+    assert {name: each.reason for name, each in results.items() if each.status is Status.WRONG} == {
+        "idle": "256 of 256 outputs are unwritten or not finite",
+        "off": "1 of 256 outputs differ on inputs that sum exactly",
+        "overrun": "it wrote outside its output",
+    }
+
+
+def test_a_problem_that_does_not_fit_is_refused(measure, monkeypatch):
+    def full(*_):
+        raise torch.cuda.OutOfMemoryError
+
+    monkeypatch.setattr(gpu.GpuBench, "empty", full)
+    assert [each.status for each in measure().values()] == [Status.UNSUPPORTED] * len(KERNELS)
