@@ -75,6 +75,13 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Skipped:
+    """The table has these already, and `Options.skip_tuned` is set."""
+
+    problems: frozenset[Problem]
+
+
+@dataclass(frozen=True)
 class Notice:
     message: str
 
@@ -134,4 +141,6 @@ class Previewed:
     plan: Exported
 
 
-Event = Record | GpuFound | SessionUsed | Preparing | Progress | Notice | Finished | Failed | Exported | Previewed
+Event = (
+    Record | GpuFound | SessionUsed | Preparing | Progress | Skipped | Notice | Finished | Failed | Exported | Previewed
+)

@@ -41,7 +41,7 @@ class _Batch:
 
 class Pipeline:
     def __init__(self, agenda: Agenda, pool: Pool, finish: Callable[[Task, Result], None]) -> None:
-        """`finish` is called for each task, and for each rival that is timed again."""
+        """`finish` is called for each task. A rival that is timed again is a task too."""
         self._agenda, self._pool, self._finish_with = agenda, pool, finish
         self._options, self._setup = agenda.options, agenda.board.setup
         self.open: dict[Problem, dict[Task, int]] = {}  # every unfinished task, with its rank
@@ -177,7 +177,8 @@ class Pipeline:
         if timed and not suspect and not self._suspects & self.open[problem].keys():
             for rival in self._agenda.rivals(problem):
                 if (task := Task(problem, rival.candidate, case)) not in self.open[problem]:
-                    batch[task] = rival.artefact
+                    batch[task], self.open[problem][task] = rival.artefact, 0
+                    self._tasks += 1
         tasks, kept = list(batch), self._agenda.kept(problem)
         entries = tuple(jobs.Entry(task.candidate, batch[task], task.candidate in kept) for task in tasks)
         culprit, heard = suspect, time.monotonic()
@@ -203,12 +204,11 @@ class Pipeline:
 
     def _recover(self, unanswered: dict[Task, str], culprit: Task | None, lost: Lost) -> None:
         """After a worker's death. A candidate is blamed only if it dies alone, since a GPU's faults surface late."""
-        mine = {task: artefact for task, artefact in unanswered.items() if task in self.open.get(task.problem, {})}
-        for task, artefact in mine.items():
+        for task, artefact in unanswered.items():
             if task in self._suspects:
                 self._fail(task, lost.status, lost.reason)
                 continue
-            if task == culprit or culprit not in mine:
+            if task == culprit or culprit not in unanswered:
                 self._suspects.add(task)
             self._make_ready(task, artefact)
 
@@ -216,6 +216,6 @@ class Pipeline:
         self._finish(task, Result(task.case.problem, task.candidate, status, self._setup.source, reason=reason))
 
     def _finish(self, task: Task, result: Result) -> None:
-        self.open.get(task.problem, {}).pop(task, None)
+        del self.open[task.problem][task]
         self._suspects.discard(task)
         self._finish_with(task, result)

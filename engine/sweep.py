@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.commands import Options
 from engine.errors import UserError
-from engine.events import Notice, Planned, Preparing, Progress, Recorded, Started
+from engine.events import Planned, Preparing, Progress, Recorded, Skipped, Started
 from engine.journal import Journal
 from engine.model import Candidate, Case, Check, Estimate, Instance, Plan, Problem, Result, Setup, Status
 from engine.ops import load_op
@@ -20,6 +20,8 @@ from engine.workers.process import Lost
 
 _IN_FLIGHT = 256  # problems; the rest wait unplanned, so that each step costs the same however many there are
 _SET_UP_PATIENCE_S = 1800
+# These may have been the machine's fault and not the kernel's, so each run gives them one more try.
+_PASSING = (Status.BUILD_FAILED, Status.CRASHED, Status.TIMEOUT)
 _SETTINGS = ("top", "instances", "split_k", "warmup", "iters")
 
 
@@ -53,6 +55,8 @@ class SweepRun:
         if self._pipeline is None:
             return
         changed, self._changed = self._changed, set()
+        # An edit may have been made under the setup that this run has since replaced.
+        changed = {problem for problem in changed if problem in self._journal.board.plans}
         groups = dict.fromkeys(member for problem in changed for member in self._journal.board.group(problem))
         for problem in sorted(groups, key=lambda problem: self._place.get(problem, -1)):
             self._review(problem, self._pipeline)
@@ -92,9 +96,7 @@ class SweepRun:
             self._incumbents = self._op.incumbents(options.table, setup, self._instances, self._asked)
         tuned = {problem for problem, held in self._incumbents.items() if held.tuned and options.skip_tuned}
         if tuned:
-            self._journal.emit(
-                Notice(f"Skipping {len(tuned)} problems that {options.table} has; --all tunes them again.")
-            )
+            self._journal.emit(Skipped(frozenset(tuned)))
 
         groups: dict[object, list[Problem]] = {}
         for problem in self._asked:
@@ -140,9 +142,12 @@ class SweepRun:
         results = self._journal.board.results(problem)
         for rank, candidate in enumerate(self._agenda.candidates(problem)):
             task, known = Task(problem, candidate, Case(problem)), results.get(candidate)
-            # A failed build may have been the machine's fault, so each run gives it one more try.
-            if known is None or (known.status is Status.BUILD_FAILED and task not in self._tried):
+            if known is None:
                 pipeline.add(task, rank)
+                continue
+            for case, status in [(task.case, known.status), *((check.case, check.status) for check in known.checks)]:
+                if status in _PASSING and Task(problem, candidate, case) not in self._tried:
+                    pipeline.add(Task(problem, candidate, case), rank)
         # Estimates never change their order, so their leader is checked at once. A race can still be lost.
         if self._options.device == "emulator" or not any(not task.is_check for task in pipeline.open.get(problem, ())):
             for task in self._agenda.follow_ups(problem):
@@ -153,14 +158,15 @@ class SweepRun:
     def _take(self, task: Task, result: Result) -> None:
         board = self._journal.board
         known = board.results(task.problem).get(task.candidate)
+        if result.status in _PASSING:
+            self._tried.add(task)
         if task.is_check:
             assert known
-            result = replace(known, checks=(*known.checks, Check(task.case, result.status, result.reason)))
+            others = (check for check in known.checks if check.case != task.case)
+            result = replace(known, checks=(*others, Check(task.case, result.status, result.reason)))
         else:
             result = replace(result, candidate=task.candidate, checks=known.checks if known else ())
-            if result.status is Status.BUILD_FAILED:
-                self._tried.add(task)
-            elif result.status is Status.OK and result.source == "estimated":
+            if result.status is Status.OK and result.source == "estimated":
                 result = replace(result, us=_estimated_us(board.plans[task.problem], task.candidate))
             elif result.status is Status.OK:
                 self.measured.append(result)

@@ -19,6 +19,7 @@ from engine.tables.a8w8_lookup import default_id, kernel_m, split_k_ms
 from engine.tables.outcome import TableChanged
 from engine.tables.would_run import would_run
 from workbench.commands import sweep
+from workbench.headless import Swept
 
 STAND_IN = """
 import csv, os, pathlib, torch
@@ -63,7 +64,7 @@ def swept(instances, monkeypatch, capsys):
             board = board_of(timings, instances, device=device)
             board.apply(Planned(tuple(replace(p, baseline=Candidate(instances[30])) for p in board.plans.values())))
             board.setup.versions["clang"] = "22"
-            return board, False
+            return Swept(board, stopped=False)
 
         monkeypatch.setattr(sweep, "sweep_headless", headless)
         return command(capsys, "sweep", "--gpu", "MI300X", *words)

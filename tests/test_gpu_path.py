@@ -69,9 +69,9 @@ def test_only_kernels_that_are_right_are_timed(measure):
     }
 
 
-def test_a_problem_that_does_not_fit_is_refused(measure, monkeypatch):
+def test_a_problem_that_does_not_fit_fails_at_once(measure, monkeypatch):
     def full(*_):
         raise torch.cuda.OutOfMemoryError
 
     monkeypatch.setattr(gpu.GpuBench, "empty", full)
-    assert [each.status for each in measure().values()] == [Status.UNSUPPORTED] * len(KERNELS)
+    assert [each.status for each in measure().values()] == [Status.CRASHED] * len(KERNELS)

@@ -167,6 +167,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     rest = list(words)
     if command:
         rest.remove(command)
+    arguments, unknown = parser.parse_known_args(rest)
+    if unknown and command is None and arguments.file:
+        parser.error(f"unknown command {str(arguments.file)!r}: choose from {', '.join(COMMANDS)}")
     return parser.parse_args(rest)
 
 

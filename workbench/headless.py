@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from engine import commands, events
 from engine.board import Board
@@ -19,10 +20,17 @@ _DEVICES = {
 }
 
 
+class Swept(NamedTuple):
+    board: Board | None  # None if the sweep never started
+    stopped: bool
+    skipped: frozenset[Problem] = frozenset()
+
+
 class _Terminal:
     def __init__(self, sweep: commands.Sweep, verbose: bool) -> None:
         self.engine, self._sweep, self._verbose = Engine(self._hear), sweep, verbose
         self.error, self.started, self.stopped = "", False, False
+        self.skipped: frozenset[Problem] = frozenset()
         self._progress, self._logged = "", time.monotonic()
 
     def _hear(self, event: events.Event) -> None:
@@ -34,6 +42,9 @@ class _Terminal:
                     self.started, setup = True, self.engine.board.setup
                     self._say(f"{setup.op} for {setup.target}. {_DEVICES[setup.device]}.")
                 self._show_progress(event.message if isinstance(event, events.Preparing) else str(event))
+            case events.Skipped(problems):
+                self.skipped = problems
+                self._say(f"Skipping {len(problems)} problems that the table has; --all tunes them again.")
             case events.Notice(message):
                 self._say(message)
             case events.Recorded(results) if self.started:
@@ -68,8 +79,8 @@ def _describe(result: Result) -> str:
 
 def sweep_headless(
     problems: Sequence[Problem], options: commands.Options, session: Path | None = None, verbose: bool = False
-) -> tuple[Board | None, bool]:
-    """The board, if the sweep started, and whether it was cut short. Ctrl-C stops it and keeps its results."""
+) -> Swept:
+    """Ctrl-C stops the sweep and keeps its results."""
     sweep = commands.Sweep(tuple(problems), options)
     terminal = _Terminal(sweep, verbose)
     engine = terminal.engine
@@ -87,4 +98,4 @@ def sweep_headless(
         raise UserError(terminal.error)
     if terminal.error:  # what was verified before is still worth exporting
         print(f"ck-workbench: {terminal.error}", file=sys.stderr)
-    return engine.board if terminal.started else None, terminal.stopped or bool(terminal.error)
+    return Swept(engine.board if terminal.started else None, terminal.stopped or bool(terminal.error), terminal.skipped)

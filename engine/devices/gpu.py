@@ -46,7 +46,7 @@ class GpuBench(Bench):
         except torch.cuda.OutOfMemoryError:
             self._case, reason = None, "its operands and their reference do not fit in the GPU's memory"
             for entry in job.entries:
-                yield Result(job.case.problem, entry.candidate, Status.UNSUPPORTED, self.source, reason=reason)
+                yield Result(job.case.problem, entry.candidate, Status.CRASHED, self.source, reason=reason)
             return
         passed = []
         for index, entry in enumerate(job.entries):

@@ -47,4 +47,4 @@ def pick(contenders: Sequence[Sequence[Result]], incumbent: Candidate | None = N
         candidate = row[0].candidate
         return candidate != incumbent, candidate.split_k, candidate.instance.kernel_id or 0
 
-    return min(filter(tied, contenders), key=preference)
+    return min(filter(tied, contenders), key=preference, default=best)  # with no latency at all, none ties

@@ -86,7 +86,7 @@ def _try_op(report: _Report, options: Options, gpu: Target | None, arguments: Na
 def _self_test(options: Options, dtype: str | None) -> tuple[str, bool]:
     problem = problems_in([None], options, dtype)[0]
     try:
-        board, _ = sweep_headless([problem], replace(options, top=1))
+        board = sweep_headless([problem], replace(options, top=1)).board
     except UserError as error:
         return str(error), False
     if board is None or problem not in board.plans:

@@ -17,7 +17,7 @@ def run(arguments: Namespace) -> int:
     problems = problems_in([arguments.shapes], options, arguments.dtype)
     catalog = op.catalog(open_tree(options.aiter, options.ck, tell), target)
     caveat = catalog.plans(problems[:1], False)[0].caveat
-    tell(f"Estimates for {target}; nothing was compiled or measured. {caveat}".strip())
+    tell(f"Estimates for {target}; nothing was compiled or measured" + (f"; {caveat}" if caveat else ""))
     unsupported = []
 
     def ranking() -> Iterator[tuple[Problem, Sequence[Estimate]]]:

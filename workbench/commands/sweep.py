@@ -31,10 +31,10 @@ def run(arguments: Namespace) -> int:
     _check_files(arguments, options)
     if renewing and options.table and not model and not arguments.dry_run:
         start_from(arguments.shapes, options.table)
-    board, stopped = sweep_headless(problems, options, arguments.session, arguments.verbose)
+    board, stopped, skipped = sweep_headless(problems, options, arguments.session, arguments.verbose)
     if board is None:
         return 1
-    swept = [problem for problem in problems if problem in board.plans]
+    swept = [problem for problem in problems if problem in board.plans and problem not in skipped]
     rows = [board.row(problem) for problem in swept]
     missing = {row.problem: row.blocker for row in rows if row.blocker and not row.left_out}
     if arguments.all_results:

@@ -13,7 +13,7 @@ from engine.search.analytic import tile_time_us
 from engine.targets import rating
 
 TILE = ("BLOCK_SIZE_M", "BLOCK_SIZE_N", "BLOCK_SIZE_K")
-_CAVEAT = "These estimates come from the tile and the card's rated figures alone. They only order the search."
+_CAVEAT = "they come from the tile and the card's rated figures alone, and only order the search"
 
 
 def _configs(target: Target) -> Iterator[dict[str, int]]:

@@ -1,0 +1,153 @@
+"""The engine's coordination under many orders of events. Workers are scripted here, so nothing is compiled."""
+
+import random
+from array import array
+from collections import deque
+from dataclasses import replace
+
+import pytest
+
+from engine import commands
+from engine import engine as engine_module
+from engine.commands import Options
+from engine.engine import Engine
+from engine.journal import Journal
+from engine.model import Candidate, Instance, Problem, Result, Setup, Status, Target
+from engine.workers import jobs
+from engine.workers.process import Lost
+
+INSTANCES = tuple(Instance({"id": number}, number, f"k{number}") for number in range(6))
+PROBLEMS = tuple(Problem.of(dtype, M=m, N=128, K=512) for m in (16, 5) for dtype in ("int8", "fp8"))
+TARGETS = (Target("gfx942", 304), Target("gfx950", 256))
+
+
+class ScriptedWorker:
+    def __init__(self, answer):
+        self.answer, self.replies = answer, deque()
+
+    @property
+    def idle(self):
+        return not self.replies
+
+    def start(self, job, listener, patience_s):
+        self.replies, self.listener = deque([*self.answer(job), jobs.Done()]), listener
+
+    def check_patience(self):
+        pass
+
+    def reply(self):
+        reply = self.replies.popleft()
+        if isinstance(reply, Lost):
+            self.replies.clear()
+        self.listener(reply)
+
+
+class Machine:
+    """A pool whose workers reply in a random order. Split-K is fastest, and wrong with a bias."""
+
+    def __init__(self, seed):
+        self.chance, self.heard, self.hangs = random.Random(seed), [], lambda case, candidate: False
+        self.all = self.scout, self.lead, *self.builders = [ScriptedWorker(self.answer) for _ in range(4)]
+        self.engine = Engine(self.heard.append)
+        self.engine._journal, self.engine._pool, self.engine._serving = Journal(self.heard.append), self, True
+
+    def measurers(self, device):
+        return [self.lead]
+
+    def interrupt(self):
+        for worker in self.all:
+            worker.replies.clear()
+
+    def answer(self, job):
+        options = job.options
+        if isinstance(job, jobs.Describe):
+            yield jobs.Described(Setup("a8w8", options.target, options.device, "", 0.05, {}), INSTANCES)
+        elif isinstance(job, jobs.Rank):
+            estimates = [[n, split, 10.0 + n, None, ""] for n in range(6) for split in range(1 + options.split_k)]
+            yield from (jobs.Ranked(problem, estimates, None, "") for problem in job.problems)
+        elif isinstance(job, jobs.Build):
+            yield jobs.Builds(((Status.OK, "built"),) * len(job.calls))
+        else:
+            yield from self.measure(job)
+
+    def measure(self, job):
+        for index, entry in enumerate(job.entries):
+            yield jobs.Began(index)
+            if self.hangs(job.case, entry.candidate):
+                yield Lost(Status.TIMEOUT, "hung")
+            result = Result(
+                job.case.problem, entry.candidate, Status.WRONG if job.case.bias else Status.OK, "estimated"
+            )
+            if job.options.device == "gpu" and job.timed:
+                us = self.chance.uniform(10, 10.5) - entry.candidate.split_k
+                samples = array("f", [us] * (101 if entry.keep else self.chance.choice([1, 5, 21])))
+                result = replace(result, source="measured", us=us, spread_us=0.01, samples=samples)
+            yield jobs.Measured(result)
+
+    def do(self, command, replies=None):
+        """Give a command, and then let so many replies through, or all of them."""
+        self.engine._guarded(command)
+        for _ in range(5000 if replies is None else replies):
+            self.engine._guarded(None)
+            if busy := [worker for worker in self.all if not worker.idle]:
+                self.chance.choice(busy).reply()
+            elif not self.engine._run:
+                return
+        assert replies is not None, "the run never ends"
+
+    def blockers(self):
+        return {self.engine.board.row(problem).blocker for problem in PROBLEMS}
+
+
+@pytest.fixture(autouse=True)
+def no_waiting_and_no_history(monkeypatch):
+    monkeypatch.setattr("engine.pipeline._WAIT_FOR_BUILDS_S", 0)
+    monkeypatch.setattr(engine_module, "remember", lambda *_: None)
+
+
+def sweep(**options):
+    return commands.Sweep(PROBLEMS, Options(**{"device": "gpu", "target": TARGETS[0], **options}))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_when_split_k_leaders_fail_their_checks_every_row_ends_unsplit_and_well_timed(seed):
+    machine = Machine(seed)
+    machine.do(sweep(split_k=True))
+    rows = [machine.engine.board.row(problem) for problem in PROBLEMS]
+    assert {(row.blocker, row.candidate.split_k, len(row.result.samples) >= 12) for row in rows} == {("", 0, True)}
+    assert rows[0].candidate == rows[1].candidate
+
+
+@pytest.mark.parametrize("m", [16, 15])
+def test_a_time_out_in_a_result_or_a_check_is_tried_again_by_the_next_sweep(m):
+    machine = Machine(0)
+    machine.hangs = lambda case, _: case.problem.shape[0] == m
+    machine.do(sweep())
+    assert any("timeout" in blocker for blocker in machine.blockers())
+    machine.hangs = lambda *_: False
+    machine.do(sweep())
+    assert machine.blockers() == {""}
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_any_commands_at_any_moment_leave_an_engine_that_finishes_a_sweep(seed):
+    machine = Machine(seed)
+    chance = machine.chance
+    device = chance.choice(["gpu", "emulator"])
+    for _ in range(12):
+        problem, candidate = chance.choice(PROBLEMS), Candidate(chance.choice(INSTANCES), chance.randrange(2))
+        anew = sweep(
+            device=device, target=chance.choice(TARGETS), split_k=chance.random() < 0.5, bias=chance.random() < 0.5
+        )
+        edits = [
+            commands.Choose(problem, candidate),
+            commands.Choose(problem, None),
+            commands.LeaveOut(problem, chance.random() < 0.5),
+        ]
+        machine.do(chance.choice([anew, anew, commands.Stop(), *edits]), chance.choice([0, 1, 3, 20, None]))
+    machine.do(commands.Stop())
+    machine.do(sweep(device=device))
+    for problem in PROBLEMS:
+        machine.do(commands.Choose(problem, None))
+        machine.do(commands.LeaveOut(problem, False))
+    assert machine.blockers() == {""}
