@@ -33,7 +33,7 @@ _SERIES = {
     (6144, 4096, "int8"): (48, 777, 3000),
 }
 WARM = [Problem.of(dtype, M=m, N=n, K=k) for (n, k, dtype), ms in _SERIES.items() for m in ms]
-COLD = [WARM[0], WARM[8], WARM[12]]  # also the only ones that the stopping rule was tuned on
+COLD = [WARM[0], WARM[8], WARM[12]]
 STEPS = ("cold", "warm", "autotune", "aiter", "truth", "report")
 
 

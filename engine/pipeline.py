@@ -100,8 +100,8 @@ class Pipeline:
         heapq.heappush(self._unit_queue, (rank, next(self._order), unit))
 
     def _next_units(self) -> list[Hashable]:
-        """Units compile faster together, but no builder should be left without work."""
-        most = max(1, min(UNITS_A_BUILD, len(self._unbuilt) // (2 * len(self._pool.builders))))
+        """Units compile faster together, but the first results should come soon, and no builder be left idle."""
+        most = max(1, min(UNITS_A_BUILD, 2 * len(self._built), len(self._unbuilt) // (2 * len(self._pool.builders))))
         units: list[Hashable] = []
         while self._unit_queue and len(units) < most:
             unit = self._unit_queue[0][2]

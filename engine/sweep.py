@@ -148,8 +148,9 @@ class SweepRun:
             for case, status in [(task.case, known.status), *((check.case, check.status) for check in known.checks)]:
                 if status in _PASSING and Task(problem, candidate, case) not in self._tried:
                     pipeline.add(Task(problem, candidate, case), rank)
-        # Estimates never change their order, so their leader is checked at once. A race can still be lost.
-        if self._options.device == "emulator" or not any(not task.is_check for task in pipeline.open.get(problem, ())):
+        # Estimates never change their order, so the best is checked as soon as it is in. A race can still be lost.
+        rivals = [rank for task, rank in pipeline.open.get(problem, {}).items() if not task.is_check]
+        if not rivals or (self._options.device == "emulator" and min(rivals) > 0):
             for task in self._agenda.follow_ups(problem):
                 pipeline.add(task, 0)
         if not pipeline.open.get(problem):
