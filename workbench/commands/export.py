@@ -27,7 +27,8 @@ def export(board: Board, problems: Sequence[Problem], path: Path, terms: Terms, 
             break
         except TableChanged:
             tell(f"{path} changed after that preview.")
-    tell_some([f"{path}:{each.line}: {each.rule}: {each.message}" for each in plan.findings], arguments.verbose)
+    findings = [each for each in plan.findings if each.rule != "estimated"]  # a closing note sums those up
+    tell_some([f"{path}:{each.line}: {each.rule}: {each.message}" for each in findings], arguments.verbose)
     if arguments.dry_run:
         tell(f"{path}: nothing was written.")
         return plan
