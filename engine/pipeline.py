@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
-from engine.errors import UserError
 from engine.events import Progress
 from engine.model import Candidate, Case, Problem, Result, Status
 from engine.search.agenda import Agenda, Task
@@ -140,8 +139,6 @@ class Pipeline:
                 take(reply.outcomes)
             elif isinstance(reply, Lost):
                 take([(Status.BUILD_FAILED, f"the build was lost: {reply.reason}")] * len(tasks))
-            elif isinstance(reply, jobs.Done) and reply.error:
-                raise UserError(reply.error)
 
         calls = [(task.case, task.candidate) for task in tasks]
         if not self._built_alone.intersection(units):  # a favourite will need its checks, which cost least now
@@ -196,8 +193,6 @@ class Pipeline:
                 self._finish(task, reply.result)
             elif isinstance(reply, Lost):
                 self._recover(batch, culprit, reply)
-            elif isinstance(reply, jobs.Done) and reply.error:
-                raise UserError(reply.error)
 
         self._last_case[worker] = case
         worker.start(jobs.Measure(self._options, case, entries, timed), listen, self._options.timeout_s)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from engine.commands import Options
@@ -77,12 +78,10 @@ class SweepRun:
                 raise UserError(f"the worker could not get ready: {reply.reason}")
             if isinstance(reply, jobs.Note):
                 self._journal.emit(Preparing(reply.message))
-            elif not isinstance(reply, jobs.Done):
-                answers.append(reply)
-            elif reply.error:
-                raise UserError(reply.error)
-            else:
+            elif isinstance(reply, jobs.Done):
                 then(answers)
+            else:
+                answers.append(reply)
 
         self._pool.lead.start(job, listen, _SET_UP_PATIENCE_S)
 
@@ -121,10 +120,12 @@ class SweepRun:
         self._ask(jobs.Rank(self._options, tuple(problems)), self._take_plans)
 
     def _take_plans(self, answers: list[jobs.Ranked]) -> None:
-        shared: dict[tuple[int, int], Candidate] = {}
+        @cache  # every plan lists the same candidates
+        def candidate(place: int, split_k: int) -> Candidate:
+            return Candidate(self._instances[place], split_k)
 
         def estimate(place: int, split_k: int, *figures: Any) -> Estimate:
-            return Estimate(shared.setdefault((place, split_k), Candidate(self._instances[place], split_k)), *figures)
+            return Estimate(candidate(place, split_k), *figures)
 
         plans = []
         for ranked in answers:

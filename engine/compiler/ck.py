@@ -46,7 +46,7 @@ class CkCompiler:
 
     def build(self, calls: Sequence[tuple[str, Sequence[int]]]) -> list[str | None]:
         """For each instance and sizes, the key of a library that runs that call, or None if CK does not support it."""
-        hosts = {instance: self._host(instance) for instance, _ in calls}
+        hosts = {instance: self._host(instance) for instance in dict(calls)}
         recorders = {instance: EmulatedLibrary(self._recorder(host), self._target) for instance, host in hosts.items()}
         needs = [
             (instance, self._kernels(recorders[instance], sizes)) if recorders[instance].supports(sizes) else None

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from engine.errors import UserError
 from engine.model import Status
 from engine.paths import ROOT
 from engine.workers.jobs import Done, Job, Reply
@@ -44,7 +45,8 @@ Listener = Callable[[Reply | Lost], None]
 class Worker:
     """Does one job at a time. Its process starts with the first job, and again after each death.
 
-    A thread posts each `Message`; the engine's own thread hands it back to `deliver`.
+    A thread posts each `Message`; the engine's own thread hands it back to `deliver`, which raises the
+    `UserError` that a job ended with.
     """
 
     def __init__(self, post: Callable[[Message], None]) -> None:
@@ -94,6 +96,8 @@ class Worker:
             self.kill()
         elif isinstance(reply, Done):
             self._listener = None
+            if reply.error:
+                raise UserError(reply.error)
         if listener:
             listener(reply)
 
