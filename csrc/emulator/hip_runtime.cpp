@@ -27,6 +27,7 @@ struct Device {
     std::vector<int64_t> sample;
     std::map<const void*, std::string> kernel_names;
     Configuration next{};
+    void (*on_clear)(void* memory, size_t size) = nullptr;
 };
 
 // Kernels register themselves from static constructors, in no set order with ours.
@@ -63,6 +64,9 @@ CKW_EXPORT const char* ckw_emulator_launched() { return device().launched.c_str(
 
 CKW_EXPORT const char* ckw_emulator_fault() { return device().fault.c_str(); }
 
+// Names a function to call after the host code has set some memory to zero, or null for none.
+CKW_EXPORT void ckw_emulator_on_clear(void (*listener)(void* memory, size_t size)) { device().on_clear = listener; }
+
 extern "C" {
 
 // The linker points every HIP function that is not defined here at this one.
@@ -96,7 +100,9 @@ hipError_t hipLaunchKernel(
 }
 
 hipError_t hipMemsetAsync(void* memory, int value, size_t size, hipStream_t) {
-    if (emu::run_grid) std::memset(memory, value, size);
+    if (!emu::run_grid) return hipSuccess;
+    std::memset(memory, value, size);
+    if (!value && device().on_clear) device().on_clear(memory, size);
     return hipSuccess;
 }
 
