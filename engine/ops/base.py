@@ -29,6 +29,7 @@ from engine.model import (
     Setup,
     Target,
 )
+from engine.ops.shrinking import small_gemm
 from engine.paths import ASSETS
 from engine.tables.form import TableForm
 from engine.tables.spelling import Spelling
@@ -219,6 +220,10 @@ class Op(ABC):
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         """The further cases that a row would be called in, and so must pass before it is exported."""
         return ()
+
+    def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
+        """One with the same remainders and kernel variant, which the emulator runs whole. See shrinking.py."""
+        return small_gemm(problem, self.tile(candidate.instance), candidate.split_k)
 
     def reproducer(self, problem: Problem, candidate: Candidate) -> str:
         """Another tool's command line that runs the same problem; empty if there is none."""

@@ -64,6 +64,11 @@ def refusal(problem: Problem, candidate: Candidate) -> str:
     return ""
 
 
+def unrolled(instance: Instance) -> int:
+    """How many steps of K the pipeline's loop takes at a time."""
+    return _prefetch_stages(instance) if instance.params["PIPELINE_VERSION"] == 2 else 2
+
+
 def _prefetch_stages(instance: Instance) -> int:
     """How many steps of K the pipeline loads ahead. CK wants more steps than that, except of v1."""
     version = instance.params["PIPELINE_VERSION"]

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 from engine.commands import PLAIN, Terms
 from engine.model import Candidate, Case, Instance, Problem, Setup, Target
-from engine.ops.a8w8.instances import read_instances, refusal, template_arguments, tile
+from engine.ops.a8w8.instances import read_instances, refusal, template_arguments, tile, unrolled
 from engine.ops.base import Environment, Incumbent, Shipped, Tile
 from engine.ops.ck import Call, CkOp, beyond_2_gib
 from engine.ops.gemm import RowwiseGemm
+from engine.ops.padding import padded_past_2_gib
+from engine.ops.shrinking import small_gemm
 from engine.tables import a8w8_export
 from engine.tables.a8w8_lookup import kernel_m
 from engine.tables.a8w8_table import ShippedTable
@@ -51,7 +53,7 @@ class A8w8(RowwiseGemm, CkOp):
 
     def veto(self, problem: Problem, candidate: Candidate) -> str:
         m, n, k = problem.shape
-        return beyond_2_gib(X=m * k, W=n * k, Y=2 * m * n)
+        return beyond_2_gib(X=m * k, W=n * k, Y=2 * m * n) or padded_past_2_gib(m, n, self.tile(candidate.instance))
 
     def tile(self, instance: Instance) -> Tile:
         params, version = instance.params, instance.params["PIPELINE_VERSION"]
@@ -62,6 +64,9 @@ class A8w8(RowwiseGemm, CkOp):
     def summary(self, instance: Instance) -> str:
         params = instance.params
         return f"{'×'.join(map(str, tile(instance)))} {params['LOOP_SCHED'].lower()} v{params['PIPELINE_VERSION']}"
+
+    def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
+        return small_gemm(problem, self.tile(candidate.instance), candidate.split_k, unrolled(candidate.instance))
 
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         m = problem.sizes[0][1]

@@ -62,6 +62,9 @@ class A8w8Batched(CkOp):
         kernel_id = default_id(m, n, max(k, 512))  # a8w8's rules, less its first, which is for a K below 512
         return next((each for each in instances if each.kernel_id == kernel_id), None)
 
+    def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
+        return A8W8.small_problem(problem, candidate)
+
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         nearby = A8W8.production_cases(_one_of(problem), candidate, bias=False)  # AITER's kernel ignores a bias
         return tuple(Case(problem.resized(M=case.problem.shape[0])) for case in nearby)

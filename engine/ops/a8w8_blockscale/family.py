@@ -6,6 +6,7 @@ from functools import cached_property
 from engine.model import Candidate, Case, Instance, Problem
 from engine.ops.a8w8_blockscale.form import BlockscaleForm
 from engine.ops.ck import CkOp
+from engine.ops.padding import padded_past_2_gib
 from engine.tables.spelling import Spelling
 
 
@@ -21,7 +22,8 @@ class BlockScaled(CkOp):
         """These ops of CK's test no size. A buffer's bytes are counted in 32 bits, and AMD's rows come close."""
         m, n, k, _, size = self.product(problem)
         tensors = {"X": m * k * size, "W": n * k * size, "Y": 2 * m * n}
-        return next((f"{name} reaches a buffer's limit of 4 GiB" for name in tensors if tensors[name] >= 2**32), "")
+        too_large = (f"{name} reaches a buffer's limit of 4 GiB" for name in tensors if tensors[name] >= 2**32)
+        return next(too_large, "") or padded_past_2_gib(m, n, self.tile(candidate.instance))
 
     @abstractmethod
     def variant(self, instance: Instance) -> str:

@@ -8,6 +8,7 @@ from engine.model import Candidate, Case, Instance, Problem, Target
 from engine.ops.a8w8_bpreshuffle import cktile, classic
 from engine.ops.base import Environment, Tile
 from engine.ops.ck import Call, CkOp, beyond_2_gib
+from engine.ops.padding import padded_past_2_gib
 from engine.tables.padded_m import PaddedMForm
 
 _DISPATCHER = "ck_gemm_a8w8_bpreshuffle/gemm_a8w8_bpreshuffle.cu"
@@ -62,7 +63,8 @@ class A8w8Bpreshuffle(CkOp):
         if n % 16 or k % 32:
             return "AITER's shuffle needs N to be a multiple of 16, and K of 32"
         own = _BACKENDS[candidate.instance.backend].veto(problem, candidate)
-        return own or beyond_2_gib(X=m * k, W=n * k, Y=2 * m * n)
+        too_large = beyond_2_gib(X=m * k, W=n * k, Y=2 * m * n)
+        return own or too_large or padded_past_2_gib(m, n, self.tile(candidate.instance))
 
     def splits_k(self, tree: AiterTree, instance: Instance) -> bool:
         if instance.backend != "ck":

@@ -12,6 +12,7 @@ from engine.ops.ck_fp8 import CK_TYPES, fp8_flags, operand_types
 from engine.ops.conv_bwd_weight.commands import profiler_command
 from engine.ops.conv_bwd_weight.geometry import SIZES, convolution
 from engine.ops.conv_bwd_weight.instances import PARAMETERS, POINTWISE, read_instances
+from engine.ops.conv_bwd_weight.shrinking import small_convolution
 from engine.ops.conv_bwd_weight.spelling import ConvSpelling
 from engine.tables.form import TableForm
 
@@ -94,6 +95,9 @@ class ConvBwdWeight(CkOp):
         return (
             f"{tile.m}×{tile.n}×{tile.k}, {tile.threads} threads, {reads}{', 1×1' if _is_pointwise(instance) else ''}"
         )
+
+    def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
+        return small_convolution(problem, self.tile(candidate.instance), candidate.split_k)
 
     def reproducer(self, problem: Problem, candidate: Candidate) -> str:
         return profiler_command(problem, candidate)

@@ -10,6 +10,7 @@ from engine.aiter import AiterTree
 from engine.model import Candidate, Case, Instance, Problem, Target
 from engine.ops.base import Environment, Product, Tile
 from engine.ops.ck import Call, CkOp, beyond_2_gib, cpp
+from engine.ops.deepgemm.shrinking import small_groups
 from engine.ops.flatmm import flatmm_call
 from engine.ops.instance_table import listed_instances, run_table
 from engine.tables.cells import BadValue
@@ -112,6 +113,9 @@ class Deepgemm(CkOp):
 
     def summary(self, instance: Instance) -> str:
         return "{}×{}, {} bytes of K".format(*self.tile(instance))
+
+    def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
+        return small_groups(problem, self.tile(candidate.instance), _bytes(problem))
 
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         """The counts change from call to call: at M = 1 some groups are empty, and at maxM all are full."""

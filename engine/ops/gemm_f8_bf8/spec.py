@@ -9,6 +9,7 @@ from engine.model import Candidate, Case, Instance, Problem, Target
 from engine.ops.base import Environment, Tile
 from engine.ops.ck import Call, CkOp, beyond_2_gib, cpp
 from engine.ops.ck_fp8 import CK_TYPES, fp8_flags, operand_types
+from engine.ops.padding import padded_past_2_gib
 from engine.tables.form import TableForm
 from engine.tables.spelling import Spelling
 
@@ -79,7 +80,7 @@ class GemmF8Bf8(CkOp):
 
     def veto(self, problem: Problem, candidate: Candidate) -> str:
         m, n, k = problem.shape
-        return beyond_2_gib(A=m * k, B=n * k, C=2 * m * n)
+        return beyond_2_gib(A=m * k, B=n * k, C=2 * m * n) or padded_past_2_gib(m, n, self.tile(candidate.instance))
 
     def tile(self, instance: Instance) -> Tile:
         waves_m, waves_n, m, n, k, k1, xdl = (instance.params[name] for name in _PARAMETERS)

@@ -17,6 +17,7 @@ from engine.ops.moe_2stage import instances as kernels
 from engine.ops.moe_2stage import tile_instances
 from engine.ops.moe_2stage.defaults import default_instance
 from engine.ops.moe_2stage.layer import SIZES, TILE_DTYPE, Kind, Layer
+from engine.ops.moe_2stage.shrinking import small_stage
 from engine.ops.moe_2stage.spelling import MoeSpelling
 from engine.ops.moe_2stage.table import HEADER, MoeForm
 from engine.tables.spelling import Spelling
@@ -107,6 +108,9 @@ class Moe(CkOp):
 
     def bond(self, candidate: Candidate) -> Hashable:
         return kernels.tile(candidate.instance)[0]  # the tokens are sorted into blocks once, for both stages
+
+    def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
+        return small_stage(problem, candidate.instance)
 
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         if candidate.instance.backend == "cktile":  # it is never in a row

@@ -17,7 +17,7 @@ _SHAPES = (
 )
 _FIELDS = ("BLOCK_SIZE", *(name for names in _SHAPES for name in names), "Block_Per_CU")
 _PIPELINE = "include/ck_tile/ops/flatmm/pipeline/mixed_prec_flatmm_pipeline_agmem_bgmem_creg_v1.hpp"
-_MOST_STREAMED = 416  # tokens for which a later AITER loads the weights past the cache
+MOST_STREAMED = 416  # tokens for which a later AITER loads the weights past the cache
 
 
 def read_instances(tree: AiterTree, target: Target) -> list[Instance]:
@@ -41,7 +41,7 @@ def call(layer: Layer, instance: Instance, environment: Environment) -> Call:
     tile, waves, xdl = (tuple(params[name] for name in names) for names in _SHAPES)
     can_stream = "BMemNTType" in source_text(tree.ck / _PIPELINE)
     asked = "BMemNTType" in source_text(tree.csrc / _FOLDER / "include/moe_cktile2stages_common.cuh")
-    streams = can_stream and asked and layer.tokens <= _MOST_STREAMED
+    streams = can_stream and asked and layer.tokens <= MOST_STREAMED
     return Call(
         "moe_tile",
         f"Gemm<{cpp(layer.stage, tile, (*waves, 1), xdl, params['Block_Per_CU'], streams)}>",
