@@ -3,9 +3,7 @@
 import importlib.util
 import math
 import re
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,18 +15,26 @@ from engine.compiler import cache
 from engine.compiler.toolchain import BuildError
 from engine.errors import UserError
 from engine.model import Candidate, Case
-from engine.ops.a8w8_triton.source import KernelSource
+from engine.ops.a8w8_triton.source import KernelSource, as_launched, standing_in
 from engine.ops.base import Builder, Built, Environment
 from engine.ops.gemm import operand_dtypes
+from engine.tables.triton_dialect import can_launch
+
+OLDEST_TRITON, NEWEST_TRITON = "3.6.0", "3.9.0"  # both are tested. Any other is tried, and named if it fails.
 
 
 @dataclass(frozen=True)
 class _Outline:
-    """All that Triton looks at in a tensor when it compiles."""
+    """All that AITER's wrapper and Triton look at in a tensor when the kernel is compiled."""
 
     shape: tuple[int, ...]
     dtype: str
     strides: tuple[int, ...]
+    device = None
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...], dtype: str, device: None = None) -> "_Outline":
+        return cls(shape, dtype, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
 
     @property
     def T(self) -> "_Outline":
@@ -41,18 +47,13 @@ class _Outline:
         return 0  # aligned, as torch's allocations are
 
     def ptr_range(self) -> int:
+        """Its size in bytes. On AMD, a tensor within 2 GiB is read with other instructions."""
         return math.prod(self.shape) * (1 if "8" in self.dtype else 2 if "16" in self.dtype else 4)
 
 
-@contextmanager
-def _without_torch(stand_in: Any) -> Iterator[None]:
-    """AITER's wrapper and Triton want torch only for its types here, and importing it costs as much as ten compiles."""
-    loaded = sys.modules.setdefault("torch", stand_in) is not stand_in
-    try:
-        yield
-    finally:
-        if not loaded:
-            del sys.modules["torch"]
+# Importing torch costs as much as ten compiles. Triton asks it only for the class of tensors, which no outline may be
+# of, and AITER's wrapper for types and for the buffer of a split-K config.
+_TORCH = MagicMock(Tensor=type("Tensor", (), {}), empty=_Outline.empty, float32="torch.float32")
 
 
 class _CompileOnly:
@@ -70,12 +71,16 @@ class TritonBuilder(Builder):
         spec = importlib.util.find_spec("triton")  # not imported, so that a warm cache costs no start-up
         if not (spec and spec.origin):
             raise UserError("no compiler: a8w8-triton needs the triton package that goes with your torch")
-        version = re.findall(r"__version__ = .([\w.+]+)", Path(spec.origin).read_text(encoding="utf-8"))
+        version = "".join(re.findall(r"__version__ = .([\w.+]+)", Path(spec.origin).read_text(encoding="utf-8"))[:1])
+        supported = _release(OLDEST_TRITON) <= _release(version) <= _release(NEWEST_TRITON)
+        self._hint = (
+            "" if supported else f" (this is Triton {version}; {OLDEST_TRITON} to {NEWEST_TRITON} are supported)"
+        )
         self._target, self._source = environment.target, KernelSource(environment.tree)
-        self.versions = {"compiler": f"triton {''.join(version[:1])}", "kernel source": self._source.digest()[:12]}
+        self.versions = {"compiler": f"triton {version}", "kernel source": self._source.digest()[:12]}
 
     def build(self, calls: Sequence[tuple[Case, Candidate]]) -> list[Built]:
-        return [Built(refusal=why) if (why := _too_large(call[0])) else Built(self._ensure(*call)) for call in calls]
+        return [Built(refusal=why) if (why := _refusal(*call)) else Built(self._ensure(*call)) for call in calls]
 
     def _ensure(self, case: Case, candidate: Candidate) -> str:
         """Our entry only marks that Triton's cache has the kernel."""
@@ -97,26 +102,34 @@ class TritonBuilder(Builder):
                 get_current_target=lambda: gpu, get_current_device=lambda: 0, get_current_stream=lambda _: 0
             )
         )
-        with _without_torch(MagicMock(Tensor=object)):
-            module = self._source.load(self._target)
-        module._gemm_a8w8_kernel = _CompileOnly(module._gemm_a8w8_kernel)
+        module = self._source.load(self._target)
+        for name, value in list(vars(module).items()):  # the product, and the sum that follows a split one
+            if isinstance(value, triton.runtime.KernelInterface):
+                setattr(module, name, _CompileOnly(value))
         return module
 
     def _compile(self, case: Case, candidate: Candidate) -> None:
         m, n, k = case.problem.shape
         values, scales = operand_dtypes(case.problem, self._target)
         layout = (((m, k), values), ((n, k), values), ((m,), scales), ((n,), scales), ((m, n), "torch.bfloat16"))
-        *inputs, y = (_Outline(shape, dtype, (*shape[1:], 1)) for shape, dtype in layout)
-        wrapper = self._wrapper
+        *inputs, y = (_Outline.empty(shape, dtype) for shape, dtype in layout)
         try:
-            with _without_torch(None):
-                wrapper.gemm_a8w8(*inputs, y=y, config=self._source.config(candidate.instance.params, k))
-        except OSError:
+            with standing_in({"torch": _TORCH}):
+                config = as_launched(self._wrapper, candidate.instance.params, case.problem)
+                self._wrapper.gemm_a8w8(*inputs, y=y, config=config)
+        except (OSError, UserError):
             raise
         except Exception as error:  # Triton's stages raise errors of many kinds
-            raise BuildError(f"triton: {str(error).strip().rpartition(chr(10))[2] or type(error).__name__}") from error
+            cause = str(error).strip().rpartition("\n")[2] or type(error).__name__
+            raise BuildError(f"triton: {cause}{self._hint}") from error
 
 
-def _too_large(case: Case) -> str:
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:2]]
+
+
+def _refusal(case: Case, candidate: Candidate) -> str:
+    if not can_launch(candidate.instance.params):
+        return "its parameters are not those of a Triton config"
     m, n, k = case.problem.shape
     return "a matrix has too many elements for the kernel's 32-bit offsets" if max(m * k, n * k, m * n) >= 2**31 else ""

@@ -1,18 +1,20 @@
 """The configs to try. AITER has no table of them, so this grid and its ids are our own."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from engine.aiter import AiterTree
 from engine.model import Candidate, Estimate, Instance, Plan, Problem, Target
-from engine.ops.a8w8_triton.source import KernelSource
+from engine.ops.a8w8_triton.source import KernelSource, as_launched
 from engine.ops.base import Catalog
 from engine.search.analytic import tile_time_us
+from engine.tables.triton_dialect import TILE, candidate_of, config_name, dialect_in
 from engine.targets import rating
 
-TILE = ("BLOCK_SIZE_M", "BLOCK_SIZE_N", "BLOCK_SIZE_K")
 _CAVEAT = "they come from the tile and the card's rated figures alone, and only order the search"
 
 
@@ -30,23 +32,34 @@ def _configs(target: Target) -> Iterator[dict[str, int]]:
             yield {**config, "num_warps": warps, "num_stages": depth, **(amd_only if target.amd else {})}
 
 
-def _name(config: dict[str, int]) -> str:
-    return "a8w8_triton_{BLOCK_SIZE_M}x{BLOCK_SIZE_N}x{BLOCK_SIZE_K}_w{num_warps}_s{num_stages}".format_map(config)
-
-
 class TritonCatalog(Catalog):
     def __init__(self, tree: AiterTree, target: Target) -> None:
-        self._target = target
-        self.instances = [Instance(config, number, _name(config)) for number, config in enumerate(_configs(target))]
-        self.dialect = "buckets" if tree.origin == "kit" or KernelSource(tree).splits_k else "any"
+        self._tree, self._target, self._dialect = tree, target, dialect_in(tree, target.gfx)
+        self.instances = [Instance(each, number, config_name(each)) for number, each in enumerate(_configs(target))]
+        self.dialect = "buckets" if self._dialect.bounds else "any"
 
     def plans(self, problems: Sequence[Problem], split_k: bool) -> list[Plan]:
-        candidates = [Candidate(instance) for instance in self.instances]
-        tile_m, tile_n, tile_k = np.array([[each.params[size] for each in self.instances] for size in TILE])
-        plans = []
-        for problem in problems:
-            m, n, k = problem.shape
-            times = tile_time_us(self._target, m, n, k, tile_m, tile_n, tile_k)
-            order = np.argsort(times, kind="stable").tolist()
-            plans.append(Plan(problem, tuple(Estimate(candidates[i], float(times[i])) for i in order), caveat=_CAVEAT))
-        return plans
+        return [self._plan(problem) for problem in problems]
+
+    def _plan(self, problem: Problem) -> Plan:
+        """AITER shrinks a tile that is deeper than K. Of the configs that it makes equal, the shallowest is tried."""
+        distinct: dict[Hashable, Candidate] = {}
+        for instance in sorted(self.instances, key=lambda instance: instance.params["BLOCK_SIZE_K"]):
+            distinct.setdefault(self._launched(instance, problem), Candidate(instance))
+        candidates = sorted(distinct.values(), key=lambda candidate: candidate.instance.kernel_id or 0)
+        tile_m, tile_n, tile_k = np.array([[each.instance.params[size] for each in candidates] for size in TILE])
+        m, n, k = problem.shape
+        times = tile_time_us(self._target, m, n, k, tile_m, tile_n, tile_k)
+        estimates = (Estimate(candidates[i], float(times[i])) for i in np.argsort(times, kind="stable").tolist())
+        if baseline := candidate_of(self._dialect.shipped_config(problem)):
+            baseline = distinct.get(self._launched(baseline.instance, problem), baseline)
+        repeats = len(self.instances) - len(candidates)
+        left_out = f"; {repeats} configs are left out, which AITER turns into others at this K" if repeats else ""
+        return Plan(problem, tuple(estimates), baseline, caveat=_CAVEAT + left_out)
+
+    def _launched(self, instance: Instance, problem: Problem) -> Hashable:
+        return frozenset(as_launched(self._wrapper, instance.params, problem).items())
+
+    @cached_property
+    def _wrapper(self) -> Any:
+        return KernelSource(self._tree).load_without_triton()

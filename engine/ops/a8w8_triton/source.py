@@ -1,48 +1,88 @@
 """AITER's own Python for its Triton kernel, loaded from the tree in use without starting the rest of AITER."""
 
 import importlib
+import inspect
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
+from unittest.mock import MagicMock, patch
 
 from engine.aiter import AiterTree
 from engine.compiler import cache
 from engine.errors import UserError
-from engine.model import Target
+from engine.model import Problem, Target
+from engine.tables.triton_dialect import kernel_files
 
-_TODAY, _WHEEL = "gemm/basic/gemm_a8w8.py", "gemm_a8w8.py"
+_SHARED = ("utils/_triton/*.py", "utils/gemm_config_utils.py", "_triton_kernels/common/splitk_reduce.py")
 
 
 class KernelSource:
     def __init__(self, tree: AiterTree) -> None:
-        self._tree, self._folder = tree, tree.package / "ops/triton"
-        self.splits_k = (self._folder / _TODAY).is_file()
-        self._wrapper = _TODAY if self.splits_k else _WHEEL
-        if not (self._folder / self._wrapper).is_file():
-            raise UserError(f"{self._folder}: this AITER has no Triton a8w8 kernel")
+        self._tree, self._folder, self._files = tree, tree.package / "ops/triton", kernel_files(tree)
 
     def digest(self) -> str:
-        helpers = sorted((self._folder / "utils/_triton").glob("*.py"))
-        files = [self._folder / self._wrapper, self._folder / "_triton_kernels" / self._wrapper, *helpers]
-        return cache.digest(*(path.read_bytes() for path in files))
+        shared = [path for pattern in _SHARED for path in sorted(self._folder.glob(pattern))]
+        return cache.digest(*(path.read_bytes() for path in (*self._files, *shared)))
 
     def load(self, target: Target) -> Any:
-        """The module whose `gemm_a8w8` launches the kernel."""
+        """The wrapper: the module whose `gemm_a8w8` launches the kernel."""
         os.environ["TRITON_CACHE_DIR"] = str(cache.entry("triton"))
         os.environ["TRITON_STORE_BINARY_ONLY"] = "1"  # or loading a kernel reads every stage of its IR
-        sys.dont_write_bytecode = True  # the tree is not ours to write in
-        for name in [name for name in sys.modules if name.partition(".")[0] == "aiter"]:
-            del sys.modules[name]
-        for name in ("aiter", "aiter.ops", "aiter.ops.triton"):  # their own __init__ would start AITER's compiler
-            sys.modules[name] = ModuleType(name)
-            sys.modules[name].__path__ = [str(self._tree.root.joinpath(*name.split(".")))]
-        module: Any = importlib.import_module(f"aiter.ops.triton.{self._wrapper.removesuffix('.py').replace('/', '.')}")
+        module = self._import()
         if not target.amd:
             module.get_num_xcds = lambda: 1  # the eight dies are AMD's
         return module
 
-    def config(self, params: Mapping[str, Any], k: int) -> dict[str, Any]:
-        unsplit = {"NUM_KSPLIT": 1, "SPLITK_BLOCK_SIZE": k, "cache_modifier": None}
-        return {**params, **(unsplit if self.splits_k else {})}
+    def load_without_triton(self) -> Any:
+        """A wrapper that can launch nothing, but serves `as_launched` where there is no Triton, torch or GPU."""
+        triton = MagicMock(cdiv=lambda a, b: -(-a // b), next_power_of_2=lambda n: 1 << (n - 1).bit_length())
+        loaded = _forget_aiter()
+        try:
+            with standing_in({"torch": MagicMock(), "triton": triton, "triton.language": triton.language}):
+                return self._import()
+        finally:
+            _forget_aiter()
+            sys.modules.update(loaded)
+
+    def _import(self) -> Any:
+        sys.dont_write_bytecode = True  # the tree is not ours to write in
+        _forget_aiter()
+        for name in ("aiter", "aiter.ops", "aiter.ops.triton"):  # their own __init__ would start AITER's compiler
+            sys.modules[name] = ModuleType(name)
+            sys.modules[name].__path__ = [str(self._tree.root.joinpath(*name.split(".")))]
+        wrapper = self._files[0]
+        try:
+            return importlib.import_module(".".join(wrapper.relative_to(self._tree.root).with_suffix("").parts))
+        except (ImportError, SyntaxError, AttributeError) as error:
+            raise UserError(f"{wrapper}: AITER's Triton kernel cannot be loaded: {error}") from error
+
+
+def as_launched(wrapper: Any, config: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
+    """The config that AITER launches with after reading `config` from a file. Its own code makes the adjustments."""
+    get_config = inspect.unwrap(wrapper._get_config)
+    if "get_gemm_config" not in get_config.__globals__:  # an AITER that uses its one config as it stands
+        return dict(config)
+    with patch.dict(get_config.__globals__, get_gemm_config=lambda *_, **__: (dict(config), True)):
+        adjusted, _ = get_config(*problem.shape)
+    return dict(adjusted)
+
+
+@contextmanager
+def standing_in(modules: Mapping[str, Any]) -> Iterator[None]:
+    """Within this, importing one of these names gives its stand-in."""
+    real = {name: sys.modules[name] for name in modules if name in sys.modules}
+    sys.modules.update(modules)
+    try:
+        yield
+    finally:
+        for name in modules:
+            del sys.modules[name]
+        sys.modules.update(real)
+
+
+def _forget_aiter() -> dict[str, ModuleType]:
+    """Take AITER's modules out of `sys.modules`, and return them."""
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "aiter"}

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from engine.board import Board
     from engine.events import Exported
 
+_UNSTATED = {"num_warps": 4, "num_stages": 2}  # Triton's defaults on AMD, for a config from a file that leaves them out
+
 
 class A8w8Triton(RowwiseGemm):
     name = "a8w8-triton"
@@ -46,7 +48,7 @@ class A8w8Triton(RowwiseGemm):
             getattr(import_module("triton.runtime.cache"), "triton_key", lambda: None)()
 
     def tile(self, instance: Instance) -> Tile:
-        params = instance.params
+        params = {**_UNSTATED, **instance.params}
         threads = params["num_warps"] * (64 if "waves_per_eu" in params else 32)  # only AMD's configs have that
         return Tile(
             params["BLOCK_SIZE_M"], params["BLOCK_SIZE_N"], params["BLOCK_SIZE_K"], threads, params["num_stages"]
@@ -54,7 +56,7 @@ class A8w8Triton(RowwiseGemm):
 
     def summary(self, instance: Instance) -> str:
         words = "{BLOCK_SIZE_M}×{BLOCK_SIZE_N}×{BLOCK_SIZE_K}, {num_warps} warps, {num_stages} stages"
-        return words.format_map(instance.params)
+        return words.format_map({**_UNSTATED, **instance.params})
 
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         """A bucket also serves the M just below, for which Triton compiles a kernel that assumes no alignment."""

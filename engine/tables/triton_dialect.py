@@ -1,0 +1,178 @@
+"""AITER's JSON configs for its Triton a8w8 kernel: where a tree keeps them, and which config it reads for a problem.
+
+A file maps buckets of M to launch parameters. There is a default file and, in newer trees, files for one N and K.
+"""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from engine.aiter import AiterTree
+from engine.errors import UserError
+from engine.model import Candidate, Instance, Problem, Setup
+
+Config = Mapping[str, Any]
+Buckets = Mapping[str, Any]
+
+FAMILY = "GEMM-A8W8"
+CONFIGS = "aiter/ops/triton/configs"
+FLAT = "gemm"
+TILE = ("BLOCK_SIZE_M", "BLOCK_SIZE_N", "BLOCK_SIZE_K")
+_UNSPLIT = {"NUM_KSPLIT": 1, "cache_modifier": None}  # newer kernels take these too, and older ones refuse them
+_PLAIN_PATH = re.compile(r"\w[\w.=-]*(/\w[\w.=-]*)*")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How one AITER tree reads the configs of one GPU. As text it is `Setup.dialect`, so an export needs no tree."""
+
+    folder: str  # below CONFIGS
+    default: str  # the name of the file that serves every N and K with no file of its own
+    stem: str = ""  # how the name of a file for one N and K begins; empty if the tree reads none
+    bounds: tuple[int, ...] = ()  # of the buckets that it reads beside `any`
+    splits_k: bool = False  # whether its kernel takes the keys of `_UNSPLIT`
+    shipped: Mapping[str, Buckets] | None = field(default=None, hash=False)  # its files by name; None if not known
+
+    def __str__(self) -> str:
+        return json.dumps(asdict(self), separators=(",", ":"))
+
+    def file_name(self, problem: Problem) -> str:
+        """The narrowest file that can hold this problem's config."""
+        _, n, k = problem.shape
+        return f"{self.stem}-N={n}-K={k}.json" if self.stem else self.default
+
+    def shipped_for(self, name: str) -> Buckets:
+        """What the tree reads in place of a file of this name that is not installed yet."""
+        files = self.shipped or {}
+        return files.get(name) or files.get(self.default, {})
+
+    def shipped_config(self, problem: Problem) -> Config | None:
+        return self.config(self.shipped_for(self.file_name(problem)), problem.shape[0])
+
+    def keys(self) -> list[str]:
+        """The buckets, in the order in which AITER tries them."""
+        return [*(f"M_LEQ_{b}" for b in self.bounds), *(f"M_GEQ_{b}" for b in reversed(self.bounds)), "any"]
+
+    def config(self, buckets: Buckets, m: int) -> Config | None:
+        """The config that AITER takes from a file for this M; None where it would raise."""
+        at_most = (f"M_LEQ_{bound}" for bound in self.bounds if m <= bound)
+        at_least = (f"M_GEQ_{bound}" for bound in reversed(self.bounds) if m >= bound)
+        return next((buckets[key] for key in (*at_most, *at_least, "any") if key in buckets), None)
+
+    def own_key(self, buckets: Buckets, m: int) -> str:
+        """The narrowest bucket that can hold this M."""
+        hiding_any = any(f"M_GEQ_{bound}" in buckets for bound in self.bounds)
+        beyond = f"M_GEQ_{self.bounds[-1]}" if hiding_any else "any"
+        return next((f"M_LEQ_{bound}" for bound in self.bounds if m <= bound), beyond)
+
+    def spelled(self, instance: Instance) -> Config:
+        """The instance as a file holds it."""
+        return {**instance.params, **{k: v for k, v in _UNSPLIT.items() if self.splits_k and k not in instance.params}}
+
+
+def kernel_files(tree: AiterTree) -> list[Path]:
+    """The source of the kernel's wrapper, and then of the kernel itself if that is apart."""
+    folder = tree.package / "ops/triton"
+    for name in ("gemm/basic/gemm_a8w8.py", "gemm_a8w8.py"):
+        if (folder / name).is_file():
+            return [path for path in (folder / name, folder / "_triton_kernels" / name) if path.is_file()]
+    raise UserError(f"{folder}: this AITER has no Triton a8w8 kernel")
+
+
+def dialect_in(tree: AiterTree, gfx: str) -> Dialect:
+    """From the source of the tree's kernel and loader, and from the files that it has."""
+    utils, configs = tree.package / "ops/triton/utils", tree.root / CONFIGS
+    kernel = "".join(map(_source, kernel_files(tree)))
+    dialect = Dialect(FLAT, f"{gfx}-{FAMILY}.json", splits_k="NUM_KSPLIT" in kernel)
+    if "get_gemm_config(" in kernel:
+        loader = "".join(map(_source, sorted(utils.glob("*config*.py"))))
+        if not (bounds := re.search(r"^STANDARD_M_BOUNDS\b.*= *[(\[]([\d,\s]+)[)\]]", loader, re.MULTILINE)):
+            raise UserError(f"{utils}: cannot tell which buckets of M this AITER reads: it has no STANDARD_M_BOUNDS")
+        dialect = replace(dialect, stem=f"{gfx}-{FAMILY}", bounds=tuple(map(int, re.findall(r"\d+", bounds[1]))))
+        nested = [f"{gfx}/{backend}/gemm/gemm_a8w8" for backend in ("triton", "gluon") if "DEFAULT" in loader]
+        if folder := next((each for each in nested if (configs / each / "DEFAULT.json").exists()), None):
+            dialect = replace(dialect, folder=folder, default="DEFAULT.json", stem=FAMILY)
+    elif "get_device()" in kernel:  # it names its files after a card
+        names = dict(
+            re.findall(r"""["'](gfx\w+)["']: *["'](\w+)["']""", "".join(map(_source, utils.rglob("arch_*.py"))))
+        )
+        dialect = replace(dialect, default=f"{names.get(gfx, gfx)}-{FAMILY}.json")
+    files = [*(configs / dialect.folder).glob(dialect.default)]
+    if files and dialect.stem:  # without the default file, AITER reads no other
+        files += sorted((configs / dialect.folder).glob(f"{dialect.stem}-N=*-K=*.json"))
+    return replace(dialect, shipped={file.name: read_buckets(file) for file in files})
+
+
+def dialect_of(setup: Setup) -> Dialect:
+    """The one that a session was swept in. Older sessions say only `any` or `buckets`."""
+    gfx = setup.target.gfx
+    shipped: dict[str, Buckets] | None = None if setup.target.amd else {}  # AITER has none for another maker's GPU
+    try:
+        if setup.dialect == "any":
+            card = {"gfx942": "MI300X", "gfx950": "MI350X"}.get(gfx, gfx)
+            dialect = Dialect(FLAT, f"{card}-{FAMILY}.json", shipped=shipped)
+        elif setup.dialect == "buckets":
+            bounds = (1, *(2**power for power in range(2, 14)))
+            dialect = Dialect(FLAT, f"{gfx}-{FAMILY}.json", f"{gfx}-{FAMILY}", bounds, True, shipped)
+        else:
+            fields = json.loads(setup.dialect)
+            dialect = Dialect(**{**fields, "bounds": tuple(sorted(map(int, fields["bounds"])))})
+        names = (dialect.folder, dialect.default, dialect.stem or FAMILY)
+        if all(map(_PLAIN_PATH.fullmatch, names)) and all(map(_are_buckets, (dialect.shipped or {}).values())):
+            return dialect
+    except (ValueError, TypeError, KeyError, AttributeError):
+        pass
+    raise UserError("the session is damaged: it does not say how its AITER reads Triton configs")
+
+
+def read_buckets(file: Path) -> Buckets:
+    """None, if the file is absent or empty."""
+    try:
+        buckets = json.loads(file.read_text(encoding="utf-8-sig").strip() or "{}")
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise UserError(f"{file}: cannot be read: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{file}: not a Triton config, as it is not JSON: {error}") from error
+    if not _are_buckets(buckets):
+        raise UserError(f"{file}: not a Triton config, as it does not map `any` or `M_LEQ_<b>` to parameters")
+    return dict(buckets)
+
+
+def can_launch(config: Config) -> bool:
+    """Whether it has a tile, and holds only numbers and a cache hint. Triton has options that name files to load."""
+    plain = (isinstance(v, int | None) or (k == "cache_modifier" and isinstance(v, str)) for k, v in config.items())
+    return all(plain) and all(isinstance(config.get(size), int) and config[size] > 0 for size in TILE)
+
+
+def config_name(config: Config) -> str:
+    split = f"_k{config['NUM_KSPLIT']}" if "NUM_KSPLIT" in config else ""
+    tile = "x".join(str(config[size]) for size in TILE)
+    return f"a8w8_triton_{tile}_w{config.get('num_warps', 4)}_s{config.get('num_stages', 2)}{split}"
+
+
+def candidate_of(config: Config | None, instances: Sequence[Instance] = ()) -> Candidate | None:
+    """A file's config as a candidate, if it can be launched. It has an id only if it is one of these instances."""
+    if config is None or not can_launch(config):
+        return None
+    params = {key: value for key, value in config.items() if (key, value) not in _UNSPLIT.items()}
+    foreign = Instance(params, None, config_name(params))
+    return Candidate(next((instance for instance in instances if instance == foreign), foreign))
+
+
+def _are_buckets(buckets: object) -> bool:
+    if not isinstance(buckets, dict):
+        return False
+    configs = [config for key, config in buckets.items() if re.fullmatch(r"any|M_[LG]EQ_\d+", key)]
+    return not buckets or (bool(configs) and all(isinstance(config, dict) for config in configs))
+
+
+def _source(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read: {error.strerror}") from error
