@@ -1,0 +1,89 @@
+"""A call of each op's public function in AITER, on tensors that have a shape and a type but no data."""
+
+import inspect
+from importlib import import_module
+from unittest.mock import patch
+
+import torch
+
+from conformance.modules import Ran
+from engine.ops.moe_2stage.layer import Kind
+
+_TYPES = {"int8": "i8", "fp8": "fp8", "bf16": "bf16", "f16": "fp16", "fp4": "fp4x2", "f32": "fp32", "i32": "i32"}
+
+
+def _tensor(dtype, *sizes):
+    """Two fp4 values share an element."""
+    sizes = (*sizes[:-1], sizes[-1] // 2) if dtype == "fp4" else sizes
+    return torch.empty(sizes, dtype=getattr(import_module("aiter").dtypes, _TYPES[dtype]), device="meta")
+
+
+def _gemm(module, function):
+    def call(dtype, M, N, K, **batch):
+        gemm, batch = getattr(import_module(f"aiter.ops.{module}"), function), batch.values()
+        operands = [_tensor(dtype, *batch, rows, K) for rows in (M, N)]
+        scales = [_tensor("f32", *batch, rows, 1) for rows in (M, N)]
+        out = inspect.signature(gemm).parameters.get("out")
+        given = [_tensor("bf16", -(-M // 32) * 32, N)] if out and out.default is out.empty else []
+        gemm(*operands, *scales, *given)
+
+    return call
+
+
+class _Planned(BaseException):
+    """Ends `fused_moe` once it has chosen its stages. What lies between them is sorting and quantising."""
+
+
+def _moe(dtype, token, model_dim, inter_dim, expert, topk, stage):
+    aiter, moe, kind = import_module("aiter"), import_module("aiter.fused_moe"), Kind.of(dtype)
+    w1 = _tensor(kind.weights, expert, (1 + kind.gated) * inter_dim, model_dim)
+    w2 = _tensor(kind.weights, expert, model_dim, inter_dim)
+    w1.is_shuffled = w2.is_shuffled = True
+    choose, routing, ids = moe.get_2stage_cfgs, _tensor("f32", token, topk), _tensor("i32", token * topk + 128 * expert)
+
+    def plan(*arguments, **keywords):
+        raise _Planned(choose(*arguments, **keywords))
+
+    try:
+        with patch.object(moe, "get_2stage_cfgs", plan):
+            moe.fused_moe(
+                *(_tensor(kind.output, token, model_dim), w1, w2, routing, _tensor("i32", token, topk)),
+                activation=aiter.ActivationType[kind.activation.capitalize()],
+                quant_type=aiter.QuantType[kind.quant_type.partition(".")[2]],
+                doweight_stage1=kind.weighted_stage == 1,
+            )
+    except _Planned as planned:
+        (stages,) = planned.args
+    function = stages.stage1 if stage == 1 or stages.run_1stage else stages.stage2
+    if not (name := function.func.__name__).startswith("ck_moe_stage"):
+        marks = {
+            "1stage": "asm",
+            "asm": "asm",
+            "cktile": "cktile",
+            "flydsl": "flydsl",
+            "mxfp4": "flydsl",
+            "opus": "opus",
+        }
+        given = function.keywords.get("kernelName", function.keywords.get(f"kernelName{stage}"))
+        backend = next(backend for mark, backend in marks.items() if mark in name)
+        raise Ran(
+            backend, f"block_m {stages.block_m}" if backend == "cktile" else given if isinstance(given, str) else ""
+        )
+    sizes = [(token, model_dim), (token, topk, inter_dim)][:: 1 if stage == 1 else -1]
+    function(
+        *(_tensor(kind.tokens, *sizes[0]), w1, w2, ids, ids, ids, _tensor(kind.output, *sizes[1]), topk),
+        block_m=int(stages.block_m),
+        sorted_weights=routing if kind.weighted_stage == stage else None,
+        **{f"a{stage}_scale": routing, f"w{stage}_scale": routing},
+    )
+
+
+CALLS = {
+    "a8w8": _gemm("gemm_op_a8w8", "gemm_a8w8"),
+    "a8w8-bpreshuffle": _gemm("gemm_op_a8w8", "gemm_a8w8_bpreshuffle"),
+    "a8w8-blockscale": _gemm("gemm_op_a8w8", "gemm_a8w8_blockscale"),
+    "a8w8-blockscale-bpreshuffle": _gemm("gemm_op_a8w8", "gemm_a8w8_blockscale_bpreshuffle"),
+    "a4w4-blockscale": _gemm("gemm_op_a4w4", "gemm_a4w4"),
+    "a8w8-batched": _gemm("batched_gemm_op_a8w8", "batched_gemm_a8w8_CK"),
+    "moe-2stage": _moe,
+}

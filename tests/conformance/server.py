@@ -1,0 +1,43 @@
+"""The harness's process. It reads a question from each line, and answers it in a fork that imports AITER afresh."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pandas  # noqa: F401  (imported once, for every fork)
+
+from conformance import calls, stand_ins
+from conformance.modules import Modules, Ran, Unbuilt, forked
+from engine.model import Target
+
+
+def answer(question, root, tree_digest):
+    os.chdir(question["folder"])
+    os.environ.update(question["environment"], AITER_JIT_DIR=str(Path("jit").absolute()))
+    target = Target(*question["gpu"])
+    stand_ins.install(root, target)
+    modules = Modules(root, tree_digest, target)
+
+    def outcome(call):
+        try:
+            modules.install()  # an old AITER merges its tables as it is imported
+            calls.CALLS[question["op"]](**call)
+        except Ran as ran:
+            return ran.args
+        except Unbuilt as error:
+            return "unbuilt", str(error)
+        except Exception as error:
+            if os.environ.get("CK_WORKBENCH_TEST_TRACEBACK"):
+                raise
+            return "raises", f"{type(error).__name__}: {error}"[:300]
+        raise AssertionError(f"no kernel ran for {call}")
+
+    Path("answers.json").write_text(json.dumps([outcome(call) for call in question["calls"]]))
+
+
+if __name__ == "__main__":
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # AITER prints
+    for line in sys.stdin:
+        print(forked(answer, json.loads(line), Path(sys.argv[1]), sys.argv[2]), file=replies, flush=True)
