@@ -170,3 +170,16 @@ class TestTheTimer:
         monkeypatch.setattr(timer, "_profile", lambda *_: [[1, 1]])
         with pytest.raises(UserError, match="keeps losing"):
             timer.time_bursts(self.bursts)
+
+
+def test_a_module_is_built_with_the_compiler_that_aiter_is_given_for_it(tree, llvm, tmp_path, monkeypatch):
+    usual, special = (lay_out(tmp_path / name, llvm) / "lib/llvm/bin" for name in ("usual", "special"))
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path / "usual"))
+    monkeypatch.setenv("GEMM_A4W4_BLOCKWISE_HIP_CLANG_PATH", str(special))
+    monkeypatch.setenv("FLATMM_HIP_CLANG_PATH", str(tmp_path / "absent"))
+    builder = load_op("moe-2stage").builder(Environment(tree, MI300X, "gpu"), print)
+    assert [builder.compiler(family)._toolchain.clang.parent for family in ("moe", "moe_tile")] == [special, usual]
+    assert "compiler of module_moe_ck2stages" in builder.versions
+    monkeypatch.setenv("FLATMM_HIP_CLANG_PATH", str(tmp_path))
+    with pytest.raises(UserError, match="has no clang"):
+        load_op("deepgemm").builder(Environment(tree, MI300X, "gpu"), print)

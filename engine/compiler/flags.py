@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 
-from engine.aiter import AiterTree
+from engine.aiter import AiterTree, read_source
 from engine.compiler.toolchain import BuildError, Toolchain
 
 # Each holds from the HIP version given. AITER says "above", but the version that it reads has a commit after it.
@@ -22,8 +22,7 @@ _NO_PRELOAD = "AITER_DISABLE_KERNARG_PRELOAD"
 
 def aiter_flags(tree: AiterTree, toolchain: Toolchain, more: Sequence[str] = ()) -> list[str]:
     """Like AITER, this drops any flag that the compiler does not know."""
-    core = tree.package / "jit/core.py"
-    source = core.read_text(encoding="utf-8") if core.is_file() else ""
+    source = read_source(tree.package / "jit/core.py", optional=True)
     wanted = ["-fgpu-flush-denormals-to-zero"]
     if _NO_PRELOAD not in source or os.environ.get(_NO_PRELOAD, "0") == "0":
         wanted.append(f"-mllvm {_PRELOAD}{16 if f'{_PRELOAD}16' in source else 32}")

@@ -132,8 +132,14 @@ def stock_toolchain(report: kit.Report = kit.silent) -> Toolchain:
     return toolchain
 
 
-def rocm_toolchain() -> Toolchain:
-    """The compiler that AITER builds with on this machine, so that what is timed is what production runs."""
+def rocm_toolchain(clang_folder: Path | None = None) -> Toolchain:
+    """The compiler that AITER builds with on this machine, so that what is timed is what production runs.
+
+    `clang_folder` is the one that AITER is told to take for a module, in place of HIP_CLANG_PATH.
+    """
+    named = clang_folder or os.environ.get("HIP_CLANG_PATH")
+    if clang_folder and not (clang_folder / "clang++").exists():
+        raise UserError(f"no compiler: a HIP_CLANG_PATH variable of AITER's names {clang_folder}, which has no clang++")
     roots = [Path(value).absolute() for name in ("ROCM_HOME", "ROCM_PATH") if (value := os.environ.get(name))]
     for package in ("_rocm_sdk_devel", "_rocm_sdk_core"):
         if (spec := importlib.util.find_spec(package)) and spec.submodule_search_locations:
@@ -141,7 +147,7 @@ def rocm_toolchain() -> Toolchain:
     if hipcc := shutil.which("hipcc"):
         roots.append(Path(hipcc).resolve().parent.parent)
     for root in [*roots, Path("/opt/rocm")]:
-        folders = [named] if (named := os.environ.get("HIP_CLANG_PATH")) else ["lib/llvm/bin", "llvm/bin", "bin"]
+        folders: list[str | Path] = [named] if named else ["lib/llvm/bin", "llvm/bin", "bin"]
         for clang in (root / folder / "clang++" for folder in folders):
             if clang.exists() and (root / "include/hip/hip_version.h").exists():
                 return Toolchain(clang, root / "include", root)

@@ -11,17 +11,33 @@ from engine.model import Candidate, Case
 from engine.ops.base import Builder, Built, Environment
 from engine.ops.ck import Call, CkOp
 
+# AITER's modules that can be given a compiler of their own, by op and family.
+_MODULES = {
+    "a4w4-blockscale": {"a4w4": "module_gemm_a4w4_blockscale"},
+    "a8w8-bpreshuffle": {"flatmm": "module_gemm_a8w8_bpreshuffle_cktile"},
+    "deepgemm": {"flatmm": "module_deepgemm"},
+    "moe-2stage": {
+        **dict.fromkeys(("moe", "moe_blockscale", "moe_mx"), "module_moe_ck2stages"),
+        "moe_tile": "module_moe_cktile2stages",
+    },
+}
+
 
 class CkBuilder(Builder):
     def __init__(self, op: CkOp, environment: Environment, report: Callable[[str], None]) -> None:
         self._op, self._environment = op, environment
         tree, target, device = environment.tree, environment.target, environment.device
         toolchain = rocm_toolchain() if device == "gpu" else stock_toolchain(report)
+        modules = _MODULES.get(op.name, {}) if device == "gpu" else {}
+        own = {family: rocm_toolchain(folder) for family in modules if (folder := tree.clang_folder(modules[family]))}
         headers = digest_files(*tree.ck_includes)
         self.compiler = cache(
-            lambda family, flags=(): CkCompiler(family, tree, toolchain, target, device, flags, headers_digest=headers)
+            lambda family, flags=(): CkCompiler(
+                family, tree, own.get(family, toolchain), target, device, flags, headers_digest=headers
+            )
         )
         self.versions = {"compiler": toolchain.version, "AITER": tree.version, "CK headers": headers[:12]}
+        self.versions |= {f"compiler of {modules[family]}": each.version for family, each in own.items()}
 
     def variant(self, case: Case, candidate: Candidate) -> Hashable:
         if self._op.veto(case.problem, candidate):

@@ -1,12 +1,11 @@
 """AITER's table of a8w8 instances, and the rules by which one of them meets a problem."""
 
-import dataclasses
-import runpy
+from dataclasses import replace
 
 from engine.aiter import AiterTree
-from engine.errors import UserError
 from engine.model import Candidate, Case, Instance, Problem
 from engine.ops.ck import cpp
+from engine.ops.instance_table import listed_instances, run_table
 
 _DECODE_KERNEL = -4  # its key among AITER's defaults; no tuned table can name it
 _TILE_PARAMETERS = (
@@ -18,12 +17,9 @@ _TILE_PARAMETERS = (
 
 def read_instances(tree: AiterTree, file: str = "ck_gemm_a8w8/gemm_a8w8_common.py") -> list[Instance]:
     """Every id in order, then the default decode kernel. The tree's own code supplies the names."""
-    path = tree.csrc / file
-    if not path.is_file():
-        raise UserError(f"{path}: AITER's table of a8w8 instances is missing")
-    table = runpy.run_path(str(path))
-    entries = [*sorted(table["kernels_list"].items()), (None, table["default_kernels_dict"][_DECODE_KERNEL])]
-    return [Instance(dataclasses.asdict(entry), kernel_id, entry.name) for kernel_id, entry in entries]
+    table = run_table(tree.csrc / file)
+    (decode,) = listed_instances(table["default_kernels_dict"], only=_DECODE_KERNEL)
+    return [*listed_instances(table["kernels_list"]), replace(decode, kernel_id=None)]
 
 
 def tile(instance: Instance) -> tuple[int, int, int]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from engine.aiter import AiterTree
+from engine.aiter import AiterTree, read_source
 from engine.errors import UserError
 
 FOLDER = "ck_gemm_a8w8_blockscale"
@@ -21,4 +21,4 @@ def ck_has(tree: AiterTree, header: str, word: str) -> bool:
 
 
 def _holds(path: Path, word: str) -> bool:
-    return path.is_file() and word.encode() in path.read_bytes()
+    return word in read_source(path, optional=True)

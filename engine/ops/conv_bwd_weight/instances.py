@@ -4,7 +4,7 @@ import ast
 import re
 from typing import Any
 
-from engine.aiter import AiterTree
+from engine.aiter import AiterTree, read_source
 from engine.errors import UserError
 from engine.model import Instance
 
@@ -30,7 +30,7 @@ _IN_NAME = (
 def read_instances(tree: AiterTree) -> list[Instance]:
     """Each tile for any filter, and then each for 1×1 filters. One that both dtypes list has one id and one name."""
     path = tree.ck / _FOLDER / _HEADER
-    source = path.read_text(encoding="utf-8") if path.is_file() else ""
+    source = read_source(path, optional=True)
     source = re.sub(r"//.*|\s", "", source)
     dtypes: dict[tuple[Any, ...], list[str]] = {}
     for dtype, name in _LISTS.items():

@@ -1,13 +1,11 @@
 """AITER's lists of MoE tiles, the kernel that a tile makes for a layer, and that kernel's name."""
 
 import re
-from pathlib import Path
 
-from engine.aiter import AiterTree
-from engine.errors import UserError
+from engine.aiter import AiterTree, read_source
 from engine.model import Instance, Target
 from engine.ops.ck import Call, beyond_2_gib, cpp
-from engine.ops.instance_table import run_table
+from engine.ops.instance_table import listed_fields, run_table
 from engine.ops.moe_2stage.layer import SCALES, STAGES, TILE_FAMILY, Layer
 
 _FAMILIES = ("a8w8", "a16w16", "a8w8blkscale", "a4w4")
@@ -28,13 +26,13 @@ def read_instances(tree: AiterTree, target: Target) -> list[Instance]:
     """Tables name these and do not number them. Our id is AITER's in its list + 100 × stage + 1000 × the list."""
     folder = tree.csrc / "ck_gemm_moe_2stages_codegen"
     table = run_table(folder / "gemm_moe_ck2stages_common.py", target)
-    fixed_lanes = "CSHUFFLE_N_THREADS" in source_text(folder / "gemm_moe_ck2stages_common_blockscale.cuh")
+    fixed_lanes = "CSHUFFLE_N_THREADS" in read_source(folder / "gemm_moe_ck2stages_common_blockscale.cuh")
     instances = []
     for place, family in enumerate(_FAMILIES):
         for stage in STAGES:
             lists = table[f"gemm{stage}_kernels_dict"]
-            for number, entry in sorted(lists.get(f"{family}_{target.gfx}", lists[family]).items()):
-                tile = {name: getattr(entry, name) for name in _TILE}
+            own = f"{family}_{target.gfx}"
+            for number, tile in listed_fields(lists[own if own in lists else family], _TILE).items():
                 threads, m, n, k, waves_m, waves_n, version = tile.values()
                 name = f"{family}_gemm{stage}_{threads}x{m}x{n}x{k}_{waves_m}x{waves_n}_v{version}"
                 params = {"family": family, "stage": stage, **tile, **_transfers(family, stage, tile, fixed_lanes)}
@@ -79,9 +77,9 @@ def call(layer: Layer, instance: Instance, tree: AiterTree) -> Call:
     if family == "moe":
         arguments.append(kind.scales == "tensor")
     rows = layer.sorted_size(block_m)
-    if "tokens * topk * block_m" in source_text(tree.csrc / "ck_gemm_moe_2stages_codegen/gemm_moe_ck2stages.cu"):
+    if "tokens * topk * block_m" in read_source(tree.csrc / "ck_gemm_moe_2stages_codegen/gemm_moe_ck2stages.cu"):
         rows = min(rows, layer.pairs * block_m)  # a later AITER launches no more blocks than there are pairs
-    splits = "IsSplitK" in source_text(tree.ck / _CK_KERNELS / "device/impl/device_moe_gemm_blockscale.hpp")
+    splits = "IsSplitK" in read_source(tree.ck / _CK_KERNELS / "device/impl/device_moe_gemm_blockscale.hpp")
     flags = (*_FLAGS, "-DCKW_MOE_HAS_SPLIT_K") if splits else _FLAGS
     return Call(family, f"Gemm<{cpp(*arguments)}>", (layer.tokens, layer.topk, rows, layer.n, layer.k), flags)
 
@@ -146,10 +144,3 @@ def _epilogue(layer: Layer, gfx: str, recent: bool) -> str:
         return "TypeCastExpertWeight" if layer.weighted else "TypeCast"
     name = "MulABScale" if layer.stage == 1 else "MulABScaleExpertWeight"
     return f"{name}Shuffled" if family == "a4w4" and recent else name
-
-
-def source_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise UserError(f"{path}: a source of the MoE kernels cannot be read: {error.strerror}") from error

@@ -1,12 +1,11 @@
 """AITER's CK Tile kernels for bf16 tokens with fp4 weights, and the calls of csrc/kernels/moe_tile.hpp."""
 
-from engine.aiter import AiterTree
+from engine.aiter import AiterTree, read_source
 from engine.model import Instance, Target
 from engine.ops.base import Environment
 from engine.ops.ck import Call, cpp
 from engine.ops.flatmm import tile_flags
-from engine.ops.instance_table import run_table
-from engine.ops.moe_2stage.instances import source_text
+from engine.ops.instance_table import listed_fields, run_table
 from engine.ops.moe_2stage.layer import STAGES, TILE_FAMILY, Layer
 
 _FOLDER = "ck_tile_gemm_moe_2stages"
@@ -27,10 +26,11 @@ def read_instances(tree: AiterTree, target: Target) -> list[Instance]:
         return []
     table, instances = run_table(path, target), []
     for stage in STAGES:
-        for number, entry in sorted(table[f"gemm{stage}_kernels_dict"][f"{TILE_FAMILY}_gfx950"].items()):
-            params = {name: getattr(entry, name) for name in _FIELDS}
+        listed = table[f"gemm{stage}_kernels_dict"][f"{TILE_FAMILY}_gfx950"]
+        for number, params in listed_fields(listed, _FIELDS).items():
             tile, waves, xdl = ("x".join(str(params[name]) for name in names) for names in _SHAPES)
-            name = f"moe_cktile2stages_gemm{stage}_{entry.BLOCK_SIZE}x{tile}_{waves}_{xdl}_{entry.Block_Per_CU}perCU"
+            threads, per_cu = params["BLOCK_SIZE"], params["Block_Per_CU"]
+            name = f"moe_cktile2stages_gemm{stage}_{threads}x{tile}_{waves}_{xdl}_{per_cu}perCU"
             params |= {"libtype": "cktile", "family": TILE_FAMILY, "stage": stage}
             instances.append(Instance(params, 4000 + 100 * stage + number, name))
     return instances
@@ -39,8 +39,8 @@ def read_instances(tree: AiterTree, target: Target) -> list[Instance]:
 def call(layer: Layer, instance: Instance, environment: Environment) -> Call:
     params, tree = instance.params, environment.tree
     tile, waves, xdl = (tuple(params[name] for name in names) for names in _SHAPES)
-    can_stream = "BMemNTType" in source_text(tree.ck / _PIPELINE)
-    asked = "BMemNTType" in source_text(tree.csrc / _FOLDER / "include/moe_cktile2stages_common.cuh")
+    can_stream = "BMemNTType" in read_source(tree.ck / _PIPELINE)
+    asked = "BMemNTType" in read_source(tree.csrc / _FOLDER / "include/moe_cktile2stages_common.cuh")
     streams = can_stream and asked and layer.tokens <= MOST_STREAMED
     return Call(
         "moe_tile",
