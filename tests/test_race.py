@@ -1,4 +1,5 @@
 import json
+import math
 import random
 from pathlib import Path
 
@@ -94,3 +95,27 @@ def test_on_samples_recorded_on_an_h100(seed):
         race, _ = run([lambda chance, pool=pool: chance.choice(pool) for pool in recorded], seed=seed)
         means = [summarise(pool)[0] for pool in recorded]
         assert means[winner(race)] <= 1.01 * min(means)
+
+
+NO_TIMES = [0.0, -3.0, math.nan, math.inf]
+
+
+@pytest.mark.parametrize("reading", NO_TIMES)
+@pytest.mark.parametrize("entrant", range(3))
+@pytest.mark.parametrize("scale", [1, 100])
+def test_a_reading_that_is_no_time_is_left_out_wherever_it_falls(reading, entrant, scale):
+    true = [20.0 * scale, 21.0 * scale, 30.0 * scale]
+    for spoilt in ({0}, {1}, {0, 1}, {3}, {9}, set(range(1, 10_000, 2))):
+        calls, times = iter(range(10_000)), list(true)
+        times[entrant] = lambda _: reading if next(calls) in spoilt else true[entrant]  # noqa: B023
+        race, _ = run(times, kept={2})
+        assert winner(race) == 0 and len(race.reported(0)) >= ENOUGH <= len(race.reported(2))
+        assert [set(race.reported(each)) for each in range(3)] == [{us} for us in true]
+
+
+@pytest.mark.parametrize("reading", NO_TIMES)
+@pytest.mark.parametrize("us", [9.0, 900.0])
+def test_an_entrant_that_never_gives_a_time_is_given_up_and_does_not_win(reading, us):
+    race, _ = run([lambda _: reading, us], kept={0})
+    assert (winner(race), race.reported(0)) == (1, [])
+    assert run([lambda _: reading])[0].reported(0) == []

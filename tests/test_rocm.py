@@ -166,6 +166,13 @@ class TestTheTimer:
         assert timer.time_bursts(self.bursts) == [[8, 9], [9]]
         assert detect.gpu_timer() == "profiler"
 
+    def test_bursts_that_read_zero_are_timed_again_but_not_for_ever(self, monkeypatch):
+        answers = [[[1]], [[0, 0], [9]], [[0, 8], [9]]]  # the first shows that the profiler works
+        monkeypatch.setattr(timer, "_profile", lambda *_: answers.pop(0) if answers else [[7, 7], [0]])
+        assert timer.time_bursts(self.bursts) == [[0, 8], [9]]
+        with pytest.raises(UserError, match="keeps reading zero"):
+            timer.time_bursts(self.bursts)
+
     def test_the_two_kinds_of_time_are_never_mixed(self, monkeypatch):
         monkeypatch.setattr(timer, "_profile", lambda *_: [[1, 1]])
         with pytest.raises(UserError, match="keeps losing"):

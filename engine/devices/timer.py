@@ -8,18 +8,27 @@ from functools import cache
 import torch
 
 from engine.errors import UserError
+from engine.search.trust import times_among
 
 Bursts = Sequence[tuple[Callable[[], None], int]]
 
 # At both ends of each attempt. The profiler drops what seems to lie outside its window, by a clock that it matches to
 # ROCm's only roughly, and it does not wait for rocprofiler to hand over the last records.
 _PAUSES_S = (0.0, 0.01, 0.1)
+_ATTEMPTS = 3  # at bursts whose readings are mostly no times
 _BALLAST = 2**25  # floats. Summing them takes about as long as Python needs to queue a call.
 
 
 def time_bursts(bursts: Bursts) -> list[list[float]]:
-    """Make each call so many times in a row, and return the µs that each time took."""
-    return _by_events(bursts) if needs_events() else _by_profiler(bursts)
+    """Make each call so many times in a row, and return the µs that each time took.
+
+    At least half of each burst's readings are times. The others, such as zeros, are for the caller to leave out.
+    """
+    for _ in range(_ATTEMPTS):
+        readings = _by_events(bursts) if needs_events() else _by_profiler(bursts)
+        if all(2 * len(times_among(burst)) >= len(burst) for burst in readings):
+            return readings
+    raise UserError("the GPU's timer keeps reading zero, or no number, so nothing can be timed")
 
 
 @cache

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 import torch
 
+from engine.search.trust import is_time, times_among
+
 # Passes over the same memory. The long probe outlasts any time slice, and the short one does not.
 _SHORT, _LONG = 1, 24
 _SHARED, _SLOWED = 1.3, 1.1
@@ -16,14 +18,16 @@ class Watch:
     def __init__(self, probe: Callable[[int], float]) -> None:
         """`probe` gives the time that so many passes take."""
         self._probe = probe
-        self._pass = min(probe(_SHORT) for _ in range(8))
+        self._pass = min(times_among(probe(_SHORT) for _ in range(8)), default=math.inf)
         self._best, self._resigned = math.inf, False
 
     def trouble(self) -> str:
         """What is wrong now, if anything. It must last: a hiccup is an outlier, and our own load fades in a moment."""
+        found = ""
         for pause in (0, 0, _PAUSE_S, _PAUSE_S):
             time.sleep(pause)
-            took = self._probe(_LONG)
+            if not is_time(took := self._probe(_LONG)):
+                continue
             self._best = min(self._best, took)
             if took > _SHARED * self._pass * _LONG / _SHORT:
                 found = "another process was using the GPU"
