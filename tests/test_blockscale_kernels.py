@@ -62,7 +62,7 @@ def test_fp4_has_no_split_k_because_ck_gets_only_the_first_16_columns_right(tree
 
 def test_fp4_vetoes_an_n_at_which_ck_reads_beyond_w(tree, monkeypatch):
     (built,) = builder(tree, MI355X, FP4.name).build(calls(FP4, tree, MI355X, "14", (1, 160, 1024)))
-    assert built.refusal == "N is not a multiple of 128, so CK would read beyond the end of W"
+    assert built.refusal == "N is not a multiple of 128, so CK would read beyond the end of W: pad N to 256"
     monkeypatch.setattr(type(FP4), "veto", lambda *_: "")
     assert result_of(FP4, tree, MI355X, "14", (1, 160, 1024)).status is Status.CRASHED
 

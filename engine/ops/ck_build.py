@@ -7,9 +7,10 @@ from functools import cache
 from engine.compiler.cache import digest_files
 from engine.compiler.ck import CkCompiler
 from engine.compiler.toolchain import rocm_toolchain, stock_toolchain
-from engine.model import Candidate, Case
+from engine.model import Candidate, Case, Problem
 from engine.ops.base import Builder, Built, Environment
 from engine.ops.ck import Call, CkOp
+from engine.ops.pad_advice import padding_advice
 
 # AITER's modules that can be given a compiler of their own, by op and family.
 _MODULES = {
@@ -40,7 +41,7 @@ class CkBuilder(Builder):
         self.versions |= {f"compiler of {modules[family]}": each.version for family, each in own.items()}
 
     def variant(self, case: Case, candidate: Candidate) -> Hashable:
-        if self._op.veto(case.problem, candidate):
+        if self._veto(case.problem, candidate):
             return None
         return replace(self._op.call(case, candidate, self._environment), sizes=())
 
@@ -48,7 +49,7 @@ class CkBuilder(Builder):
         op = self._op
         families: dict[tuple[str, tuple[str, ...]], dict[tuple[Case, Candidate], Call]] = {}
         for case, candidate in calls:
-            if not op.veto(case.problem, candidate):
+            if not self._veto(case.problem, candidate):
                 call = op.call(case, candidate, self._environment)
                 families.setdefault((call.family, call.flags), {})[case, candidate] = call
         keys: dict[tuple[Case, Candidate], str | None] = {}
@@ -57,7 +58,14 @@ class CkBuilder(Builder):
             keys.update(zip(asked, built, strict=True))
 
         def refused(case: Case, candidate: Candidate) -> Built:
+            if obstacle := op.obstacle(case.problem.dtype, self._environment.target):
+                return Built(refusal=obstacle)
             why = op.veto(case.problem, candidate) or op.refusal(case.problem, candidate)
-            return Built(refusal=why or "CK's IsSupportedArgument refuses it")
+            advice = padding_advice(op, case.problem, candidate)
+            return Built(refusal=f"{why}: {advice}" if advice else why or "CK's IsSupportedArgument refuses it")
 
         return [Built(key) if (key := keys.get(call)) else refused(*call) for call in calls]
+
+    def _veto(self, problem: Problem, candidate: Candidate) -> str:
+        """A file may name a dtype that the op has no kernel for, and a dtype's words are spelled into C++."""
+        return self._op.obstacle(problem.dtype, self._environment.target) or self._op.veto(problem, candidate)
