@@ -19,7 +19,9 @@ from engine.workers.capacity import Capacity
 from engine.workers.jobs import Lost
 from engine.workers.worker import Message
 
-INSTANCES = tuple(Instance({"id": number}, number, f"k{number}") for number in range(6))
+_TILE = {"BLOCK_SIZE": 64, "MPerBLOCK": 16, "NPerBLOCK": 16, "KPerBLOCK": 128, "WAVE_TILE_M": 16}
+_PARAMS = {**_TILE, "LOOP_SCHED": "Intrawave", "PIPELINE_VERSION": 1}  # a session is opened only if it has these
+INSTANCES = tuple(Instance({**_PARAMS, "id": number}, number, f"k{number}") for number in range(6))
 PROBLEMS = tuple(Problem.of(dtype, M=m, N=128, K=512) for m in (16, 5) for dtype in ("int8", "fp8"))
 TARGETS = (Target("gfx942", 304), Target("gfx950", 256))
 
