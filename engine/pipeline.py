@@ -1,22 +1,25 @@
 """Carries tasks through the builders and then the measurers."""
 
-from collections.abc import Sequence
-
 from engine.building import Building
 from engine.events import Progress
 from engine.ledger import Ledger
 from engine.measuring import Measuring
 from engine.search.agenda import Agenda, Task
 from engine.stations import Station
-from engine.workers.jobs import Card
+from engine.validation import Vocabulary
+from engine.workers.jobs import Card, Described
 from engine.workers.pool import Pool
 from engine.workers.worker import Worker
 
 
 class Pipeline:
-    def __init__(self, agenda: Agenda, ledger: Ledger, pool: Pool, gpus: Sequence[Card]) -> None:
-        """`gpus` are those that the lead worker would use."""
-        capacity, options = pool.link.capacity, agenda.options
+    def __init__(self, agenda: Agenda, ledger: Ledger, pool: Pool, described: Described) -> None:
+        """`described` has the instances that the lead worker found, and the GPUs that it would use."""
+        capacity, options, board, gpus = pool.link.capacity, agenda.options, agenda.board, list(described.gpus)
+        self._vocabulary = Vocabulary(board.op, described.instances)
+        for problem in board.plans:  # earlier results run again as rivals and controls, without passing `add`
+            for candidate in board.results(problem):
+                self._vocabulary.require(problem, candidate)
         if not gpus:
             gpus = [Card(0, "")] * capacity.emulators
         elif capacity.gpus:  # a cluster shows each worker one, and tells which only then
@@ -36,6 +39,7 @@ class Pipeline:
 
     def add(self, task: Task, rank: int) -> None:
         """The lowest rank goes first, whatever the problem, so that every problem has an answer early."""
+        self._vocabulary.require(task.problem, task.candidate)
         if self._ledger.enter(task, rank):
             self._building.add(task)
 

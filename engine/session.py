@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import shutil
 import sqlite3
 import struct
+import tempfile
 from array import array
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import astuple
 from datetime import datetime, timezone
 from pathlib import Path
@@ -18,6 +20,8 @@ from engine.errors import UserError
 from engine.events import Edited, Planned, Record, Recorded, Started
 from engine.files import replacing
 from engine.model import Candidate, Case, Check, Estimate, Instance, Plan, Problem, Result, Rival, Setup, Status, Target
+from engine.search.trust import PROFILER, TIMER
+from engine.validation import require_valid
 
 FORMAT = 2
 _APPLICATION = b"CKWB"
@@ -98,6 +102,8 @@ class Session:
                     self._db.executescript(_SCHEMA)
                 found = _require_format(self._db, path)
                 self._read_names()
+                settings = (json.loads(text) for (text,) in self._db.execute("SELECT settings FROM runs"))
+                require_valid(self._setups, self._problems, (key[0] for key in self._candidates), settings)
                 if steps := _MIGRATIONS[found - 1 :]:
                     self._db.executescript(f"BEGIN; {''.join(steps)} PRAGMA user_version = {FORMAT}; COMMIT;")
             except BaseException:
@@ -184,7 +190,7 @@ class Session:
             return self._db.execute(f"SELECT * FROM {table}")
 
         self._setups: dict[Setup, int] = {
-            Setup(op, Target(gfx, cu_num, gpu), device, dialect, err_ratio, json.loads(versions)): number
+            Setup(op, Target(gfx, cu_num, gpu), device, dialect, err_ratio, _versions(versions)): number
             for number, op, gfx, cu_num, gpu, device, dialect, err_ratio, versions in rows("setups")
         }
         self._problems: dict[Problem, int] = {
@@ -240,9 +246,29 @@ def _json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
+def _versions(text: str) -> dict[str, str]:
+    """Formats 1 and 2 named the timer even when it was the usual one."""
+    return {name: version for name, version in json.loads(text).items() if (name, version) != (TIMER, PROFILER)}
+
+
 @contextmanager
 def _reading(path: Path) -> Iterator[sqlite3.Connection]:
-    with _told(path), closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
+    """A writer that was killed in mid-commit leaves a journal to roll back. A reader does that in a copy."""
+    real = path.resolve()
+    with _told(path), ExitStack() as stack:
+        db = stack.enter_context(closing(sqlite3.connect(f"{real.as_uri()}?mode=ro", uri=True)))
+        try:
+            db.execute("PRAGMA schema_version")
+        except sqlite3.OperationalError as error:
+            if "locked" in str(error) or not Path(f"{real}-journal").is_file():
+                raise
+            try:
+                copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "copy")
+                for suffix in ("-journal", ""):
+                    shutil.copyfile(f"{real}{suffix}", f"{copy}{suffix}")
+            except OSError as cause:
+                raise UserError(f"{path}: its unfinished commit cannot be undone in a copy: {cause}") from cause
+            db = stack.enter_context(closing(sqlite3.connect(copy)))
         _require_format(db, path)
         yield db
 
@@ -275,5 +301,7 @@ def _told(path: Path | None) -> Iterator[None]:
     except sqlite3.Error as error:
         cause = "another process has this session open" if "locked" in str(error) else f"unusable as a session: {error}"
         raise UserError(f"{path}: {cause}") from error
-    except (ValueError, KeyError, TypeError, struct.error) as error:
+    except ValueError as error:
+        raise UserError(f"{path}: the session is damaged: {error}") from error
+    except (KeyError, TypeError, AttributeError, RecursionError, struct.error) as error:
         raise UserError(f"{path}: the session is damaged ({error!r})") from error

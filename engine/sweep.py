@@ -19,6 +19,7 @@ from engine.place import HERE
 from engine.search.agenda import Agenda, Task
 from engine.search.filters import require_some
 from engine.search.naming import named_instances
+from engine.search.trust import was_disturbed
 from engine.workers import jobs
 from engine.workers.pool import Pool
 from engine.workers.worker import Worker
@@ -137,7 +138,7 @@ class SweepRun:
             self._journal.start(Started(setup, options.bias, {name: getattr(options, name) for name in _SETTINGS}))
         self._agenda = Agenda(self._journal.board, options, named, search=not self._within)
         ledger = Ledger(setup.source, self._take, lambda message: self._journal.emit(Notice(message)))
-        self._pipeline = Pipeline(self._agenda, ledger, self.pool, described.gpus)
+        self._pipeline = Pipeline(self._agenda, ledger, self.pool, described)
         if not self._within:
             for remark in filter(None, (described.remark, self._strangers(described))):
                 ledger.tell(remark)
@@ -185,7 +186,7 @@ class SweepRun:
         self._again.discard(problem)
         for rank, candidate in enumerate(self._agenda.candidates(problem)):
             task, known = Task(problem, candidate, Case(problem)), results.get(candidate)
-            if known is None or (_was_disturbed(known) and task not in self._tried):
+            if known is None or (was_disturbed(known) and task not in self._tried):
                 pipeline.add(task, rank)
                 continue
             for case, status in [(task.case, known.status), *((check.case, check.status) for check in known.checks)]:
@@ -207,9 +208,9 @@ class SweepRun:
             raise UserError(f"{self._options.place} now leads to the machine {machine}, and not to {self._machine}")
         board = self._journal.board
         known = board.results(task.problem).get(task.candidate)
-        if result.status in _PASSING or _was_disturbed(result):
+        if result.status in _PASSING or was_disturbed(result):
             self._tried.add(task)
-        if _was_disturbed(result) and result.reason not in self._doubts:
+        if was_disturbed(result) and result.reason not in self._doubts:
             self._doubts.add(result.reason)
             self._journal.emit(Notice(f"Some results were {result.reason}. Sweeping again measures them again."))
         if task.is_check:
@@ -224,10 +225,6 @@ class SweepRun:
                 self.measured.append(result)
         self._journal.record(Recorded((result,)))
         self._changed.add(task.problem)
-
-
-def _was_disturbed(result: Result) -> bool:
-    return result.status is Status.OK and bool(result.reason)
 
 
 def _estimated_us(plan: Plan, candidate: Candidate) -> float | None:

@@ -12,6 +12,7 @@ from engine.devices.driver import has_driver
 from engine.errors import UserError
 from engine.model import DeviceKind, Target
 from engine.ops.base import Op
+from engine.search.trust import EVENTS, PROFILER
 from engine.targets import amd_targets
 
 BY_EVENTS = "torch's profiler sees no kernels here, so times are taken with events, and run longer than AITER's would."
@@ -72,7 +73,7 @@ def gpu_timer(numbers: Sequence[int] = ()) -> str:
         with suppress(RuntimeError), torch.cuda.device(number):
             needs_events()  # which remembers its answer
             break
-    return "events" if needs_events() else "profiler"
+    return EVENTS if needs_events() else PROFILER
 
 
 def gpu_name(number: int) -> str:

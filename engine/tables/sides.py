@@ -12,6 +12,7 @@ from engine.model import Problem, Result, Status
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
 from engine.search.ties import HOLD, SIGMAS, standard_error
+from engine.search.trust import was_disturbed
 from engine.session import is_session, read_board
 from engine.tables.any_table import NOISE_PCT, AnyTable, Grade, Key, key_columns
 from engine.tables.cells import BadValue, number, read_dtype, share, whole
@@ -175,6 +176,8 @@ def result_figure(result: Result | None) -> Figure:
         return Figure(gap="has no verified candidate")
     if result.source == "estimated" or not (us := result.us):
         return Figure(kernel=str(result.candidate), gap=_ESTIMATE, estimated_us=result.us)
+    if was_disturbed(result):
+        return Figure(kernel=str(result.candidate), gap=f"was {result.reason}")
     noise = us * NOISE_PCT / 100 if result.spread_us is None else SIGMAS * standard_error(result)
     return Figure(us, max(noise, HOLD * us), str(result.candidate))
 

@@ -20,6 +20,7 @@ from engine.events import Forecast, Inspected
 from engine.model import Candidate, Case, DeviceKind, Setup, Status, Target
 from engine.ops import load_op
 from engine.ops.base import Builder, Catalog, Environment
+from engine.search.trust import EVENTS, PROFILER, TIMER
 from engine.workers import jobs, parcels
 from engine.workers.forecast import forecast, note_built
 
@@ -89,7 +90,7 @@ class Workshop:
         if self.environment.device == "gpu":
             versions |= {"runtime": detect.gpu_runtime(), "driver": driver_version(self.environment.target.amd)}
             if self.environment.target.amd:
-                versions["timer"] = detect.gpu_timer(gpus)
+                versions[TIMER] = detect.gpu_timer(gpus)
         return versions
 
 
@@ -128,6 +129,7 @@ class Service:
 
     def _matching(self, options: Options, expected: Versions, versions: Callable[[Workshop], Versions]) -> Workshop:
         """One that agrees with the worker which described the set-up. That may have been on another node."""
+        expected = {TIMER: PROFILER, **expected}
         for _ in range(2):  # ours may be from before a tree was changed
             found = versions(workshop := self._workshop_for(options))
             if not (odd := next((name for name in found if expected.get(name, found[name]) != found[name]), "")):
@@ -151,8 +153,10 @@ class Service:
         self._workshop = None  # the trees may have changed on disk
         workshop = self._workshop_for(options.settled(device, target))
         versions = {**workshop.bench_versions(gpus), **workshop.builder_versions()}
-        if versions.get("timer") == "events":
+        if versions.get(TIMER) == EVENTS:
             remark = f"{remark} {detect.BY_EVENTS}".strip()
+        else:
+            versions.pop(TIMER, None)
         setup = Setup(options.op, target, device, workshop.catalog.dialect, options.err_ratio, versions)
         cards = tuple(jobs.Card(number, detect.gpu_name(number)) for number in gpus)
         self._send(jobs.Described(setup, tuple(workshop.catalog.instances), cards, remark, workshop.catalog_versions()))
