@@ -3,6 +3,8 @@
 import dataclasses
 import math
 import multiprocessing
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -129,9 +131,11 @@ def test_only_measured_correct_results_are_remembered():
             dataclasses.replace(measured(gemm(1), KERNELS[2], 3.0), source="estimated"),
             *(measured(gemm(m), KERNELS[3], us) for m, us in enumerate((None, 0.0, -1.0, math.nan, math.inf), 2)),
             measured(gemm(1), vendor, 2.0),
+            dataclasses.replace(measured(gemm(1), KERNELS[6], 9.0), reason="timed while it rained"),
         ],
     )
     remember(dataclasses.replace(GPU, device="emulator"), [measured(gemm(1), KERNELS[4], 1.0)])
+    remember(dataclasses.replace(GPU, versions={"timer": "events"}), [measured(gemm(1), KERNELS[0], 7.0)])
     remember(dataclasses.replace(GPU, op="a8w8-triton"), [measured(gemm(1), KERNELS[5], 1.0)])
     assert recall("a8w8", [*KERNELS, vendor], 100) == [(MI300X, gemm(1), Candidate(KERNELS[0]), 5.0)]
 
@@ -149,12 +153,39 @@ def test_the_latest_problems_are_recalled():
     assert {problem for _, problem, _, _ in recall("a8w8", KERNELS, 2)} == {gemm(3), gemm(1)}
 
 
-def test_a_damaged_history_is_ignored(cache):
+def test_a_damaged_history_is_ignored_and_then_started_afresh(cache):
     remember(GPU, [measured(gemm(1), KERNELS[0], 5.0)])
     (file,) = cache.iterdir()
     file.write_text("not a database")
-    remember(GPU, [measured(gemm(2), KERNELS[0], 5.0)])
     assert recall("a8w8", KERNELS, 100) == []
+    remember(GPU, [measured(gemm(2), KERNELS[0], 5.0)])
+    assert recall("a8w8", KERNELS, 100) == [(MI300X, gemm(2), Candidate(KERNELS[0]), 5.0)]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        *(f"problems SET sizes = '{text}' WHERE id" for text in ('{"M": 1', "[]", '{"M": 1}', '{"M":0,"N":1,"K":1}')),
+        *(f"problems SET {change} WHERE id" for change in ("dtype = 'int9'", "cu_num = 0", "gfx = NULL", "sizes = 1")),
+        *(f"times SET {change} WHERE problem" for change in ("us = 'x'", "us = -1", "us = NULL", "split_k = -1")),
+    ],
+)
+def test_a_damaged_row_of_the_history_is_passed_over(cache, damage):
+    remember(GPU, [measured(gemm(m), KERNELS[0], 5.0) for m in (1, 2)])
+    with closing(sqlite3.connect(next(cache.iterdir()))) as db, db:
+        db.execute(f"UPDATE {damage} = 1")
+    assert recall("a8w8", KERNELS, 100) == [(MI300X, gemm(2), Candidate(KERNELS[0]), 5.0)]
+
+
+def test_no_byte_of_the_history_can_stop_a_sweep(cache):
+    results = [measured(gemm(m), KERNELS[0], 5.0) for m in (1, 2)]
+    remember(GPU, results)
+    (file,) = cache.iterdir()
+    whole = file.read_bytes()
+    for at in [at for at, byte in enumerate(whole) if byte][::5]:
+        file.write_bytes(whole[:at] + bytes([whole[at] ^ (0x80 if at % 2 else 1)]) + whole[at + 1 :])
+        assert all(0 < us < math.inf for *_, us in recall("a8w8", KERNELS, 100))
+        remember(GPU, results)
 
 
 def remember_many(instance, start):

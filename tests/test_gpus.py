@@ -15,8 +15,10 @@ from benchmarks import simulated
 from engine import commands, events
 from engine.commands import Options
 from engine.devices.detect import choose, find_gpus, gpu_name
+from engine.engine import Engine
 from engine.errors import UserError
 from engine.ops import load_op
+from engine.search.history import recall
 from engine.targets import find_target
 from engine.workers.capacity import Capacity, local_capacity
 from workbench.cli import main
@@ -76,6 +78,32 @@ def test_times_taken_with_events_are_announced_and_kept_apart(simulate):
     simulate(1, timer="events")
     engine, heard = sweep_until(shapes(1), OPTIONS)
     assert "taken with events" in said(heard) and engine.board.setup.versions["timer"] == "events"
+    assert statuses_of(engine.board) == SOUND and not learnt(engine.board)
+
+
+def test_a_gpu_whose_worker_has_another_timer_is_set_aside(simulate):
+    simulate(2, 0.05, blind=[0])
+    engine, heard = sweep_until(shapes(2), OPTIONS)
+    assert "began with timer profiler, and a worker now finds events" in said(heard)
+    assert "timer" not in engine.board.setup.versions and gpus_of(engine.board) == [{"1"}] * 2
+
+
+def test_times_on_a_shared_gpu_teach_nothing_and_are_all_taken_again(simulate, tmp_path):
+    def swept(options):
+        engine = Engine(lambda event: isinstance(event, events.Finished) and engine.post(commands.Quit()))
+        engine.post(commands.UseSession(tmp_path / "s.ckw"))
+        engine.post(commands.Sweep(shapes(1), options))
+        engine.serve()
+        return sorted(each.us for each in engine.board.results(shapes(1)[0]).values()), learnt(engine.board)
+
+    simulate(1, shared=True)
+    assert swept(OPTIONS) == ([33, 36, 39], [])
+    simulate(1)
+    assert swept(replace(OPTIONS, instances=(1,))) == ([11, 12, 13], [11, 12, 13])
+
+
+def learnt(board):
+    return sorted(us for *_, us in recall("a8w8", board.instances(board.plans), 100))
 
 
 def test_every_gpu_works_and_a_problem_is_timed_on_one_even_when_it_has_to_move(simulate, tmp_path):

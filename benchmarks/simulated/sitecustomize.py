@@ -6,6 +6,8 @@ The faults that the variable SIMULATED may name:
     late: [ids]               these do too, but only as the next kernel starts or the job ends
     spins: [ids]              these never end, and hold the GIL
     timer: "events"           torch's profiler sees nothing
+    blind: [GPUs]             it sees nothing in the workers of these GPUs alone
+    shared: true              another process uses every GPU, which triples the times
     together: count           no GPU gets on with its first job until so many have one
     build_s: seconds          each build takes so long
 """
@@ -64,9 +66,10 @@ def _install(script: dict[str, Any]) -> None:
             print(json.dumps([time.monotonic() - script["candidate_s"] * len(results), time.monotonic()]), file=file)
         for entry, result in zip(job.entries, results, strict=True):
             us = (10 + (entry.candidate.instance.kernel_id or 99)) * (1 + used[-1] / 100)  # no two GPUs are alike
+            us, doubt = (3 * us, "timed while another process was using the GPU") if script.get("shared") else (us, "")
             samples = array("f", [us + turn / 1e4 for turn in range(101 if entry.keep or us < 16 else 5)])
             timed = job.timed and result.status is Status.OK
-            yield replace(result, us=us, spread_us=0.01, samples=samples) if timed else result
+            yield replace(result, us=us, spread_us=0.01, samples=samples, reason=doubt) if timed else result
 
     def build(calls: list[object]) -> list[Built]:
         (cache_dir() / "building").touch()
@@ -77,7 +80,7 @@ def _install(script: dict[str, Any]) -> None:
         find_gpus=lambda: tuple(find_target(script["gpus"][number], None, None) for number in seen),
         gpu_name=lambda number: str(seen[number]),
         gpu_runtime=lambda: "simulated",
-        gpu_timer=lambda _: script.get("timer", "profiler"),
+        gpu_timer=lambda _: "events" if {*used} & {*script.get("blind", ())} else script.get("timer", "profiler"),
         use_gpu=lambda number: used.append(seen[number]),
     )
     workshop: Any = service.Workshop

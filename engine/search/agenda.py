@@ -9,6 +9,7 @@ from engine.commands import EVERY, Options
 from engine.model import Candidate, Case, Estimate, Instance, Problem, Result, Status
 from engine.search.filters import admits
 from engine.search.race import ENOUGH
+from engine.search.trust import was_disturbed
 
 _RIVALS, _RIVAL_MARGIN = 6, 1.03
 
@@ -39,7 +40,9 @@ class Agenda:
         if not self.search:
             return chosen
         searched = self._searched_in_teams(problem) if self.board.in_parts(problem) else self._searched(problem)
-        return list(dict.fromkeys([*searched[:1], *chosen, *self._references(problem), *searched[1:]]))
+        # A disturbed time competes for the row whatever is searched now, so it is always taken again.
+        disturbed = [each for each, result in self.board.results(problem).items() if was_disturbed(result)]
+        return list(dict.fromkeys([*searched[:1], *chosen, *self._references(problem), *searched[1:], *disturbed]))
 
     def follow_ups(self, problem: Problem) -> list[Task]:
         """What the row's candidate lacks, and the incumbent, which an export may be bound to."""

@@ -1,14 +1,16 @@
 """The user's own measurements, kept in the cache for the estimator to learn from."""
 
 import json
-import math
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from engine.model import Candidate, Instance, Measurement, Problem, Result, Setup, Status, Target
+from engine.ops import load_op
 from engine.paths import cache_dir
+from engine.search.trust import by_events, is_time, was_disturbed
+from engine.validation import SPLIT_KS, problem_fault, target_fault
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS problems (
@@ -25,16 +27,30 @@ CREATE TABLE IF NOT EXISTS times (
 def remember(setup: Setup, results: Iterable[Result]) -> None:
     """Keep the measured, correct results; each replaces an older time of the same candidate.
 
-    The history only improves estimates, so a cache that cannot be written is not an error.
+    Times by events, and those of a shared or slowed GPU, are too long, and are left out. The history only improves
+    estimates, so a cache that cannot be written is not an error, and a damaged file is started afresh.
     """
+    if setup.source != "measured" or by_events(setup):
+        return
     times: dict[Problem, dict[Candidate, float]] = {}
     for result in {(result.problem, result.candidate): result for result in results}.values():  # the last of each
-        measured = setup.source == result.source == "measured" and result.status is Status.OK
-        if measured and result.us and 0 < result.us < math.inf and not result.candidate.instance.vendor:
+        measured = result.source == "measured" and result.status is Status.OK and not was_disturbed(result)
+        if measured and result.us and is_time(result.us) and not result.candidate.instance.vendor:
             times.setdefault(result.problem, {})[result.candidate] = result.us
     if not times:
         return
-    with suppress(OSError, sqlite3.Error), _transaction() as db:
+    with suppress(OSError, sqlite3.Error):
+        try:
+            _store(setup, times)
+        except (sqlite3.DatabaseError, TypeError, UnicodeError) as error:  # TypeError: a broken index loses a row
+            if isinstance(error, sqlite3.OperationalError) and "column" not in str(error):  # locked, full or read-only
+                raise
+            _path().unlink()
+            _store(setup, times)
+
+
+def _store(setup: Setup, times: Mapping[Problem, Mapping[Candidate, float]]) -> None:
+    with _transaction() as db:
         (sweep,) = db.execute("SELECT coalesce(max(sweep), 0) + 1 FROM problems").fetchone()
         instances = dict.fromkeys(candidate.instance for row in times.values() for candidate in row)
         ids = {instance: _instance_id(db, instance) for instance in instances}
@@ -47,7 +63,10 @@ def remember(setup: Setup, results: Iterable[Result]) -> None:
 
 
 def recall(op: str, instances: Sequence[Instance], most_problems: int) -> list[Measurement]:
-    """The times of these instances on the op's most recently measured problems, on any target."""
+    """The times of these instances on the op's most recently measured problems, on any target.
+
+    Whatever is damaged is passed over.
+    """
     if not _path().is_file():
         return []
     query = """
@@ -59,15 +78,24 @@ def recall(op: str, instances: Sequence[Instance], most_problems: int) -> list[M
     try:
         with closing(sqlite3.connect(_path())) as db:
             rows = db.execute(query, (op, most_problems)).fetchall()
-    except sqlite3.Error:
+    except (sqlite3.Error, UnicodeError):
         return []
     known = {_identity(instance): instance for instance in reversed(instances)}
-    problems = {key: Problem.of(key[1], **json.loads(key[0])) for key in {row[:2] for row in rows}}
-    return [
-        (Target(gfx, cu_num, card), problems[sizes, dtype], Candidate(known[params], split_k), us)
-        for sizes, dtype, gfx, cu_num, card, params, split_k, us in rows
-        if params in known
-    ]
+    places = {key: _place(op, *key) for key in {row[:5] for row in rows}}
+    found = []
+    for row in rows:
+        place, (params, split_k, us) = places[row[:5]], row[5:]
+        if place and params in known and split_k in SPLIT_KS and isinstance(us, float) and is_time(us):
+            found.append((*place, Candidate(known[params], split_k), us))
+    return found
+
+
+def _place(op: str, sizes: str, dtype: str, gfx: str, cu_num: int, card: str) -> tuple[Target, Problem] | None:
+    try:
+        target, problem = Target(gfx, cu_num, card), Problem.of(dtype, **json.loads(sizes))
+    except (ValueError, TypeError):
+        return None
+    return None if target_fault(target) or problem_fault(load_op(op), problem) else (target, problem)
 
 
 def _path() -> Path:
