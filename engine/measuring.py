@@ -26,6 +26,7 @@ class _Batch:
 
     rank: int
     since: float
+    finishing: bool = False  # it checks, or times again, a candidate that has a result
     artefacts: dict[Task, str] = field(default_factory=dict)
 
 
@@ -77,6 +78,7 @@ class Measuring:
             if task.problem not in self._homes:
                 self._homes[task.problem] = next((each.gpu for each in self._timed(task.problem)), "")
         batch.rank, batch.artefacts[task] = min(batch.rank, rank), artefact
+        batch.finishing |= task.candidate in self._agenda.board.results(task.problem)
 
     def dispatch(self, awaited: Mapping[Problem, int]) -> None:
         """`awaited` counts each problem's tasks that are still to be built."""
@@ -111,7 +113,10 @@ class Measuring:
         return bool(problems) and (place < len(problems) + stuck or at_home)
 
     def _next_batch(self, station: Station, awaited: Mapping[Problem, int]) -> tuple[Problem, Case] | None:
-        """Suspects first; then whole problems; then the one whose inputs this worker has; then the best ranked."""
+        """Suspects first; then whole problems; then the one whose inputs this worker has; then the best ranked.
+
+        What finishes a row goes before any rank, since a sweep that is stopped exports only finished rows.
+        """
         due = time.monotonic() - (_WAIT_FOR_BUILDS_S if self._on_gpus else 0)
         if busy := {job.problem for job in self._sent[station]}:  # its rivals are not known yet, nor is there any hurry
             keys = [key for key in self._ready if not awaited[key[0]] and key[0] not in busy]
@@ -124,7 +129,8 @@ class Measuring:
         def turn(key: tuple[Problem, Case]) -> tuple[int, ...]:
             batch = self._ready[key]
             likeness = min(map(self._streak.likeness, batch.artefacts)) if self._streak else 0
-            return key not in suspected, likeness, awaited[key[0]] > 0, key[1] != last, batch.rank
+            partial = awaited[key[0]] > 0 and key[1] == Case(key[0])
+            return key not in suspected, likeness, partial, key[1] != last, not batch.finishing, batch.rank
 
         return min(keys, key=turn, default=None)
 

@@ -4,7 +4,7 @@ import pytest
 from scripted import INSTANCES, PROBLEMS, TARGETS, Machine, no_waiting_and_no_history, sweep  # noqa: F401
 
 from engine import commands, events
-from engine.model import Candidate, Rival, Status
+from engine.model import Candidate, Problem, Rival, Status
 from engine.ops import load_op
 from engine.ops.base import Incumbent
 
@@ -129,3 +129,16 @@ def test_disturbed_times_are_told_of_once_and_taken_again_by_the_next_sweep():
     first, second = (event.message for event in machine.heard if isinstance(event, events.Notice))
     assert "it rained" in first
     assert "iters 101" in second
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("device", "top", "rows"), [("gpu", 1, 17), ("gpu", 0, 15), ("emulator", 1, 17)])
+def test_a_sweep_that_is_stopped_has_finished_nearly_all_the_problems_that_it_reached(seed, device, top, rows):
+    """The checks of a winner that was not the favourite must first be built, and a GPU does not wait for that."""
+    machine = Machine(seed)
+    problems = tuple(Problem.of("int8", M=16, N=128 * n, K=512) for n in range(1, 31))
+    machine.do(sweep(problems, device=device, top=top), 0)
+    while len({event.results[0].problem for event in machine.heard if isinstance(event, events.Recorded)}) < 20:
+        machine.do(None, 1)
+    machine.do(commands.Stop())
+    assert sum(not machine.engine.board.row(problem).blocker for problem in problems) >= rows
