@@ -66,6 +66,17 @@ def test_ckprofiler_names_the_dtype_and_miopendriver_does_not():
     assert read(DRIVER, "fp16") == (LAYER.problem("f16"),)
 
 
+def test_an_odd_command_is_named_and_the_rest_are_read():
+    bf16 = PROFILER.replace("weight 3", "weight 5").replace(" 128 ", " 7 ")
+    shapes = parse_shapes(f"{DRIVER} -z same\n{bf16} 1\n{PROFILER}\n{PROFILER} 1\n{bf16} 2", OP, "f16", MI300X, "list")
+    assert shapes.problems == (LAYER._replace(n=7).problem("f16"), LAYER.problem("bf8-fp8"))
+    assert [notice[:56] for notice in shapes.notices] == [
+        "list: line 1 was left out: --pad_mode is 'same', and onl",
+        "list: line 3 was left out: ckProfiler takes 16 sizes and",
+        "list: line 2 and 1 more: ckProfiler's data type 5 is not",
+    ]
+
+
 def test_a_log_gives_its_backward_weight_calls_once_each():
     prefix = "MIOpen(HIP): Command [LogCmdConvolution] ./bin/"
     lines = [
@@ -87,7 +98,7 @@ def test_a_log_gives_its_backward_weight_calls_once_each():
         ("N,C,K,H,W,Y,X,G,groups\n1,8,8,8,8,3,3,2,2", "not both"),
         (PROFILER, "takes 16 sizes and a split-K for 2-D, not 16 values"),
         ("ckProfiler grouped_conv_bwd_weight 3 2", "number of spatial dimensions"),
-        (PROFILER.replace("weight 3", "weight 5") + " 1", "data type is '5'"),
+        (PROFILER.replace("weight 3", "weight 5x") + " 1", "data type is '5x'"),
         (DRIVER.partition(" -y")[0], r"has no -y \(--fil_h\)"),
         (f"{DRIVER} -u", "--conv_stride_h is empty"),
         (f"{DRIVER} -z same", "--pad_mode is 'same'"),

@@ -69,7 +69,7 @@ def test_spellings_of_the_same_shapes(text):
         ("", "holds no shapes"),
         ("INFO 01-02 09:14:03 started\n", "config.json"),
         (miss(1, "a8w8_blockscale_tuned_gemm.csv"), "holds no misses of a8w8, only of a8w8-blockscale (1)"),
-        ("started\n" + miss(1) + miss(2, dtype=", q_dtype_w:torch.uint8"), "line 3: unknown dtype 'torch.uint8'"),
+        ("started\n\n" + miss(2, dtype=", q_dtype_w:torch.uint8"), "line 3: unknown dtype 'torch.uint8'"),
     ],
 )
 def test_bad_input_is_told_in_one_line(text, message):
@@ -111,6 +111,35 @@ def test_a_log_is_sorted_to_its_ops():
     notices = "\n".join(found.notices)
     assert "a8w8-blockscale-bpreshuffle (1), bf16 (2), a8w8-batched (1), moe-2stage (1)" in notices
     assert all(words in notices for words in ("'mine.csv' were taken as a8w8's", "size of 0", "name no dtype"))
+
+
+def test_odd_misses_are_named_and_the_rest_are_read():
+    odd = [miss(m, dtype=" q_dtype_w:torch.int3") for m in range(2, 14)]
+    found = parse(miss(1) + "".join(odd) + miss(99))
+    assert found.problems == (gemm(1), gemm(99))
+    assert [notice.split(": ")[1] for notice in found.notices[:-1]] == [f"line {n} was left out" for n in range(2, 12)]
+    assert "int3" in found.notices[0] and found.notices[-1].endswith("left out: 2")
+    with pytest.raises(UserError, match=r"line 1: .*int3"):
+        parse("".join(odd))
+
+
+def test_every_form_of_a_mixture_of_experts_key():
+    rest = "1024, 512, 8, 2, 'ActivationType.Silu', " + "'torch.bfloat16', " * 3 + "'QuantType.No', True, False"
+    lines = [
+        f"using 2stage default for (1, {rest}) ",
+        f"using 2stage default for (304, 2, {rest}) ",
+        f"using 2stage default for (304, 3, {rest[:30]}",
+        "using 2stage default for (304, 4, 1024) ",
+        f"no tuned FlyDSL config for ('gfx950', 256, 5, {rest}), using heuristic FlyDSL fallback (kn1='a', kn2='b')",
+    ]
+    log = "".join(f"[aiter] [fused_moe] {line}\n" for line in lines)
+    found = parse_shapes(log, load_op("moe-2stage"), None, MI300X, "log")
+    sizes = [(token, 1024, 512, 8, 2, stage) for token in (1, 2, 5) for stage in (1, 2)]
+    assert [(each.shape, each.dtype) for each in found.problems] == [(shape, "bf16") for shape in sizes]
+    assert found.notices == (
+        "log: line 3 was left out: its key is cut short",
+        "log: line 4 was left out: its key has 3 values, and a layer needs 12",
+    )
 
 
 @pytest.mark.parametrize("size", [7, 1000, 3001])

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 
 MARK = "not found tuned config"
 _MISS = re.compile(rf"shape is ((?:B:\d+, )?M:\d+, N:\d+, K:\d+[^\n!]{{0,200}}? {MARK} in [^,\n]{{1,1000}}),")
-_MOE_MISS = re.compile(r"\[fused_moe\] using \dstage(?: \w+)? default for \([^\n)]{1,1000}\)")
-_MOE_KEY = (  # the end of its key; what comes before names the GPU
+# The second wording is a warning, which is all that a log has if it leaves out INFO.
+_MOE_MISS = re.compile(
+    r"\[fused_moe\] (?:using \dstage(?: \w+)? default|no tuned \w+ config) for \([^\n)]{1,1000}[\n)]"
+)
+_MOE_KEY = (  # the end of its key; whatever comes before names the GPU
     *("token", "model_dim", "inter_dim", "expert", "topk", "act_type", "dtype", "q_dtype_a", "q_dtype_w", "q_type"),
     *("use_g1u1", "doweight_stage1"),
 )
@@ -30,6 +33,7 @@ class Miss:
     op: str | None  # None if the table has a name of the user's own
     table: str
     fields: dict[str, str]
+    fault: str = ""  # why it has no fields
 
 
 def misses(chunks: Iterable[str]) -> Iterator[Miss]:
@@ -63,6 +67,9 @@ def _miss(line: int, message: str) -> Miss:
 
 def _moe_miss(line: int, message: str) -> Miss:
     """The key is printed as a Python tuple. Today its activation is an enum, such as `<ActivationType.Silu: 0>`."""
+    if not message.endswith(")"):
+        return Miss(line, "moe-2stage", "", {}, "its key is cut short")
     values = [re.sub(r"^[\s'\"<\\]+|[:'\"\\].*", "", each) for each in message[message.index("(") + 1 : -1].split(",")]
-    fields = dict(zip(_MOE_KEY, values[-len(_MOE_KEY) :], strict=True)) if len(values) > len(_MOE_KEY) else {}
-    return Miss(line, "moe-2stage", "", fields)
+    if len(values) < len(_MOE_KEY):
+        return Miss(line, "moe-2stage", "", {}, f"its key has {len(values)} values, and a layer needs {len(_MOE_KEY)}")
+    return Miss(line, "moe-2stage", "", dict(zip(_MOE_KEY, values[-len(_MOE_KEY) :], strict=True)))

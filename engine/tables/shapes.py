@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -25,6 +26,7 @@ MOST_LOG_BYTES = 2**31
 
 _CHUNK = 2**20
 _PREAMBLE = 100  # lines in which the header is looked for
+_NAMED_LINES = 10  # of one file, in notices
 _DELIMITERS = ",;\t| "
 _DTYPE_COLUMNS = (DTYPE_COLUMN, "qdtypew", "q_dtype", "dtype", "data_type", "datatype", "precision")
 _AITERS_OWN = ("gfx", "libtype", "xbf16", "flat", "")  # in some of its tables, and no part of a shape
@@ -90,12 +92,14 @@ class _Reader:
         self._notices: dict[str, None] = {}
         self._logged = False
         self._name, self._line, self._found = "", 0, False  # of the file in hand
+        self._left_out: list[tuple[int, str]] = []  # its first lines that could not be read, each with the cause
+        self._left_out_count = 0
 
     def shapes(self) -> Shapes:
         return Shapes(tuple(self._problems), tuple(self._notices), dict(self._calls), self._logged)
 
     def read(self, stream: TextIO, name: str) -> None:
-        self._name, self._found = name, False
+        self._name, self._found, self._left_out, self._left_out_count = name, False, [], 0
         head = stream.read(_CHUNK)
         meant = other_op(self._op, name, head)
         try:
@@ -126,6 +130,25 @@ class _Reader:
     def _notice(self, text: str) -> None:
         self._notices[f"{self._name}: {text}"] = None
 
+    @contextmanager
+    def _line_by_itself(self) -> Iterator[None]:
+        """A program wrote the lines of a log or a list of commands, so one that is odd does not refuse the rest."""
+        try:
+            yield
+        except BadValue as error:
+            self._left_out_count += 1
+            if self._left_out_count <= _NAMED_LINES:
+                self._left_out.append((self._line, str(error)))
+
+    def _tell_left_out(self) -> None:
+        if self._left_out and not self._found:
+            self._line, cause = self._left_out[0]
+            raise BadValue(cause)
+        for line, cause in sorted(self._left_out):
+            self._notice(f"line {line} was left out: {cause}")
+        if more := self._left_out_count - len(self._left_out):
+            self._notice(f"more lines that could not be read were left out: {more}")
+
     def _add(self, cells: Mapping[str, str], calls: str = "") -> None:
         problems, dtype_cell = self._spelling.problems(cells, self._default), cells.get(DTYPE_COLUMN, "")
         if self._target and "e4m3fn" in dtype_cell.lower():
@@ -140,7 +163,8 @@ class _Reader:
         self._problems.update(dict.fromkeys(problems))
         self._found = True
         if len(self._problems) > MOST_SHAPES:
-            raise BadValue(f"more than {MOST_SHAPES:,} distinct shapes: split them over several sweeps")
+            cause = f"more than {MOST_SHAPES:,} distinct shapes: split them over several sweeps"
+            raise UserError(f"{self._name}, line {self._line}: {cause}")
 
     def _lines(self, head: str, stream: TextIO) -> list[str]:
         text = head + stream.read(MOST_BYTES)
@@ -226,6 +250,7 @@ class _Reader:
 
     def _read_commands(self, lines: Iterable[str]) -> None:
         others, begun = 0, ""
+        remarks: dict[str, list[int]] = {}
         for self._line, piece in enumerate(lines, 1):
             line, begun = f"{begun}{piece.strip()}", ""
             if line.startswith("#"):
@@ -233,10 +258,16 @@ class _Reader:
             if line.endswith("\\") and len(line) < _CHUNK:
                 begun = f"{line[:-1]} "
             elif any(mark in line for mark in self._spelling.command_marks):
-                if problems := self._spelling.command(line, self._default):
-                    self._take(problems)
-                else:
-                    others += 1
+                with self._line_by_itself():
+                    if problems := self._spelling.command(line, self._default):
+                        self._take(problems)
+                        if remark := self._spelling.command_remark(line):
+                            remarks.setdefault(remark, []).append(self._line)
+                    else:
+                        others += 1
+        self._tell_left_out()
+        for remark, (first, *more) in remarks.items():
+            self._notice(f"line {first}{f' and {len(more)} more' if more else ''}: {remark}")
         if others and not self._found:
             raise UserError(f"{self._name}: none of its command lines is for {self._op.name}")
         if others:
@@ -253,13 +284,9 @@ class _Reader:
             elif "0" in sizes:
                 self._notice("calls with a size of 0 were left out")
             else:
-                self._add({**dict.fromkeys(self._needed, ""), **miss.fields})
-                if miss.op is None:
-                    self._notice(
-                        f"misses in {quoted(miss.table)} were taken as {own}'s: that name does not tell the op"
-                    )
-                if DTYPE_COLUMN not in miss.fields and len(self._op.dtypes) > 1:
-                    self._notice(f"misses that name no dtype were taken as {self._default}")
+                with self._line_by_itself():
+                    self._add_miss(miss, own)
+        self._tell_left_out()
         listed = ", ".join(f"{op} ({count})" for op, count in others.items())
         if others and not self._found:
             raise UserError(f"{self._name}: holds no misses of {own}, only of {listed}")
@@ -267,6 +294,15 @@ class _Reader:
             self._notice(f"misses of other ops were left out: {listed}")
         self._logged |= self._found
         return self._found
+
+    def _add_miss(self, miss: server_log.Miss, own: str) -> None:
+        if miss.fault:
+            raise BadValue(miss.fault)
+        self._add({**dict.fromkeys(self._needed, ""), **miss.fields})
+        if miss.op is None:
+            self._notice(f"misses in {quoted(miss.table)} were taken as {own}'s: that name does not tell the op")
+        if DTYPE_COLUMN not in miss.fields and len(self._op.dtypes) > 1:
+            self._notice(f"misses that name no dtype were taken as {self._default}")
 
     def _refuse(self, head: str, preamble: Sequence[str], first: int) -> None:
         self._line = first + 1

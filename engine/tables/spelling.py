@@ -43,3 +43,7 @@ class Spelling:
     def command(self, line: str, dtype: str) -> Sequence[Problem]:
         """The problems of another tool's command line, or `BadValue`. None, if it is for another op."""
         return ()
+
+    def command_remark(self, line: str) -> str:
+        """What was assumed in reading a command line, for the user to know; empty if nothing was."""
+        return ""

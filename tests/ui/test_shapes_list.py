@@ -178,6 +178,14 @@ def test_each_op_takes_its_own_misses_from_an_open_log(ui, tmp_path):
         assert ui.shapes() == [shape]
 
 
+def test_an_odd_line_of_a_log_is_named_and_the_rest_are_listed(ui, tmp_path):
+    (tmp_path / "server.log").write_text(miss(2**40, 128, 256) + miss(2, 128, 256))
+    ui.window.open([tmp_path / "server.log"])
+    ui.settle()
+    assert ui.shapes() == ["2×128×256 int8"]
+    assert ui.window.shapes.banner.text().startswith("server.log: line 1 was left out: M is")
+
+
 def test_sizes_that_every_row_shares_are_folded_away(ui):
     shapes = ui.window.shapes
     ui.pick(ui.window.selectors.op_box, "conv-bwd-weight")

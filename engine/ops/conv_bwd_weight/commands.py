@@ -42,10 +42,17 @@ def profiler_command(problem: Problem, candidate: Candidate) -> str:
 def read_command(line: str, dtype: str) -> Sequence[Problem]:
     """The line's problem, or none if it is for another operation or pass."""
     if found := _PROFILER.search(line):
-        return (_from_profiler(_words(found[1])),)
+        return (_from_profiler(_words(found[1]), dtype),)
     if found := _DRIVER.search(line):
         return _DriverFlags(_words(found[1])).problems(dtype)
     return ()
+
+
+def remark_on(line: str) -> str:
+    found = _PROFILER.search(line)
+    if found and (data_type := _words(found[1])[0]) not in _DATA_TYPES.values():
+        return f"ckProfiler's data type {data_type} is not built here, so its sizes were taken with the dtype in use"
+    return ""
 
 
 def _words(text: str) -> list[str]:
@@ -53,10 +60,11 @@ def _words(text: str) -> list[str]:
     return _END.split(text)[0].split()
 
 
-def _from_profiler(words: Sequence[str]) -> Problem:
+def _from_profiler(words: Sequence[str], default: str) -> Problem:
+    """A data type that the op lacks, such as bf16, gives way to `default`, as all of MIOpenDriver's do."""
     data_type, rank, numbers = words[0], "".join(words[6:7]), words[7:]
-    dtype = next((name for name, number in _DATA_TYPES.items() if number == data_type), None)
-    if dtype is None:
+    dtype = next((name for name, number in _DATA_TYPES.items() if number == data_type), default)
+    if not re.fullmatch("[0-9]", data_type):
         raise BadValue(f"ckProfiler's data type is {quoted(data_type)}: use 3 for bf8-fp8, or 1 for f16")
     if rank not in ("1", "2", "3"):
         raise BadValue(f"ckProfiler's number of spatial dimensions is {quoted(rank)}, and not 1, 2 or 3")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from engine.model import Problem
-from engine.ops.conv_bwd_weight.commands import MARKS, read_command
+from engine.ops.conv_bwd_weight.commands import MARKS, read_command, remark_on
 from engine.ops.conv_bwd_weight.geometry import AXIS_SIZES, SIZES, Axis, Convolution, per_group
 from engine.tables.cells import BadValue, read_dtype, read_size
 from engine.tables.spelling import DTYPE_COLUMN, Spelling
@@ -31,6 +31,9 @@ class ConvSpelling(Spelling):
 
     def command(self, line: str, dtype: str) -> Sequence[Problem]:
         return read_command(line, dtype)
+
+    def command_remark(self, line: str) -> str:
+        return remark_on(line)
 
     def _axis(self, cells: Mapping[str, str], names: Sequence[str]) -> Axis:
         filter_, input_ = (
