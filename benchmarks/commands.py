@@ -17,14 +17,13 @@ from pathlib import Path
 from benchmarks.made_up import write_session
 from engine.aiter import open_tree
 from engine.model import Problem
-from engine.tables.check import instance_names
-from engine.tables.kinds import A8W8
+from engine.ops.a8w8.instances import read_instances
 from engine.tables.tuned_csv import HEADER
 
 
 def made_up_table(path: Path, rows: range, header: str = HEADER) -> Path:
     """Twenty Ms a layer, in both dtypes. One shape in ten has a split-K row, and so a finding."""
-    names, chance = instance_names(open_tree(), A8W8), random.Random(rows.start)
+    names, chance = {each.kernel_id: each.name for each in read_instances(open_tree())[:-1]}, random.Random(rows.start)
     lines = [header]
     for row in rows:
         shape, fp8 = divmod(row, 2)

@@ -19,7 +19,6 @@ from engine.model import Candidate, Instance, Measurement, Problem
 from engine.ops.a8w8.instances import read_instances
 from engine.ops.a8w8.spec import OP
 from engine.search.ranker import Ranker, tunable
-from engine.tables.a8w8_table import measured_rows
 from engine.targets import amd_targets
 
 Rows = Sequence[Measurement]
@@ -113,7 +112,7 @@ def _percent(values: Sequence[float | None]) -> str:
 
 def _report_unseen(instances: Sequence[Instance], rows: Rows, other: AiterTree) -> None:
     seen = {(target, problem) for target, problem, _, _ in rows}
-    unseen = [row for row in measured_rows(other, read_instances(other)) if row[:2] not in seen]
+    unseen = [row for row in OP.shipped(other, OP.default_target).winners() if row[:2] not in seen]
     if not unseen:
         raise UserError(f"{other.root}: its a8w8 table has no problem that the training table lacks")
     for kind, split in (("unsplit", False), ("split-K", True)):
@@ -147,7 +146,7 @@ def main() -> None:
     try:
         tree = open_tree(options.aiter) if options.aiter else AiterTree(kit.AITER.ensure(), "kit")
         instances = read_instances(tree)
-        rows = measured_rows(tree, instances)
+        rows = OP.shipped(tree, OP.default_target).winners()
         if not rows:
             raise UserError(f"{tree.root}: its a8w8 table has no measured rows")
         seeds = range(100, 105)

@@ -31,8 +31,12 @@ class Board:
     op: Op
 
     def __init__(self, started: Started) -> None:
-        self.bias = started.bias
+        self._start(started)
         self._reset(started.setup)
+
+    def _start(self, started: Started) -> None:
+        self.started, self.bias, self.dialect = started, started.bias, started.dialect
+        self.split_k = bool(started.settings.get("split_k", True))
 
     def _reset(self, setup: Setup) -> None:
         self.setup, self.op = setup, load_op(setup.op)
@@ -49,7 +53,8 @@ class Board:
         if isinstance(record, Started):
             if record.setup != self.setup:
                 self._reset(record.setup)
-            self.bias, touched = record.bias, set(self.plans)
+            self._start(record)
+            touched = set(self.plans)
         elif isinstance(record, Planned):
             for plan in record.plans:
                 if plan.problem not in self.plans:
@@ -117,10 +122,16 @@ class Board:
             return f"{result.status.value}: {result.reason}"
         if result.candidate.instance.kernel_id is None:
             return "AITER's tables have no id for this kernel"
+        if self.dialect and (error := self.op.table.export_error(result.candidate, self.dialect)):
+            return error
         for check in result.checks:
             if check.status is not Status.OK and check.case in self._cases(result):
                 return f"{check.status.value} at {check.case}, which this row would serve too: {check.reason}"
         return ""
+
+    def drawback(self, result: Result) -> str:
+        """Why a sound result takes its row only by hand, or for want of any other; empty if it may take it."""
+        return "it splits K, which was not asked for" if result.candidate.split_k and not self.split_k else ""
 
     def blocker(self, result: Result | None) -> str:
         """Why this result cannot be exported as it stands; empty if it can."""
@@ -156,7 +167,8 @@ class Board:
 
     def _leaders(self, problem: Problem) -> Mapping[Hashable, Result]:
         """The problem's best sound result for each bond."""
-        sound = (result for result in self.results(problem).values() if not self.fault(result))
+        sound = [result for result in self.results(problem).values() if not self.fault(result)]
+        sound = [result for result in sound if not self.drawback(result)] or sound
         if not self.in_parts(problem):
             return {result.candidate: result for result in sound}
         bonded: dict[Hashable, list[list[Result]]] = {}

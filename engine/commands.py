@@ -55,9 +55,8 @@ class Options:
 def usual_err_ratio(op: str) -> float:
     """The limit in AITER's tuner for this op."""
     from engine.ops import load_op  # ops are given `Terms`
-    from engine.tables.kinds import kind_named
 
-    kind = kind_named(load_op(op).table.name)
+    kind = load_op(op).table.aiter
     return kind.err_ratio if kind else Options.err_ratio
 
 
@@ -154,6 +153,7 @@ class Terms:
     shown: Exported | None = None  # the preview that the user agreed to: no other row is replaced
     min_gain_pct: float = 0.0  # a sound row gives way only to a gain above this, as well as above noise
     refresh: bool = False  # a row that stays takes its new timing
+    force: bool = False  # write a row even if it is not known to be as fast as what AITER would run without it
     sort: bool = False  # order the rows as AITER's tuner does
     beside: tuple[Path, ...] = ()  # further tables that AITER will merge this one with
 

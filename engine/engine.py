@@ -11,6 +11,7 @@ from engine.board import Board, Row
 from engine.commands import Command, Options
 from engine.errands import Errands
 from engine.errors import UserError
+from engine.export.writers import export
 from engine.journal import Journal
 from engine.model import Candidate, Problem
 from engine.place import Place
@@ -156,7 +157,7 @@ class Engine:
                 known = [
                     problem for problem in (board.plans if problems is None else problems) if problem in board.plans
                 ]
-                done = board.op.export(board, known, path, allow_estimates, terms)
+                done = export(board, known, path, allow_estimates, terms)
                 self._emit(events.Previewed(done) if terms.preview else done)
             case commands.Stop() | commands.Quit():
                 self._serving = self._serving and not isinstance(command, commands.Quit)

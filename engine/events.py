@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from engine.compiler.code_facts import CodeFacts
+from engine.dialect import Dialect
 from engine.model import Candidate, Instance, Plan, Problem, Result, Setup, Target
 from engine.place import HERE, Place
 
@@ -16,6 +17,9 @@ class Started:
     setup: Setup
     bias: bool
     settings: Mapping[str, object] = field(default_factory=dict)  # of the search and the timing, for the record
+    # What an export must know of the AITER in use. Sessions of formats 1 and 2 did not record it.
+    dialect: Dialect | None = None
+    instances: tuple[Instance, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,8 @@ class Change:
     before: str  # the row that it replaces, in words; empty if it is added
     after: str
     captures: str = ""  # the other shapes that a new row takes over, in words
+    displaces: str = ""  # what AITER ran for a problem that had no row in this table, in words
+    retimed: bool = False  # the row keeps its kernel, and only takes a new time
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 DeviceKind = Literal["gpu", "emulator"]
 Source = Literal["measured", "estimated"]
@@ -157,6 +157,40 @@ class Estimate:
     refusal: str = ""  # the condition that it is expected to fail; the kernel's own host code has the last word
 
 
+class KernelChoice(NamedTuple):
+    """The kernel that a table's row names for one problem, with its recorded time."""
+
+    backend: str
+    name: str
+    kernel_id: int  # negative if the row has none
+    split_k: int
+    us: float | None  # None for an estimate
+
+
+class TableRow(NamedTuple):
+    """A row of a tuned table, as it bears on one problem. What its header has no column for is None."""
+
+    problem: Problem
+    choice: KernelChoice
+    err_ratio: float
+    gfx: str | None
+    cu_num: int | None
+    line: int
+    file: str = ""  # the name of its table, if that is not the one in hand
+
+    @property
+    def place(self) -> str:
+        return f"line {self.line}{self.file and ' of '}{self.file}"
+
+    @property
+    def measured(self) -> bool:
+        """Neither an estimate nor one of the tuner's failure markers."""
+        return 0 < (self.choice.us or 0) < math.inf and self.err_ratio < 1
+
+    def serves(self, target: Target) -> bool:
+        return self.gfx in (None, target.gfx) and self.cu_num in (None, target.cu_num)
+
+
 @dataclass(frozen=True, slots=True)
 class Rival:
     """A table's row for a back end that is not built here, such as assembly: the figure to beat."""
@@ -177,6 +211,7 @@ class Plan:
     caveat: str = ""  # why these estimates deserve less trust than usual, or why there are none
     rival: Rival | None = None  # from the user's table, else from AITER's
     calls: int | None = None  # how often production runs this problem, if the user has said
+    shipped: tuple[TableRow, ...] = ()  # AITER's own rows for the sizes that this problem's row would serve
 
 
 @dataclass(frozen=True, slots=True)

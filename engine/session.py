@@ -10,20 +10,36 @@ import tempfile
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
 from engine.board import Board
+from engine.dialect import Dialect
 from engine.errors import UserError
 from engine.events import Edited, Planned, Record, Recorded, Started
 from engine.files import replacing
-from engine.model import Candidate, Case, Check, Estimate, Instance, Plan, Problem, Result, Rival, Setup, Status, Target
+from engine.model import (
+    Candidate,
+    Case,
+    Check,
+    Estimate,
+    Instance,
+    KernelChoice,
+    Plan,
+    Problem,
+    Result,
+    Rival,
+    Setup,
+    Status,
+    TableRow,
+    Target,
+)
 from engine.search.trust import PROFILER, TIMER
 from engine.validation import require_valid
 
-FORMAT = 2
+FORMAT = 3
 _APPLICATION = b"CKWB"
 _REPLAYED_AT_ONCE = 256
 _held: set[Path] = set()
@@ -56,6 +72,9 @@ _MIGRATIONS = (
     ALTER TABLE plans ADD COLUMN calls INTEGER;
     ALTER TABLE results ADD COLUMN error_map TEXT NOT NULL DEFAULT '';
     ALTER TABLE results ADD COLUMN gpu TEXT NOT NULL DEFAULT '';""",
+    """ALTER TABLE runs ADD COLUMN dialect TEXT;
+    ALTER TABLE runs ADD COLUMN instances TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE plans ADD COLUMN shipped TEXT NOT NULL DEFAULT '[]';""",
 )
 
 
@@ -126,7 +145,9 @@ class Session:
             if isinstance(record, Started):
                 now = datetime.now(timezone.utc).isoformat(timespec="seconds")
                 setup = self._setups.get(record.setup) or self._add_setup(record.setup)
-                self._run = self._insert("runs", setup, now, record.bias, _json(record.settings))
+                dialect = record.dialect and _json(asdict(record.dialect))
+                instances = _json([self._candidate_id(Candidate(each)) for each in record.instances])
+                self._run = self._insert("runs", setup, now, record.bias, _json(record.settings), dialect, instances)
             elif isinstance(record, Planned):
                 for plan in record.plans:
                     self._add_plan(plan)
@@ -149,9 +170,13 @@ class Session:
 
     def last_start(self) -> Started | None:
         with _told(self.path):
-            row = self._db.execute("SELECT setup, bias, settings FROM runs ORDER BY id DESC").fetchone()
+            query = "SELECT setup, bias, settings, dialect, instances FROM runs ORDER BY id DESC"
+            if not (row := self._db.execute(query).fetchone()):
+                return None
             setups = {number: setup for setup, number in self._setups.items()}
-            return row and Started(setups[row[0]], bool(row[1]), json.loads(row[2]))
+            candidates = {number: key[0] for key, number in self._candidates.items()}
+            instances = tuple(candidates[number].instance for number in json.loads(row[4]))
+            return Started(setups[row[0]], bool(row[1]), json.loads(row[2]), row[3] and _dialect(row[3]), instances)
 
     def records(self, setup: Setup) -> Iterator[Record]:
         """All that was recorded under this setup, in whichever run."""
@@ -166,8 +191,9 @@ class Session:
 
         def plan(problem: int, baseline: int, incumbent: int, caveat: str, estimates: str, *more: Any) -> Plan:
             listed = tuple(Estimate(candidates[number], *rest) for number, *rest in json.loads(estimates))
-            named, (rival, calls) = (candidates.get(baseline), candidates.get(incumbent)), more
-            return Plan(problems[problem], listed, *named, caveat, rival and Rival(*json.loads(rival)), calls)
+            named, (rival, calls, shipped) = (candidates.get(baseline), candidates.get(incumbent)), more
+            rows = tuple(TableRow(problems[at], KernelChoice(*what), *rest) for at, what, *rest in json.loads(shipped))
+            return Plan(problems[problem], listed, *named, caveat, rival and Rival(*json.loads(rival)), calls, rows)
 
         def result(problem: int, candidate: int, status: str, *rest: Any) -> Result:
             plain, (checks, samples), more = rest[:7], rest[7:9], rest[9:]
@@ -213,7 +239,8 @@ class Session:
     def _add_plan(self, plan: Plan) -> None:
         estimates = [(self._candidate_id(e.candidate), e.us, e.published_us, e.refusal) for e in plan.estimates]
         named = self._candidate_id(plan.baseline), self._candidate_id(plan.incumbent)
-        rest = plan.caveat, _json(estimates), plan.rival and _json(astuple(plan.rival)), plan.calls
+        shipped = [(self._problem_id(row.problem), *row[1:]) for row in plan.shipped]
+        rest = plan.caveat, _json(estimates), plan.rival and _json(astuple(plan.rival)), plan.calls, _json(shipped)
         self._insert("plans", self._run, self._problem_id(plan.problem), *named, *rest)
 
     def _add_result(self, result: Result) -> None:
@@ -240,6 +267,13 @@ class Session:
             row = _json(instance.params), instance.kernel_id, instance.name, _json({"split_k": candidate.split_k})
             self._candidates[key] = self._insert("candidates", *row)
         return self._candidates[key]
+
+
+def _dialect(text: str) -> Dialect:
+    stored: dict[str, Any] = {
+        name: tuple(each) if isinstance(each, list) else each for name, each in json.loads(text).items()
+    }
+    return Dialect(**stored)
 
 
 def _json(value: object) -> str:

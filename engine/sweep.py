@@ -9,6 +9,7 @@ from typing import Any
 from engine.commands import Sweep
 from engine.errors import UserError
 from engine.events import Notice, Planned, Preparing, Progress, Recorded, Skipped, Started
+from engine.export.existing import ExistingTable
 from engine.journal import Journal, differences
 from engine.ledger import Ledger
 from engine.model import Candidate, Case, Check, Estimate, Plan, Problem, Result, Setup, Status
@@ -20,6 +21,8 @@ from engine.search.agenda import Agenda, Task
 from engine.search.filters import require_some
 from engine.search.naming import named_instances
 from engine.search.trust import was_disturbed
+from engine.tables.format import JsonFormat
+from engine.tables.triton_config import config_incumbents
 from engine.workers import jobs
 from engine.workers.pool import Pool
 from engine.workers.worker import Worker
@@ -42,6 +45,7 @@ class SweepRun:
         self._changed: set[Problem] = set()
         self._tried: set[Task] = set()
         self._incumbents: Mapping[Problem, Incumbent] = {}
+        self._existing: ExistingTable | None = None
         self._pipeline: Pipeline | None = None
         self._again: set[Problem] = set()
         self._doubts: set[str] = set()
@@ -120,8 +124,12 @@ class SweepRun:
         options = self._options = self._options.settled(setup.device, setup.target)
         require_some(self._op, self._instances, options.only)
         named = named_instances(self._instances, options.instances)
-        if options.table and not self._within:
-            self._incumbents = self._op.incumbents(options.table, setup, self._instances, self._asked)
+        if options.table and not self._within and isinstance(self._op.table, JsonFormat):
+            self._incumbents = config_incumbents(options.table, setup, self._instances, self._asked)
+        elif options.table and not self._within:
+            reader = self._op.reader(described.dialect or self._op.table.latest, setup.target, self._instances)
+            self._existing = ExistingTable(reader, options.table, setup.err_ratio)
+            self._incumbents = self._existing.incumbents(self._asked)
         tuned = {problem for problem, held in self._incumbents.items() if held.tuned and options.skip_tuned}
         if tuned:
             self._journal.emit(Skipped(frozenset(tuned)))
@@ -135,7 +143,8 @@ class SweepRun:
             self._changed.update(self._place)
         else:
             self._waiting.extend(self._place)
-            self._journal.start(Started(setup, options.bias, {name: getattr(options, name) for name in _SETTINGS}))
+            settings, dialect = {name: getattr(options, name) for name in _SETTINGS}, described.dialect
+            self._journal.start(Started(setup, options.bias, settings, dialect, self._instances if dialect else ()))
         self._agenda = Agenda(self._journal.board, options, named, search=not self._within)
         ledger = Ledger(setup.source, self._take, lambda message: self._journal.emit(Notice(message)))
         self._pipeline = Pipeline(self._agenda, ledger, self.pool, described)
@@ -173,7 +182,9 @@ class SweepRun:
             incumbent, rival = (held.candidate, held.rival or ranked.rival) if held else (None, ranked.rival)
             baseline = None if held and held.rival else ranked.baseline  # with that table, AITER runs the rival
             calls = self._calls.get(ranked.problem)
-            plans.append(Plan(ranked.problem, estimates, baseline, incumbent, ranked.caveat, rival, calls))
+            plans.append(
+                Plan(ranked.problem, estimates, baseline, incumbent, ranked.caveat, rival, calls, ranked.shipped)
+            )
         if new := tuple(plan for plan in plans if plan != self._journal.board.plans.get(plan.problem)):
             self._journal.record(Planned(new))
         self._changed.update(plan.problem for plan in plans)

@@ -57,6 +57,7 @@ def find_target(gpu: str | None, arch: str | None, cu_num: int | None) -> Target
     return next((card for card in family if card.cu_num == cu_num), Target(family[0].gfx, cu_num))
 
 
+@cache
 def rating(target: Target) -> Rating:
     """The card's rated figures. What is not published is scaled, by CU count, from the nearest card that has it."""
 
@@ -79,6 +80,7 @@ def rating(target: Target) -> Rating:
     )
 
 
+@cache
 def gfx_of(cu_num: int | None) -> str | None:
     """The arch that a row with only a CU count was tuned on, if a card of AITER's has that count."""
     return next((card.gfx for card in amd_targets() if card.cu_num == cu_num and card.gfx.startswith("gfx9")), None)

@@ -19,13 +19,21 @@ def supported_by_ck(op, tree, target, calls):
     return answers
 
 
-def exported_rows(op, tree, target, winners, path, us=10.0):
+def exported_rows(op, tree, target, winners, path, us=10.0, force=True):
     """The table at `path`, after the export of a sweep in which each problem had only this candidate."""
     catalog = op.catalog(tree, target)
-    board = Board(Started(Setup(op.name, target, "gpu", catalog.dialect, 0.05, {}), bias=True))
+    board = Board(
+        Started(
+            Setup(op.name, target, "gpu", catalog.dialect, 0.05, {}),
+            True,
+            {},
+            catalog.table_dialect,
+            tuple(catalog.instances),
+        )
+    )
     board.apply(Planned(tuple(catalog.plans(list(winners), op.has_split_k))))
     for problem, candidate in winners.items():
         checks = tuple(Check(case, Status.OK) for case in op.production_cases(problem, candidate, True))
         board.apply(Recorded((Result(problem, candidate, Status.OK, "measured", us, err_ratio=0.0, checks=checks),)))
-    assert not export(board, path).missing
+    assert not export(board, path, force=force).missing
     return rows_of(path)

@@ -4,10 +4,15 @@ import csv
 from dataclasses import replace
 
 from engine.board import Board
+from engine.commands import Terms
 from engine.events import Planned, Recorded, Started
+from engine.export import writers
 from engine.model import Candidate, Check, Estimate, Plan, Problem, Result, Setup, Status, Target
+from engine.ops.a8w8.spec import OP
+from engine.tables.a8w8 import default_id
 from engine.tables.tuned_csv import HEADER
 
+SLOW = 999.0
 MI300X = Target("gfx942", 304, "MI300X")
 
 
@@ -15,13 +20,36 @@ def gemm(m, dtype="int8", n=1280, k=8192):
     return Problem.of(dtype, M=m, N=n, K=k)
 
 
-def board_of(timings, instances=(), *, device="gpu", target=MI300X, dialect=HEADER, checked=True):
-    """`timings` maps each problem to {candidate: µs or a failing status}. An id or (id, splitK) names a candidate."""
+def board_of(
+    timings,
+    instances=(),
+    *,
+    device="gpu",
+    target=MI300X,
+    dialect=HEADER,
+    checked=True,
+    raced=True,
+    shipped=(),
+    settings=None,
+):
+    """`timings` maps each problem to {candidate: µs or a failing status}. An id or (id, splitK) names a candidate.
+
+    If `raced`, AITER's default kernels took part too, and lost.
+    """
     by_id = {instance.kernel_id: instance for instance in instances}
-    board = Board(Started(Setup("a8w8", target, device, dialect, 0.05, {}), bias=True))
-    estimates = tuple(Estimate(Candidate(instance), 1.0) for instance in instances)
-    board.apply(Planned(tuple(Plan(problem, estimates) for problem in timings)))
+    rules = replace(OP.table.dialect_of(dialect.split(",")), required=())
+    board = Board(
+        Started(Setup("a8w8", target, device, dialect, 0.05, {}), True, settings or {}, rules, tuple(instances))
+    )
+    estimates = tuple(Estimate(Candidate(instance), SLOW) for instance in instances)
+    board.apply(Planned(tuple(Plan(problem, estimates, shipped=tuple(shipped)) for problem in timings)))
     for problem, outcomes in timings.items():
+        m, n, k = problem.shape
+        passed = any(key is not None and not isinstance(us, Status) for key, us in outcomes.items())
+        defaults = (
+            dict.fromkeys((default_id(each, n, k) for each in (m, m // 2 + 1)), SLOW) if passed and 76 in by_id else {}
+        )
+        outcomes = {**defaults, **outcomes} if raced and passed and device == "gpu" else outcomes
         for key, outcome in outcomes.items():
             kernel_id, split_k = key if isinstance(key, tuple) else (key, 0)
             result = Result(problem, Candidate(by_id[kernel_id], split_k), Status.OK, board.setup.source)
@@ -34,8 +62,8 @@ def board_of(timings, instances=(), *, device="gpu", target=MI300X, dialect=HEAD
     return board
 
 
-def export(board, path, allow_estimates=False):
-    return board.op.export(board, list(board.plans), path, allow_estimates)
+def export(board, path, allow_estimates=False, **terms):
+    return writers.export(board, list(board.plans), path, allow_estimates, Terms(**terms))
 
 
 def rows_of(path):

@@ -87,7 +87,7 @@ def test_the_export_in_both_dialects(tree, tmp_path, origin, header):
 
 
 def test_the_export_for_a_recent_aiter(today, tmp_path):
-    assert_exports(today, tmp_path / "out.csv", (today.configs / OP.table_name).read_text().splitlines()[0])
+    assert_exports(today, tmp_path / "out.csv", (today.configs / OP.table.file_name).read_text().splitlines()[0])
 
 
 @pytest.mark.matrix

@@ -8,10 +8,11 @@ from kernels import MI300X, MI355X, call_of
 from op_boards import exported_rows
 from table_boards import rows_of
 
+from engine.export.existing import ExistingTable
 from engine.model import Candidate, Case, Problem, Result, Status
 from engine.ops import load_op
-from engine.tables.kinds import kind_named, shipped_tables
-from engine.tables.op_table import OpTable, table_incumbents
+from engine.tables.reader import open_table
+from engine.tables.registry import shipped_tables, table_named
 
 PLAIN, SHUFFLED, FP4 = OPS = list(map(load_op, ("a8w8-blockscale", "a8w8-blockscale-bpreshuffle", "a4w4-blockscale")))
 OLD = "cu_num,M,N,K,kernelId,splitK,us,kernelName,tflops,bw,errRatio"
@@ -40,7 +41,10 @@ def held(op, tree, folder, header, row):
     """The candidate that AITER would run for a table of one row."""
     path = folder / "tuned.csv"
     path.write_text(f"{header}\n{row}\n")
-    return table_incumbents(op, path, MI355X, op.instances(tree, MI355X), [gemm(op)])[gemm(op)].candidate
+    columns = header.split(",")
+    instances = [replace(each, name=op.table.kernel_name(each, columns)) for each in op.instances(tree, MI355X)]
+    reader = op.reader(op.table.dialect_of(columns), MI355X, instances)
+    return ExistingTable(reader, path, 0.05).incumbents([gemm(op)])[gemm(op)].candidate
 
 
 @pytest.mark.parametrize(
@@ -77,7 +81,7 @@ def test_every_name_and_header_is_that_of_the_real_trees(wheel, today, op):
     old, new = op.instances(wheel, MI355X), op.instances(today, MI355X)
     assert old == new
     for source, instances in ((wheel, old), (today, new)):
-        columns = OpTable(op, source.configs / op.table_name).columns
+        columns = open_table(op.table, source.configs / op.table.file_name).columns
         for swept in (old, new):
             assert [op.table.kernel_name(each, columns) for each in swept] == [each.name for each in instances]
     assert ",".join(columns) == op.table.header
@@ -99,8 +103,10 @@ def test_the_shuffled_op_ignores_the_split_k_of_a_row(tree, tmp_path):
 
 def test_split_k_needs_both_an_aiter_and_a_ck_that_have_it(tree):
     assert not PLAIN.splits_k(tree, candidate(PLAIN, tree, 8).instance)
-    assert "ignores its splitK" in PLAIN.table.obstacle(candidate(PLAIN, tree, 8, 1), OLD.split(","))
-    assert not PLAIN.table.obstacle(candidate(PLAIN, tree, 8, 1), NEW.split(","))
+    assert "ignores splitK" in PLAIN.table.export_error(
+        candidate(PLAIN, tree, 8, 1), PLAIN.table.dialect_of(OLD.split(","))
+    )
+    assert not PLAIN.table.export_error(candidate(PLAIN, tree, 8, 1), PLAIN.table.latest)
 
 
 @pytest.mark.parametrize(
@@ -121,7 +127,7 @@ def test_the_specialisation_is_the_one_that_aiter_would_call(tree, op, origin, s
 
 @pytest.mark.parametrize(("op", "folder"), [(PLAIN, "a8w8_blockscale"), (SHUFFLED, "a8w8_blockscale_bpreshuffle")])
 def test_the_default_kernel_is_the_one_in_aiters_dispatcher(wheel, op, folder):
-    default = op.default_kernel(gemm(op), op.instances(wheel, MI300X), MI300X)
+    default = op.default_kernel(gemm(op), op.instances(wheel, MI300X), MI300X, op.table.latest)
     assert f"return {default.name}<" in (wheel.csrc / f"ck_gemm_{folder}/gemm_{folder}.cu").read_text()
 
 
@@ -132,23 +138,23 @@ def test_the_baseline_is_the_row_of_a_padded_m_or_else_the_default(tree):
 
 
 def test_a_row_of_assembly_is_the_figure_to_beat_and_is_kept(tree, tmp_path):
-    problem, path = gemm(FP4, 1, 800, 5120), shutil.copy(tree.configs / FP4.table_name, tmp_path / "tuned.csv")
+    problem, path = gemm(FP4, 1, 800, 5120), shutil.copy(tree.configs / FP4.table.file_name, tmp_path / "tuned.csv")
     (plan,) = FP4.catalog(tree, MI355X).plans([problem], False)
     assert (plan.baseline, plan.rival.backend, plan.rival.us) == (None, "asm", 8.5995)
     before = rows_of(path)
-    assert exported_rows(FP4, tree, MI355X, {problem: candidate(FP4, tree, 14)}, path, us=20.0) == before
+    assert exported_rows(FP4, tree, MI355X, {problem: candidate(FP4, tree, 14)}, path, 20.0, force=False) == before
 
 
 def test_a_row_of_a_ck_tile_kernel_that_is_not_built_here_is_kept(tree, tmp_path):
     path, name = tmp_path / "tuned.csv", "a8w8_blockscale_cktile_192x256x128_4x2x1_16x16x128_intrawave_0x1x0_1"
     path.write_text(f"{NEW}\ngfx950,256,16,1536,7168,cktile,11,0,9.0,{name},1,1,0.0\n")
-    (row,) = exported_rows(PLAIN, tree, MI355X, {gemm(PLAIN): candidate(PLAIN, tree, 8)}, path, us=20.0)
+    (row,) = exported_rows(PLAIN, tree, MI355X, {gemm(PLAIN): candidate(PLAIN, tree, 8)}, path, 20.0, force=False)
     assert row["kernelName"] == name
 
 
 @pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
 def test_no_kernel_that_amd_measured_is_said_to_be_refused(wheel, op):
-    winners = op.shipped(wheel, MI355X, op.instances(wheel, MI355X)).winners()
-    rows = [row for path in shipped_tables(wheel.configs, kind_named(op.table.name)) for row in rows_of(path)]
+    winners = op.shipped(wheel, MI355X).winners()
+    rows = [row for path in shipped_tables(wheel.configs, table_named(op.table.name)) for row in rows_of(path)]
     assert len(winners) == sum(not row["kernelName"].startswith("_ZN") for row in rows) > 100
     assert not [each for each in winners if op.refusal(*each[1:3]) or op.veto(*each[1:3])]

@@ -43,11 +43,11 @@ def test_only_what_the_aiter_in_use_can_run_is_offered(tree, wheel):
 
 
 def test_a_table_cannot_hold_what_its_aiter_would_not_run(tree):
-    today, wheel = TODAY.split(","), WHEEL.split(",")
-    assert not OP.table.obstacle(candidate(tree, "10", 1), today)
-    assert "ignores splitK" in OP.table.obstacle(candidate(tree, "10", 1), wheel)
-    assert "no cktile kernels" in OP.table.obstacle(candidate(tree, "t2"), wheel)
-    assert "does not clear" in OP.table.obstacle(candidate(tree, "t2", 1), today)
+    today, wheel = OP.table.latest, OP.table.dialect_of(WHEEL.split(","))
+    assert not OP.table.export_error(candidate(tree, "10", 1), today)
+    assert "ignores splitK" in OP.table.export_error(candidate(tree, "10", 1), wheel)
+    assert "no cktile kernels" in OP.table.export_error(candidate(tree, "t2"), wheel)
+    assert "does not clear" in OP.table.export_error(candidate(tree, "t2", 1), today)
 
 
 @pytest.mark.parametrize(
@@ -110,16 +110,17 @@ def assert_exports_todays_rows(tree, path):
     ]
 
 
-def test_the_export_in_both_dialects(tree, wheel, tmp_path):
-    assert_exports_todays_rows(tree, tmp_path / "today.csv")
+def test_the_export_with_the_kit_and_with_its_aiter_installed(tree, wheel, tmp_path):
+    (row,) = exported_rows(OP, tree, MI300X, {gemm(1): candidate(tree, "10")}, tmp_path / "kit.csv")
+    assert (",".join(row), row["libtype"], row["kernelId"]) == (TODAY, "ck", "10")
     (row,) = exported_rows(OP, wheel, MI300X, {gemm(1): candidate(wheel, "10")}, tmp_path / "wheel.csv")
-    assert ",".join(row) == WHEEL == (wheel.configs / OP.table_name).read_text().splitlines()[0]
+    assert ",".join(row) == WHEEL == (wheel.configs / OP.table.file_name).read_text().splitlines()[0]
     assert (row["kernelId"], row["kernelName"], row["q_dtype_w"]) == ("10", NAME_10, "torch.float8_e4m3fnuz")
 
 
 class TestWithARecentAiter:
     def test_the_export(self, today, tmp_path):
-        assert (today.configs / OP.table_name).read_text().splitlines()[0] == TODAY
+        assert (today.configs / OP.table.file_name).read_text().splitlines()[0] == TODAY
         assert_exports_todays_rows(today, tmp_path / "out.csv")
 
     @pytest.mark.parametrize(("target", "count"), [(MI300X, 265), (MI355X, 259)], ids=str)

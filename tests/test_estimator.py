@@ -13,7 +13,6 @@ from engine.search.analytic import tile_time_us
 from engine.search.estimator import Estimator, Race
 from engine.search.lbfgs import minimise
 from engine.search.ranker import Ranker
-from engine.tables.a8w8_table import measured_rows
 from engine.targets import amd_targets, find_target, rating
 
 MI300X, MI355X, H100 = (find_target(name, None, None) for name in ("MI300X", "MI355X", "H100"))
@@ -44,7 +43,7 @@ def instances(tree):
 
 @pytest.fixture(scope="module")
 def rows(tree, instances):
-    return measured_rows(tree, instances)
+    return OP.shipped(tree, OP.default_target).winners()
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,6 @@ from engine.ops.a8w8.spec import OP
 from engine.ops.base import Catalog
 from engine.search import weights_cache
 from engine.search.history import recall, remember
-from engine.tables.a8w8_table import measured_rows
 from engine.targets import find_target
 
 MI300X, MI355X = (find_target(name, None, None) for name in ("MI300X", "MI355X"))
@@ -65,7 +64,9 @@ def test_split_k_adds_the_splits_that_aiter_tries(catalog):
 
 
 def test_a_published_time_belongs_to_its_own_candidate_dtype_and_card(tree, catalog):
-    _, problem, winner, us = next(row for row in measured_rows(tree, catalog.instances) if row[0].gfx == "gfx950")
+    _, problem, winner, us = next(
+        row for row in OP.shipped(tree, OP.default_target).winners() if row[0].gfx == "gfx950"
+    )
     own, other_dtype = catalog.plans([problem, dataclasses.replace(problem, dtype="fp8")], split_k=True)
     (other_card,) = OP.catalog(tree, MI300X).plans([problem], split_k=True)
     assert [(each.candidate, each.published_us) for each in own.estimates if each.published_us] == [(winner, us)]

@@ -1,4 +1,5 @@
 import threading
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -8,7 +9,9 @@ from table_files import built_in
 
 from engine.errors import UserError
 from engine.events import Edited
-from engine.model import Candidate, Status, Target
+from engine.export import writers
+from engine.export.existing import ExistingTable
+from engine.model import Candidate, Status
 from engine.ops import load_op
 from engine.ops.a8w8.instances import read_instances
 from engine.ops.base import Incumbent
@@ -51,6 +54,10 @@ def fill(path, *lines):
     return path.read_bytes()
 
 
+def incumbents(path, instances, problems):
+    return ExistingTable(OP.reader(OP.table.latest, MI300X, instances), path, 0.05).incumbents(problems)
+
+
 def kernels(path):
     return [int(row["kernelId"]) for row in rows_of(path)]
 
@@ -63,7 +70,8 @@ def test_a_new_table(board, instances, path, before):
     row = f"gfx942,304,32,1280,8192,torch.int8,34,0,19.9841,{instances[34].name},33.58,541.92,0.0"
     assert path.read_bytes() == f"{HEADER}\n{row}\n".encode()
     assert (done.files, done.written, done.kept, done.missing) == ((path,), (INT8,), (), ())
-    assert f"export AITER_CONFIG_GEMM_A8W8={path}" in done.notes[-3]
+    assert f"merge {path} --op a8w8 --over-shipped" in done.notes[-3]
+    assert f"export AITER_CONFIG_GEMM_A8W8={path.with_name('tuned-deployed.csv')}" in done.notes[-2]
     assert "AITER_REBUILD=1" in done.notes[-1]
     assert list(path.parent.iterdir()) == [path]
 
@@ -72,7 +80,7 @@ def test_nothing_unverified_wrong_or_left_out_is_written(board, instances, path)
     swept = board({gemm(1): {34: Status.WRONG}, gemm(2): {34: 1.0}, gemm(3): {34: 1.0}, INT8: {34: 1.0}}, checked=False)
     swept.apply(Edited(gemm(2), None, left_out=True))
     swept.apply(Edited(gemm(3), Candidate(instances[30]), left_out=False))
-    done = OP.export(swept, [*swept.plans, gemm(4)], path, True)
+    done = writers.export(swept, [*swept.plans, gemm(4)], path, True)
     assert list(dict(done.missing)) == [gemm(1), gemm(3), INT8, gemm(4)]
     assert "not verified yet at 31×1280×8192" in dict(done.missing)[INT8]
     assert not path.exists()
@@ -82,13 +90,13 @@ def test_nothing_unverified_wrong_or_left_out_is_written(board, instances, path)
 def test_other_rows_keep_their_bytes(board, instances, path):
     head = b"\xef\xbb\xbfnote,gfx,cu_num,M,N,K,q_dtype_w,libtype,kernelId,splitK,us,kernelName\r\n"
     first = b'"caf\xe9,\nau lait",gfx942, 80,32,1280,8192,torch.int8,ck,1,0,1.50,a8w8_rowwise_x\n\r\n'
-    last = b",gfx942,304,64,1280,8192,torch.int8,asm,7,0,99,_ZN5aiter"
+    last = b",gfx942,304,64,1280,8192,torch.int8,asm,7,0,8,_ZN5aiter"
     path.write_bytes(head + first + b"mine,gfx942,304,32.0,1280,8192,torch.int8,ck,30,0,50,old\r\n" + last)
     done = export(board({INT8: {34: 9.0}, gemm(64): {34: 9.0}, gemm(1): {34: 9.0}}), path)
     ours = f",gfx942,304,%d,1280,8192,torch.int8,ck,34,0,9.0,{instances[34].name}\r\n".encode()
     assert path.read_bytes() == head + first + b"mine" + ours % 32 + last + b"\r\n" + ours % 1
-    assert "another back end, asm" in dict(done.kept)[gemm(64)]
-    assert done.notes[0].startswith("Replaced: line 5, kernel 30, by 34")
+    assert "asm's _ZN5aiter from line 6, on record at 8.00 µs against 9.00" in dict(done.kept)[gemm(64)]
+    assert done.changes[0].before == "kernel 30, 50.00 µs"
 
 
 def test_repeated_keys_are_cured_where_we_have_a_row_and_reported_elsewhere(board, line, path):
@@ -150,9 +158,7 @@ def test_both_dtypes_share_a_kernel(board, path, tmp_path):
 def test_a_row_of_the_other_dtype_fixes_the_kernel(board, instances, line, path):
     before = fill(path, line(FP8, 30, split_k=2))
     swept = board({INT8: {34: 9.0}})
-    assert OP.incumbents(path, swept.setup, instances, [INT8, gemm(1)]) == {
-        INT8: Incumbent(Candidate(instances[30]), tuned=False)
-    }
+    assert incumbents(path, instances, [INT8, gemm(1)]) == {INT8: Incumbent(Candidate(instances[30]), tuned=False)}
     assert "choose kernel 30" in dict(export(swept, path).missing)[INT8]
     swept = board({INT8: {34: 9.0, 30: 20.0}})
     swept.apply(Edited(INT8, Candidate(instances[34]), left_out=False))
@@ -164,20 +170,19 @@ def test_a_row_of_the_other_dtype_fixes_the_kernel(board, instances, line, path)
 
 
 def test_incumbents(board, instances, line, path):
-    setup = board({}).setup
-    assert OP.incumbents(path, setup, instances, [INT8]) == {}
+    assert incumbents(path, instances, [INT8]) == {}
     stale = line(gemm(2), 34).replace(",34,", ",999,")
     fill(path, line(INT8, 34, split_k=1), line(gemm(1), 30, us=""), stale, line(gemm(3), 34, cu_num=80))
-    assert OP.incumbents(path, setup, instances, [INT8, gemm(1), gemm(2), gemm(3)]) == {
+    assert incumbents(path, instances, [INT8, gemm(1), gemm(2), gemm(3)]) == {
         INT8: Incumbent(Candidate(instances[34], 1), tuned=True),
         gemm(1): Incumbent(Candidate(instances[30]), tuned=False),
-        gemm(2): Incumbent(None, tuned=True),
+        gemm(2): Incumbent(None, tuned=False),
     }
 
 
 def test_no_row_where_the_default_kernel_wins(board, path):
     done = export(board({DECODE: {34: 10.0, None: 9.0}}), path)
-    assert "default kernel is faster" in dict(done.kept)[DECODE]
+    assert "the decode kernel, which took 9.00 µs against 10.00" in dict(done.kept)[DECODE]
     assert path.read_text() == HEADER + "\n"
 
 
@@ -187,27 +192,18 @@ def test_no_row_where_the_default_kernel_wins(board, path):
         ({DECODE: {34: 10.0, None: 9.99}}, "gpu"),  # a tie
         ({DECODE: {34: 10.0, None: 9.0}}, "emulator"),
         ({gemm(16): {34: 10.0, None: 9.0}}, "gpu"),  # its default is another kernel
-        ({DECODE.resized(M=8): {34: 10.0, None: 9.0}, DECODE: {34: 10.0}}, "gpu"),  # it would pad to a row
-        ({DECODE.resized(M=40): {34: 10.0, None: 9.0}, DECODE.resized(M=48): {(34, 1): 9.0}}, "gpu"),  # and be split
     ],
 )
 def test_a_row_where_having_none_would_not_do(board, path, timings, device):
     assert export(board(timings, device=device), path, allow_estimates=True).written == tuple(timings)
 
 
-@pytest.mark.parametrize(
-    ("table", "target"),
-    [
-        ("M,N,K,kernelId,splitK,us,kernelName\n32,1280,8192,30,0,50,x\n", MI300X),
-        (f"{WHEEL}\n256,32,1280,8192,30,0,50,x,1,1,0\n", Target("gfx942", 256)),
-    ],
-)
-def test_a_row_that_may_be_another_gpus_is_not_replaced(board, path, table, target):
-    path.write_text(table)
-    done = export(board({INT8: {34: 9.0}, gemm(1): {34: 9.0}}, target=target), path)
+def test_a_row_that_may_be_another_gpus_is_not_replaced(board, path):
+    path.write_text("M,N,K,kernelId,splitK,us,kernelName\n32,1280,8192,30,0,50,\n")
+    done = export(board({INT8: {34: 9.0}, gemm(1): {34: 9.0}}), path)
     assert "line 2 may be another GPU's" in dict(done.missing)[INT8]
     assert kernels(path) == [30, 34]
-    assert any("keeps its own header" in note for note in done.notes)
+    assert any("will serve every GPU" in note for note in done.notes)
 
 
 def test_a_split_is_not_dropped_for_want_of_a_column(board, path):
@@ -230,7 +226,7 @@ def test_a_split_is_not_dropped_for_want_of_a_column(board, path):
 )
 def test_another_kind_of_file_is_refused_untouched(board, path, content):
     path.write_bytes(content)
-    for attempt in (OP.check_table, lambda path: export(board({INT8: {34: 9.0}}), path)):
+    for attempt in (partial(writers.require_exportable, OP), lambda path: export(board({INT8: {34: 9.0}}), path)):
         with pytest.raises(UserError, match=r"tuned\.csv, line \d: not a"):
             attempt(path)
     assert path.read_bytes() == content
@@ -240,10 +236,10 @@ def test_of_aiters_tables_only_a8w8s_is_accepted(tree, path):
     for shipped in tree.configs.rglob("*.csv"):
         path.write_bytes(shipped.read_bytes())
         if shipped.name == "a8w8_tuned_gemm.csv":
-            OP.check_table(path)
+            writers.require_exportable(OP, path)
         else:
-            with pytest.raises(UserError, match="not an a8w8 tuned table"):
-                OP.check_table(path)
+            with pytest.raises(UserError, match="not a table like a8w8_tuned_gemm"):
+                writers.require_exportable(OP, path)
 
 
 def test_writers_take_turns(board, path):

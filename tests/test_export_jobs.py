@@ -13,11 +13,13 @@ from table_files import built_in, command, row, table
 
 from engine.commands import Terms
 from engine.events import Planned
+from engine.export import writers
+from engine.export.outcome import TableChanged
 from engine.model import Candidate, Status
 from engine.ops.a8w8.instances import read_instances
-from engine.tables.a8w8_lookup import default_id, kernel_m, split_k_ms
-from engine.tables.outcome import TableChanged
-from engine.tables.would_run import would_run
+from engine.ops.a8w8.spec import OP
+from engine.tables.a8w8 import default_id, kernel_m, split_k_ms
+from engine.tables.check import would_run
 from workbench.commands import sweep
 from workbench.headless import Swept
 
@@ -73,7 +75,7 @@ def swept(instances, monkeypatch, capsys):
 
 
 def export(board, path, **terms):
-    return board.op.export(board, list(board.plans), path, True, Terms(**terms))
+    return writers.export(board, list(board.plans), path, True, Terms(**terms))
 
 
 def figures(path):
@@ -121,7 +123,7 @@ def test_after_an_upgrade(swept, line, path):
         gemm(4): {30: Status.WRONG, 34: 90.0},
     }
     before = path.read_bytes()
-    assert "4 replaced" in swept(timings, "--all", "-i", path, "--dry-run")[2]
+    assert "2 replaced, 2 given a new time" in swept(timings, "--all", "-i", path, "--dry-run")[2]
     status, _, err = swept(timings, "--all", "-i", path, device="emulator")
     assert (status, path.read_bytes()) == (1, before)
     assert "line 5 failed its check" in err
@@ -192,10 +194,10 @@ def test_aiters_own_lookup_and_generator_find_what_was_predicted(instances, tree
     names["get_padded_m"] = lambda m, n, _, level: split_k_ms(m, n)[level + 1]
     lookup = runpy.run_path(str(path.parent / "lookup.py"), names)["get_CKGEMM_config"]
 
-    for run in would_run(path, [gemm(m) for m in range(1, 600)], MI300X):
+    for run in would_run(OP, path, tree, [gemm(m) for m in range(1, 600)], MI300X):
         m, n, k = run.problem.shape
         name = built.get(m) or built.get(kernel_m(m)) or instances[default_id(m, n, k)].name
-        assert (instances[run.kernel_id].name, run.split_k) == (
+        assert (run.candidate.instance.name, run.split_k) == (
             name,
             (lookup(m, n, k, str(path)) or {}).get("splitK", 0),
         )

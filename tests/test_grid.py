@@ -8,7 +8,7 @@ from engine.errors import UserError
 from engine.model import Problem
 from engine.ops import NAMES, load_op
 from engine.tables import grid
-from engine.tables.a8w8_lookup import kernel_m
+from engine.tables.a8w8 import kernel_m
 from engine.tables.layers import format_layers, parse_layers
 from engine.tables.model_config import read_layers
 from engine.tables.shapes import read_shapes
@@ -70,8 +70,8 @@ def test_each_ops_usual_grid_has_no_gap_and_its_layers_read_back(op):
     made = grid.grid(op, op.table.parts(bases[0]), "1..512")
     assert not grid.gap_warnings(op, made)
     calls = [bases[0].resized(**{grid.axis(op): m}) for m in range(1, 513)]
-    if list(op.table.lookups(calls[16])) != [calls[16]]:
-        assert all(set(made).intersection(op.table.lookups(call)) for call in calls)
+    if list(op.table.lookups(calls[16], op.table.latest)) != [calls[16]]:
+        assert all(set(made).intersection(op.table.lookups(call, op.table.latest)) for call in calls)
 
 
 def test_typed_layers_take_a_dtype_or_leave_it_open():

@@ -104,7 +104,9 @@ def test_the_kernels_are_those_that_aiters_sources_instantiate(request, tmp_path
         made = call_of(tree, target, case, candidate, OP.name)
         compiler = builder(tree, target, OP.name).compiler(made.family, made.flags)
         ours += EmulatedLibrary(compiler._recorder(compiler._host(made.instance)), target).kernels()
-        name = OP.table.name_for(candidate.instance, case.problem, target)  # all that AITER's generator goes by
+        name = OP.table.name_for(
+            candidate.instance, case.problem, target, OP.table.latest
+        )  # all that AITER's generator goes by
         _, _, stage, tile, waves, epilogue, pipeline, _, quant, weighted, *rest, a, b, c = name.split("_")
         arguments = (a, b, "I32" if a == "I8" else "F32", c, epilogue, pipeline.upper(), *f"{tile}x{waves}".split("x"))
         arguments += (False, quant == "Quant1", weighted[-1], int(rest == ["silu"]))

@@ -26,7 +26,7 @@ from engine.search.features import Calls, Sites, describe
 from engine.tables.check import check_file
 from engine.tables.layers import format_layers, parse_layers
 from engine.tables.model_config import read_layers
-from engine.tables.op_table import OpTable
+from engine.tables.reader import open_table, read_rows
 from engine.tables.shapes import format_shapes, parse_shapes, read_shapes
 from workbench.cli import main
 
@@ -34,6 +34,7 @@ KEY = "token,model_dim,inter_dim,expert,topk,act_type,dtype,q_dtype_a,q_dtype_w,
 WHEEL = f"cu_num,{KEY},block_m,ksplit,us1,kernelName1,err1,us2,kernelName2,err2,us,run_1stage,tflops,bw"
 TODAY = f"{WHEEL},_tag"
 FP8 = "ActivationType.Silu,torch.bfloat16,torch.float8_e4m3fnuz,torch.float8_e4m3fnuz,QuantType.per_Token,1,0"
+DIALECTS = {False: OP.table.dialect_of(WHEEL.split(",")), True: OP.table.latest}
 CODEGEN = "ck_gemm_moe_2stages_codegen"
 FIRST, SECOND = stages("fp8", 512, 6144, 4096, 8, 2)
 
@@ -47,7 +48,9 @@ def version(request, tree):
 
 def board_of(tree, times, dialect=TODAY, target=MI300X, problems=(FIRST, SECOND), measured=True):
     """`times` maps ids to their estimates, which are also their results if they are `measured`."""
-    board, known = Board(Started(Setup(OP.name, target, "gpu", dialect, 0.1, {}), True)), candidates(tree, target)
+    rules, instances = OP.table.dialect_of(dialect.split(",")), tuple(OP.instances(tree, target))
+    board = Board(Started(Setup(OP.name, target, "gpu", dialect, 0.1, {}), True, {}, rules, instances))
+    known = candidates(tree, target)
     for problem in problems:
         own = {known[each]: us for each, us in times.items() if OP.serves(problem, known[each].instance)}
         board.apply(Planned((Plan(problem, tuple(Estimate(each, own[each]) for each in sorted(own, key=own.get))),)))
@@ -109,7 +112,7 @@ def test_a_search_takes_whole_pairs(tree, top, named, expected):
 @pytest.mark.parametrize(("header", "tail"), [(WHEEL, ""), (TODAY, ",")])
 def test_the_exported_row_is_as_aiters_tuner_writes_it(tree, tmp_path, header, tail):
     board, path = board_of(tree, {105: 373.4158, 204: 268.4886}, header), tmp_path / "tuned_fmoe.csv"
-    assert len(export(board, path).written) == 2
+    assert len(export(board, path, force=True).written) == 2
     assert path.read_text().splitlines() == [
         header,
         f"304,512,6144,4096,8,2,{FP8},64,0,373.4158,"
@@ -123,9 +126,9 @@ def test_the_exported_row_is_as_aiters_tuner_writes_it(tree, tmp_path, header, t
 @pytest.mark.parametrize(("header", "epilogue"), [(WHEEL, "MulABScale"), (TODAY, "MulABScaleShuffled")])
 def test_fp4_names_follow_the_header_and_an_unread_row_is_told(tree, tmp_path, header, epilogue):
     board = board_of(tree, {3100: 2.0, 3200: 1.0}, header, MI355X, stages("fp4", 4, 7168, 256, 256, 8))
-    notes = export(board, tmp_path / "t.csv").notes
+    notes = export(board, tmp_path / "t.csv", force=True).notes
     assert f"_1x4_{epilogue}_v3_" in rows_of(tmp_path / "t.csv")[0]["kernelName1"]
-    assert any("never reads a row for 4" in note for note in notes) == (header == WHEEL)
+    assert any("never reads a row of this size" in note for note in notes) == (header == WHEEL)
 
 
 @pytest.mark.parametrize("target", [MI300X, MI355X])
@@ -145,7 +148,11 @@ def test_every_name_is_the_one_that_aiters_own_code_gives(version, target):
             table["get_gemm2_kernels_list"](*common, kind.weighted_stage == 2, True)[1],
         ]
         for problem, kernels in zip(stages(str(kind), 1, 256, 256, 2, 1), theirs, strict=True):
-            ours = [OP.table.name_for(each, problem, target, recent) for each in instances if OP.serves(problem, each)]
+            ours = [
+                OP.table.name_for(each, problem, target, DIALECTS[recent])
+                for each in instances
+                if OP.serves(problem, each)
+            ]
             assert ours == [kernels[number].name for number in sorted(kernels)]
 
 
@@ -155,10 +162,15 @@ def test_ck_tiles_names_and_dispatch_are_aiters(version):
     instances, bias = OP.instances(tree, MI355X), [True] * recent
     for stage, problem in enumerate(stages(TILE_DTYPE, 1, 256, 256, 2, 1), 1):
         kernels = table[f"get_gemm{stage}_kernels_list"]("bf16", "fp4", "1x32", "swiglu", stage == 2, *bias)[1]
-        ours = [OP.table.name_for(each, problem, MI355X, recent) for each in instances if OP.serves(problem, each)]
+        ours = [
+            OP.table.name_for(each, problem, MI355X, DIALECTS[recent]) for each in instances if OP.serves(problem, each)
+        ]
         assert ours == [kernels[number].name for number in sorted(kernels)]
         found = re.findall(rf"== (\d+)\)\s+{{{{\s+return {{\({stage}, (\d+)", table["a16w4_gfx950_heuristic_dispatch"])
-        picked = [OP.default_kernel(problem.resized(token=each), instances, MI355X) for each in (1, 2048, 16384)]
+        picked = [
+            OP.default_kernel(problem.resized(token=each), instances, MI355X, OP.table.latest)
+            for each in (1, 2048, 16384)
+        ]
         assert [(OP.tile(each).m, each.kernel_id % 100) for each in picked] == [(int(m), int(n)) for m, n in found]
 
 
@@ -179,11 +191,11 @@ def test_fp4_weights_are_loaded_as_fp4_and_multiplied_as_bf16(tree):
     assert (costs(TILE_DTYPE)["maths"], costs(TILE_DTYPE)["memory"]) == (costs("bf16")["maths"], costs("fp4")["memory"])
 
 
-def test_an_export_warns_of_a_row_that_replaces_an_untimed_kernel(tree, tmp_path):
-    board = board_of(tree, TIMES)
-    assert "512 tokens replaces a kernel that was not timed" in export(board, tmp_path / "a.csv").notes[0]
-    board.apply(Planned(tuple(replace(plan, baseline=plan.estimates[0].candidate) for plan in board.plans.values())))
-    assert "not timed here" not in " ".join(export(board, tmp_path / "b.csv").notes)
+def test_a_row_that_would_displace_an_untimed_kernel_is_held_back(tree, tmp_path):
+    board, path = board_of(tree, TIMES), tmp_path / "a.csv"
+    assert ["has not been timed" in why for _, why in export(board, path).missing] == [True, True]
+    assert not path.exists()
+    assert "Written as you asked" in export(board, path, force=True).notes[0]
 
 
 def test_todays_aiter_has_every_kernel_of_the_kit(tree, today):
@@ -235,19 +247,23 @@ def test_rounding_and_defaults_are_aiters(version):
 
 def test_shipped_rows_are_the_baseline_or_the_figure_to_beat(tree):
     target = Target("gfx942", 80)
-    shipped = OP.shipped(tree, target, OP.instances(tree, target))
-    assert (shipped.pick(FIRST), shipped.pick(SECOND).instance.kernel_id) == (None, 204)
-    assert shipped.pick(SECOND.resized(token=300)) == shipped.pick(SECOND)
+    shipped = OP.shipped(tree, target)
+
+    def pick(problem):
+        return shipped.lookup.find(problem).candidate
+
+    assert (pick(FIRST), pick(SECOND).instance.kernel_id) == (None, 204)
+    assert pick(SECOND.resized(token=300)) == pick(SECOND)
     assert (shipped.rival(FIRST).backend, shipped.rival(FIRST).us, shipped.rival(SECOND)) == ("asm", 373.4158, None)
     assert len(shipped.winners()) > 1000
-    assert shipped.pick(stages("bf16", 16, 4096, 1024, 8, 2)[0]).instance.name.startswith("a16w16_gemm1")
+    assert pick(stages("bf16", 16, 4096, 1024, 8, 2)[0]).instance.name.startswith("a16w16_gemm1")
 
 
 def test_todays_default_is_ck_for_few_tokens_and_assembly_for_more(tree):
     instances = OP.instances(tree, MI300X)
     few, more = (stages("fp8", tokens, 7168, 256, 256, 8) for tokens in (16, 17))
-    assert [OP.default_kernel(each, instances, MI300X).kernel_id for each in few] == [101, 207]
-    assert [OP.default_kernel(each, instances, MI300X) for each in more] == [None, None]
+    assert [OP.default_kernel(each, instances, MI300X, OP.table.latest).kernel_id for each in few] == [101, 207]
+    assert [OP.default_kernel(each, instances, MI300X, OP.table.latest) for each in more] == [None, None]
 
 
 @pytest.mark.parametrize(
@@ -272,8 +288,11 @@ def test_a_models_config_tells_the_kind_of_its_experts(tmp_path, capsys, more, k
 def test_a_one_stage_row_is_shared_between_the_stages_and_kept(tree, tmp_path):
     path = tmp_path / "tuned_fmoe.csv"
     path.write_text(f"{TODAY}\n304,512,6144,4096,8,2,{FP8},32,0,90.0,_ZN5aiter4fmoeE,0.0%,0.0,Null,0.0%,90.0,1,1,1,\n")
-    assert [round(row.choice.us) for row in OpTable(OP, path).held()] == [60, 30]
-    assert "90.00 µs against this sweep's 120.00" in export(board_of(tree, TIMES), path).kept[0][1]
+    assert [round(row.choice.us) for row in read_rows(OP.table, OP.table.latest, open_table(OP.table, path))] == [
+        60,
+        30,
+    ]
+    assert "90.00 µs against 120.00" in export(board_of(tree, TIMES), path).kept[0][1]
 
 
 def test_every_shipped_file_reads_and_is_written_back_alike(version):

@@ -63,7 +63,9 @@ def test_only_gfx950_has_it_and_only_with_swiglu():
 def test_aiters_tile_goes_by_the_tokens_alone(tree):
     instances = OP.instances(tree, MI355X)
     layers = [stages(TILE_DTYPE, tokens, *GPT_OSS[1:]) for tokens in (1024, 1025, 8192, 8193)]
-    picked = [[OP.default_kernel(each, instances, MI355X).kernel_id for each in layer] for layer in layers]
+    picked = [
+        [OP.default_kernel(each, instances, MI355X, OP.table.latest).kernel_id for each in layer] for layer in layers
+    ]
     assert picked == [[4100, 4200], [4101, 4201], [4101, 4201], [4103, 4203]]
 
 

@@ -1,5 +1,7 @@
 """The export and the checks that all ops share, tried on a8w8-blockscale."""
 
+from dataclasses import replace
+
 import pytest
 from kernels import MI355X
 from table_boards import rows_of
@@ -8,12 +10,15 @@ from engine.board import Board
 from engine.commands import Terms
 from engine.errors import UserError
 from engine.events import Edited, Planned, Recorded, Started
+from engine.export import writers
+from engine.export.existing import ExistingTable
 from engine.model import Candidate, Estimate, Plan, Problem, Result, Rival, Setup, Status
 from engine.ops import load_op
-from engine.tables.check import check_file
+from engine.tables.check import check_file, would_run
 from engine.tables.contribution import contribute, model_files
 from engine.tables.retune import tuned_problems
-from engine.tables.would_run import would_run_op
+from engine.tables.rules import find_faults
+from engine.tables.table import TunedTable
 
 OP, PROBLEM = load_op("a8w8-blockscale"), Problem.of("fp8", M=1, N=2048, K=3072)
 COLUMNS = OP.table.header.split(",")
@@ -21,7 +26,11 @@ COLUMNS = OP.table.header.split(",")
 
 @pytest.fixture(scope="module")
 def instances(tree):
-    return {each.kernel_id: each for each in OP.instances(tree, MI355X) if each.backend == "ck"}
+    return {
+        each.kernel_id: replace(each, name=OP.table.kernel_name(each, COLUMNS))
+        for each in OP.instances(tree, MI355X)
+        if each.backend == "ck"
+    }
 
 
 @pytest.fixture
@@ -36,8 +45,16 @@ def table(tmp_path, instances):
 
 
 def swept(instances, times, device="gpu"):
-    board = Board(Started(Setup(OP.name, MI355X, device, OP.table.header, 0.05, {}), True))
-    board.apply(Planned((Plan(PROBLEM, tuple(Estimate(Candidate(each), 1.0) for each in instances.values())),)))
+    board = Board(
+        Started(
+            Setup(OP.name, MI355X, device, OP.table.header, 0.05, {}),
+            True,
+            {},
+            OP.table.latest,
+            tuple(instances.values()),
+        )
+    )
+    board.apply(Planned((Plan(PROBLEM, tuple(Estimate(Candidate(each), 9.0) for each in instances.values())),)))
     source = board.setup.source
     board.apply(Recorded(tuple(Result(PROBLEM, Candidate(instances[n]), Status.OK, source, times[n]) for n in times)))
     return board
@@ -61,34 +78,37 @@ def swept(instances, times, device="gpu"):
 )
 def test_a_row_gives_way_only_to_a_real_gain(instances, table, row_us, times, device, terms, after):
     path = table(8, row_us)
-    OP.export(swept(instances, times, device), [PROBLEM], path, True, terms)
+    writers.export(swept(instances, times, device), [PROBLEM], path, True, terms)
     assert [(row["kernelId"], row["us"]) for row in rows_of(path)] == [after]
 
 
 @pytest.mark.parametrize(("libtype", "name"), [("asm", "_ZN5aiter"), ("cktile", "a8w8_blockscale_cktile_unheard_of")])
-def test_a_kernel_that_is_not_built_here_stays_until_the_user_chooses(instances, table, libtype, name):
-    path, board = table(3, 4.5, libtype, name), swept(instances, {7: 4})
+def test_a_kernel_that_is_not_built_here_stays_while_it_is_faster(instances, table, libtype, name):
+    path, board = table(3, 4.5, libtype, name), swept(instances, {7: 5})
     before = path.read_bytes()
-    assert OP.incumbents(path, board.setup, list(instances.values()), [PROBLEM])[PROBLEM].rival == Rival(
-        libtype, name, 4.5
-    )
-    ((_, why),) = OP.export(board, [PROBLEM], path, False).kept
-    assert "4.50 µs against this sweep's 4.00" in why and path.read_bytes() == before
+    assert ExistingTable(OP.reader(OP.table.latest, MI355X, list(instances.values())), path, 0.05).incumbents(
+        [PROBLEM]
+    )[PROBLEM].rival == Rival(libtype, name, 4.5)
+    ((_, why),) = writers.export(board, [PROBLEM], path, False).kept
+    assert "4.50 µs against 5.00" in why and path.read_bytes() == before
     board.apply(Edited(PROBLEM, Candidate(instances[7]), False))
-    assert OP.export(board, [PROBLEM], path, False).backups[0].read_bytes() == before
+    assert writers.export(board, [PROBLEM], path, False).backups[0].read_bytes() == before
     assert [(row["libtype"], row["kernelId"]) for row in rows_of(path)] == [("ck", "7")]
 
 
 def test_a_name_of_the_other_dialect_is_found_and_replaced(tree, instances, table):
-    assert not check_file(table(8, 3), tree).findings
     path = table(8, 3, name=OP.table.kernel_name(instances[8], ["cu_num"]))
-    assert [(each.rule, "raises" in each.message) for each in check_file(path, tree).findings] == [("stale-id", True)]
-    OP.export(swept(instances, {7: 5}), [PROBLEM], path, False)
-    assert not check_file(path, tree).findings
+    reader = OP.reader(OP.table.latest, MI355X, list(instances.values()))
+    assert [(each.rule, "raises" in each.message) for each in find_faults(TunedTable(path), [reader])] == [
+        ("stale-id", True)
+    ]
+    assert not check_file(path, tree).findings  # the kit's AITER goes by the id
+    writers.export(swept(instances, {7: 5}), [PROBLEM], path, False)
+    assert not find_faults(TunedTable(path), [reader])
 
 
 def test_what_aiter_would_run(tree, table):
-    runs = would_run_op(OP, table(8, 3, m=16), tree, [PROBLEM.resized(M=m) for m in (16, 9, 17)], MI355X)
+    runs = would_run(OP, table(8, 3, m=16), tree, [PROBLEM.resized(M=m) for m in (16, 9, 17)], MI355X)
     assert [(run.how, run.line) for run in runs] == [("exact", 2), ("padded", 2), ("default", None)]
     assert runs[1].kernel == "kernel 8"
 
@@ -105,7 +125,7 @@ def test_a_tables_own_rows_are_renewed_and_contributed(tree, instances, table, t
     with pytest.raises(UserError, match="has no rows"):
         tuned_problems(OP, table(3, 4.5, "asm", "_ZN5aiter"), MI355X)
     files, board = model_files(OP, "m", tree, tmp_path), swept(instances, {7: 5})
-    OP.export(board, [PROBLEM], files.tuned, False, files.terms())
+    writers.export(board, [PROBLEM], files.tuned, False, files.terms())
     assert "| 1 | 2048 | 3072 | fp8 | – | 7 | not measured | 5.00 | – |" in contribute(board, [PROBLEM], files)
     assert (files.untuned.name, files.untuned.read_text()) == (
         "a8w8_blockscale_untuned_gemm_m.csv",

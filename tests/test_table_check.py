@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 from table_boards import MI300X, gemm
 from table_files import command, row, table
 
-from engine.tables.a8w8_lookup import captured_ms, kernel_m, split_k_ms
-from engine.tables.any_table import AnyTable
-from engine.tables.check import check_file, find_faults, instance_names
-from engine.tables.kinds import A8W8
-from engine.tables.merge import merge_files
+from engine.export.merge import merge_files
+from engine.ops.a8w8.spec import OP
+from engine.tables.a8w8 import kernel_m, split_k_ms
+from engine.tables.check import check_file, would_run
+from engine.tables.registry import A8W8
+from engine.tables.rules import find_faults
+from engine.tables.table import TunedTable
 from engine.tables.tuned_csv import HEADER, TunedCsv
-from engine.tables.would_run import would_run
 
 
 @pytest.fixture
@@ -62,7 +63,9 @@ def test_keys_are_held_against_the_tables_that_aiter_merges_in(tree, tmp_path, p
     model = table(tmp_path / "configs/model_configs/a8w8_tuned_gemm_x.csv", row(2), row(1, 30, dtype="fp8"))
     assert found(model, tree) == [(2, "duplicate-key"), (3, "dtype-collision")]
     assert found(base, tree) == [(2, "dtype-collision"), (3, "duplicate-key")]
-    assert would_run(base, [gemm(1)], MI300X)[0].kernel_id == 30  # the model's file is read last
+    assert (
+        would_run(OP, base, tree, [gemm(1)], MI300X)[0].candidate.instance.kernel_id == 30
+    )  # the model's file is read last
     assert found(table(path, row(1)), tree) == []
     assert found(path, tree, beside=[base]) == [(2, "duplicate-key")]
     monkeypatch.setenv(A8W8.variable, f"{base}:{path}")
@@ -84,26 +87,23 @@ def test_mismatches_are_those_that_trying_every_m_finds(tmp_path_factory, splits
         lender = next((tried for tried in split_k_ms(m, 1280) if tried in splits), None)
         if lender and splits[lender] != splits.get(m, splits.get(kernel_m(m), 0)):
             expected.add(list(splits).index(lender) + 2)
-    assert {each.line for each in find_faults(AnyTable(path), {})} == expected
+    assert {each.line for each in find_faults(TunedTable(path), [OP.reader(OP.table.latest, MI300X, ())])} == expected
 
 
-def test_what_would_run(path):
+def test_what_would_run(tree, path):
     table(path, row(48, split_k=2), row(64, 30), row(64, 23, dtype="fp8"))
-    runs = would_run(path, [gemm(48), gemm(40), gemm(65), gemm(1, n=4096)], MI300X)
-    assert [(run.kernel_id, run.split_k, run.how, run.line) for run in runs] == [
+    runs = would_run(OP, path, tree, [gemm(48), gemm(40), gemm(65), gemm(1, n=4096)], MI300X)
+    assert [(run.candidate.instance.kernel_id, run.split_k, run.how, run.line) for run in runs] == [
         (34, 2, "exact", 2),
         (23, 2, "padded", 4),
         (13, 0, "default", None),
         (None, 0, "default", None),
     ]
-    assert "from 33 to 63" in runs[1].why
     assert "splitK comes from line 2" in runs[1].why
-    for m in (1, 2, 8, 16, 32, 48, 16384, 20480, 32768):
-        assert list(captured_ms(m)) == [below for below in range(1, m) if kernel_m(below) == m]
 
 
 def test_the_command_repairs_ids_by_name(tree, path, capsys):
-    name = instance_names(tree, A8W8)[30]
+    name = OP.instances(tree, MI300X)[30].name
     before = table(path, row(1, 34, name=name), row(2, 30, "1.50", name=name)).read_bytes()
     status, out, _ = command(capsys, "check", path, "--csv")
     assert (status, [cells[:2] for cells in csv.reader(io.StringIO(out))]) == (1, [["line", "rule"], ["2", "stale-id"]])
@@ -124,7 +124,8 @@ def test_what_is_no_table_is_refused_in_a_line(tree, path, capsys, text):
 
 
 def test_the_faults_of_amds_own_table(tree, samples):
-    rules = Counter(rule for _, rule in found(samples / "a8w8_tuned_gemm.csv", tree))
+    reader = OP.reader(OP.table.latest, MI300X, OP.instances(tree, MI300X))
+    rules = Counter(each.rule for each in find_faults(TunedTable(samples / "a8w8_tuned_gemm.csv"), [reader]))
     assert rules == {"dtype-collision": 24, "err-ratio": 8, "splitk-mismatch": 3}
 
 

@@ -8,8 +8,10 @@ from table_boards import MI300X, board_of, gemm
 from table_files import command, row, table
 
 from engine.board import Board
+from engine.commands import Terms
 from engine.errors import UserError
 from engine.events import Planned, Recorded, Started
+from engine.export import writers
 from engine.model import Candidate, Check, Plan, Result, Setup, Status
 from engine.ops import NAMES, load_op
 from engine.ops.a8w8.instances import read_instances
@@ -117,7 +119,7 @@ def test_any_ops_table_and_listing_meet_its_session(a, b, tree, name):
     op = load_op(name)
     target, problems = op.default_target, read_shapes([op.example_shapes], op, None, None).problems
     instances = [each for each in op.instances(tree, target) if each.kernel_id is not None]
-    setup = Setup(name, target, "gpu", op.shipped(tree, target, instances).dialect, 0.05, {})
+    setup = Setup(name, target, "gpu", op.catalog(tree, target).dialect, 0.05, {})
 
     def swept(scale):
         board = Board(Started(setup, bias=False))
@@ -129,7 +131,7 @@ def test_any_ops_table_and_listing_meet_its_session(a, b, tree, name):
             board.apply(Recorded((Result(problem, candidate, Status.OK, "measured", us, checks=checks),)))
         return board
 
-    op.export(swept(2), problems, a, False)
+    writers.export(swept(2), problems, a, False, Terms(force=True))
     write_all_results(swept(4), problems, b)
     for old, new, speedup in ((a, board_side(swept(1), ""), 2), (b, board_side(swept(1), ""), 4), (b, a, 2)):
         comparison = compare(*read_sides(old, new))

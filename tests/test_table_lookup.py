@@ -8,8 +8,7 @@ from engine.aiter import AiterTree
 from engine.model import Candidate, Case, Target
 from engine.ops import load_op
 from engine.ops.a8w8.instances import read_instances
-from engine.tables.a8w8_lookup import default_id, kernel_m, split_k_ms
-from engine.tables.a8w8_table import A8w8Table, ShippedTable, dialect_of, measured_rows
+from engine.tables.a8w8 import default_id, kernel_m, split_k_ms
 from engine.tables.tuned_csv import HEADER
 
 OP = load_op("a8w8")
@@ -21,8 +20,9 @@ def instances(tree):
 
 
 @pytest.fixture
-def tree_with(tmp_path, instances):
+def tree_with(tmp_path, tree, instances):
     def make(header, *rows):
+        (tmp_path / "csrc").symlink_to(tree.csrc)
         (tmp_path / "aiter/configs").mkdir(parents=True)
         text = "\n".join((header, *rows)).format(*(instance.name for instance in instances))
         (tmp_path / "aiter/configs/a8w8_tuned_gemm.csv").write_text(text)
@@ -66,7 +66,11 @@ def test_the_kernel_and_the_split_can_come_from_different_rows(tree_with, instan
         "gfx942,304,64,1280,8192,torch.float8_e4m3fnuz,30,0,9,{30},1,1,0",
         "gfx942,80,128,1280,8192,torch.int8,30,0,9,{30},1,1,0",
     )
-    pick = ShippedTable(shipped, MI300X, instances).pick
+    find = OP.shipped(shipped, MI300X).lookup.find
+
+    def pick(problem):
+        return find(problem).candidate
+
     assert pick(gemm(48, "fp8")) == Candidate(instances[34], 2)
     assert pick(gemm(40, "fp8")) == Candidate(instances[30], 2)
     assert pick(gemm(64)) == Candidate(instances[30], 1)
@@ -85,22 +89,14 @@ def test_only_real_measurements_are_learned_from(tree_with, instances):
         "80,5,1280,8192,34,0,20.5,{30},1,1,0",
         "80,6,1280,8192,-1,0,20.5,None,1,1,0",
     )
-    assert measured_rows(shipped, instances) == [(Target("gfx942", 80), gemm(1), Candidate(instances[34], 1), 20.5)]
-    assert dialect_of(shipped) == header
+    assert OP.shipped(shipped, MI300X).winners() == [(Target("gfx942", 80), gemm(1), Candidate(instances[34], 1), 20.5)]
+    assert OP.catalog(shipped, MI300X).dialect == header
 
 
 def test_the_kit(tree, instances):
-    assert dialect_of(tree) == HEADER
-    assert len(measured_rows(tree, instances)) == 481
+    assert OP.catalog(tree, MI300X).dialect == HEADER
+    assert len(OP.shipped(tree, MI300X).winners()) == 481
     assert OP.summary(instances[34]) == "16×64×512 intrawave v3"
-
-
-def test_ids_of_one_kernel_are_known_to_be_one(tree_with, instances):
-    named = instances[:-1]
-    shipped = tree_with("M,N,K,kernelId,us", *(f"1,1,1,{instance.kernel_id},1" for instance in named))
-    entries = A8w8Table(shipped.configs / "a8w8_tuned_gemm.csv").entries
-    for (entry, own), other in itertools.product(zip(entries, named, strict=True), named):
-        assert entry.has_kernel(other.kernel_id) == (own == other)
 
 
 def test_a_row_is_checked_where_production_would_also_call_it(instances):

@@ -4,11 +4,11 @@ from hypothesis import strategies as st
 from table_boards import MI300X, rows_of
 from table_files import command, row, table
 
-from engine.aiter import AiterTree
 from engine.errors import UserError
-from engine.tables.any_table import AnyTable
-from engine.tables.check import find_faults
-from engine.tables.merge import merge_files
+from engine.export.merge import MergeOptions, merge_files
+from engine.ops.a8w8.spec import OP
+from engine.tables.rules import find_faults
+from engine.tables.table import TunedTable
 from engine.tables.tuned_csv import HEADER
 
 BACKENDS = "cu_num,M,N,K,libtype,kernelId,us"
@@ -41,11 +41,13 @@ def test_which_row_stays(paths, first, second, replaced):
     assert (lines(out), len(merged.replaced)) == ([second if replaced else first], replaced)
 
 
-def test_another_back_ends_row_is_not_replaced_on_an_old_figure(paths):
+@pytest.mark.parametrize(("us", "replaced"), [(46, False), (44, True)])
+def test_another_back_ends_row_gives_way_only_beyond_the_margin_for_machines(paths, us, replaced):
     a, b, out = paths
     table(a, "80,1,2,3,asm,7,50", header=BACKENDS)
-    assert merge_files([a, table(b, "80,1,2,3,ck,1,9", header=BACKENDS)], out).passed_over
-    assert lines(out) == lines(a)
+    table(b, f"80,1,2,3,ck,1,{us}", header=BACKENDS)
+    merged = merge_files([a, b], out, MergeOptions(op="a8w8-blockscale"))
+    assert (lines(out), len(merged.passed_over)) == (lines(b if replaced else a), not replaced)
 
 
 def test_no_collision_is_created(paths, capsys):
@@ -72,7 +74,7 @@ def test_spaces_that_would_hide_a_row_from_aiter_are_trimmed(paths):
 def test_the_output_keeps_its_rows_and_every_backup(paths):
     a, b, out = paths
     first = table(out, row(1)).read_bytes()
-    assert merge_files([table(a, row(2))], out, preview=True).added == 1
+    assert merge_files([table(a, row(2))], out, MergeOptions(preview=True)).added == 1
     assert merge_files([a], out).backup.read_bytes() == first
     assert merge_files([table(b, row(3))], out).backup.name == "out.csv.2.bak"
     assert (lines(out), out.with_name("out.csv.bak").read_bytes()) == ([row(1), row(2), row(3)], first)
@@ -85,16 +87,16 @@ def test_old_headers_are_converted_and_nothing_is_guessed(paths):
     with pytest.raises(UserError, match=r"a\.csv, line 2: .* pass --gpu"):
         merge_files([a, b], out)
     with pytest.raises(UserError, match="pass --dtype"):
-        merge_files([a, b], out, MI300X)
+        merge_files([a, b], out, MergeOptions(MI300X))
     assert not out.exists()
-    merge_files([a, b], out, MI300X, "fp8")
+    merge_files([a, b], out, MergeOptions(MI300X, "fp8"))
     converted = 'gfx942,304,1,1280,8192,torch.float8_e4m3fnuz,34,0,7.5,x,,,,"mine, all mine"'
     assert out.read_text() == f"{HEADER},note\n{converted}\n{row(2)},\n"
 
 
 def test_each_of_aiters_headers_becomes_todays(samples, tmp_path):
     for path in (samples / "headers").iterdir():
-        merge_files([path], tmp_path / path.name, MI300X, "int8")
+        merge_files([path], tmp_path / path.name, MergeOptions(MI300X, "int8"))
         for old, new in zip(rows_of(path), rows_of(tmp_path / path.name), strict=True):
             assert ",".join(new) == HEADER
             assert old.items() <= new.items()
@@ -107,13 +109,77 @@ def test_tables_of_different_ops_are_not_mixed(paths):
         merge_files([table(a, row(1)), table(b, row(2, name="a8w8_bpreshuffle_128x"))], out)
 
 
-def test_the_deployed_table_is_made_again_over_new_shipped_rows(paths, tmp_path):
-    mine, _, out = paths
-    shipped = table(tmp_path / "aiter/configs/a8w8_tuned_gemm.csv", row(1, 30, us=9), row(2, 30), row(3, 30))
-    table(out, row(1), row(3, 23, us=1), row(4))
-    merged = merge_files([table(mine, row(1), row(2, us=""))], out, over=AiterTree(tmp_path, "option"))
-    assert lines(out) == [row(1), *lines(shipped)[1:]]
+@pytest.fixture
+def deployed(tree, tmp_path):
+    """Lays rows over a tree that has the kit's kernels and ships the rows given."""
+
+    def merge(mine, shipped, **options):
+        (tmp_path / "aiter/ops").mkdir(parents=True)
+        (tmp_path / "csrc").symlink_to(tree.csrc)
+        table(tmp_path / "aiter/configs/a8w8_tuned_gemm.csv", *shipped)
+        how = MergeOptions(aiter=tmp_path, over_shipped=True, **options)
+        return merge_files([table(tmp_path / "a.csv", *mine)], tmp_path / "out.csv", how)
+
+    return merge
+
+
+def test_the_deployed_table_is_made_again_over_new_shipped_rows(paths, deployed):
+    out = table(paths[2], row(1), row(3, 23, us=1), row(4))
+    merged = deployed([row(1, us=8), row(2, us="")], [row(1, 30, us=9), row(2, 30), row(3, 30)])
+    assert lines(out) == [row(1, us=8), row(2, 30), row(3, 30)]
     assert row(4) in lines(merged.backup)
+    assert merged.summary == "3 rows: 0 added, 1 replaced, 1 passed over, 0 left out"
+
+
+@pytest.mark.parametrize(
+    ("mine", "force", "why"),
+    [
+        (row(16, us=89), False, "at 15.00 µs against 89.00"),
+        (row(16, us=14), False, "must differ by over 10%"),
+        (row(16, us=13), False, ""),
+        (row(16, us=89), True, ""),
+        (row(16, 30, us=89), False, ""),  # the same kernel, on a slower machine
+        (row(12, us=20), False, "by padding, on record at 15.00 µs against 20.00"),
+        (row(12, us=14), False, "too close to tell"),
+        (row(12, us=13), False, ""),
+        (row(12, us=""), True, "an estimate never displaces a measured row"),
+        (row(16, us=20, dtype="fp8"), False, "on record at 15.00"),
+    ],
+)
+def test_a_row_goes_over_the_shipped_ones_only_if_it_is_faster(paths, deployed, mine, force, why):
+    merged = deployed([mine], [row(16, 30, us=15)], force=force)
+    assert (mine in lines(paths[2]), [why in each for each in merged.passed_over]) == (not why, [True] * bool(why))
+
+
+def test_a_faster_row_displaces_the_shipped_row_of_the_other_dtype(paths, deployed):
+    merged = deployed([row(16, us=5, dtype="fp8")], [row(16, 30, us=15)])
+    assert (lines(paths[2]), len(merged.replaced)) == ([row(16, us=5, dtype="fp8")], 1)
+
+
+def test_a_row_that_aiter_could_not_build_is_left_out(paths, deployed):
+    merged = deployed([row(1, 999), row(2, error=0.2), row(3)], [row(64, 30)])
+    assert lines(paths[2]) == [row(3), row(64, 30)]
+    assert [each.split(": ")[1] for each in merged.left_out] == ["stale-id", "err-ratio"]
+
+
+def test_a_table_of_kernels_that_two_ops_share_is_not_taken_for_either(paths, capsys):
+    a, _, out = paths
+    table(a, "gfx950,256,64,8,9,cktile,1,11,a8w8_blockscale_cktile_16x128x256", header=f"gfx,{BACKENDS},kernelName")
+    status, _, err = command(capsys, "merge", a, "-o", out)
+    assert (status, "pass --op" in err, out.exists()) == (2, True, False)
+    assert command(capsys, "merge", a, "-o", out, "--op", "a8w8-blockscale-bpreshuffle")[0] == 0
+
+
+def test_an_arch_that_had_to_be_assumed_is_told(paths):
+    a, _, out = paths
+    table(a, row(1, cu_num=256).removeprefix("gfx942,"), header=HEADER.removeprefix("gfx,"))
+    assert "256 CUs was taken as gfx950" in merge_files([a], out, MergeOptions(dtype="int8")).notes[0]
+
+
+def test_spaces_in_a_header_are_trimmed(paths):
+    a, _, out = paths
+    merge_files([table(a, row(1), header=HEADER.replace(",", ", "))], out)
+    assert out.read_text() == f"{HEADER}\n{row(1)}\n"
 
 
 choices = ([1, 2], [30, 34], [10, 10.1, 50, "", -1], ["int8", "fp8"], [0], [0, 0, 0.2], ["gfx942"], [304, 304, 80])
@@ -131,10 +197,10 @@ def test_any_merge(tmp_path_factory, contents):
         return tuple(line.split(",")[:6])
 
     def rules(path):
-        return {finding.rule for finding in find_faults(AnyTable(path), {})}
+        return {finding.rule for finding in find_faults(TunedTable(path), [OP.reader(OP.table.latest, MI300X, ())])}
 
     given_rows = [line for rows in contents for line in rows]
-    places = [place.split(":")[0].split(", line ") for place in merged.left_out]
+    places = [place.split(":")[0].split(", line ") for place in (*merged.left_out, *merged.passed_over)]
     left_out = {key(lines(folder / name)[int(number) - 2]) for name, number in places}
     assert set(lines(out)) <= set(given_rows)
     assert set(map(key, lines(out))) | left_out == set(map(key, given_rows))

@@ -80,7 +80,7 @@ def test_a_size_that_overflows_is_refused(tree):
 
 def test_the_export_has_a_row_for_each_dtype_of_a_shape(tree, tmp_path):
     calls = [call(9, "fp8-bf8", 512, 4096, 4096), call(4, "f16", 512, 4096, 4096)]
-    path = tmp_path / OP.table_name
+    path = tmp_path / OP.table.file_name
     exported_rows(OP, tree, CARDS["gfx1201"], {case.problem: candidate for case, candidate in calls}, path, us=100.0)
     header, *rows = path.read_text().splitlines()
     assert header == "gfx,cu_num,M,N,K,dtype,kernelId,us,kernelName,tflops,bw,errRatio"

@@ -110,6 +110,7 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
     add(
         "--fewest-kernels", action="store_true", help="among ties, choose so that AITER has the fewest kernels to build"
     )
+    add("--force", action="store_true", help="write rows even where they may be slower than what AITER runs now")
     add("--dry-run", action="store_true", help="show what the export would do, and leave TUNED as it is")
     add = parser.add_argument_group("as in AITER's tuner").add_argument
     add(
@@ -162,6 +163,9 @@ def _merge(parser: argparse.ArgumentParser) -> None:
     add("-o", dest="output", type=Path, required=True, metavar="OUT", help="if it exists, its rows take part, first")
     add("--over-shipped", action="store_true", help="make OUT anew: these rows, laid over those that AITER ships")
     _min_gain(add, 3.0, "3")
+    add(
+        "--force", action="store_true", help="take measured rows even where they may be slower than those they displace"
+    )
     add("--dry-run", action="store_true", help="say what would change, and write nothing")
     add("-v", "--verbose", action="store_true", help="list every row that is replaced or left out")
 
@@ -199,8 +203,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if command in (None, "sweep"):
         _place(parser)
     _shared(parser)
-    if command in (None, "doctor", "sweep"):
-        parser.set_defaults(op=None)  # the window remembers the last, the doctor tries all, and a session has its own
+    if command in (None, "doctor", "sweep", "check", "merge"):
+        parser.set_defaults(op=None)  # the window remembers the last, the doctor tries all, and files have their own
     rest = list(words)
     if command:
         rest.remove(command)

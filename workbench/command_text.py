@@ -44,7 +44,7 @@ def sweep_command(
     op = load_op(options.op)
     words = [APP, "sweep", *_option_words(options)]
     if options.device != "emulator" or allow_estimates:
-        words += ["-o", str(options.table), "--all"] if options.table else ["-o", op.table_name]
+        words += ["-o", str(options.table), "--all"] if options.table else ["-o", op.table.file_name]
         words += ["--allow-estimates"] * (options.device == "emulator")
     if problems is None:
         return shlex.join([*words, *(["--dtype", dtype] if dtype else [])])

@@ -63,7 +63,7 @@ def choose_trial(tree: AiterTree, options: Options, dtype: str | None) -> Trial:
     if options.device == "gpu" and isinstance(op, CkOp):
         rows = {
             problem: (candidate, us)
-            for card, problem, candidate, us in op.shipped(tree, target, op.instances(tree, target)).winners()
+            for card, problem, candidate, us in op.shipped(tree, target).winners()
             if (card.gfx, card.cu_num) == (target.gfx, target.cu_num)
             and dtype in (None, problem.dtype)
             and not (candidate.split_k or op.obstacle(problem.dtype, target))

@@ -9,36 +9,32 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from engine.commands import PLAIN, Terms
+from engine.dialect import Dialect
 from engine.errors import UserError
-from engine.files import require_writable
 from engine.model import (
     Candidate,
     Case,
     DeviceKind,
     Estimate,
     Instance,
-    Measurement,
     Plan,
     Problem,
     Rival,
-    Setup,
     Target,
 )
 from engine.ops.shrinking import small_gemm
 from engine.paths import ASSETS
-from engine.tables.form import TableForm
+from engine.tables.format import TableFormat
+from engine.tables.reader import Reader
 from engine.tables.spelling import Spelling
 from engine.targets import amd_targets
 
 if TYPE_CHECKING:
     from engine.aiter import AiterTree
-    from engine.board import Board
-    from engine.events import Exported
 
 
 class Product(NamedTuple):
@@ -72,35 +68,16 @@ class Incumbent:
     """The candidate that a table binds a problem to."""
 
     candidate: Candidate | None  # None if the table names a kernel that the AITER in use does not have
-    tuned: bool  # by a finished row of its own: not an estimate, nor the row of another problem in its group
+    tuned: bool  # by a sound, measured row of its own
     rival: Rival | None = None
-
-
-class Shipped(ABC):
-    """The tuned tables that an AITER tree has for an op."""
-
-    dialect: str
-
-    @abstractmethod
-    def winners(self) -> list[Measurement]:
-        """Their measured rows, of every GPU. The targets have no name."""
-
-    @abstractmethod
-    def pick(self, problem: Problem) -> Candidate | None:
-        """What they make AITER run on the target, if it is one of the op's kernels."""
-
-    def has_row(self, problem: Problem) -> bool:
-        return self.pick(problem) is not None
-
-    def rival(self, problem: Problem) -> Rival | None:
-        return None
 
 
 class Catalog(ABC):
     """What one AITER tree offers for an op on one target."""
 
     instances: Sequence[Instance]  # every id, in order, so equal instances may repeat; then those with no id
-    dialect: str
+    dialect: str  # for `Setup.dialect`
+    table_dialect: Dialect | None = None  # of an op whose table is a CSV
 
     @abstractmethod
     def plans(self, problems: Sequence[Problem], split_k: bool) -> list[Plan]:
@@ -153,16 +130,11 @@ class Op(ABC):
     has_split_k: bool
     has_bias = False  # whether `production_cases` heeds a bias
     split_k_by_default = False  # for an op that is of little use unsplit
-    table: TableForm
-
-    @cached_property
-    def spelling(self) -> Spelling:
-        return Spelling(self.sizes, self.dtypes)
+    table: TableFormat
 
     @property
-    def table_name(self) -> str:
-        """What an export is called by default."""
-        return f"{self.table.name}.csv"
+    def spelling(self) -> Spelling:
+        return self.table.spelling
 
     @property
     def default_target(self) -> Target:
@@ -225,6 +197,17 @@ class Op(ABC):
         """One with the same remainders and kernel variant, which the emulator runs whole. See shrinking.py."""
         return small_gemm(problem, self.tile(candidate.instance), candidate.split_k)
 
+    def default_kernel(
+        self, problem: Problem, instances: Sequence[Instance], target: Target, dialect: Dialect
+    ) -> Instance | None:
+        """What AITER runs when no row serves the problem. None if that is no kernel of ours, such as assembly."""
+        return None
+
+    def reader(self, dialect: Dialect, target: Target, instances: Sequence[Instance]) -> Reader:
+        """For the op's tuned CSVs, as the AITER that has this dialect and these instances reads them."""
+        default = partial(self.default_kernel, instances=instances, target=target, dialect=dialect)
+        return Reader(self.table, dialect, target, instances, default)
+
     def reproducer(self, problem: Problem, candidate: Candidate) -> str:
         """Another tool's command line that runs the same problem; empty if there is none."""
         return ""
@@ -236,26 +219,3 @@ class Op(ABC):
     @abstractmethod
     def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
         """Equal for calls that share much of their compiling, and so are built together."""
-
-    def check_table(self, path: Path) -> None:
-        """Raise `UserError` if an export to `path` could not succeed."""
-        from engine.tables.op_table import OpTable
-
-        require_writable(path)
-        OpTable(self, path)
-
-    def incumbents(
-        self, path: Path, setup: Setup, instances: Sequence[Instance], problems: Sequence[Problem]
-    ) -> Mapping[Problem, Incumbent]:
-        """What the table at `path`, if it exists, already holds for these problems."""
-        from engine.tables.op_table import table_incumbents
-
-        return table_incumbents(self, path, setup.target, instances, problems)
-
-    def export(
-        self, board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms = PLAIN
-    ) -> Exported:
-        """Turn the board's results for these problems into rows, and write them into the table at `path`."""
-        from engine.tables.op_export import export_rows
-
-        return export_rows(board, problems, path, allow_estimates, terms)

@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from engine.model import Candidate, Case, Instance, Problem, Target
-from engine.ops.base import Builder, Catalog, Environment, Op, Shipped
+from engine.ops.base import Builder, Catalog, Environment, Op
+from engine.tables.dialect import read_dialect
+from engine.tables.reader import Reader
+from engine.tables.shipped import Shipped
 
 if TYPE_CHECKING:
     from engine.aiter import AiterTree
@@ -63,14 +66,15 @@ class CkOp(Op):
         tiles = product.batch * -(-product.m // tile.m) * -(-product.n // tile.n)
         return max(0, min(target.cu_num // tiles, (2 * product.k - 1) // tile.k).bit_length() - 1)
 
-    def default_kernel(self, problem: Problem, instances: Sequence[Instance], target: Target) -> Instance | None:
-        """What AITER runs when no row serves the problem."""
-        return None
+    def is_plausible(self, target: Target, problem: Problem, us: float) -> bool:
+        """Whether a shipped row's time is fit for the estimator to learn from."""
+        return True
 
-    def shipped(self, tree: AiterTree, target: Target, instances: Sequence[Instance]) -> Shipped:
-        from engine.tables.op_table import ShippedRows
+    def reader_of(self, tree: AiterTree, target: Target) -> Reader:
+        return self.reader(read_dialect(tree, self.table), target, self.instances(tree, target))
 
-        return ShippedRows(self, tree, target, instances)
+    def shipped(self, tree: AiterTree, target: Target) -> Shipped:
+        return Shipped(self.reader_of(tree, target), tree, self.is_plausible)
 
     def catalog(self, tree: AiterTree, target: Target) -> Catalog:
         from engine.ops.ck_catalog import CkCatalog  # its estimator is slow to import

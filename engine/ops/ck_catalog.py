@@ -19,9 +19,10 @@ _MOST_RECALLED = 200  # problems from the user's own sweeps, latest first
 class CkCatalog(Catalog):
     def __init__(self, op: CkOp, tree: AiterTree, target: Target) -> None:
         self._op, self._tree, self._target = op, tree, target
-        self.instances = op.instances(tree, target)
-        self._shipped = op.shipped(tree, target, self.instances)
-        self.dialect = self._shipped.dialect
+        self._shipped = op.shipped(tree, target)
+        reader = self._shipped.reader
+        self.instances, self.table_dialect = reader.instances, reader.dialect
+        self.dialect = ",".join(reader.dialect.header)
         self._winners = self._shipped.winners()
         self._published: dict[Problem, dict[Candidate, float]] = {}
         for card, problem, candidate, us in self._winners:
@@ -42,14 +43,10 @@ class CkCatalog(Catalog):
         if not estimates:
             why = self._op.obstacle(problem.dtype, self._target) or "this AITER has no kernel for this kind of problem"
             return Plan(problem, (), caveat=why, rival=rival)
-        baseline = self._shipped.pick(problem)
-        if not self._shipped.has_row(problem):
-            default = self._op.default_kernel(problem, self.instances, self._target)
-            baseline = Candidate(default) if default else baseline
         ordered = tuple(sorted(estimates, key=lambda estimate: bool(estimate.refusal)))
-        return Plan(
-            problem, ordered, baseline, caveat=self._ranker.estimator.caveat(self._target, problem), rival=rival
-        )
+        baseline = self._shipped.lookup.find(problem).candidate
+        caveat = self._ranker.estimator.caveat(self._target, problem)
+        return Plan(problem, ordered, baseline, caveat=caveat, rival=rival, shipped=self._shipped.around(problem))
 
     @cached_property
     def _ranker(self) -> Ranker:

@@ -4,9 +4,6 @@ from collections.abc import Hashable
 
 from engine.model import Candidate, Instance, Problem, Target
 from engine.ops.base import Op
-from engine.tables.form import TableForm
-from engine.tables.kinds import A8W8
-from engine.tables.tuned_csv import HEADER
 from engine.targets import torch_dtype_name
 
 _VENDOR = {
@@ -23,7 +20,6 @@ def operand_dtypes(problem: Problem, target: Target) -> tuple[str, str]:
 class RowwiseGemm(Op):
     sizes = ("M", "N", "K")
     dtypes = ("int8", "fp8")
-    table = TableForm(A8W8.name, HEADER)
 
     def group(self, problem: Problem) -> Hashable:
         return problem.sizes  # AITER picks the kernel without looking at the dtype

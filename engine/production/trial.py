@@ -14,17 +14,16 @@ from pathlib import Path
 
 from engine.aiter import AiterTree
 from engine.errors import UserError
+from engine.export.merge import MergeOptions, merge_files
 from engine.model import Problem, Target
 from engine.ops.gemm import operand_dtypes
 from engine.paths import ROOT
-from engine.tables.a8w8_table import A8w8Table
-from engine.tables.any_table import NOISE_PCT, AnyTable
 from engine.tables.compare import Comparison, judge
-from engine.tables.kinds import A8W8, merged_with, shipped_tables
-from engine.tables.merge import merge_files
 from engine.tables.question import Question
+from engine.tables.registry import A8W8, merged_with, shipped_tables
 from engine.tables.sides import Figure, problem_key
 from engine.tables.spelling import DTYPE_COLUMN
+from engine.tables.table import NOISE_PCT, TunedTable, require_one_kind
 
 _START = "import sys; sys.path[:1] = sys.argv[1:3]; from engine.production.probe import main; main(*sys.argv[3:])"
 _PATIENCE_S = 4 * 3600  # AITER first builds its module, with every kernel of the table
@@ -48,7 +47,7 @@ def try_table(
 ) -> tuple[Comparison, bool]:
     """The table against its `former` self, each among its siblings; and whether nothing got worse."""
     for path in filter(None, (table, former)):
-        A8w8Table(path, content=AnyTable(path).content)  # refused now, and not after minutes of building
+        require_one_kind([TunedTable(path)], A8W8)  # refused now, and not after minutes of building
     siblings = merged_with(table, A8W8, beside)
     before, after = [*siblings, *filter(None, [former])], [*siblings, table]
     comparison = time_in_production(before, after, problems, tree, target, report, stopped)
@@ -92,9 +91,9 @@ def _timed(
     # Given several paths, AITER would merge them into a file that every AITER on this machine shares.
     table, calls, answers, log = (scratch / name for name in (f"{A8W8.name}.csv", "calls", "answers", "log"))
     if len(tables) == 1:
-        table.write_bytes(AnyTable(tables[0]).content)
+        table.write_bytes(TunedTable(tables[0]).content)
     else:
-        merge_files(tables, table)
+        merge_files(tables, table, MergeOptions(force=True))
     calls.write_text(json.dumps([(*each.shape, *operand_dtypes(each, target)) for each in problems]))
     answers.touch()
     environment = {**os.environ, A8W8.variable: str(table), "AITER_JIT_DIR": str(scratch / "jit"), "AITER_REBUILD": "0"}

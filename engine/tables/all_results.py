@@ -45,7 +45,7 @@ def write_ranking(
         for estimate in estimates:
             instance = estimate.candidate.instance
             kernel_id = "" if instance.kernel_id is None else instance.kernel_id
-            name = name_cell(op.table.name_for(instance, problem, target))
+            name = name_cell(op.table.name_for(instance, problem, target, op.table.latest))
             backend = f",{instance.backend}" if mixed else ""
             lines.append(f"{start},{kernel_id},{estimate.candidate.split_k},{name},{estimate.us:.4f}{backend}\n")
         stream.write("".join(lines))

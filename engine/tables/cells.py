@@ -31,6 +31,7 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:40] + "…")
 
 
+@lru_cache(maxsize=2**16)
 def read_size(name: str, cell: str, least: int = 1) -> int:
     if not cell:
         raise BadValue(f"{name} is empty")
@@ -83,6 +84,11 @@ def dtype_option(text: str, allowed: Sequence[str]) -> str:
 
 
 def read_dtype(cell: str, allowed: Sequence[str]) -> str:
+    return _read_dtype(cell, tuple(allowed))
+
+
+@lru_cache(maxsize=2**8)
+def _read_dtype(cell: str, allowed: tuple[str, ...]) -> str:
     name = cell.strip().lower().removeprefix("torch.")
     dtype = name if name in allowed else "-".join(_DTYPES.get(part, part) for part in name.split("-"))
     if dtype not in allowed:

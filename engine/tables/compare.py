@@ -7,10 +7,10 @@ from typing import Literal, get_args
 
 from engine.errors import UserError
 from engine.model import Target
-from engine.tables.any_table import Key
 from engine.tables.question import Question
 from engine.tables.sides import TARGET_COLUMNS, Figure, Side, projection, short_dtype
 from engine.tables.spelling import DTYPE_COLUMN
+from engine.tables.table import Key
 
 Verdict = Literal["faster", "slower", "undecided"]
 _ABSENT = Figure(gap="has no row")

@@ -9,12 +9,13 @@ from engine.aiter import AiterTree, locate_tree
 from engine.board import Board
 from engine.commands import PLAIN, Terms
 from engine.errors import UserError
+from engine.export.csv_table import reader_of
 from engine.model import Problem, Result
 from engine.ops.base import Op
 from engine.tables.backup import write_with_backup
-from engine.tables.kinds import kind_named, shipped_tables
-from engine.tables.op_table import Names, held_rows
-from engine.tables.retune import open_table
+from engine.tables.reader import problem_rows
+from engine.tables.registry import shipped_tables
+from engine.tables.retune import open_csv
 from engine.tables.tuned_csv import TunedCsv
 
 
@@ -50,7 +51,7 @@ def contribute(board: Board, problems: Sequence[Problem], files: ModelFiles) -> 
 
 
 def _files_under(parent: Path, op: Op, name: str, tree: AiterTree) -> ModelFiles:
-    kind = kind_named(op.table_name.removesuffix(".csv"))
+    kind = op.table.aiter
     if kind is None:
         raise UserError(f"AITER keeps no tables of {op.name} for models: choose another op")
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name) or "tuned" in name:
@@ -67,27 +68,26 @@ def _files_under(parent: Path, op: Op, name: str, tree: AiterTree) -> ModelFiles
 
 def write_untuned(op: Op, files: ModelFiles) -> None:
     """Add the shape of each tuned row to the untuned file."""
-    tuned, needed = open_table(op, files.tuned), op.spelling.columns
+    tuned, needed = open_csv(op, files.tuned), op.spelling.columns
     keys = (*needed, *op.spelling.optional, op.spelling.dtype_column)
     untuned = TunedCsv(files.untuned, ",".join(name for name in tuned.columns if name in keys))
     if not set(needed) <= set(untuned.columns):
         raise UserError(f"{files.untuned}, line {untuned.header.number}: its header does not name {', '.join(needed)}")
     listed = {untuned.format(untuned.named(line)) for line in untuned.rows}
-    shapes = dict.fromkeys(untuned.format(tuned.named(row.line)) for row in held_rows(op, tuned))
+    shapes = dict.fromkeys(untuned.format(cells) for _, cells, _ in problem_rows(op.table, tuned))
     if new := [shape for shape in shapes if shape not in listed]:
         write_with_backup(files.untuned, untuned.edited({}, new))
 
 
 def pull_request_table(board: Board, problems: Sequence[Problem], files: ModelFiles) -> str:
     """Markdown, for those of the problems that have a row in the model's file. Before is what AITER runs without it."""
-    op, setup, table = board.op, board.setup, open_table(board.op, files.tuned)
-    held = (row for dtype in op.dtypes for row in held_rows(op, table, dtype=dtype))  # a row with none serves each
-    rows = {row.problem: row.choice for row in held if row.serves(setup.target)}
-    names = Names(op, board.instances(problems), table.columns)
+    op, setup, table = board.op, board.setup, open_csv(board.op, files.tuned)
+    reader = reader_of(board)
+    rows = {row.problem: row.choice for row in reader.rows(table) if row.serves(setup.target)}
     columns = (*op.sizes, "dtype", "Kernel before", "Kernel after", "µs before", "µs after", "Speed-up")
     lines = [f"| {' | '.join(columns)} |", "|---" * len(columns) + "|"]
     for problem in problems:
-        if problem in rows and (kernel := names.candidate(rows[problem])):
+        if problem in rows and (kernel := reader.candidate(rows[problem])):
             before, after = _measured(board.baseline(problem)), _measured(board.results(problem).get(kernel))
             times = (f"{us:.2f}" if us else "not measured" for us in (before, after))
             speedup = f"{before / after:.2f}×" if before and after else "–"

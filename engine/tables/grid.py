@@ -121,4 +121,4 @@ def gap_warnings(op: Op, problems: Iterable[Problem]) -> list[str]:
 
 def _tried(op: Op, base: Problem, m: int) -> Sequence[int]:
     name = require_axis(op)
-    return [dict(each.sizes)[name] for each in op.table.lookups(base.resized(**{name: m}))]
+    return [dict(each.sizes)[name] for each in op.table.lookups(base.resized(**{name: m}), op.table.latest)]

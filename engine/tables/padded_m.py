@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+from engine.dialect import Dialect
 from engine.model import Case, Problem
-from engine.tables.a8w8_lookup import split_k_ms
-from engine.tables.form import TableForm
+from engine.tables.a8w8 import split_k_ms
+from engine.tables.format import TableFormat
 
 
-class PaddedMForm(TableForm):
-    def lookups(self, problem: Problem) -> Sequence[Problem]:
+class PaddedMFormat(TableFormat):
+    def lookups(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
         sizes = dict(problem.sizes)
         return [problem.resized(M=m) for m in dict.fromkeys(split_k_ms(sizes["M"], sizes["N"]))]
 
@@ -16,4 +17,4 @@ class PaddedMForm(TableForm):
         """Smaller Ms that the problem's row serves: one that a tile must pad, and one that it need not, if M does."""
         m = dict(problem.sizes)["M"]
         nearby = (problem.resized(M=each) for each in dict.fromkeys((m - 1, m - m % tile_m)) if 0 < each < m)
-        return tuple(Case(each) for each in nearby if problem in self.lookups(each))
+        return tuple(Case(each) for each in nearby if problem in self.lookups(each, self.latest))

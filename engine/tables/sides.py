@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,12 +14,12 @@ from engine.ops.base import Op
 from engine.search.ties import HOLD, SIGMAS, standard_error
 from engine.search.trust import was_disturbed
 from engine.session import is_session, read_board
-from engine.tables.any_table import NOISE_PCT, AnyTable, Grade, Key, key_columns
 from engine.tables.cells import BadValue, number, read_dtype, share, whole
-from engine.tables.form import TableForm
-from engine.tables.kinds import A8W8, kind_named
-from engine.tables.op_table import problem_rows
+from engine.tables.format import TableFormat
+from engine.tables.reader import problem_rows
+from engine.tables.registry import A8W8, table_named
 from engine.tables.spelling import DTYPE_COLUMN
+from engine.tables.table import NOISE_PCT, Grade, Key, TunedTable, key_columns
 from engine.tables.tuned_csv import ERROR_COLUMNS, TunedCsv
 from engine.targets import gfx_of
 
@@ -70,7 +70,7 @@ def read_side(path: Path, beside: Op | None = None) -> Side:
     if is_session(path):
         return board_side(read_board(path), str(path))
     try:
-        table = AnyTable(path, listing=True)
+        table = TunedTable(path, listing=True)
     except UserError:
         if side := _by_op(TunedCsv(path), beside):
             return side
@@ -78,7 +78,7 @@ def read_side(path: Path, beside: Op | None = None) -> Side:
     table.require_readable()
     if side := _by_op(table, beside):
         return side
-    implied = ["gfx"] * ("cu_num" in table.columns) + [DTYPE_COLUMN] * (table.kind == A8W8)
+    implied = ["gfx"] * ("cu_num" in table.columns) + [DTYPE_COLUMN] * (table.kinds == (A8W8,))
     columns = key_columns(table.columns, implied)
     # AITER's tuner timed only int8 until its table had a column for the dtype.
     keys = table.keys(columns, {DTYPE_COLUMN: table.column(DTYPE_COLUMN, "int8")})
@@ -101,7 +101,7 @@ def read_side(path: Path, beside: Op | None = None) -> Side:
             figures.setdefault(key, Figure(None, 0.0, kernel, gap))
         elif key not in figures or us < (figures[key].us or math.inf):
             figures[key] = Figure(us, max(us * NOISE_PCT / 100, number(spread or "0")), kernel)
-    return Side(str(path), tuple(columns), figures, kind=table.kind.name)
+    return Side(str(path), tuple(columns), figures, kind=table.kinds[0].name if len(table.kinds) == 1 else "")
 
 
 def _in_parts(op: Op) -> bool:
@@ -114,7 +114,7 @@ def _by_op(table: TunedCsv, beside: Op | None) -> Side | None:
     columns = set(table.columns)
     for op in map(load_op, NAMES):
         form = op.table
-        if kind_named(form.name) and not (_in_parts(op) and (op is beside or set(op.sizes) <= columns)):
+        if table_named(form.name) and not (_in_parts(op) and (op is beside or set(op.sizes) <= columns)):
             continue
         wanted = form.listing_columns if "status" in columns else form.header.split(",")
         if set(wanted) - {"gfx", "_tag"} <= columns:
@@ -128,13 +128,14 @@ def _by_op(table: TunedCsv, beside: Op | None) -> Side | None:
 
 
 def _op_figures(op: Op, table: TunedCsv) -> Iterator[tuple[Key, Figure]]:
-    spelling, limit = op.spelling, (kind_named(op.table.name) or A8W8).err_ratio
-    for _, row, problem in problem_rows(op, table):
+    spelling, limit = op.spelling, (table_named(op.table.name) or A8W8).err_ratio
+    latest, dialect = replace(op.table.latest, split_k=op.table.backends), op.table.dialect_of(table.columns)
+    for _, row, problem in problem_rows(op.table, table, op.dtypes[0]):
         if any(row.get(name, cell) != cell for name, cell in spelling.part(problem).items()):
             continue
         cu_num, listed = whole(row["cu_num"]), "status" in row
-        choice = TableForm.read(op.table, row, problem) if listed else op.table.read(row, problem)
-        us, kernel = choice.us, row.get("kernelId") or choice.name
+        choice = TableFormat.read(op.table, row, problem, latest) if listed else op.table.read(row, problem, dialect)
+        us, kernel = choice.us or 0.0, row.get("kernelId") or choice.name
         kernel += f" with splitK {choice.split_k}" if choice.split_k else ""
         if row.get("status", "ok") != "ok" or (row["us"] and not 0 < number(row["us"]) < math.inf):
             gap = _GAPS[Grade.FAILED]

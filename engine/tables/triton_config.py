@@ -11,12 +11,12 @@ from engine.board import Board
 from engine.commands import PLAIN, Terms
 from engine.errors import UserError
 from engine.events import Change, Exported
+from engine.export.outcome import ONLY_ESTIMATED, Outcome
 from engine.files import require_writable
 from engine.model import Candidate, Instance, Problem, Setup
 from engine.ops.base import Incumbent
 from engine.search.ties import pick
 from engine.tables.lock import locked
-from engine.tables.outcome import ONLY_ESTIMATED, Outcome
 
 BOUNDS = (1, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)  # AITER ignores any other
 _AT_MOST = {f"M_LEQ_{bound}": bound for bound in BOUNDS}

@@ -13,6 +13,7 @@ HEADER = "gfx,cu_num,M,N,K,q_dtype_w,kernelId,splitK,us,kernelName,tflops,bw,err
 ERROR_COLUMNS = ("errRatio", "err_ratio", "err1", "err2")
 MOST_ROWS = 500_000
 MOST_BYTES = 256 * MOST_ROWS
+_WORD = re.compile("[A-Za-z_]")
 _QUOTED = re.compile(r'[",\r\n]')
 
 
@@ -50,6 +51,10 @@ class TunedCsv:
         """The line's text with this table's line ending."""
         return line.text.rstrip("\r\n") + self._newline
 
+    def trimmed(self, line: Line) -> str:
+        """The line with no spaces around its cells."""
+        return csv_line(line.cells) + self._newline
+
     def format(self, cells: Mapping[str, str]) -> str:
         """A row in this table's own columns and line ending."""
         return csv_line([cells.get(column, "") for column in self.columns]) + self._newline
@@ -60,6 +65,14 @@ class TunedCsv:
         if tail and not text.endswith(("\n", "\r")):
             text += self._newline
         return (text + tail).encode("utf-8", "surrogateescape")
+
+
+def is_spaced(line: Line) -> bool:
+    """Whether a cell of text has a space beside it. AITER compares such cells untrimmed."""
+    if " " not in line.text and "\t" not in line.text:
+        return False
+    raw = next(csv.reader(io.StringIO(line.text.removeprefix("\ufeff"), newline="")), [])
+    return any(cell != plain and _WORD.match(plain) for cell, plain in zip(raw, line.cells, strict=False))
 
 
 def csv_line(cells: list[str]) -> str:

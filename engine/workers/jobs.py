@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from engine.commands import Options
+from engine.dialect import Dialect
 from engine.events import Forecast, Inspected
-from engine.model import Candidate, Case, Instance, Problem, Result, Rival, Setup, Status, Target
+from engine.model import Candidate, Case, Instance, Problem, Result, Rival, Setup, Status, TableRow, Target
 from engine.workers.capacity import Capacity
 
 FORESEEN = 64  # problems that a forecast looks at
@@ -114,6 +115,7 @@ class Described:
     gpus: tuple[Card, ...] = ()  # none on the emulator
     remark: str = ""
     catalog: Mapping[str, str] = field(default_factory=dict)  # for `Rank.versions`
+    dialect: Dialect | None = None
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,7 @@ class Ranked:
     baseline: Candidate | None
     caveat: str
     rival: Rival | None = None
+    shipped: tuple[TableRow, ...] = ()
 
 
 @dataclass(frozen=True)

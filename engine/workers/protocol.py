@@ -10,8 +10,22 @@ from typing import Any, get_args
 
 from engine.commands import Options
 from engine.compiler.code_facts import CodeFacts, KernelFacts
+from engine.dialect import Dialect
 from engine.errors import UserError
-from engine.model import Candidate, Case, Check, Instance, Problem, Result, Rival, Setup, Status, Target
+from engine.model import (
+    Candidate,
+    Case,
+    Check,
+    Instance,
+    KernelChoice,
+    Problem,
+    Result,
+    Rival,
+    Setup,
+    Status,
+    TableRow,
+    Target,
+)
 from engine.workers.capacity import Capacity
 from engine.workers.jobs import Entry, Job, Reply
 
@@ -28,6 +42,7 @@ _CLASSES = (
     Candidate,
     Case,
     Check,
+    Dialect,
     Instance,
     Problem,
     Result,
@@ -36,9 +51,10 @@ _CLASSES = (
     Target,
 )
 _FIELDS = {kind: [field.name for field in dataclasses.fields(kind) if field.init] for kind in _CLASSES}
+_FIELDS |= {kind: list(kind._fields) for kind in (KernelChoice, TableRow)}
 _NOT_IN_NAMES = re.compile(r"[/\\:]")  # files are named after the GPU, and it is a worker that says what it is called
 _READERS = {
-    **{kind.__name__: kind for kind in (*_CLASSES, Status, Path)},
+    **{kind.__name__: kind for kind in (*_FIELDS, Status, Path)},
     "Target": lambda gfx, cu_num, name: Target(_NOT_IN_NAMES.sub("-", gfx), cu_num, _NOT_IN_NAMES.sub("-", name)),
     "tuple": lambda *items: items,
     "samples": lambda *items: array("f", items),

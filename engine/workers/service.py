@@ -159,7 +159,8 @@ class Service:
             versions.pop(TIMER, None)
         setup = Setup(options.op, target, device, workshop.catalog.dialect, options.err_ratio, versions)
         cards = tuple(jobs.Card(number, detect.gpu_name(number)) for number in gpus)
-        self._send(jobs.Described(setup, tuple(workshop.catalog.instances), cards, remark, workshop.catalog_versions()))
+        instances, dialect = tuple(workshop.catalog.instances), workshop.catalog.table_dialect
+        self._send(jobs.Described(setup, instances, cards, remark, workshop.catalog_versions(), dialect))
 
     def _rank(self, job: jobs.Rank) -> None:
         catalog = self._matching(job.options, job.versions, Workshop.catalog_versions).catalog
@@ -169,7 +170,7 @@ class Service:
                 [place[each.candidate.instance], each.candidate.split_k, each.us, each.published_us, each.refusal]
                 for each in plan.estimates
             ]
-            self._send(jobs.Ranked(plan.problem, estimates, plan.baseline, plan.caveat, plan.rival))
+            self._send(jobs.Ranked(plan.problem, estimates, plan.baseline, plan.caveat, plan.rival, plan.shipped))
 
     def _build(self, job: jobs.Build) -> None:
         try:

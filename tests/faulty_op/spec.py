@@ -3,7 +3,8 @@
 from engine.model import Instance
 from engine.ops.base import Tile
 from engine.ops.ck import Call, CkOp
-from engine.tables.form import TableForm
+from engine.tables.format import TableFormat
+from engine.tables.spelling import Spelling
 from engine.tables.tuned_csv import HEADER
 
 FAULTS = ("Nan", "WritesOutside", "IllegalAccess", "Segfault", "OutOfMemory", "KilledForMemory", "Hangs")
@@ -18,7 +19,7 @@ TYPES = {
 class Faulty(CkOp):
     name = title = "faulty"
     sizes, dtypes, archs, has_split_k = ("M", "N", "K"), ("int8",), ("gfx942",), False
-    table = TableForm("faulty", HEADER)
+    table = TableFormat("faulty", HEADER, Spelling(sizes, dtypes))
 
     def instances(self, tree, target):
         return [Instance({"kind": kind}, number, kind) for number, kind in enumerate(TYPES)]

@@ -9,9 +9,10 @@ from PySide6.QtWidgets import QApplication, QPushButton
 from engine import events
 from engine.commands import Export, FindGpu, Sweep, Terms, UseSession
 from engine.engine import Engine
+from engine.export import writers
+from engine.export.outcome import TableChanged
 from engine.ops.a8w8.instances import read_instances
 from engine.paths import ROOT
-from engine.tables.outcome import TableChanged
 from tests.table_boards import board_of, gemm, rows_of
 from tests.table_files import row, table
 from tests.ui.driver import GPU, problem, records
@@ -95,9 +96,9 @@ def test_a_row_that_appears_after_the_preview_is_not_replaced_unseen(measured, l
 def test_a_row_that_was_shown_as_kept_is_not_replaced_for_a_later_result(tree, line, tmp_path):
     path = table(tmp_path / "t.csv", line(1, 30))
     earlier, later = (board_of({gemm(1): {kernel: 9.0}}, read_instances(tree)) for kernel in (30, 34))
-    plan = earlier.op.export(earlier, [gemm(1)], path, False, Terms(preview=True))
+    plan = writers.export(earlier, [gemm(1)], path, False, Terms(preview=True))
     with pytest.raises(TableChanged):
-        later.op.export(later, [gemm(1)], path, False, Terms(shown=plan))
+        writers.export(later, [gemm(1)], path, False, Terms(shown=plan))
 
 
 def test_the_exported_table_takes_part_in_later_sweeps(ui, tmp_path):

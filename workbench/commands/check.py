@@ -7,8 +7,8 @@ from engine.aiter import open_tree
 from engine.errors import UserError
 from engine.model import Problem
 from engine.ops import load_op
-from engine.tables.check import check_file, op_of, repair_ids
-from engine.tables.would_run import Run, would_run_op
+from engine.tables.check import check_file, op_of, repair_ids, would_run
+from engine.tables.lookup import Run
 from workbench.commands.common import amd_gpu_here, problems_in, shared_options, tell, uncollected
 
 
@@ -16,7 +16,8 @@ from workbench.commands.common import amd_gpu_here, problems_in, shared_options,
 def run(arguments: Namespace) -> int:
     options, path = shared_options(arguments), arguments.table
     tree, target = open_tree(options.aiter, options.ck, tell), options.target or amd_gpu_here()
-    checked = check_file(path, tree, target, arguments.beside, arguments.err_ratio)
+    kind = load_op(arguments.op).table.aiter if arguments.op else None
+    checked = check_file(path, tree, target, arguments.beside, arguments.err_ratio, kind)
     runs: tuple[Run, ...] = ()
     op = op_of(checked.kind)
     if arguments.shapes and op is None:
@@ -27,11 +28,11 @@ def run(arguments: Namespace) -> int:
         op.require_target(card)
         problems = problems_in([arguments.shapes], replace(options, op=op.name, target=card), arguments.dtype)
     if arguments.repair and checked.repairable:
-        count, backup = repair_ids(path, tree)
+        count, backup = repair_ids(path, tree, kind)
         tell(f"{path}: {count} ids repaired by name. The table as it was is in {backup}.")
-        checked = check_file(path, tree, target, arguments.beside, arguments.err_ratio)
+        checked = check_file(path, tree, target, arguments.beside, arguments.err_ratio, kind)
     if op and problems:
-        runs = would_run_op(op, path, tree, problems, card, arguments.beside)
+        runs = would_run(op, path, tree, problems, card, arguments.beside)
         tell(f"The shapes are looked up for {card}.")
 
     if arguments.csv:

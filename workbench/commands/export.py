@@ -10,20 +10,21 @@ from engine.aiter import AiterTree
 from engine.board import Board
 from engine.commands import Terms
 from engine.events import Exported
+from engine.export import writers
+from engine.export.outcome import TableChanged
 from engine.model import Problem
 from engine.production.trial import try_table
-from engine.tables.outcome import TableChanged
 from workbench.commands.common import tell, tell_some
 from workbench.commands.compare import show
 
 
 def export(board: Board, problems: Sequence[Problem], path: Path, terms: Terms, arguments: Namespace) -> Exported:
     while True:
-        plan = board.op.export(board, problems, path, arguments.allow_estimates, replace(terms, preview=True))
+        plan = writers.export(board, problems, path, arguments.allow_estimates, replace(terms, preview=True))
         _preview(plan, path, arguments.verbose)
         try:
             if not arguments.dry_run:
-                plan = board.op.export(board, problems, path, arguments.allow_estimates, replace(terms, shown=plan))
+                plan = writers.export(board, problems, path, arguments.allow_estimates, replace(terms, shown=plan))
             break
         except TableChanged:
             tell(f"{path} changed after that preview.")
@@ -42,11 +43,18 @@ def export(board: Board, problems: Sequence[Problem], path: Path, terms: Terms, 
 
 def _preview(plan: Exported, path: Path, verbose: bool) -> None:
     added = [
-        f"  add {c.problem}: {c.after}{c.captures and '; captures '}{c.captures}" for c in plan.changes if not c.before
+        f"  add {c.problem}: {c.after}{c.displaces and ', in place of '}{c.displaces}"
+        f"{c.captures and '; captures '}{c.captures}"
+        for c in plan.changes
+        if not c.before
     ]
-    replaced = [f"  replace {c.problem}: {c.before} → {c.after}" for c in plan.changes if c.before]
-    tell(f"{path}: {len(added)} to be added, {len(replaced)} replaced and {len(plan.kept)} kept")
-    for lines in (added, replaced, [f"  {problem}: kept: {reason}" for problem, reason in plan.kept]):
+    replaced, retimed = (
+        [f"  {verb} {c.problem}: {c.before} → {c.after}" for c in plan.changes if c.before and c.retimed == same]
+        for verb, same in (("replace", False), ("retime", True))
+    )
+    again = f", {len(retimed)} given a new time" * bool(retimed)
+    tell(f"{path}: {len(added)} to be added, {len(replaced)} replaced{again} and {len(plan.kept)} kept")
+    for lines in (added, replaced, retimed, [f"  {problem}: kept: {reason}" for problem, reason in plan.kept]):
         tell_some(lines, verbose)
 
 

@@ -7,6 +7,7 @@ from itertools import combinations
 from engine.aiter import locate_tree, open_tree
 from engine.commands import Options, Terms, usual_err_ratio
 from engine.errors import UserError
+from engine.export.writers import require_exportable
 from engine.files import require_writable
 from engine.ops import load_op
 from engine.place import HERE
@@ -14,7 +15,6 @@ from engine.production.trial import require_aiter
 from engine.tables.all_results import write_all_results, write_results
 from engine.tables.cells import dtype_option
 from engine.tables.contribution import ModelFiles, contribute, model_files
-from engine.tables.kinds import kind_named
 from engine.tables.other_op import OtherOp, other_op
 from engine.tables.retune import RENEWAL, is_tuned_table, start_from, tuned_problems
 from engine.tables.shapes import Shapes
@@ -103,7 +103,7 @@ def _model(arguments: Namespace, options: Options) -> ModelFiles | None:
 
 
 def _terms(arguments: Namespace) -> Terms:
-    terms = replace(RENEWAL if arguments.all else Terms(), sort=arguments.sort)
+    terms = replace(RENEWAL if arguments.all else Terms(), sort=arguments.sort, force=arguments.force)
     return terms if arguments.min_gain is None else replace(terms, min_gain_pct=arguments.min_gain)
 
 
@@ -123,7 +123,7 @@ def _options(arguments: Namespace) -> Options:
         raise UserError(f"{options.op} has no split-K to try: leave out -k")
     if options.op != "a8w8" and arguments.compare:
         raise UserError(f"--compare is for a8w8, and not for {options.op}")
-    if (arguments.sort or arguments.min_gain) and not kind_named(load_op(options.op).table.name):
+    if (arguments.sort or arguments.min_gain) and not load_op(options.op).table.aiter:
         raise UserError(f"--sort and --min_improvement_pct are for AITER's CSV tables, and {options.op} has none")
     if options.place != HERE and (arguments.compare or arguments.model):
         raise UserError(f"--compare and --model use this machine's AITER, so they cannot go with {options.place}")
@@ -138,7 +138,7 @@ def _check_files(arguments: Namespace, options: Options) -> None:
         if path and second and path.resolve() == second.resolve() and (role, other) != ("-i", "-o"):
             raise UserError(f"{path}: {role} and {other} name the same file")
     if options.table:
-        load_op(options.op).check_table(options.table)
+        require_exportable(load_op(options.op), options.table)
     if arguments.compare and (arguments.dry_run or not options.table):
         raise UserError("--compare times a table that was written: give -o, without --dry-run")
     for path in filter(None, (arguments.all_results, arguments.session)):

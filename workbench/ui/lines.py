@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from engine.board import Board, Row
+from engine.dialect import Dialect
 from engine.insight.words import part_name
 from engine.model import Instance, Problem, Status
 from engine.ops.base import Op
@@ -162,16 +163,16 @@ def _note(board: Board, row: Row) -> str:
     notes = [
         f"blocked: {row.blocker}" if _state(row) == "blocked" else row.blocker,
         row.result.reason if row.result and row.result.status is Status.OK else "",  # a doubt about its time
-        _unread(board.op, row.problem),
+        _unread(board.op, row.problem, board.dialect),
         f"{chosen}{_price(board, row)}" if row.by_hand else "",
         f"{_SHARES} with {others}" if row.shared else "",
     ]
     return " · ".join(filter(None, notes))
 
 
-def _unread(op: Op, problem: Problem) -> str:
+def _unread(op: Op, problem: Problem, dialect: Dialect | None = None) -> str:
     """Where AITER rounds a size before it looks for a row."""
-    tried = op.table.lookups(problem)
+    tried = op.table.lookups(problem, dialect or op.table.latest)
     if problem in tried:
         return ""
     rounded = (f"{name} {size}" for name, size in tried[0].sizes if (name, size) not in problem.sizes)

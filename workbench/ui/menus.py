@@ -11,8 +11,8 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 
 from engine.commands import SaveSessionAs
+from engine.tables.format import JsonFormat
 from engine.tables.grid import axis
-from engine.tables.kinds import kind_named
 from workbench.ui import sessions
 from workbench.ui.selectors import ELSEWHERE
 from workbench.ui.widgets import action, file_dialog, tool_icon
@@ -43,8 +43,8 @@ class Menus:
         window = self._window
         op = window.selectors.op
         self.forget_table.setEnabled(op.name in window.selectors.tables)
-        self.renew.setEnabled(op.table_name.endswith(".csv"))
-        self.contribute.setEnabled(kind_named(op.table_name.removesuffix(".csv")) is not None)
+        self.renew.setEnabled(not isinstance(op.table, JsonFormat))
+        self.contribute.setEnabled(op.table.aiter is not None)
         self.prove.setEnabled(op.name == "a8w8")
         self.save_as.setEnabled(window.feed.board is not None)
         self.copy_command.setEnabled(bool(window.shapes.model.problems))

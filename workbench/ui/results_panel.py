@@ -88,7 +88,7 @@ class ResultsPanel(Panel):
             self.banner.say("warning", headline, details)
             return
         if path is None:
-            self._ask_where(self._table, Path(self._shapes.op.table_name))
+            self._ask_where(self._table, Path(self._shapes.op.table.file_name))
         else:
             self._folder = path.parent
             self.banner.clear()

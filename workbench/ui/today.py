@@ -13,7 +13,7 @@ from workbench.ui.background import Background
 from workbench.ui.selectors import Selectors
 
 if TYPE_CHECKING:
-    from engine.tables.would_run import Run
+    from engine.tables.lookup import Run
 
 
 class Today(QObject):
@@ -49,7 +49,7 @@ class Today(QObject):
 
 def _read(aiter: Path | None, target: Target) -> Callable[[Problem], Run] | None:
     from engine.aiter import locate_tree
-    from engine.tables.would_run import predictor
+    from engine.ops.a8w8.spec import OP
 
     tree = locate_tree(aiter)
-    return predictor(tree, target) if tree.configs.is_dir() else None
+    return OP.shipped(tree, target).lookup.find if tree.configs.is_dir() else None

@@ -6,7 +6,7 @@ from engine.aiter import AiterTree
 from engine.model import Candidate, Case, Instance, Problem, Target
 from engine.ops.a8w8_blockscale import classic
 from engine.ops.a8w8_blockscale.family import BlockScaled
-from engine.ops.a8w8_blockscale.form import HEADER, BlockscaleForm
+from engine.ops.a8w8_blockscale.form import HEADER, BlockscaleFormat
 from engine.ops.base import Environment, Product, Tile
 from engine.ops.ck import Call
 from engine.ops.instance_table import listed_instances, run_table
@@ -22,7 +22,7 @@ class A4w4Blockscale(BlockScaled):
     dtypes = ("fp4",)
     archs = ("gfx950",)
     has_split_k = False  # AITER passes it on, but CK then steps through the shuffled W as if it had only one split's K
-    table = BlockscaleForm("a4w4_blockscale_tuned_gemm", HEADER.replace("libtype,", ""))
+    table = BlockscaleFormat("a4w4_blockscale_tuned_gemm", HEADER.replace("libtype,", ""), "fp4")
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return listed_instances(run_table(tree.csrc / _TABLE, target)["kernels_list"])

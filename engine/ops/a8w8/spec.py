@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from engine.commands import PLAIN, Terms
-from engine.model import Candidate, Case, Instance, Problem, Setup, Target
+from engine.dialect import Dialect
+from engine.model import Candidate, Case, Instance, Problem, Target
 from engine.ops.a8w8.instances import read_instances, refusal, template_arguments, tile, unrolled
-from engine.ops.base import Environment, Incumbent, Shipped, Tile
+from engine.ops.base import Environment, Tile
 from engine.ops.ck import Call, CkOp, beyond_2_gib
 from engine.ops.gemm import RowwiseGemm
 from engine.ops.padding import padded_past_2_gib
 from engine.ops.shrinking import small_gemm
-from engine.tables import a8w8_export
-from engine.tables.a8w8_lookup import kernel_m
-from engine.tables.a8w8_table import ShippedTable
-from engine.tables.form import TableForm
+from engine.tables.a8w8 import A8w8Format, default_id, kernel_m
+from engine.tables.registry import A8W8
+from engine.tables.spelling import Spelling
+from engine.tables.tuned_csv import HEADER
 
 if TYPE_CHECKING:
     from engine.aiter import AiterTree
-    from engine.board import Board
-    from engine.events import Exported
-
-
-class _Form(TableForm):
-    def lookups(self, problem: Problem) -> Sequence[Problem]:
-        return problem, problem.resized(M=kernel_m(problem.shape[0]))
 
 
 class A8w8(RowwiseGemm, CkOp):
@@ -36,13 +28,16 @@ class A8w8(RowwiseGemm, CkOp):
     archs = ("gfx942", "gfx950")
     has_split_k = True
     has_bias = True
-    table = _Form(RowwiseGemm.table.name, RowwiseGemm.table.header)
+    table = A8w8Format(A8W8.name, HEADER, Spelling(RowwiseGemm.sizes, RowwiseGemm.dtypes))
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return read_instances(tree)
 
-    def shipped(self, tree: AiterTree, target: Target, instances: Sequence[Instance]) -> Shipped:
-        return ShippedTable(tree, target, instances)
+    def default_kernel(
+        self, problem: Problem, instances: Sequence[Instance], target: Target, dialect: Dialect
+    ) -> Instance | None:
+        kernel_id = default_id(*problem.shape)
+        return next((each for each in instances if each.kernel_id == kernel_id and not each.vendor), None)
 
     def call(self, case: Case, candidate: Candidate, environment: Environment) -> Call:
         sizes = (*case.problem.shape, 1 << candidate.split_k)
@@ -72,19 +67,6 @@ class A8w8(RowwiseGemm, CkOp):
         m = problem.sizes[0][1]
         nearby = (Case(problem.resized(M=m - 1)),) if m > 1 and kernel_m(m - 1) == m else ()
         return (*nearby, Case(problem, bias=True)) if bias and candidate.split_k else nearby
-
-    def check_table(self, path: Path) -> None:
-        a8w8_export.check_table(path)
-
-    def incumbents(
-        self, path: Path, setup: Setup, instances: Sequence[Instance], problems: Sequence[Problem]
-    ) -> Mapping[Problem, Incumbent]:
-        return a8w8_export.table_incumbents(path, setup, instances, problems)
-
-    def export(
-        self, board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms = PLAIN
-    ) -> Exported:
-        return a8w8_export.export_table(board, problems, path, allow_estimates, terms)
 
 
 OP = A8w8()

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from engine.dialect import Dialect
 from engine.model import Candidate, Case, Instance, Problem, Target
 from engine.ops.a8w8.instances import read_instances, template_arguments
 from engine.ops.a8w8.spec import OP as A8W8
 from engine.ops.base import Environment, Product, Tile
 from engine.ops.ck import Call, CkOp
-from engine.tables.a8w8_lookup import default_id, kernel_m
-from engine.tables.form import TableForm
+from engine.tables.a8w8 import default_id, kernel_m
+from engine.tables.format import TableFormat
 from engine.tables.spelling import Spelling
 
 if TYPE_CHECKING:
     from engine.aiter import AiterTree
 
 
-class _Table(TableForm):
-    def lookups(self, problem: Problem) -> Sequence[Problem]:
+class _Table(TableFormat):
+    def dialect_of(self, columns: Sequence[str]) -> Dialect:
+        return replace(super().dialect_of(columns), split_k=())
+
+    def lookups(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
         return problem, problem.resized(M=kernel_m(problem.shape[1]))
 
 
@@ -30,8 +35,11 @@ class A8w8Batched(CkOp):
     dtypes = ("int8",)
     archs = A8W8.archs
     has_split_k = False  # the table has the column, but AITER never passes it on
-    spelling = Spelling(sizes, dtypes, dtype_column=None)
-    table = _Table("a8w8_tuned_batched_gemm", "gfx,cu_num,B,M,N,K,kernelId,splitK,us,kernelName,tflops,bw,errRatio")
+    table = _Table(
+        "a8w8_tuned_batched_gemm",
+        "gfx,cu_num,B,M,N,K,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
+        Spelling(sizes, dtypes, dtype_column=None),
+    )
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return read_instances(tree, "ck_batched_gemm_a8w8/batched_gemm_a8w8_common.py")
@@ -57,7 +65,9 @@ class A8w8Batched(CkOp):
     def summary(self, instance: Instance) -> str:
         return A8W8.summary(instance)
 
-    def default_kernel(self, problem: Problem, instances: Sequence[Instance], target: Target) -> Instance | None:
+    def default_kernel(
+        self, problem: Problem, instances: Sequence[Instance], target: Target, dialect: Dialect
+    ) -> Instance | None:
         _, m, n, k = problem.shape
         kernel_id = default_id(m, n, max(k, 512))  # a8w8's rules, less its first, which is for a K below 512
         return next((each for each in instances if each.kernel_id == kernel_id), None)

@@ -1,22 +1,16 @@
 """What the block-scaled GEMMs have in common: Y[M,N] = X[M,K] · W[N,K]ᵀ in bf16, with scales that change along K."""
 
 from abc import abstractmethod
-from functools import cached_property
 
 from engine.model import Candidate, Case, Instance, Problem
-from engine.ops.a8w8_blockscale.form import BlockscaleForm
+from engine.ops.a8w8_blockscale.form import BlockscaleFormat
 from engine.ops.ck import CkOp
 from engine.ops.padding import padded_past_2_gib
-from engine.tables.spelling import Spelling
 
 
 class BlockScaled(CkOp):
     sizes = ("M", "N", "K")
-    table: BlockscaleForm
-
-    @cached_property
-    def spelling(self) -> Spelling:
-        return Spelling(self.sizes, self.dtypes, None)
+    table: BlockscaleFormat
 
     def veto(self, problem: Problem, candidate: Candidate) -> str:
         """These ops of CK's test no size. A buffer's bytes are counted in 32 bits, and AMD's rows come close."""

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 from engine.aiter import AiterTree
+from engine.dialect import Dialect
 from engine.model import Candidate, Case, Instance, Problem, Target
 from engine.ops.a8w8_blockscale import cktile, classic
 from engine.ops.a8w8_blockscale.family import BlockScaled
@@ -45,7 +46,9 @@ class BlockScaledFp8(BlockScaled):
             return cktile.refusal(problem, candidate.instance)
         return self.classic_refusal(problem, candidate)
 
-    def default_kernel(self, problem: Problem, instances: Sequence[Instance], target: Target) -> Instance | None:
+    def default_kernel(
+        self, problem: Problem, instances: Sequence[Instance], target: Target, dialect: Dialect
+    ) -> Instance | None:
         return next((each for each in instances if (each.backend, each.kernel_id) == ("ck", self.default_id)), None)
 
     def tile(self, instance: Instance) -> Tile:

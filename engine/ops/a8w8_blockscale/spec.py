@@ -1,12 +1,11 @@
 """AITER's `gemm_a8w8_blockscale`: fp8, with a scale for each 1×128 of X and each 128×128 of W."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from engine.aiter import AiterTree
 from engine.model import Candidate, Instance, Problem, Target
 from engine.ops.a8w8_blockscale import classic
-from engine.ops.a8w8_blockscale.form import HEADER, PlainForm
+from engine.ops.a8w8_blockscale.form import HEADER, PlainFormat
 from engine.ops.a8w8_blockscale.fp8 import BlockScaledFp8
 from engine.ops.a8w8_blockscale.trees import FOLDER, aiter_has, ck_has
 from engine.ops.instance_table import listed_instances, run_table
@@ -19,15 +18,12 @@ class A8w8Blockscale(BlockScaledFp8):
     title = "CK a8w8 block-scaled GEMM"
     shuffled = False
     has_split_k = True
-    table = PlainForm("a8w8_blockscale_tuned_gemm", HEADER)
+    table = PlainFormat("a8w8_blockscale_tuned_gemm", HEADER, "fp8")
     default_id = 7
 
     def classic_instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         if (older := tree.csrc / FOLDER / "gemm_a8w8_blockscale_common.py").is_file():
-            found = listed_instances(run_table(older, target)["kernels_list"])
-            if tree.origin == "kit":  # which stands in for today's AITER
-                return [replace(each, name=self.table.kernel_name(each, HEADER.split(","))) for each in found]
-            return found
+            return listed_instances(run_table(older, target)["kernels_list"])
         table = run_table(tree.csrc / FOLDER / "gemm_a8w8_blockscale_instance.py", target)
         return listed_instances(table["candidate_kernels_dict"])
 

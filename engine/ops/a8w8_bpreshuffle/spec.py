@@ -1,15 +1,18 @@
 """AITER's `gemm_a8w8_bpreshuffle`, whose two CK back ends compete for each row."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from engine.aiter import AiterTree
+from engine.dialect import Dialect
 from engine.model import Candidate, Case, Instance, Problem, Target
 from engine.ops.a8w8_bpreshuffle import cktile, classic
 from engine.ops.base import Environment, Tile
 from engine.ops.ck import Call, CkOp, beyond_2_gib
 from engine.ops.padding import padded_past_2_gib
-from engine.tables.padded_m import PaddedMForm
+from engine.tables.padded_m import PaddedMFormat
+from engine.tables.spelling import Spelling
 
 _DISPATCHER = "ck_gemm_a8w8_bpreshuffle/gemm_a8w8_bpreshuffle.cu"
 
@@ -25,13 +28,14 @@ class _Backend(Protocol):
 _BACKENDS: dict[str, _Backend] = {"ck": classic, "cktile": cktile}
 
 
-class _Form(PaddedMForm):
-    def obstacle(self, candidate: Candidate, columns: Sequence[str]) -> str:
+class _Form(PaddedMFormat):
+    def dialect_of(self, columns: Sequence[str]) -> Dialect:
+        return replace(super().dialect_of(columns), split_k=self.backends if "gfx" in columns else ())
+
+    def export_error(self, candidate: Candidate, dialect: Dialect) -> str:
         if candidate.split_k and candidate.instance.backend == "cktile":
             return cktile.UNSPLIT
-        if candidate.split_k and "gfx" not in columns:
-            return "the table's header has no gfx, so its AITER ignores splitK for this op"
-        return super().obstacle(candidate, columns)
+        return super().export_error(candidate, dialect)
 
 
 class A8w8Bpreshuffle(CkOp):
@@ -44,6 +48,7 @@ class A8w8Bpreshuffle(CkOp):
     table: _Form = _Form(
         "a8w8_bpreshuffle_tuned_gemm",
         "gfx,cu_num,M,N,K,q_dtype_w,libtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
+        Spelling(sizes, dtypes),
     )
 
     def obstacle(self, dtype: str, target: Target) -> str:
@@ -71,7 +76,9 @@ class A8w8Bpreshuffle(CkOp):
             return False
         return tree.origin == "kit" or b"splitK" in (tree.csrc / _DISPATCHER).read_bytes()
 
-    def default_kernel(self, problem: Problem, instances: Sequence[Instance], target: Target) -> Instance | None:
+    def default_kernel(
+        self, problem: Problem, instances: Sequence[Instance], target: Target, dialect: Dialect
+    ) -> Instance | None:
         wanted = ("ck", classic.default_id(*problem.shape))
         return next((each for each in instances if (each.backend, each.kernel_id) == wanted), None)
 

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.commands import PLAIN, Terms
-from engine.model import Candidate, Case, Instance, Problem, Setup, Target
-from engine.ops.base import Builder, Catalog, Environment, Incumbent, Tile
+from engine.model import Candidate, Case, Instance, Problem, Target
+from engine.ops.base import Builder, Catalog, Environment, Tile
 from engine.ops.gemm import RowwiseGemm
-from engine.tables import triton_config
+from engine.tables.format import JsonFormat
+from engine.tables.registry import A8W8
+from engine.tables.spelling import Spelling
+from engine.tables.tuned_csv import HEADER
 
 if TYPE_CHECKING:
     from engine.aiter import AiterTree
-    from engine.board import Board
-    from engine.events import Exported
 
 _UNSTATED = {"num_warps": 4, "num_stages": 2}  # Triton's defaults on AMD, for a config from a file that leaves them out
 
@@ -28,10 +27,7 @@ class A8w8Triton(RowwiseGemm):
     archs = None
     emulated = False
     has_split_k = False
-
-    @property
-    def table_name(self) -> str:
-        return "GEMM-A8W8.json"
+    table = JsonFormat("GEMM-A8W8", A8W8.name, HEADER, Spelling(RowwiseGemm.sizes, RowwiseGemm.dtypes))
 
     def catalog(self, tree: AiterTree, target: Target) -> Catalog:
         from engine.ops.a8w8_triton.catalog import TritonCatalog  # numpy is slow to import
@@ -65,19 +61,6 @@ class A8w8Triton(RowwiseGemm):
 
     def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
         return candidate, case  # the size of the grid is a compile-time constant
-
-    def check_table(self, path: Path) -> None:
-        triton_config.check_config(path)
-
-    def incumbents(
-        self, path: Path, setup: Setup, instances: Sequence[Instance], problems: Sequence[Problem]
-    ) -> Mapping[Problem, Incumbent]:
-        return triton_config.config_incumbents(path, setup, instances, problems)
-
-    def export(
-        self, board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms = PLAIN
-    ) -> Exported:
-        return triton_config.export_config(board, problems, path, allow_estimates, terms)
 
 
 OP = A8w8Triton()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from engine.model import Candidate, Case, Instance, Problem, Result, Target
-from engine.ops.base import Environment, Op, Product, Tile
+from engine.ops.base import Environment, Product, Tile
 from engine.ops.ck import Call, CkOp, beyond_2_gib, cpp
 from engine.ops.ck_fp8 import CK_TYPES, fp8_flags, operand_types
 from engine.ops.conv_bwd_weight.commands import profiler_command
@@ -14,7 +14,7 @@ from engine.ops.conv_bwd_weight.geometry import SIZES, convolution
 from engine.ops.conv_bwd_weight.instances import PARAMETERS, POINTWISE, read_instances
 from engine.ops.conv_bwd_weight.shrinking import small_convolution
 from engine.ops.conv_bwd_weight.spelling import ConvSpelling
-from engine.tables.form import TableForm
+from engine.tables.format import ByNameFormat, Counted
 
 if TYPE_CHECKING:
     from engine.aiter import AiterTree
@@ -23,11 +23,9 @@ _MOST_SPLIT_K = 9  # each split's sum is added in fp16, and more than 512 of the
 _WORKGROUPS_PER_CU = 8  # about the most that can be resident
 
 
-class _Table(TableForm):
-    by_id = ()  # an id is only a place in one CK's lists
-
-    def listed(self, op: Op, target: Target, result: Result, us: float | None) -> dict[str, str]:
-        return {**super().listed(op, target, result, us), "ckProfiler": op.reproducer(result.problem, result.candidate)}
+class _Table(ByNameFormat):
+    def listed(self, op: Counted, target: Target, result: Result, us: float | None) -> dict[str, str]:
+        return {**super().listed(op, target, result, us), "ckProfiler": OP.reproducer(result.problem, result.candidate)}
 
 
 class ConvBwdWeight(CkOp):
@@ -37,10 +35,10 @@ class ConvBwdWeight(CkOp):
     dtypes = ("bf8-fp8", "f16")
     archs = ("gfx942", "gfx950")
     has_split_k = split_k_by_default = True
-    spelling = ConvSpelling(dtypes)
     table = _Table(
         "conv_bwd_weight_tuned",
         f"gfx,cu_num,{','.join(SIZES)},dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio,ckProfiler",
+        ConvSpelling(dtypes),
     )
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from engine.aiter import AiterTree
+from engine.dialect import Dialect
 from engine.model import Candidate, Case, Instance, Problem, Target
 from engine.ops.base import Environment, Product, Tile
 from engine.ops.ck import Call, CkOp, beyond_2_gib, cpp
@@ -14,7 +15,7 @@ from engine.ops.deepgemm.shrinking import small_groups
 from engine.ops.flatmm import flatmm_call
 from engine.ops.instance_table import listed_instances, run_table
 from engine.tables.cells import BadValue
-from engine.tables.form import TableForm
+from engine.tables.format import TableFormat
 from engine.tables.spelling import Spelling
 
 _TABLE = "ck_deepgemm/deepgemm_common.py"
@@ -56,9 +57,10 @@ class Deepgemm(CkOp):
     dtypes = ("fp8", "bf16", "f16")
     archs = ("gfx942", "gfx950")
     has_split_k = False
-    spelling = _Spelling(sizes, dtypes, "dtype")
-    table = TableForm(
-        "deepgemm_tuned", "gfx,cu_num,G,maxM,M,N,K,dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio"
+    table = TableFormat(
+        "deepgemm_tuned",
+        "gfx,cu_num,G,maxM,M,N,K,dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
+        _Spelling(sizes, dtypes, "dtype"),
     )
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
@@ -94,7 +96,9 @@ class Deepgemm(CkOp):
             return "the last group begins 2³¹ elements or more into its tensor, which overflows CK's offsets"
         return beyond_2_gib(X=most * k * size, W=n * k * size, Y=2 * most * n)
 
-    def default_kernel(self, problem: Problem, instances: Sequence[Instance], target: Target) -> Instance | None:
+    def default_kernel(
+        self, problem: Problem, instances: Sequence[Instance], target: Target, dialect: Dialect
+    ) -> Instance | None:
         # AITER means to go by the number of rows, but takes it from X's first axis, which counts the groups.
         return next((each for each in instances if each.kernel_id == (3 if problem.shape[0] < 128 else 1)), None)
 

@@ -10,7 +10,7 @@ from engine.ops.base import Environment, Tile
 from engine.ops.ck import Call, CkOp, beyond_2_gib, cpp
 from engine.ops.ck_fp8 import CK_TYPES, fp8_flags, operand_types
 from engine.ops.padding import padded_past_2_gib
-from engine.tables.form import TableForm
+from engine.tables.format import ByNameFormat
 from engine.tables.spelling import Spelling
 
 if TYPE_CHECKING:
@@ -43,10 +43,6 @@ _GFX950_TILES = (  # a K1 of 32 makes CK use its matrix instructions of twice th
 )
 
 
-class _Table(TableForm):
-    by_id = ()
-
-
 class GemmF8Bf8(CkOp):
     name = "gemm-f8-bf8"
     title = "CK fp8 × bf8 GEMM"
@@ -54,8 +50,11 @@ class GemmF8Bf8(CkOp):
     dtypes = ("fp8-bf8", "bf8-fp8", "fp8", "bf8")
     archs = ("gfx942", "gfx950")
     has_split_k = False
-    spelling = Spelling(sizes, dtypes, dtype_column="dtype")
-    table = _Table("f8_bf8_tuned_gemm", "gfx,cu_num,M,N,K,dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio")
+    table = ByNameFormat(
+        "f8_bf8_tuned_gemm",
+        "gfx,cu_num,M,N,K,dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
+        Spelling(sizes, dtypes, "dtype"),
+    )
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         tiles = (*_TILES, *(_GFX950_TILES if target.gfx == "gfx950" else ()))

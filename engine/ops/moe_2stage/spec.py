@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.commands import PLAIN, Terms
+from engine.dialect import Dialect
 from engine.model import Candidate, Case, Instance, Problem, Target
-from engine.ops.base import Environment, Product, Shipped, Tile
+from engine.ops.base import Environment, Product, Tile
 from engine.ops.ck import Call, CkOp
 from engine.ops.moe_2stage import instances as kernels
 from engine.ops.moe_2stage import tile_instances
@@ -19,13 +16,11 @@ from engine.ops.moe_2stage.defaults import default_instance
 from engine.ops.moe_2stage.layer import SIZES, TILE_DTYPE, Kind, Layer
 from engine.ops.moe_2stage.shrinking import small_stage
 from engine.ops.moe_2stage.spelling import MoeSpelling
-from engine.ops.moe_2stage.table import HEADER, MoeForm
-from engine.tables.spelling import Spelling
+from engine.ops.moe_2stage.table import HEADER, RECENT, MoeFormat
+from engine.targets import rating
 
 if TYPE_CHECKING:
     from engine.aiter import AiterTree
-    from engine.board import Board
-    from engine.events import Exported
 
 
 class _Fp4AsBf16(Product):
@@ -41,11 +36,7 @@ class Moe(CkOp):
     dtypes = ("fp8", "fp8-block", "fp8-tensor", "int8", "int8-tensor", "bf16", "f16", "fp4", TILE_DTYPE)
     archs = ("gfx942", "gfx950")
     has_split_k = False
-    table: MoeForm = MoeForm("tuned_fmoe", HEADER)
-
-    @cached_property
-    def spelling(self) -> Spelling:
-        return MoeSpelling(SIZES, self.dtypes)
+    table: MoeFormat = MoeFormat("tuned_fmoe", HEADER, MoeSpelling(SIZES, dtypes))
 
     def obstacle(self, dtype: str, target: Target) -> str:
         kind = Kind.of(dtype)
@@ -54,13 +45,16 @@ class Moe(CkOp):
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return [*kernels.read_instances(tree, target), *tile_instances.read_instances(tree, target)]
 
-    def shipped(self, tree: AiterTree, target: Target, instances: Sequence[Instance]) -> Shipped:
-        from engine.ops.moe_2stage.shipped import ShippedLayers
+    def is_plausible(self, target: Target, problem: Problem, us: float) -> bool:
+        """Some shipped rows have the times of a far smaller layer, which no card could reach."""
+        (operations, traffic), card = self.work(problem), rating(target)
+        scaled = operations * Layer.of(problem).kind.operand_bytes
+        return us * 1e6 > max(scaled / card.peak_tops, traffic / card.memory_tb_s)
 
-        return ShippedLayers(self, self.table, tree, target, instances)
-
-    def default_kernel(self, problem: Problem, instances: Sequence[Instance], target: Target) -> Instance | None:
-        return default_instance(Layer.of(problem), instances, target, recent=True)
+    def default_kernel(
+        self, problem: Problem, instances: Sequence[Instance], target: Target, dialect: Dialect
+    ) -> Instance | None:
+        return default_instance(Layer.of(problem), instances, target, recent=RECENT in dialect.traits)
 
     def serves(self, problem: Problem, instance: Instance) -> bool:
         params = instance.params
@@ -117,28 +111,7 @@ class Moe(CkOp):
             return ()
         tokens = Layer.of(problem).tokens
         fewer = problem.resized(token=tokens - 1)
-        return (Case(fewer),) if tokens > 1 and problem in self.table.lookups(fewer) else ()
-
-    def export(
-        self, board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms = PLAIN
-    ) -> Exported:
-        done = super().export(board, problems, path, allow_estimates, terms)
-        recent = self.table.recent(board.setup.dialect.split(","))
-        rule = "up to a power of two, or down to 32768 or 131072" if recent else "to a power of two from 16 to 1024"
-        unread = [each for each in done.written if each not in self.table.lookups(each, recent)]
-        plans = (board.plans[each] for each in done.written if each not in unread)
-        unmatched = [plan.problem for plan in plans if not (plan.baseline or plan.rival or plan.incumbent)]
-        notes = {
-            f"AITER rounds tokens {rule}, so it never reads a row for {{}}.": unread,
-            "A row for {} tokens replaces a kernel that was not timed here, such as AITER's assembly, and may be "
-            "slower: compare them in AITER.": unmatched,
-        }
-        said = (note.format(_token_counts(some)) for note, some in notes.items() if some)
-        return replace(done, notes=(*said, *done.notes))
-
-
-def _token_counts(problems: Sequence[Problem]) -> str:
-    return ", ".join(map(str, sorted({Layer.of(each).tokens for each in problems})))
+        return (Case(fewer),) if tokens > 1 and problem in self.table.lookups(fewer, self.table.latest) else ()
 
 
 OP = Moe()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from engine.model import Candidate, Case, Instance, Problem, Target
 from engine.ops.base import Environment, Product, Tile
 from engine.ops.ck import Call, CkOp, cpp
-from engine.tables.form import TableForm
+from engine.tables.format import TableFormat
 from engine.tables.spelling import Spelling
 from engine.targets import amd_targets
 
@@ -64,8 +64,11 @@ class Wmma(CkOp):
     dtypes = tuple(TYPES)
     archs = ("gfx1201", "gfx1100", "gfx1250")
     has_split_k = False
-    spelling = Spelling(sizes, dtypes, "dtype")
-    table = TableForm("wmma_tuned_gemm", "gfx,cu_num,M,N,K,dtype,kernelId,us,kernelName,tflops,bw,errRatio")
+    table = TableFormat(
+        "wmma_tuned_gemm",
+        "gfx,cu_num,M,N,K,dtype,kernelId,us,kernelName,tflops,bw,errRatio",
+        Spelling(sizes, dtypes, "dtype"),
+    )
 
     @property
     def default_target(self) -> Target:

@@ -12,9 +12,9 @@ from pathlib import Path
 from engine.model import Problem
 from engine.ops.base import Op
 from engine.tables import sides
-from engine.tables.any_table import Key
 from engine.tables.compare import Comparison, Pair, compare
 from engine.tables.sides import Figure, Side
+from engine.tables.table import Key
 from workbench.ui.chart import Axis, Band, Chart, Level, Line, Point, columns_axis
 from workbench.ui.charts import pinned
 from workbench.ui.charts.base import OPEN, PINNED, TODAY, Focus, Settings, Steps, planned, shape_labels, thinned

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.events import Finding
-from engine.tables.check import check_file, repair_ids
-from engine.tables.kinds import A8W8
-from engine.tables.would_run import Run, would_run
+from engine.tables.check import check_file, op_of, repair_ids, would_run
+from engine.tables.lookup import Run
 from workbench.ui.sheets.fields import PathField, gpu_choice
 from workbench.ui.sheets.pages import Listing, findings_page
 from workbench.ui.sheets.sheet import Sheet
@@ -45,6 +44,7 @@ class CheckSheet(Sheet):
 
     def act(self, repair: bool = False) -> None:
         path, target, open_tree = self.table.required(), self.gpu.value, self.tree_opener()
+        chosen = self.main.selectors.op
         card, problems = target or self.card, tuple(self.main.shapes.model.problems)
 
         def job() -> tuple[str, str, list[str], list[Listing], int]:
@@ -52,8 +52,8 @@ class CheckSheet(Sheet):
             repaired = [_repair_note(*repair_ids(path, tree))] if repair else []
             checked = check_file(path, tree, target)
             pages, details = _findings(checked.findings), [*repaired, *checked.notes]
-            if problems and checked.kind == A8W8.name:
-                runs = would_run(path, problems, card)
+            if problems and checked.kind == chosen.table.name and (op := op_of(checked.kind)):
+                runs = would_run(op, path, tree, problems, card)
                 pages.insert(1, Listing(f"What AITER would run on {card.name or card}", _RUN, runs, _run_cells))
             if checked.repairable:
                 details.append(f"{count(checked.repairable, 'stale id')} can be repaired by name.")

@@ -13,7 +13,7 @@ from engine.errors import UserError
 from engine.events import Change, Exported, Failed, Previewed
 from engine.model import Problem
 from engine.ops import load_op
-from engine.tables.kinds import kind_named
+from engine.tables.registry import table_named
 from workbench.ui.sheets.pages import Listing, Text, findings_page
 from workbench.ui.sheets.sheet import Sheet
 from workbench.ui.text import count
@@ -115,7 +115,7 @@ class ExportSheet(Sheet):
 
     def _uncompared(self, plan: Exported) -> int:
         board = self.main.results.model.board
-        if board is None or kind_named(board.op.table.name) is None:
+        if board is None or table_named(board.op.table.name) is None:
             return 0
         return self._rows(each for each in plan.written if each in board.plans and not board.plans[each].baseline)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 
 from engine.errors import UserError
+from engine.ops import NAMES, load_op
 from engine.targets import amd_targets
 from workbench.ui.widgets import Choice, button, file_dialog, row
 
@@ -70,4 +71,10 @@ def gpu_choice(unset: str, tip: str) -> Choice:
 def dtype_choice(unset: str, tip: str) -> Choice:
     choice = Choice("dtype", tip)
     choice.offer([(unset, None), ("int8", "int8"), ("fp8", "fp8")], None)
+    return choice
+
+
+def op_choice(unset: str, tip: str) -> Choice:
+    choice = Choice("op", tip)
+    choice.offer([(unset, None), *((name, name) for name in NAMES if load_op(name).table.aiter)], None)
     return choice

@@ -9,8 +9,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QPlainTextEdit, QWidget
 
 from engine.errors import UserError
-from engine.tables.merge import Merged, deployed_tree, merge_files
-from workbench.ui.sheets.fields import TABLES, PathField, aiter_field, dtype_choice, gpu_choice, typed_path
+from engine.export.merge import Merged, MergeOptions, merge_files
+from workbench.ui.sheets.fields import TABLES, PathField, aiter_field, dtype_choice, gpu_choice, op_choice, typed_path
 from workbench.ui.sheets.pages import Listing
 from workbench.ui.sheets.sheet import Sheet
 from workbench.ui.widgets import button, file_dialog, label, row
@@ -38,17 +38,36 @@ class MergeSheet(Sheet):
         self.gpu = gpu_choice("ask if needed", "For rows whose header names no GPU")
         self.dtype = dtype_choice("ask if needed", "For rows whose header names no dtype")
         self.over_shipped = QCheckBox("remake a deployed table: lay these rows over those that AITER ships")
+        self.op = op_choice("ask if needed", "For tables whose kernels do not tell their op")
+        self.force = QCheckBox("take measured rows even where they may be slower than those they displace")
         self.aiter = aiter_field(main.selectors.local.aiter)
         listed, gap = row(self.tables, self.add_tables), QWidget()
         listed.setAlignment(self.add_tables, Qt.AlignmentFlag.AlignTop)
         self.form.addRow(label("Tables"), listed)
         self.add(self.output)
-        choices = row(label("GPU", "dim"), self.gpu, 6, label("dtype", "dim"), self.dtype, gap, stretch=gap)
-        self.form.addRow(label("Older headers"), choices)
-        self.add(self.over_shipped, self.aiter)
+        choices = row(
+            label("GPU", "dim"),
+            self.gpu,
+            6,
+            label("dtype", "dim"),
+            self.dtype,
+            6,
+            label("op", "dim"),
+            self.op,
+            gap,
+            stretch=gap,
+        )
+        self.form.addRow(label("If a table omits its"), choices)
+        self.add(self.over_shipped, self.aiter, self.force)
         for edit in (self.tables, self.output.edit, self.aiter.edit):
             edit.textChanged.connect(self._edited)
-        for signal in (self.gpu.activated, self.dtype.activated, self.over_shipped.toggled):
+        for signal in (
+            self.gpu.activated,
+            self.dtype.activated,
+            self.op.activated,
+            self.over_shipped.toggled,
+            self.force.toggled,
+        ):
             signal.connect(self._edited)
         self._edited()
 
@@ -60,20 +79,24 @@ class MergeSheet(Sheet):
         paths = list(filter(None, map(typed_path, self.tables.toPlainText().splitlines())))
         if not paths:
             raise UserError("Add the tables to merge first.")
-        output, target, dtype, preview = self.output.required(), self.gpu.value, self.dtype.value, not self._previewed
-        over, aiter = self.over_shipped.isChecked(), self.aiter.path
-
-        def job() -> Merged:
-            return merge_files(
-                paths, output, target, dtype, over=deployed_tree(aiter) if over else None, preview=preview
-            )
-
+        output, preview, over = self.output.required(), not self._previewed, self.over_shipped.isChecked()
+        options = MergeOptions(
+            self.gpu.value,
+            self.dtype.value,
+            self.op.value,
+            self.aiter.path,
+            over,
+            force=self.force.isChecked(),
+            preview=preview,
+        )
         self._set_previewed(False)
-        self.work("Merging…", job, lambda merged: self._show(merged, output, preview))
+        self.work(
+            "Merging…", lambda: merge_files(paths, output, options), lambda done: self._show(done, output, preview)
+        )
 
     def _show(self, merged: Merged, output: Path, preview: bool) -> None:
         state = "Nothing has been written yet." if preview else f"Wrote {output}"
-        details = [state if merged.changed else f"{output} has all of this already."]
+        details = [state if merged.changed else f"{output} has all of this already.", *merged.notes]
         if preview and merged.changed and self.over_shipped.isChecked() and output.exists():
             details.append("The output is made anew: the rows that it has now will be only in its backup.")
         if merged.backup:

@@ -24,6 +24,7 @@ from PySide6.QtWidgets import (
 from engine.aiter import AiterTree, open_tree
 from engine.errors import UserError
 from engine.model import Target
+from engine.tables.format import JsonFormat
 from engine.tables.question import Question
 from engine.targets import amd_targets
 from workbench.ui.background import Background
@@ -172,7 +173,7 @@ class Sheet(QDialog):
     @property
     def table_in_use(self) -> Path | None:
         op = self.main.selectors.op
-        return self.main.selectors.tables.get(op.name) if op.table_name.endswith(".csv") else None
+        return None if isinstance(op.table, JsonFormat) else self.main.selectors.tables.get(op.name)
 
     def tree_opener(self) -> Callable[[], AiterTree]:
         """For a job to call, since it may have to fetch the kit."""

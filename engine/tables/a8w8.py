@@ -1,18 +1,35 @@
 """The rules by which AITER finds an a8w8 row for a call. Its C++ picks the kernel, and its Python the split-K."""
 
+from collections.abc import Hashable, Sequence
+
+from engine.dialect import Dialect
+from engine.model import Problem
+from engine.tables.format import TableFormat
+from engine.tables.spelling import DTYPE_COLUMN
+
+
+class A8w8Format(TableFormat):
+    backends = ("ck",)
+
+    def lookups(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
+        return problem, problem.resized(M=kernel_m(problem.shape[0]))
+
+    def kernel_key(self, problem: Problem, dialect: Dialect) -> Hashable:
+        return problem.sizes  # the C++ does not look at the dtype
+
+    def row_key(self, problem: Problem, dialect: Dialect) -> Hashable:
+        return problem if DTYPE_COLUMN in dialect.key else problem.sizes
+
+    def split_k_keys(self, problem: Problem, dialect: Dialect) -> Sequence[Hashable]:
+        m, n, _ = problem.shape
+        return [self.row_key(problem.resized(M=each), dialect) for each in split_k_ms(m, n)]
+
 
 def kernel_m(m: int) -> int:
     """The M that the C++ side tries when there is no row for `m` itself."""
     if 1 < m <= 16:
         return 16
     return _next_power_of_two(m) if m <= 16384 else max(m, 20480)
-
-
-def captured_ms(m: int) -> range:
-    """The smaller Ms that take their kernel from a row at `m`, unless they have a row of their own."""
-    if m < 16 or kernel_m(m - 1) != m:
-        return range(0)
-    return range({16: 1, 20480: 16384}.get(m, m // 2) + 1, m)
 
 
 def split_k_ms(m: int, n: int) -> tuple[int, int, int]:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from engine.errors import UserError
 from engine.tables.cells import number, quoted, share, whole
-from engine.tables.form import backend_of
-from engine.tables.kinds import kind_of
+from engine.tables.format import backend_of
+from engine.tables.question import Question
+from engine.tables.registry import AiterTable, possible_kinds
 from engine.tables.spelling import DTYPE_COLUMN
 from engine.tables.tuned_csv import ERROR_COLUMNS, HEADER, TunedCsv
 from engine.targets import gfx_of
@@ -49,9 +50,13 @@ class Grade(IntEnum):
     SOUND = 3
 
 
-class AnyTable(TunedCsv):
-    def __init__(self, path: Path, content: bytes | None = None, listing: bool = False) -> None:
-        """With `listing`, a sweep's list of every result is taken too."""
+class TunedTable(TunedCsv):
+    """Any of the tables that AITER reads, whether or not we have an op for it."""
+
+    def __init__(
+        self, path: Path, content: bytes | None = None, listing: bool = False, kind: AiterTable | None = None
+    ) -> None:
+        """With `listing`, a sweep's list of every result is taken too. `kind` settles a table that does not tell."""
         super().__init__(path, HEADER, content)
         if self.new:
             raise UserError(f"{path}: {'is empty' if path.exists() else 'cannot be read: No such file or directory'}")
@@ -67,9 +72,23 @@ class AnyTable(TunedCsv):
             raise UserError(f"{where}: its header is that of a list of every result")
         if twice := next((column for column in self.columns if self.columns.count(column) > 1), None):
             raise UserError(f"{where}: its header has the column {quoted(twice)} twice")
-        self.kind = kind_of(self)
-        if self.kind.instances and "kernelId" not in columns:
+        self.kinds = possible_kinds(self)
+        if kind and (kind in self.kinds or not self.rows):
+            self.kinds = (kind,)
+        if self.kinds[0].instances and "kernelId" not in columns:
             raise UserError(f"{where}: its header has no column kernelId")
+
+    @property
+    def kind(self) -> AiterTable:
+        if len(self.kinds) > 1:
+            names = " or ".join(f"{kind.name}.csv" for kind in self.kinds)
+            raise Question(f"{self.path}: its op is ambiguous, since it could be AITER's {names}", "op", "pass --op")
+        return self.kinds[0]
+
+    @cached_property
+    def numbers(self) -> list[int]:
+        """Each row's line in the file that it came from."""
+        return [line.number for line in self.rows]
 
     @cached_property
     def us(self) -> list[float]:
@@ -91,7 +110,7 @@ class AnyTable(TunedCsv):
         return list(map(backend_of, self.column("libtype"), self.column("kernelName")))
 
     def grades(self, err_ratio: float | None = None) -> list[Grade]:
-        limit = self.kind.err_ratio if err_ratio is None else err_ratio
+        limit = self.kinds[0].err_ratio if err_ratio is None else err_ratio
         failed, estimated, inexact, sound = Grade
         timed = "us" in self.columns
 
@@ -150,13 +169,17 @@ def key_columns(*headers: Sequence[str]) -> list[str]:
     return [name for name in _KEYS if any(name in header for header in headers)]
 
 
-def require_one_kind(tables: Sequence[AnyTable]) -> None:
+def require_one_kind(tables: Sequence[TunedTable], kind: AiterTable | None = None) -> AiterTable:
+    """Their kind, which must be `kind` if that is given."""
     first, *others = [table for table in tables if table.rows] or tables[:1]
+    if kind and first.kind != kind:
+        raise UserError(f"{first.path}: is of the kind {first.kind.name}, and not {kind.name}")
     for table in others:
         if table.kind != first.kind:
             raise UserError(
                 f"{table.path}: is of the kind {table.kind.name}, but {first.path} is of the kind {first.kind.name}"
             )
+    return first.kind
 
 
 @lru_cache(maxsize=2**16)

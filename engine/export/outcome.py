@@ -10,10 +10,10 @@ from pathlib import Path
 from engine.board import Board
 from engine.errors import UserError
 from engine.events import Change, Exported, Finding
-from engine.model import Problem, Result
-from engine.search.ties import pick, tie_band
+from engine.model import Problem
+from engine.paths import APP
 from engine.tables.backup import write_with_backup
-from engine.tables.kinds import Kind
+from engine.tables.registry import AiterTable
 
 ONLY_ESTIMATED = "its latency is only an estimate: allow estimates (--allow-estimates), or sweep on a GPU"
 
@@ -88,28 +88,23 @@ class Outcome:
         )
 
 
-def beats(result: Result, tried: Result | None, row_us: float, min_gain_pct: float) -> bool:
-    """Whether a result displaces a sound row. `tried` is this sweep's result for the row's own kernel."""
-    if result.standing_us > (tried.standing_us if tried and tried.us else row_us) * (1 - min_gain_pct / 100):
-        return False
-    if tried is None:
-        return row_us > (result.us or 0) + tie_band(result)
-    return pick([[result], [tried]], tried.candidate)[0] is not tried
-
-
 def in_words(kernel: object, split_k: int, us: float | None) -> str:
     return f"kernel {kernel}{f' with splitK {split_k}' if split_k else ''}, {f'{us:.2f} µs' if us else 'not timed'}"
 
 
-def steps_to_use(path: Path, kind: Kind, siblings: Sequence[Path]) -> list[str]:
+def steps_to_use(path: Path, kind: AiterTable, siblings: Sequence[Path], op: str) -> list[str]:
     rebuild = "Then start once with AITER_REBUILD=1: a module that is built already keeps its old kernels."
-    if path.absolute().parent.name == "model_configs":
+    if "model_configs" in (path.resolve().parent.name, path.absolute().parent.name):
         return [f"AITER reads it from its aiter/configs/model_configs folder while {kind.variable} is unset.", rebuild]
-    paths = [str(each.absolute()) for each in (*siblings, path)]
+    if siblings:
+        paths = ":".join(str(each.absolute()) for each in (*siblings, path))
+        return [f"To use it with the tables beside it: export {kind.variable}={shlex.quote(paths)}", rebuild]
+    deployed = path.absolute().with_name(f"{path.stem}-deployed.csv")
+    merge = shlex.join([APP, "merge", str(path.absolute()), "--op", op, "--over-shipped", "-o", str(deployed)])
     colon = ["AITER splits the variable at colons, so first move the file to a path that has none."]
     return [
-        *(colon if ":" in paths[-1] else []),
-        f"To use it: export {kind.variable}={shlex.quote(':'.join(paths))}",
-        "That replaces AITER's shipped tables of this op. To keep their rows, merge it over them (--over-shipped).",
+        f"AITER reads a named table in place of those that it ships. To use it and keep their rows: {merge}",
+        *(colon if ":" in str(deployed) else []),
+        f"Then: export {kind.variable}={shlex.quote(str(deployed))}",
         rebuild,
     ]

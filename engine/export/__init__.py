@@ -1,0 +1,1 @@
+"""Writing results and merged rows into the files that AITER reads, under one policy."""

@@ -1,0 +1,139 @@
+"""Writing a session's rows into an op's tuned CSV, in place."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from engine.board import Board
+from engine.commands import Terms
+from engine.events import Exported, Finding
+from engine.export.decisions import Decisions, Proposal
+from engine.export.existing import ExistingTable
+from engine.export.new_faults import culprits
+from engine.export.outcome import steps_to_use
+from engine.files import require_writable
+from engine.model import Problem, Result
+from engine.tables.lock import locked
+from engine.tables.reader import Reader
+from engine.tables.registry import merged_with
+from engine.tables.rules import find_faults
+from engine.tables.table import TunedTable
+from engine.tables.tuned_csv import is_spaced
+
+
+def reader_of(board: Board) -> Reader:
+    """For the AITER that the session was swept with. An older session has only its header and its own instances."""
+    op, setup = board.op, board.setup
+    dialect = board.dialect or op.table.dialect_of(setup.dialect.split(","))
+    return op.reader(dialect, setup.target, board.started.instances or board.instances(board.plans))
+
+
+def export_csv(board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms) -> Exported:
+    require_writable(path)
+    with locked(path.resolve().parent):
+        export = _Export(board, problems, path, terms)
+        refused: dict[Problem, str] = {}
+        while True:  # leaving a row out changes what the others capture, so all are decided again
+            decisions = Decisions(board, export.existing, allow_estimates, terms, refused)
+            decisions.decide(problems)
+            content, findings, faulty = export.draft(decisions)
+            if not faulty:
+                break
+            refused |= faulty
+        outcome, table = decisions.outcome, export.existing.table
+        export.explain(decisions)
+        outcome.found(findings)
+        outcome.confirm(path, table.content, terms.shown)
+        # A table with no rows is still made, for the merge over the shipped rows that follows.
+        if content != table.content and (outcome.written or not table.new or (outcome.kept and not export.siblings)):
+            outcome.write(path, content, terms.preview)
+    if (kind := board.op.table.aiter) and (outcome.written or outcome.kept):
+        outcome.notes += steps_to_use(path, kind, export.siblings, board.op.name)
+    return outcome.event(problems)
+
+
+class _Export:
+    def __init__(self, board: Board, problems: Sequence[Problem], path: Path, terms: Terms) -> None:
+        self._board, self._terms, self._reader, self._kind = board, terms, reader_of(board), board.op.table.aiter
+        self._order = {problem: at for at, problem in enumerate(dict.fromkeys(problems))}
+        self.existing = ExistingTable(self._reader, path, board.setup.err_ratio, terms.beside)
+        self.existing.lookup.add_below(row for plan in board.plans.values() for row in plan.shipped)
+        self.siblings = merged_with(path, self._kind, terms.beside) if self._kind else []
+
+    def draft(self, decisions: Decisions) -> tuple[bytes, Sequence[Finding], dict[Problem, str]]:
+        """The file as these decisions would leave it, its findings, and the problems whose rows would add one."""
+        table = self.existing.table
+        writes = sorted(decisions.writes, key=lambda each: self._order.get(each.problems[0], 0))
+        texts = self._texts(writes, decisions)
+        replaced = {line.number: table.trimmed(line) for line in (table.header, *table.rows) if is_spaced(table.header)}
+        for each, text in zip(writes, texts, strict=True):
+            replaced |= dict.fromkeys(each.lines, "") | dict.fromkeys(each.lines[-1:], text)
+        content = table.edited(replaced, (text for each, text in zip(writes, texts, strict=True) if not each.lines))
+        if not self._kind:
+            return content, (), {}
+        after = self._as_table(content)
+        if self._terms.sort:
+            after = self._as_table(after.sorted())
+        findings, by_text = self._findings(after), dict(zip(texts, writes, strict=True))
+        written = {line.number: by_text[line.text] for line in after.rows if line.text in by_text}
+        if not (written and any(each.rule != "estimated" for each in findings)):
+            return after.content, findings, {}
+        before = self._as_table(table.edited({}, ()))
+        faulty = {
+            problem: f"its row would add a finding, {finding.rule}: {finding.message}. Tune those rows together"
+            for line, finding in culprits(before, self._findings(before), after, findings, written).items()
+            for problem in written[line].problems
+        }
+        return after.content, findings, faulty
+
+    def explain(self, decisions: Decisions) -> None:
+        outcome, table, target = decisions.outcome, self.existing.table, self._board.setup.target
+        results = [result for each in decisions.writes for result in each.results]
+        untimed = [result.problem for result in results if decisions.us_of(result) is None]
+        outcome.note("Written as you asked, though it may be slower", decisions.forced)
+        outcome.note("AITER ignores the dtype when it picks a kernel, so both dtypes share one at", decisions.shared)
+        outcome.note("A row of the other dtype has fixed the kernel already", decisions.bound)
+        if self._board.setup.source == "estimated":
+            outcome.note("Verified but not timed, so us, tflops and bw are empty", untimed)
+        else:
+            outcome.note("Not timed by the profiler on an idle GPU, so us, tflops and bw are empty", untimed)
+        outcome.note(
+            "A split-K row adds its parts in any order, so its output may vary from call to call",
+            [self._unsplit_cost(result) for result in results if result.candidate.split_k],
+        )
+        if riding := len(outcome.written) - len(results):
+            outcome.notes.append(
+                f"{self._reader.dialect.aiter} takes one row for both dtypes of a shape, so {riding:,} of the problems "
+                "have no line of their own. Later versions run the same kernel for them."
+            )
+        if results and "cu_num" not in table.columns:
+            outcome.notes.append(f"The header has no cu_num, so rows tuned for {target} will serve every GPU.")
+
+    def _texts(self, writes: Sequence[Proposal], decisions: Decisions) -> list[str]:
+        """A row that is replaced keeps its cells in the user's own columns."""
+        board, table = self._board, self.existing.table
+        lines, texts = {line.number: line for line in table.rows}, []
+        dialect = replace(self._reader.dialect, header=tuple(table.columns))
+        for each in writes:
+            timed = all(map(decisions.us_of, each.results))
+            cells = board.op.table.row(board.op, board.setup.target, each.results, dialect, timed)
+            texts.append(table.format({**(table.named(lines[each.lines[-1]]) if each.lines else {}), **cells}))
+        return texts
+
+    def _unsplit_cost(self, split: Result) -> str:
+        board = self._board
+        results = board.results(split.problem).values()
+        unsplit = [each for each in results if not (each.candidate.split_k or board.fault(each))]
+        if not unsplit:
+            return f"{split.problem} has no unsplit kernel that passed"
+        best, how = min(unsplit, key=lambda each: each.standing_us), " by estimate" * (split.source == "estimated")
+        return (
+            f"{split.problem} takes {split.standing_us:.2f} µs{how}, and the best unsplit row, "
+            f"kernel {best.candidate}, would take {best.standing_us:.2f}"
+        )
+
+    def _as_table(self, content: bytes) -> TunedTable:
+        return TunedTable(self.existing.table.path, content, kind=self._kind)
+
+    def _findings(self, table: TunedTable) -> Sequence[Finding]:
+        return find_faults(table, [self._reader], self.siblings, self.existing.err_ratio)

@@ -1,0 +1,145 @@
+"""One table from several, with no repeated key, under a header that has every column of theirs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.aiter import AiterTree, locate_tree
+from engine.errors import UserError
+from engine.export.displacing import held_back
+from engine.export.merged_rows import MergedRows, Rules
+from engine.export.new_faults import culprits
+from engine.files import require_writable
+from engine.model import Target
+from engine.ops import load_op
+from engine.tables.backup import write_with_backup
+from engine.tables.cells import dtype_option
+from engine.tables.check import op_of, readers_for
+from engine.tables.conversion import converted, joint_header
+from engine.tables.lock import locked
+from engine.tables.question import Question
+from engine.tables.reader import Reader
+from engine.tables.registry import AiterTable, merged_with, shipped_tables
+from engine.tables.rules import BREAKING, find_faults
+from engine.tables.table import NOISE_PCT, TunedTable, require_one_kind
+from engine.tables.tuned_csv import TunedCsv
+
+
+@dataclass(frozen=True)
+class MergeOptions:
+    target: Target | None = None  # for rows whose header names no GPU
+    dtype: str | None = None  # likewise
+    op: str | None = None  # for tables that do not tell theirs
+    aiter: Path | None = None  # the tree that is deployed, if it is not the installed one
+    over_shipped: bool = False  # make the output anew: these rows, and that tree's for the keys that they leave
+    min_gain_pct: float = NOISE_PCT
+    force: bool = False  # measured rows go in even where they may be slower
+    preview: bool = False
+
+
+@dataclass(frozen=True)
+class Merged:
+    """Rows are counted against AITER's shipped tables if they take part, and else against the first table."""
+
+    rows: int
+    added: int
+    replaced: tuple[str, ...]  # which row gave way to which
+    passed_over: tuple[str, ...]  # rows that gave way to what was there, and why
+    left_out: tuple[str, ...]  # rows that would break AITER or mark a failure, and why
+    notes: tuple[str, ...]
+    changed: bool
+    backup: Path | None
+
+    @property
+    def summary(self) -> str:
+        counts = f"{self.added:,} added, {len(self.replaced):,} replaced, {len(self.passed_over):,} passed over"
+        return f"{self.rows:,} rows: {counts}, {len(self.left_out):,} left out"
+
+    @property
+    def account(self) -> dict[str, tuple[str, ...]]:
+        return {"replaced": self.replaced, "passed over": self.passed_over, "left out": self.left_out}
+
+
+def merge_files(paths: Sequence[Path], output: Path, options: MergeOptions = MergeOptions()) -> Merged:
+    """An `output` that exists takes part, first, unless the rows are laid over the shipped ones."""
+    dtype = options.dtype and dtype_option(options.dtype, ("int8", "fp8"))
+    tree, kind = _deployed_tree(options), _kind_of(options.op)
+    require_writable(output)
+    with locked(output.resolve().parent):
+        there = [] if TunedCsv(output).new else [TunedTable(output, kind=kind)]
+        anew = options.over_shipped or not there
+        given = [TunedTable(path, kind=kind) for path in paths if anew or path.resolve() != output.resolve()]
+        own = given if options.over_shipped else there + given
+        kind = require_one_kind([*own, *there], kind)
+        shipped_paths = shipped_tables(tree.configs, kind) if tree and options.over_shipped else []
+        shipped = [TunedTable(path, kind=kind) for path in shipped_paths]
+        require_one_kind([*own, *shipped], kind)
+
+        readers = readers_for(kind, tree) if tree else []
+        required = readers[0].dialect.required if readers else ()
+        header = joint_header([*own, *shipped], options.target, dtype, required)
+        readers = readers or _assumed_readers(kind, header.columns)
+        notes: dict[str, None] = {}
+        own, shipped = (
+            [converted(table, header, options.target, dtype, readers, notes) for table in tables]
+            for tables in (own, shipped)
+        )
+        rows = _merged(own, shipped, readers, options, output)
+        content = rows.content(header)
+        changed = not there or content != there[0].content
+        backup = write_with_backup(output, content) if changed and not options.preview else None
+        return Merged(*rows.account(), tuple(notes), changed, backup)
+
+
+def _merged(
+    own: list[TunedTable], shipped: list[TunedTable], readers: Sequence[Reader], options: MergeOptions, output: Path
+) -> MergedRows:
+    """With no row that the policy holds back, nor one that adds a finding."""
+    base, offered = (shipped, own) if options.over_shipped else (own[:1], own[1:])
+    passed_over = {}
+    if readers and offered:
+        base_rows, offered_rows = (
+            [r for t in some for r in readers[0].rows(t, str(t.path))] for some in (base, offered)
+        )
+        passed_over = held_back(readers, base_rows, offered_rows, options.over_shipped)
+        estimates = {(row.file, row.line) for row in offered_rows if not row.measured}
+        passed_over = {at: why for at, why in passed_over.items() if not options.force or at in estimates}
+    rules = Rules(options.min_gain_pct / 100, options.force, options.over_shipped)
+    siblings, breaking = merged_with(output, own[0].kind), BREAKING - ({"err-ratio"} if options.force else set())
+    faulty: dict[tuple[str, int], str] = {}
+    while True:
+        rows = MergedRows(own, shipped, rules, passed_over, faulty)
+        if not rows.has_news:
+            return rows
+        after, sources = rows.after(output)
+        has = find_faults(after, readers, siblings)
+        if not any(each.rule in breaking for each in has):
+            return rows
+        before = rows.before(output)
+        if not (found := culprits(before, find_faults(before, readers, siblings), after, has, sources, breaking)):
+            return rows
+        faulty |= {sources[line].place: f"{each.rule}: {each.message}" for line, each in found.items()}
+
+
+def _deployed_tree(options: MergeOptions) -> AiterTree | None:
+    """None if the user has no AITER here. The kit's tables are not those that the user's AITER ships."""
+    tree = locate_tree(options.aiter)
+    if tree.origin != "kit":
+        return tree
+    if options.over_shipped:
+        cause = "the shipped tables must be those of the AITER that you deploy, and none is installed"
+        raise Question(cause, "AITER folder", "install it, or pass --aiter DIR")
+    return None
+
+
+def _kind_of(op: str | None) -> AiterTable | None:
+    kind = load_op(op).table.aiter if op else None
+    if op and kind is None:
+        raise UserError(f"AITER reads no CSV of {op}, so there is nothing to merge it for")
+    return kind
+
+
+def _assumed_readers(kind: AiterTable, columns: Sequence[str]) -> list[Reader]:
+    """With no AITER to ask, the header gives the rules, and the kernels' ids and names are not checked."""
+    op = op_of(kind.name)
+    return [Reader(op.table, op.table.dialect_of(columns), op.default_target, ())] if op else []

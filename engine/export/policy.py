@@ -1,0 +1,169 @@
+"""The one rule for every write: a row goes out only if it is no slower than what AITER would run without it.
+
+Times from one race are compared where there are any, and else recorded times, with a margin. What cannot be
+compared is unknown, and is held back too.
+"""
+
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from engine.board import Board
+from engine.model import Candidate, Check, Problem, Result, Status, TableRow
+from engine.search.ties import HOLD, tie_band
+from engine.search.trust import by_events
+from engine.tables.lookup import Run
+
+MACHINE_MARGIN = 0.10  # cards that share a key, such as MI350X and MI355X, differ by about this much
+OVERRIDE = "choose its kernel by hand, or pass --force"
+_SMALLEST_TILE = 16  # rows; no kernel is faster on fewer
+_FAULTS = (Status.WRONG, Status.UNSUPPORTED, Status.CRASHED, Status.TIMEOUT)
+
+
+class Speed(IntEnum):
+    """How a new kernel compares with what runs today. The least of several decides."""
+
+    SLOWER = 0
+    UNKNOWN = 1
+    LEVEL = 2
+    FASTER = 3
+
+
+class Verdict(NamedTuple):
+    speed: Speed
+    reason: str = ""  # if it is slower or unknown; then with what would settle it
+
+    @property
+    def passes(self) -> bool:
+        return self.speed >= Speed.LEVEL
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=lambda verdict: verdict.speed, default=Verdict(Speed.LEVEL))
+
+
+def by_race(ours: Sequence[Result], theirs: Sequence[Result], min_gain_pct: float = 0.0) -> Speed:
+    """Both have a result for each kernel of a row, from one session. A gain must be above noise and `min_gain_pct`."""
+    new, old = (sum(result.standing_us for result in each) for each in (ours, theirs))
+    if new > old + sum(map(tie_band, theirs, ours)):
+        return Speed.SLOWER
+    gains = old - new > sum(map(tie_band, ours, theirs)) + HOLD * new and new <= old * (1 - min_gain_pct / 100)
+    return Speed.FASTER if gains else Speed.LEVEL
+
+
+def by_record(us: float, least_us: float, most_us: float, margin: float = MACHINE_MARGIN) -> Speed:
+    """Against a time from another day or machine, which is known only to lie between these two."""
+    if us < least_us * (1 - margin):
+        return Speed.FASTER
+    return Speed.SLOWER if us >= most_us else Speed.UNKNOWN
+
+
+def recorded_range(row: TableRow, problem: Problem, axis: str) -> tuple[float, float]:
+    """The least and the most that the row's kernel takes on a problem which is padded to it."""
+    steps = [-(-dict(each.sizes).get(axis, 1) // _SMALLEST_TILE) for each in (problem, row.problem)]
+    us, scale = row.choice.us or 0.0, steps[0] / steps[1]
+    return us * min(1.0, scale), us * max(1.0, scale)
+
+
+def against_record(us: float | None, runs: Sequence[Run], axis: str, margin: float = MACHINE_MARGIN) -> Verdict:
+    """A row's time, or None for an estimate, against the recorded times of the rows that it would displace."""
+    rows = [run.row for run in runs if run.row]
+    if len(rows) < len(runs) or not all(row.measured for row in rows):
+        return Verdict(Speed.UNKNOWN, f"it would displace {in_words(runs)}, which has not been timed")
+    if us is None:
+        return Verdict(Speed.SLOWER, f"an estimate never displaces a measured row, and AITER runs {in_words(runs)}")
+    ranges = [recorded_range(row, run.problem, axis) for row, run in zip(rows, runs, strict=True)]
+    speed = by_record(us, sum(least for least, _ in ranges), sum(most for _, most in ranges), margin)
+    told = (
+        f"AITER runs {in_words(runs)}, on record at {sum(row.choice.us or 0 for row in rows):.2f} µs against {us:.2f}"
+    )
+    doubt = f", which is too close to tell: times from different machines or sizes must differ by over {margin:.0%}"
+    return Verdict(speed, told + doubt * (speed is Speed.UNKNOWN))
+
+
+def in_words(runs: Sequence[Run]) -> str:
+    """What these parts of a row run, and where that comes from."""
+    run = next((each for each in runs if each.candidate is None), runs[0])
+    if run.row is None:
+        return f"its default, {run.kernel}" if run.candidate else "AITER's default kernel, of assembly or FlyDSL"
+    return f"{run.kernel} from {run.row.place}{' by padding' * (run.how == 'padded')}"
+
+
+def is_timed(result: Result | None) -> bool:
+    """Whether this is a measurement from a GPU that was neither shared nor slowed."""
+    return bool(result and result.status is Status.OK and result.source == "measured" and not result.reason)
+
+
+def failure(result: Result | None) -> str:
+    """How the kernel went wrong, if it did. A failed build says nothing of AITER's own."""
+    ends: list[Result | Check] = [result, *result.checks] if result else []
+    return next((f"{end.status.value}: {end.reason}" for end in ends if end.status in _FAULTS), "")
+
+
+class Policy:
+    """Judges a session's results against what AITER runs."""
+
+    def __init__(self, board: Board, min_gain_pct: float = 0.0) -> None:
+        self._board, self._min_gain_pct = board, min_gain_pct
+        self.by_events = by_events(board.setup)  # such times do not compare with a table's
+
+    def at_own_size(self, results: Sequence[Result], runs: Sequence[Run]) -> Verdict:
+        """`results` and `runs` have one for each kernel of the row."""
+        if all(result.candidate == run.candidate for result, run in zip(results, runs, strict=True)):
+            return Verdict(Speed.LEVEL)
+        if results[0].source == "estimated":
+            return self._by_estimates(results, runs)
+        tried = [self._tried(result.problem, run.candidate) for result, run in zip(results, runs, strict=True)]
+        if any(map(failure, tried)):
+            return Verdict(Speed.FASTER)
+        if len(timed := [each for each in tried if each and is_timed(each)]) == len(runs):
+            return self._by_race(results, timed, runs)
+        if all(run.candidate and run.row and not run.row.measured for run in runs):  # never more than a guess
+            return Verdict(Speed.FASTER)
+        if self.by_events:
+            verdict = Verdict(Speed.UNKNOWN, f"times by events do not compare with that of {in_words(runs)}")
+        else:
+            ours, margin = sum(each.us or 0 for each in results), max(MACHINE_MARGIN, self._min_gain_pct / 100)
+            at_this_size = [run._replace(problem=result.problem) for result, run in zip(results, runs, strict=True)]
+            verdict = against_record(ours, at_this_size, self._board.op.table.axis, margin)
+        if verdict.speed is not Speed.UNKNOWN:
+            return verdict
+        if all(run.candidate for run in runs):
+            return Verdict(Speed.UNKNOWN, f"{verdict.reason}. Sweep again with this table, which races the two")
+        return Verdict(Speed.UNKNOWN, f"{verdict.reason}. Time both in AITER; then {OVERRIDE}")
+
+    def at_other_size(self, results: Sequence[Result], runs: Sequence[Run]) -> Verdict:
+        """The same where the row would capture another size. If that size was not timed, the row's own stands in."""
+        ours = [self._tried(run.problem, result.candidate) for result, run in zip(results, runs, strict=True)]
+        theirs = [self._tried(run.problem, run.candidate) for run in runs]
+        timed = [each for each in (*ours, *theirs) if each and is_timed(each)]
+        if fault := next(filter(None, map(failure, ours)), ""):
+            verdict = Verdict(Speed.SLOWER, f"its kernel is {fault}")
+        elif len(timed) == 2 * len(runs):
+            verdict = self._by_race(timed[: len(runs)], timed[len(runs) :], runs)
+        else:
+            verdict = self.at_own_size(results, runs)
+        return Verdict(verdict.speed, f"its row would also serve {runs[0].problem}, and there {verdict.reason}")
+
+    def _tried(self, problem: Problem, candidate: Candidate | None) -> Result | None:
+        return self._board.results(problem).get(candidate) if candidate else None
+
+    def _by_race(self, ours: Sequence[Result], theirs: Sequence[Result], runs: Sequence[Run]) -> Verdict:
+        new, old = (sum(result.standing_us for result in each) for each in (ours, theirs))
+        told = f"AITER runs {in_words(runs)}, which took {old:.2f} µs against {new:.2f}"
+        return Verdict(by_race(ours, theirs, self._min_gain_pct), told)
+
+    def _by_estimates(self, results: Sequence[Result], runs: Sequence[Run]) -> Verdict:
+        if measured := [run for run in runs if run.row and run.row.measured]:
+            return against_record(None, measured, self._board.op.table.axis)
+        ours = theirs = 0.0
+        for result, run in zip(results, runs, strict=True):
+            estimates = {each.candidate: each for each in self._board.plans[result.problem].estimates}
+            if run.candidate is None or run.candidate not in estimates:
+                cause = f"it would displace {in_words(runs)}, which cannot be estimated"
+                return Verdict(Speed.UNKNOWN, f"{cause}. Time both in AITER; then {OVERRIDE}")
+            if estimates[run.candidate].refusal or failure(self._tried(result.problem, run.candidate)):
+                return Verdict(Speed.FASTER)
+            ours, theirs = ours + (result.us or 0), theirs + estimates[run.candidate].us
+        told = f"AITER runs {in_words(runs)}, estimated at {theirs:.2f} µs against {ours:.2f}"
+        return Verdict(Speed.SLOWER if ours > theirs else Speed.LEVEL, told)

@@ -1,0 +1,32 @@
+"""Exporting any op's results. The format of its table decides how they are written."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine.board import Board
+from engine.commands import PLAIN, Terms
+from engine.events import Exported
+from engine.export.csv_table import export_csv
+from engine.files import require_writable
+from engine.model import Problem
+from engine.ops.base import Op
+from engine.tables import triton_config
+from engine.tables.format import JsonFormat
+from engine.tables.reader import open_table
+
+
+def require_exportable(op: Op, path: Path) -> None:
+    """Raise `UserError` if an export to `path` could not succeed."""
+    if isinstance(op.table, JsonFormat):
+        triton_config.check_config(path)
+    else:
+        require_writable(path)
+        open_table(op.table, path)
+
+
+def export(
+    board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms = PLAIN
+) -> Exported:
+    """Write the rows that the session has chosen for these problems into the table at `path`."""
+    write = triton_config.export_config if isinstance(board.op.table, JsonFormat) else export_csv
+    return write(board, problems, path, allow_estimates, terms)

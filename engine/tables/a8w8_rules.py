@@ -1,0 +1,91 @@
+"""The faults that come of AITER reading an a8w8 table twice, in different ways."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from engine.events import Finding
+from engine.model import TableRow, Target
+from engine.tables.cells import quoted
+from engine.tables.lookup import Lookup
+from engine.tables.reader import Reader
+from engine.tables.spelling import DTYPE_COLUMN
+from engine.tables.tuned_csv import TunedCsv, is_spaced
+from engine.targets import torch_dtype_name
+
+_ODD_MS = (8193, 16383, 16385, 20479, 20481)  # where the two sides pad to different powers of two
+
+
+def lookup_faults(table: TunedCsv, rows: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
+    """`rows` has those of the tables that it is merged with too, but only `table` gets findings."""
+    layers: dict[object, list[TableRow]] = defaultdict(list)
+    for row in rows:
+        if row.choice.kernel_id >= 0 and row.choice.backend == "ck":
+            layers[row.gfx, row.cu_num, row.problem.sizes[1:]].append(row)
+    for layer in layers.values():
+        if len(layer) > 1:
+            yield from _collisions(layer, reader)
+        if any(row.choice.split_k for row in layer):
+            yield from _mismatches(layer, reader)
+    yield from _unmatched(table)
+
+
+def same_kernel(reader: Reader, one: TableRow, other: TableRow) -> bool:
+    """AITER lists some kernels under two ids."""
+    if one.choice.kernel_id == other.choice.kernel_id:
+        return True
+    first, second = reader.candidate(one.choice), reader.candidate(other.choice)
+    return bool(first and second and first.instance == second.instance)
+
+
+def _collisions(layer: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
+    winners = {row.problem.sizes: row for row in layer}
+    for row in reversed(layer):
+        winner = winners.get(row.problem.sizes, row)
+        if winner.problem != row.problem and not same_kernel(reader, winner, row) and not (winner.file and row.file):
+            del winners[row.problem.sizes]
+            yield Finding(
+                (row if winner.file else winner).line,
+                "dtype-collision",
+                f"{'×'.join(map(str, row.problem.shape))}: {winner.place} ({winner.problem.dtype}) is last and wins, "
+                f"so the calls of {row.place} ({row.problem.dtype}) run kernel {winner.choice.kernel_id} "
+                f"and not {row.choice.kernel_id}",
+            )
+
+
+def _mismatches(layer: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
+    """Between rows neither side changes its answer, so the Ms of the rows and those just below them tell all."""
+    lookup = Lookup(reader, layer)
+    ms = {row.problem.shape[0] - below for row in layer for below in (0, 1)} | {1}
+    ms.update(_ODD_MS if max(ms) >= 8192 else ())
+    told = set()
+    for problem in {row.problem.dtype: row.problem for row in layer}.values():
+        for size in (problem.resized(M=m) for m in sorted(ms - {0})):
+            _, _, row, lender = lookup.find(size)
+            if lender is None or row is lender:
+                continue
+            twin = row and row.problem.sizes == lender.problem.sizes
+            if row and twin and (same_kernel(reader, row, lender) or not lender.choice.split_k):
+                continue
+            own, tuned_with = row if row and lender.file else lender, row.choice.split_k if row else 0
+            if lender.choice.split_k != tuned_with and not own.file and own.line not in told:
+                told.add(own.line)
+                kernel = row and f"kernel {row.choice.kernel_id} from {row.place}, tuned with splitK {tuned_with}"
+                yield Finding(
+                    own.line,
+                    "splitk-mismatch",
+                    f"at {'×'.join(map(str, size.shape))}, Python takes splitK {lender.choice.split_k} "
+                    f"from {lender.place}, while C++ takes {kernel or 'its default kernel'}",
+                )
+
+
+def _unmatched(table: TunedCsv) -> Iterator[Finding]:
+    archs = table.column("gfx")
+    spellings = {
+        gfx: ("torch.int8", *(torch_dtype_name("fp8", Target(arch, 0)) for arch in ([gfx] if gfx else ["gfx942", ""])))
+        for gfx in set(archs)
+    }
+    for line, gfx, dtype in zip(table.rows, archs, table.column(DTYPE_COLUMN, "torch.int8"), strict=True):
+        if dtype not in spellings[gfx]:
+            yield Finding(line.number, "bad-row", f"q_dtype_w is {quoted(dtype)}, not {' or '.join(spellings[gfx])}")
+        elif is_spaced(line):
+            yield Finding(line.number, "bad-row", "a cell has a space beside it, so it never matches: merge trims it")

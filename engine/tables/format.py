@@ -1,0 +1,177 @@
+"""How an op's problems and results are written in its tuned table, and how AITER finds a row there."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Protocol
+
+from engine.dialect import Dialect
+from engine.model import Candidate, Instance, KernelChoice, Problem, Result, Target
+from engine.tables.cells import number, whole
+from engine.tables.registry import AiterTable, table_named
+from engine.tables.spelling import DTYPE_COLUMN, Spelling
+
+Cells = Mapping[str, str]
+_OPTIONAL = ("us", "tflops", "bw", "errRatio", "_tag")  # no AITER needs these to run
+
+
+class Counted(Protocol):
+    def work(self, problem: Problem) -> tuple[int, int]:
+        """Operations and bytes."""
+
+
+def backend_of(libtype: str, kernel_name: str) -> str:
+    """A table with no libtype tells assembly by the mangled name."""
+    return libtype or ("asm" if kernel_name.startswith("_ZN") else "ck")
+
+
+def recorded_us(cell: str) -> float | None:
+    """None for an empty cell, which marks an estimate; -1, the tuner's mark of failure, for one that is no number."""
+    return None if not cell else -1 if math.isnan(us := number(cell)) else us
+
+
+class TableFormat:
+    """A row is one problem's kernel, as in AITER's GEMM tables. An op whose table differs has a subclass.
+
+    An instance's back end is `ck` unless its parameters have a `libtype`.
+    """
+
+    backends: tuple[str, ...] = ("ck", "cktile")  # those that the op builds
+    axis = "M"  # the size that AITER pads when it has no row
+    first_row_wins = False  # of rows with one key
+
+    def __init__(self, name: str, header: str, spelling: Spelling) -> None:
+        """`name` is the file's, with no suffix. `header` is that of the latest AITER that we know."""
+        self.name, self.header, self.spelling = name, header, spelling
+
+    @property
+    def aiter(self) -> AiterTable | None:
+        """None if AITER does not read this CSV."""
+        return table_named(self.name)
+
+    @property
+    def file_name(self) -> str:
+        """What an export is called by default."""
+        return f"{self.name}.csv"
+
+    @cached_property
+    def latest(self) -> Dialect:
+        return self.dialect_of(self.header.split(","))
+
+    def dialect_of(self, columns: Sequence[str]) -> Dialect:
+        """The rules that go with this header. They are for when there is no AITER tree to ask."""
+        backends = self.backends if "libtype" in columns or "libtype" not in self.header else ("ck",)
+        return Dialect(
+            "the AITER that reads this header",
+            tuple(columns),
+            required=tuple(name for name in columns if name in self.header.split(",") and name not in _OPTIONAL),
+            key=tuple(name for name in ("gfx", "cu_num", DTYPE_COLUMN) if name in columns),
+            backends=backends,
+            by_name=tuple(each for each in backends if each != "ck"),
+            split_k=backends if "splitK" in columns else (),
+        )
+
+    def parts(self, problem: Problem) -> Sequence[Problem]:
+        """The problems that make up this one's row."""
+        return (problem,)
+
+    def lookups(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
+        """The problems whose rows AITER tries for this one's kernel, in order."""
+        return (problem,)
+
+    def kernel_key(self, problem: Problem, dialect: Dialect) -> Hashable:
+        """Equal for problems that AITER does not tell apart when it picks a kernel."""
+        return problem
+
+    def split_k_keys(self, problem: Problem, dialect: Dialect) -> Sequence[Hashable] | None:
+        """The `row_key`s that AITER tries for splitK, in order. None if it takes splitK from the kernel's row."""
+        return None
+
+    def row_key(self, problem: Problem, dialect: Dialect) -> Hashable:
+        """Equal for problems that may have only one row between them."""
+        return problem
+
+    def read(self, row: Cells, problem: Problem, dialect: Dialect) -> KernelChoice:
+        name = row.get("kernelName", "")
+        backend = backend_of(row.get("libtype", ""), name)
+        ignored = backend in self.backends and backend not in dialect.split_k
+        split_k = 0 if ignored else max(0, whole(row.get("splitK", "")))
+        return KernelChoice(backend, name, whole(row.get("kernelId", "")), split_k, recorded_us(row.get("us", "")))
+
+    def kernel_name(self, instance: Instance, columns: Sequence[str]) -> str:
+        """The instance's name in the AITER whose table has these columns."""
+        return instance.name
+
+    def names(self, instance: Instance) -> set[str]:
+        """Every name that a version of AITER has had for the instance."""
+        return {instance.name, self.kernel_name(instance, ()), self.kernel_name(instance, self.latest.header)}
+
+    def name_for(self, instance: Instance, problem: Problem, target: Target, dialect: Dialect) -> str:
+        """The name in full, as a row has it."""
+        return instance.name if instance.backend in dialect.by_name else self.kernel_name(instance, dialect.header)
+
+    def export_error(self, candidate: Candidate, dialect: Dialect) -> str:
+        """Why no row could make this AITER run the candidate; empty if one could."""
+        backend = candidate.instance.backend
+        if backend not in dialect.backends:
+            return f"{dialect.aiter} has no {backend} kernels for this op"
+        if candidate.split_k and backend not in dialect.split_k:
+            return f"{dialect.aiter} ignores splitK for this op"
+        return ""
+
+    def row(
+        self, op: Counted, target: Target, results: Sequence[Result], dialect: Dialect, timed: bool
+    ) -> dict[str, str]:
+        """The cells for the results of `parts`. Unless `timed`, the speeds stay empty."""
+        (result,) = results
+        name = self.name_for(result.candidate.instance, result.problem, target, dialect)
+        return {**self.listed(op, target, result, result.us if timed else None), "kernelName": name}
+
+    @property
+    def listing_columns(self) -> Sequence[str]:
+        """Those of `listed` that a list of every result shows."""
+        return self.header.split(",")
+
+    def listed(self, op: Counted, target: Target, result: Result, us: float | None) -> dict[str, str]:
+        """One result, rounded as AITER's tuner rounds. With no `us`, the speeds stay empty."""
+        instance = result.candidate.instance
+        operations, traffic = op.work(result.problem)
+        return {
+            "gfx": target.gfx,
+            "cu_num": str(target.cu_num),
+            **self.spelling.cells(result.problem, target),
+            "libtype": instance.backend,
+            "kernelId": "" if instance.kernel_id is None else str(instance.kernel_id),
+            "splitK": str(result.candidate.split_k),
+            "us": str(round(us, 4)) if us else "",
+            "kernelName": self.kernel_name(instance, self.listing_columns),
+            "tflops": str(round(operations / us / 1e6, 2)) if us else "",
+            "bw": str(round(traffic / us / 1e3, 2)) if us else "",
+            "errRatio": str(round(result.err_ratio or 0.0, 4)),
+        }
+
+
+class ByNameFormat(TableFormat):
+    """For an op whose ids are only places in one CK's lists."""
+
+    def dialect_of(self, columns: Sequence[str]) -> Dialect:
+        return replace(super().dialect_of(columns), by_name=self.backends)
+
+
+class JsonFormat(TableFormat):
+    """For a Triton kernel, whose configs AITER reads from JSON files. The CSV's columns serve only to list results."""
+
+    def __init__(self, config_name: str, listed_like: str, header: str, spelling: Spelling) -> None:
+        super().__init__(listed_like, header, spelling)
+        self._config_name = config_name
+
+    @property
+    def aiter(self) -> AiterTable | None:
+        return None
+
+    @property
+    def file_name(self) -> str:
+        return f"{self._config_name}.json"

@@ -1,0 +1,117 @@
+"""What the rows of an op's tuned table mean: the problems that they are for, and the kernels that they name."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from engine.dialect import Dialect
+from engine.errors import UserError
+from engine.model import Candidate, Instance, KernelChoice, Problem, Rival, TableRow, Target
+from engine.tables.cells import BadValue, share, whole
+from engine.tables.format import TableFormat
+from engine.tables.registry import possible_kinds, reading_order
+from engine.tables.spelling import DTYPE_COLUMN
+from engine.tables.tuned_csv import ERROR_COLUMNS, Line, TunedCsv
+from engine.targets import gfx_of
+
+
+def open_table(form: TableFormat, path: Path, header: Sequence[str] = ()) -> TunedCsv:
+    """Raises `UserError` unless the file is a tuned table of this op, or is absent. A new one gets `header`."""
+    table = TunedCsv(path, ",".join(header) or form.header)
+    where, own = f"{path}, line {table.header.number}: not a table like {form.file_name}", form.latest.header
+    needed = (*form.spelling.columns, "kernelId", "kernelName1", "kernelName2", "us")
+    if absent := [name for name in needed if name in own and name not in table.columns]:
+        raise UserError(f"{where}: its header has no column {', '.join(absent)}")
+    if "status" in table.columns:
+        raise UserError(f"{where}: its header is that of a list of every result")
+    if other := [name for name in ("B", DTYPE_COLUMN) if name in table.columns and name not in own]:
+        raise UserError(f"{where}: its header has the column {other[0]}")
+    if form.aiter and form.aiter not in (kinds := possible_kinds(table)) and (table.rows or kinds[0].column):
+        raise UserError(f"{where}: it is like AITER's {kinds[0].name}.csv")
+    return table
+
+
+def problem_rows(form: TableFormat, table: TunedCsv, dtype: str = "") -> Iterator[tuple[Line, dict[str, str], Problem]]:
+    """Each problem that a row is for, with that row's cells.
+
+    Under a header with no column for the dtype, a row is for `dtype` if that is given, and else for every dtype.
+    """
+    spelling, blank = form.spelling, dict.fromkeys(table.columns, "")
+    untold = spelling.dtype_column and spelling.dtype_column not in table.columns and not dtype
+    dtypes = spelling.dtypes if untold else (dtype or spelling.dtypes[0],)
+    for line in table.rows if set(spelling.columns) <= blank.keys() else ():
+        row = blank | table.named(line)
+        if row.get("_tag"):  # part of the key, for a back end's own fallback
+            continue
+        cells = row if DTYPE_COLUMN in row else {DTYPE_COLUMN: row.get(spelling.dtype_column or "", ""), **row}
+        try:
+            problems = [problem for each in dtypes for problem in spelling.problems(cells, each)]
+        except BadValue:
+            continue
+        for problem in problems:
+            yield line, row, problem
+
+
+def read_rows(form: TableFormat, dialect: Dialect, table: TunedCsv, file: str = "", dtype: str = "") -> list[TableRow]:
+    """`file` is the table's name in messages, if it is not the one in hand."""
+    errors, rows = [name for name in ERROR_COLUMNS if name in table.columns], []
+    for line, row, problem in problem_rows(form, table, dtype):
+        cu_num = whole(row["cu_num"]) if "cu_num" in row else None
+        error, gfx = max([share(row[name]) for name in errors], default=0.0), row.get("gfx") or gfx_of(cu_num)
+        rows.append(TableRow(problem, form.read(row, problem, dialect), error, gfx, cu_num, line.number, file))
+    return rows
+
+
+class Reader:
+    """Reads an op's tables as one version of AITER does on one GPU."""
+
+    def __init__(
+        self,
+        form: TableFormat,
+        dialect: Dialect,
+        target: Target,
+        instances: Sequence[Instance],
+        default_kernel: Callable[[Problem], Instance | None] = lambda _: None,
+    ) -> None:
+        self.form, self.dialect, self.target, self.instances = form, dialect, target, instances
+        self.default_kernel = default_kernel
+        numbered = [each for each in instances if each.kernel_id is not None]
+        self._by_id = {(each.backend, each.kernel_id): each for each in numbered}
+        self._by_name = {each.name: each for each in reversed(numbered)}
+
+    def rows(self, table: TunedCsv, file: str = "") -> list[TableRow]:
+        """For every GPU."""
+        return read_rows(self.form, self.dialect, table, file)
+
+    def merged_rows(self, table: TunedCsv, beside: Sequence[Path] = ()) -> list[TableRow]:
+        """The table's rows and those of the tables that AITER merges it with, in its order, for every GPU."""
+        paths = reading_order(table.path, self.form.aiter, beside) if self.form.aiter else [table.path]
+        tables = ((table, "") if path == table.path else (open_table(self.form, path), path.name) for path in paths)
+        return [row for each in tables for row in self.rows(*each)]
+
+    def candidate(self, choice: KernelChoice) -> Candidate | None:
+        """What AITER would run, if that is a kernel of ours. Where it goes by the id, a stale name changes nothing."""
+        by_name = choice.backend in self.dialect.by_name
+        instance = self._by_name.get(choice.name) if by_name else self._by_id.get((choice.backend, choice.kernel_id))
+        return Candidate(instance, choice.split_k) if instance and instance.backend == choice.backend else None
+
+    def named(self, name: str) -> Instance | None:
+        """The instance that has this name, in this version of AITER or in another."""
+        return self._by_any_name.get(name)
+
+    def is_stale(self, choice: KernelChoice) -> bool:
+        """Whether this is a classic CK kernel that AITER lacks, or whose id and name disagree."""
+        if choice.backend != "ck":
+            return False
+        candidate = self.candidate(choice)
+        return candidate is None or (choice.name != "" and self.named(choice.name) != candidate.instance)
+
+    def rival(self, row: TableRow) -> Rival | None:
+        """A measured row that cannot be built here. That may be CK Tile's too, as its kernels differ by tree."""
+        choice = row.choice
+        foreign = choice.backend != "ck" and not self.candidate(choice)
+        return Rival(choice.backend, choice.name, choice.us) if foreign and row.measured and choice.us else None
+
+    @cached_property
+    def _by_any_name(self) -> dict[str, Instance]:
+        return {name: each for each in self._by_name.values() for name in self.form.names(each)}

@@ -1,0 +1,61 @@
+"""The tuned tables that an AITER tree ships for an op."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property
+
+from engine.aiter import AiterTree
+from engine.model import Measurement, Problem, Rival, TableRow, Target
+from engine.tables.lookup import Lookup, served_spans
+from engine.tables.reader import Reader, open_table, read_rows
+from engine.tables.registry import shipped_tables
+
+_WIDEST_STEP = 128  # by which a8w8 pads M to find its splitK
+
+
+class Shipped:
+    def __init__(self, reader: Reader, tree: AiterTree, is_plausible: Callable[[Target, Problem, float], bool]) -> None:
+        self.reader, self._is_plausible, form = reader, is_plausible, reader.form
+        paths = shipped_tables(tree.configs, form.aiter) if form.aiter else []
+        self._tables = [open_table(form, path) for path in paths]
+        self._all = [row for table in self._tables for row in reader.rows(table, f"AITER's {table.path.name}")]
+        self.rows = [row for row in self._all if row.serves(reader.target)]
+        self.lookup = Lookup(reader, self.rows)
+
+    def winners(self) -> list[Measurement]:
+        """The measured rows of our kernels, for every GPU, with a time that can be believed."""
+        reader, found, rows = self.reader, [], self._all
+        column = reader.form.spelling.dtype_column
+        if column and any(column not in table.columns for table in self._tables):
+            first = reader.form.spelling.dtypes[0]  # the only one that AITER's tuner timed then
+            rows = [row for each in self._tables for row in read_rows(reader.form, reader.dialect, each, dtype=first)]
+        for row in rows:
+            candidate, us = reader.candidate(row.choice), row.choice.us
+            if row.measured and us and row.gfx and row.cu_num and candidate and not reader.is_stale(row.choice):
+                found.append((Target(row.gfx, row.cu_num), row.problem, candidate, us))
+        return [each for each in found if self._is_plausible(each[0], each[1], each[3])]
+
+    def rival(self, problem: Problem) -> Rival | None:
+        row = self.lookup.exact_row(problem)
+        return self.reader.rival(row) if row and row.problem == problem else None
+
+    def around(self, problem: Problem) -> tuple[TableRow, ...]:
+        """The rows that bear on the problem, or on another size that a row for it would serve."""
+        form, dialect = self.reader.form, self.reader.dialect
+        if not (self.rows and (rows := self._layers.get(self._layer(problem)))):
+            return ()
+        own, spans = dict(problem.sizes)[form.axis], served_spans(form, dialect, problem)
+        least, most = min([own, *(span[0] for span in spans)]), max([own + _WIDEST_STEP, *(span[0] for span in spans)])
+        padded = {dict(each.sizes)[form.axis] for each in form.lookups(problem, dialect)}
+        return tuple(row for size, row in rows if least <= size <= most or size in padded)
+
+    @cached_property
+    def _layers(self) -> dict[Hashable, list[tuple[int, TableRow]]]:
+        layers: dict[Hashable, list[tuple[int, TableRow]]] = {}
+        for row in self.rows:
+            size = dict(row.problem.sizes)[self.reader.form.axis]
+            layers.setdefault(self._layer(row.problem), []).append((size, row))
+        return layers
+
+    def _layer(self, problem: Problem) -> Hashable:
+        form = self.reader.form
+        return form.kernel_key(problem.resized(**{form.axis: 1}), self.reader.dialect)
