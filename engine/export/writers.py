@@ -7,6 +7,7 @@ from engine.board import Board
 from engine.commands import PLAIN, Terms
 from engine.events import Exported
 from engine.export.csv_table import export_csv
+from engine.export.triton_json import export_config
 from engine.files import require_writable
 from engine.model import Problem
 from engine.ops.base import Op
@@ -28,5 +29,5 @@ def export(
     board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms = PLAIN
 ) -> Exported:
     """Write the rows that the session has chosen for these problems into the table at `path`."""
-    write = triton_config.export_config if isinstance(board.op.table, JsonFormat) else export_csv
+    write = export_config if isinstance(board.op.table, JsonFormat) else export_csv
     return write(board, problems, path, allow_estimates, terms)

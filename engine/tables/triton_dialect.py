@@ -4,6 +4,7 @@ A file maps buckets of M to launch parameters. There is a default file and, in n
 """
 
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -52,7 +53,7 @@ class Dialect:
     def shipped_config(self, problem: Problem) -> Config | None:
         return self.config(self.shipped_for(self.file_name(problem)), problem.shape[0])
 
-    def keys(self) -> list[str]:
+    def key_order(self) -> list[str]:
         """The buckets, in the order in which AITER tries them."""
         return [*(f"M_LEQ_{b}" for b in self.bounds), *(f"M_GEQ_{b}" for b in reversed(self.bounds)), "any"]
 
@@ -67,6 +68,21 @@ class Dialect:
         hiding_any = any(f"M_GEQ_{bound}" in buckets for bound in self.bounds)
         beyond = f"M_GEQ_{self.bounds[-1]}" if hiding_any else "any"
         return next((f"M_LEQ_{bound}" for bound in self.bounds if m <= bound), beyond)
+
+    def edges(self) -> list[int]:
+        """A size from every range of M to which a file can give a config of its own, in order."""
+        return sorted({1, *(bound + step for bound in self.bounds for step in (0, 1))})
+
+    def with_bucket(self, buckets: Buckets, key: str, config: Config) -> Buckets:
+        """With this config in one bucket. The smaller sizes that it would take over get buckets with their old ones."""
+        result, above = {**buckets, key: config}, None
+        limit = int(key.removeprefix("M_LEQ_")) if key.startswith("M_LEQ_") else math.inf
+        for bound in (bound for bound in reversed(self.bounds) if bound < limit):
+            if f"M_LEQ_{bound}" in buckets:
+                break
+            if (old := self.config(buckets, bound)) and old != above:
+                result[f"M_LEQ_{bound}"] = above = old
+        return result
 
     def spelled(self, instance: Instance) -> Config:
         """The instance as a file holds it."""
@@ -88,7 +104,7 @@ def dialect_in(tree: AiterTree, gfx: str) -> Dialect:
     kernel = "".join(map(_source, kernel_files(tree)))
     dialect = Dialect(FLAT, f"{gfx}-{FAMILY}.json", splits_k="NUM_KSPLIT" in kernel)
     if "get_gemm_config(" in kernel:
-        loader = "".join(map(_source, sorted(utils.glob("*config*.py"))))
+        loader = next((text for text in map(_source, sorted(utils.glob("*.py"))) if "def get_gemm_config(" in text), "")
         if not (bounds := re.search(r"^STANDARD_M_BOUNDS\b.*= *[(\[]([\d,\s]+)[)\]]", loader, re.MULTILINE)):
             raise UserError(f"{utils}: cannot tell which buckets of M this AITER reads: it has no STANDARD_M_BOUNDS")
         dialect = replace(dialect, stem=f"{gfx}-{FAMILY}", bounds=tuple(map(int, re.findall(r"\d+", bounds[1]))))
@@ -129,7 +145,7 @@ def dialect_of(setup: Setup) -> Dialect:
 
 
 def read_buckets(file: Path) -> Buckets:
-    """None, if the file is absent or empty."""
+    """The file's buckets. One that is absent or empty has none."""
     try:
         buckets = json.loads(file.read_text(encoding="utf-8-sig").strip() or "{}")
     except FileNotFoundError:

@@ -1,0 +1,243 @@
+"""Exporting Triton configs: which buckets of which JSON files take a config that the session has found."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine.board import Board
+from engine.commands import PLAIN, Terms
+from engine.errors import UserError
+from engine.events import Change, Exported
+from engine.export.outcome import ONLY_ESTIMATED, Outcome
+from engine.export.policy import OVERRIDE, Speed, Verdict, by_race, failure, is_timed, worst
+from engine.files import require_writable
+from engine.model import Candidate, Problem, Setup
+from engine.search.ties import pick
+from engine.tables.lock import locked
+from engine.tables.triton_config import Destination, check_config
+from engine.tables.triton_dialect import CONFIGS, Buckets, Config, candidate_of, dialect_of
+
+
+def export_config(
+    board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms = PLAIN
+) -> Exported:
+    check_config(path)
+    destination, outcome = Destination(path, board.setup), Outcome()
+    ready = set()
+    for problem in outcome.admit(board, problems):
+        estimated = ONLY_ESTIMATED if board.setup.source == "estimated" and not allow_estimates else ""
+        if why := board.row(problem).blocker or estimated or destination.obstacle(problem):
+            outcome.missing[problem] = why
+        else:
+            ready.add(problem)
+    swept = defaultdict(list)
+    for problem in board.plans:
+        if not destination.obstacle(problem):
+            swept[destination.name(problem)].append(problem)
+    if ready and not terms.preview:
+        _create(destination.folder)
+    folder = destination.folder.resolve()
+    with locked(next(each for each in (folder, *folder.parents) if each.is_dir())):
+        judge = _Judge(board, destination, terms)
+        updates = [_Update(judge, outcome, name, some) for name, some in swept.items() if ready.intersection(some)]
+        changed = [update for update in updates if update.decide(ready)]
+        outcome.confirm(path, json.dumps([update.before for update in updates]).encode(), terms.shown)
+        for update in changed:  # all are checked before any is written
+            if update.file.parent.is_dir():
+                require_writable(update.file)
+        for update in changed:
+            outcome.write(update.file, (json.dumps(update.buckets, indent=4) + "\n").encode(), terms.preview)
+    outcome.note("Written although not known to be faster", [text for each in changed for text in each.forced])
+    outcome.note(
+        "No config is known for the sizes that were not swept, so they take the nearest tuned one",
+        [update.file.name for update in changed if not update.before],
+    )
+    if changed:
+        outcome.notes += _steps(destination, board.setup, changed[0].name)
+    return outcome.event(problems)
+
+
+class _Judge:
+    """Compares a candidate with what AITER runs from a file, at the sizes that a bucket captures."""
+
+    def __init__(self, board: Board, destination: Destination, terms: Terms) -> None:
+        self.board, self.destination, self.dialect, self.terms = board, destination, destination.dialect, terms
+        self._swept_in = dialect_of(board.setup)
+
+    def held(self, buckets: Buckets, problem: Problem) -> Candidate | None:
+        """The candidate that AITER runs. The baseline is its shipped config, or one that it launches alike."""
+        config = self.dialect.config(buckets, problem.shape[0])
+        is_shipped = candidate_of(config) == candidate_of(self._swept_in.shipped_config(problem))
+        return (self.board.plans[problem].baseline if is_shipped else None) or candidate_of(config)
+
+    def at_sizes(self, buckets: Buckets, candidate: Candidate, problems: Sequence[Problem]) -> Verdict:
+        """Faster, if it is no slower at any of them and gains at one."""
+        verdicts = [self._at_size(buckets, candidate, problem) for problem in problems]
+        least = worst(verdicts)
+        return max(verdicts, key=lambda verdict: verdict.speed) if least.passes else least
+
+    def at_the_rest(self, buckets: Buckets, name: str, problems: Sequence[Problem]) -> Verdict:
+        """Whether these problems can speak for their bucket: they must include its largest M, where it has one."""
+        if not buckets:
+            if self.dialect.shipped is None:
+                cause = "the session does not record what AITER runs without it"
+                return Verdict(Speed.UNKNOWN, f"{cause}. Sweep again; or {OVERRIDE}")
+            return Verdict(Speed.LEVEL)
+        if name == self.dialect.default:
+            cause = f"it would replace AITER's config for every N and K, in {name}, and only those swept are known"
+            better = "Export to a folder" if self.dialect.stem else "Use an AITER that reads a file for each N and K"
+            return Verdict(Speed.UNKNOWN, f"{cause}. {better}; or, if they are all that you run, {OVERRIDE}")
+        top = next((bound for bound in self.dialect.bounds if problems[0].shape[0] <= bound), None)
+        if top is None:
+            return Verdict(Speed.LEVEL)
+        # An M_GEQ bucket can give the largest M another config than the sizes below it.
+        inside = top > 1 and top - 1 not in self.dialect.bounds
+        differs = inside and self.dialect.config(buckets, top - 1) != self.dialect.config(buckets, top)
+        needed = (problem.resized(M=m) for problem in problems for m in (top, top - differs))
+        if lacking := next((problem for problem in needed if problem not in problems), None):
+            return Verdict(Speed.UNKNOWN, f"its bucket also serves {lacking}. Sweep that too; or {OVERRIDE}")
+        return Verdict(Speed.LEVEL)
+
+    def _at_size(self, buckets: Buckets, candidate: Candidate, problem: Problem) -> Verdict:
+        results, held = self.board.results(problem), self.held(buckets, problem)
+        ours, theirs = results[candidate], results.get(held) if held else None
+        if candidate == held:
+            return Verdict(Speed.LEVEL)
+        if ours.reason:
+            return Verdict(Speed.UNKNOWN, f"at {problem} it was {ours.reason}. Sweep again on an idle GPU")
+        if self.dialect.config(buckets, problem.shape[0]) is None or failure(theirs):
+            return Verdict(Speed.FASTER)
+        runs = f"at {problem} AITER runs {held.instance.name if held else 'a config that cannot be launched here'}"
+        if theirs and is_timed(ours) and is_timed(theirs):
+            told = f"{runs}, which took {theirs.standing_us:.2f} µs against {ours.standing_us:.2f}"
+            return Verdict(by_race([ours], [theirs], self.terms.min_gain_pct), told)
+        if theirs and theirs.us and theirs.reason:
+            return Verdict(Speed.UNKNOWN, f"{runs}, which was {theirs.reason}. Sweep again on an idle GPU")
+        race = "Sweep again with this -o and without --instances, which races the two"
+        way = f"{race}; or {OVERRIDE}" if held and not theirs else f"Time both in AITER; then {OVERRIDE}"
+        return Verdict(Speed.UNKNOWN, f"{runs}, which has not been timed. {way}")
+
+
+class _Update:
+    """One file's part of an export. `swept` has all of the session's problems that it serves."""
+
+    def __init__(self, judge: _Judge, outcome: Outcome, name: str, swept: Sequence[Problem]) -> None:
+        self._judge, self._outcome, self._swept = judge, outcome, swept
+        self._board, self._dialect = judge.board, judge.dialect
+        self.name, self.file = name, judge.destination.file(name)
+        self.before = self.buckets = judge.destination.buckets(name)
+        self.forced: list[str] = []
+
+    def decide(self, ready: set[Problem]) -> bool:
+        """Bring `buckets` up to date, and say whether that changed them."""
+        dialect, members = self._dialect, defaultdict(list)
+        for problem in self._swept:
+            members[dialect.own_key(self.before, problem.shape[0])].append(problem)
+        filled = []
+        for key in dialect.key_order():
+            if (asked := [each for each in members[key] if each in ready]) and self._fill(key, asked, members[key]):
+                filled.append(key)
+        if not filled:
+            return False
+        if not all(dialect.config(self.buckets, m) for m in dialect.edges()):  # AITER would raise there
+            fallback = dialect.config(dialect.shipped_for(self.name), dialect.edges()[-1]) or self.buckets[filled[-1]]
+            self.buckets = {**self.buckets, "any": fallback}
+        order = {key: index for index, key in enumerate(dialect.key_order())}
+        self.buckets = dict(sorted(self.buckets.items(), key=lambda item: order.get(item[0], -1)))
+        return True
+
+    def _fill(self, key: str, asked: list[Problem], swept: list[Problem]) -> bool:
+        """Give the bucket a new config if it may have one, and say whether it did."""
+        board, judge, outcome = self._board, self._judge, self._outcome
+        by_hand = {row.candidate for row in map(board.row, asked) if row.by_hand}
+        candidate = next(iter(by_hand)) if by_hand else self._best(asked, swept)
+        if obstacle := self._obstacle(candidate, asked, swept, len(by_hand)):
+            outcome.missing.update(dict.fromkeys(asked, f"one config serves all of the bucket {key}, but {obstacle}"))
+            return False
+        assert candidate
+        if all(judge.held(self.before, problem) == candidate for problem in asked):
+            outcome.kept.update(dict.fromkeys(asked, f"AITER runs this config already, in {key} of {self.name}"))
+            return False
+        timed = self._tried(candidate, swept)
+        buckets = self._dialect.with_bucket(self.buckets, key, self._dialect.spelled(candidate.instance))
+        verdict = judge.at_sizes(self.before, candidate, timed)
+        if verdict.speed is Speed.FASTER:
+            doubt = worst([judge.at_the_rest(self.before, self.name, timed), self._spill(key, buckets)])
+            verdict = verdict if doubt.passes else doubt
+        if verdict.speed is not Speed.FASTER:
+            if not (by_hand or judge.terms.force):
+                why = f"nothing in this sweep beats {key} of {self.name}" if verdict.passes else verdict.reason
+                (outcome.missing if verdict.speed is Speed.UNKNOWN else outcome.kept).update(dict.fromkeys(asked, why))
+                return False
+            self.forced.append(f"{key} of {self.name} ({verdict.reason.partition('. ')[0] or 'a tie'})")
+        self.buckets = buckets
+        captures = f"every M of the bucket {key}" + (
+            ", for every N and K" if self.name == self._dialect.default else ""
+        )
+        for problem in asked:
+            old = self._dialect.config(self.before, problem.shape[0])
+            outcome.written[problem] = Change(problem, self._in_words(old), candidate.instance.name, captures)
+        return True
+
+    def _best(self, asked: list[Problem], swept: list[Problem]) -> Candidate | None:
+        """The best for these problems together, and if possible of those that gain and are nowhere slower."""
+        board = self._board
+        usable = [each for each in board.results(asked[0]) if not self._obstacle(each, asked, swept, 0)]
+        verdicts = {each: self._judge.at_sizes(self.before, each, self._tried(each, swept)) for each in usable}
+        gaining = [each for each in usable if verdicts[each].speed is Speed.FASTER]
+        contenders = [[board.results(problem)[each] for problem in asked] for each in gaining or usable]
+        if not contenders:
+            return board.best(asked)  # for its obstacle to be told
+        return pick(contenders, self._judge.held(self.before, asked[0]))[0].candidate
+
+    def _obstacle(self, candidate: Candidate | None, asked: list[Problem], swept: list[Problem], by_hand: int) -> str:
+        """What nothing overrides. A problem that is not being exported is served too, so a failure there counts."""
+        if by_hand > 1:
+            return "different ones were chosen by hand: choose the same for all, or leave some out"
+        if candidate is None:
+            return "none is verified on all of its problems: sweep more candidates"
+        for problem in swept:
+            result = self._board.results(problem).get(candidate)
+            if why := self._board.blocker(result) if problem in asked else failure(result):
+                return f"{candidate} at {problem} is {why}"
+        return ""
+
+    def _tried(self, candidate: Candidate, swept: list[Problem]) -> list[Problem]:
+        return [each for each in swept if (result := self._board.results(each).get(candidate)) and result.us]
+
+    def _spill(self, key: str, buckets: Buckets) -> Verdict:
+        """Unknown, if these buckets would change the config of a size that is not in `key`."""
+        for m in self._dialect.edges():
+            old, is_inside = self._dialect.config(self.buckets, m), self._dialect.own_key(self.before, m) == key
+            if old and not is_inside and self._dialect.config(buckets, m) != old:
+                cause = f"{key} cannot be added beside the M_GEQ buckets of {self.name} without changing M={m} too"
+                return Verdict(Speed.UNKNOWN, f"{cause}. Give the file M_LEQ buckets in their place; or {OVERRIDE}")
+        return Verdict(Speed.LEVEL)
+
+    def _in_words(self, config: Config | None) -> str:
+        old = candidate_of(config)
+        return f"{old.instance.name if old else json.dumps(config)} in {self.name}" if config else ""
+
+
+def _create(folder: Path) -> None:
+    try:
+        folder.resolve().mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"{folder}: cannot be created: {error.strerror}") from error
+
+
+def _steps(destination: Destination, setup: Setup, name: str) -> list[str]:
+    dialect, path = destination.dialect, destination.path
+    if not setup.target.amd:
+        return [f"These configs were tuned on {setup.target}. AITER reads only those of an AMD GPU."]
+    home = f"{CONFIGS}/{dialect.folder}"
+    if destination.installed:
+        steps = [f"The configs are in {destination.folder}, where this AITER reads them."]
+    elif destination.is_file:
+        steps = [f"To use it: copy {path} to {home}/{name} in AITER."]
+    else:
+        steps = [f"To use it: copy the files in {destination.folder} into AITER's {home}/."]
+    if dialect.shipped == {} and name != dialect.default:
+        steps.append(f"AITER reads them only once {home}/{dialect.default} exists: export to a .json file to make it.")
+    return [*steps, "Then restart the server. AITER has no variable for these, and needs no rebuild."]
