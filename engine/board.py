@@ -5,9 +5,11 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from engine.events import Edited, Planned, Record, Recorded, Started
+from engine.extent import WHOLE, sampled_share
 from engine.model import Candidate, Case, Instance, Plan, Problem, Result, Setup, Status
 from engine.ops import load_op
 from engine.ops.base import Op
+from engine.ops.ck import CkOp
 from engine.search.ties import pick
 
 
@@ -112,7 +114,7 @@ class Board:
         return self.results(problem).get(candidate) if candidate else None
 
     def unchecked(self, result: Result) -> list[Case]:
-        """The cases that production would call this candidate in, and that it has not been tried in."""
+        """The further cases that this candidate must pass before it is exported, and has not been tried in."""
         done = {check.case for check in result.checks}
         return [case for case in self._cases(result) if case not in done]
 
@@ -124,14 +126,24 @@ class Board:
             return "AITER's tables have no id for this kernel"
         if self.dialect and (error := self.op.table.export_error(result.candidate, self.dialect)):
             return error
+        if veto := self._late_veto(result):
+            return f"{Status.UNSUPPORTED.value}: {veto}"
         for check in result.checks:
             if check.status is not Status.OK and check.case in self._cases(result):
-                return f"{check.status.value} at {check.case}, which this row would serve too: {check.reason}"
+                served = check.case in self._served(result)
+                why = "which this row would serve too" if served else "where all of its output is checked"
+                return f"{check.status.value} at {check.case}, {why}: {check.reason}"
         return ""
 
     def drawback(self, result: Result) -> str:
         """Why a sound result takes its row only by hand, or for want of any other; empty if it may take it."""
         return "it splits K, which was not asked for" if result.candidate.split_k and not self.split_k else ""
+
+    def extent(self, result: Result) -> str:
+        """How much of its output was compared with the reference and, if only a sample, where all of it was right."""
+        small = self._small(result) if result.checks else ()
+        passed = [str(check.case) for check in result.checks if check.case in small and check.status is Status.OK]
+        return f"{result.verified}; {WHOLE} at {' and '.join(passed)}" if passed else result.verified
 
     def blocker(self, result: Result | None) -> str:
         """Why this result cannot be exported as it stands; empty if it can."""
@@ -190,8 +202,24 @@ class Board:
         untried = [each for each in fitting if not each.refusal and each.candidate not in results]
         return next((each.candidate for each in untried or fitting), None)
 
+    def _late_veto(self, result: Result) -> str:
+        """An older session may hold a sample that passed although the kernel is now known to be wrong beyond it."""
+        if sampled_share(result) is None or not isinstance(self.op, CkOp):
+            return ""
+        return self.op.veto(result.problem, result.candidate)
+
     def _cases(self, result: Result) -> tuple[Case, ...]:
+        return tuple(dict.fromkeys((*self._served(result), *self._small(result))))
+
+    def _served(self, result: Result) -> tuple[Case, ...]:
         return self.op.production_cases(result.problem, result.candidate, self.bias)
+
+    def _small(self, result: Result) -> tuple[Case, ...]:
+        """If only a sample was verified: a case that can be verified whole, for each in which the row is called."""
+        if sampled_share(result) is None:
+            return ()
+        called = (Case(result.problem), *self._served(result))
+        return tuple(replace(case, problem=self.op.small_problem(case.problem, result.candidate)) for case in called)
 
     def _decide(self, problem: Problem) -> Row:
         left_out = problem in self._left_out

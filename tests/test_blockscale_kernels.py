@@ -111,6 +111,13 @@ def test_a_large_problem_is_sampled_at_its_edges(tree):
     assert (result.status, result.verified) == (Status.OK, "18 of 4095 tiles, edges included")
 
 
+@pytest.mark.slow  # it needs 2.5 GB
+def test_the_zeros_that_ck_writes_when_its_padding_passes_2_gib_are_caught(tree, monkeypatch):
+    monkeypatch.setattr(type(PLAIN), "veto", lambda *_: "")
+    result = result_of(PLAIN, tree, MI300X, "16", (30840, 34816, 512))
+    assert result.status is Status.WRONG and "workgroups wrote to" in result.reason
+
+
 def test_fp4_is_encoded_as_its_specification_says():
     values = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.5, -6])
     assert mxfp4.encoded(values).tolist() == [0x10, 0x32, 0x54, 0x76, 0xF9]

@@ -41,7 +41,7 @@ def test_uneven_empty_and_full_groups(tree, target, dtype):
 
 def test_a_large_problem_is_sampled_by_workgroups_that_take_several_tiles(tree):
     result = result_of(tree, *SAMPLED)
-    assert (result.status, result.verified) == (Status.OK, "90 of 416 tiles")
+    assert (result.status, result.verified) == (Status.OK, "95 of 416 tiles")
 
 
 @pytest.mark.parametrize("shape", [SMALL, SAMPLED])

@@ -99,3 +99,9 @@ def test_the_verdict_follows_aiters_rules(count, value, exact, words, ratio):
     assert words in verdict.fault
     assert bool(verdict.fault) == bool(words)
     assert verdict.err_ratio == ratio
+
+
+def test_outputs_that_are_all_within_aiters_atol_must_still_be_near_the_reference():
+    want = torch.full([100], 0.001)
+    assert not judge(want * 1.01, want, False, 0.05).fault
+    assert judge(want * 1.5, want, False, 0.05).fault == "the error is 50.0% of the output, by root mean square"

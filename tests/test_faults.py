@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from faulty_op.spec import TYPES
+from faulty_op.spec import STRAYS, TYPES
 
 from engine.compiler import cache, kit
 from engine.paths import ROOT
@@ -29,19 +29,20 @@ def program(tmp_path_factory):
     return root
 
 
-def command(folder, ms, kinds, *more):
-    (folder / "shapes.txt").write_text("".join(f"{m} 24 40\n" for m in ms))
+def command(folder, ms, kinds, *more, n_k="24 40"):
+    (folder / "shapes.txt").write_text("".join(f"{m} {n_k}\n" for m in ms))
     ids = ",".join(str(list(TYPES).index(kind)) for kind in kinds)
     files = ["-i", folder / "shapes.txt", "-o2", folder / "all.csv"]
     return [sys.executable, "-m", "workbench", "sweep", "--op", "faulty", "--instances", ids, *files, *more]
 
 
-def sweep(program, folder, *arguments):
-    done = subprocess.run(command(folder, *arguments), cwd=program, capture_output=True, text=True)
+def sweep(program, folder, *arguments, **sizes):
+    done = subprocess.run(command(folder, *arguments, **sizes), cwd=program, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return list(csv.DictReader((folder / "all.csv").read_text().splitlines()))
 
 
+ONE_TILE = "256 of 553956 outputs differ on inputs that sum exactly"
 EXPECTED = {
     "Sound64": ("ok", ""),
     "Nan": ("wrong", "1 of 48 outputs are unwritten or not finite"),
@@ -59,6 +60,21 @@ def test_each_fault_costs_its_own_candidate_and_no_other(program, tmp_path):
     rows = {row["kernelName"]: row for row in sweep(program, tmp_path, [2], EXPECTED)}
     assert {name: row["status"] for name, row in rows.items()} == {name: end[0] for name, end in EXPECTED.items()}
     assert [name for name, (_, words) in EXPECTED.items() if words not in rows[name]["reason"]] == []
+
+
+def test_what_a_sample_of_tiles_would_miss_is_caught(program, tmp_path):
+    strays = [*STRAYS, *(f"Adds{each}" for each in STRAYS)]
+    kinds, table = ["InteriorTile", "NoTile", "AddsNoTile", *strays], tmp_path / "tuned.csv"
+    found = sweep(program, tmp_path, [4001], kinds, "-o", table, "--allow-estimates", n_k="4004 2056")
+    rows = {row["kernelName"]: (row["status"], row["reason"], row["verified"]) for row in found}
+    sample, small = "255 of 63001 tiles, edges included", "689×804×136 int8"
+    assert rows == {
+        **dict.fromkeys(strays, ("wrong", "255 workgroups wrote to 256 tiles", "")),
+        "InteriorTile": ("ok", f"wrong at {small}, where all of its output is checked: {ONE_TILE}", sample),
+        "NoTile": ("ok", "", f"{sample}; every output at {small}"),
+        "AddsNoTile": ("ok", "", sample),
+    }
+    assert [row["kernelName"] for row in csv.DictReader(table.read_text().splitlines())] == ["NoTile"]
 
 
 @pytest.mark.slow

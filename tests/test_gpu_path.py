@@ -3,11 +3,13 @@
 import pytest
 import torch
 from kernels import MI300X
+from mismatches import FP8, INT8, with_changed_input, without_last, wrong_scales, wrong_types
 
 from engine.commands import Options
 from engine.devices import gpu, watch
 from engine.model import Candidate, Case, Instance, Problem, Status
 from engine.ops.base import Environment
+from engine.ops.gemm_run import GemmRunner
 from engine.ops.runner import Kernel
 from engine.workers.jobs import Entry, Measure
 
@@ -73,6 +75,26 @@ def test_only_kernels_that_are_right_are_timed(measure):
         "off": "1 of 256 outputs differ on inputs that sum exactly",
         "overrun": "it wrote outside its output",
     }
+
+
+@pytest.mark.parametrize(("dtype", "values"), [("int8", INT8), ("fp8", FP8)])
+def test_a_wrong_scale_operand_type_or_k_tail_is_caught(tree, monkeypatch, dtype, values):
+    """On the inputs and the reference that a8w8-triton takes from `GemmRunner`. torch stands in for its kernel."""
+    changes = [(0, lambda same: same), (0, without_last)]
+    changes += [(place, change) for place in (0, 1) for change in wrong_types(values).values()]
+    changes += [(place, change) for place in (2, 3) for change in wrong_scales(mx=False).values()]
+
+    class Changed(GemmRunner):
+        def kernel(self, case, candidate, artefact):
+            return with_changed_input(Kernel(multiply), *changes[int(artefact)])
+
+    monkeypatch.setattr(gpu.GpuBench, "torch_device", "cpu")
+    bench = gpu.GpuBench(Environment(tree, MI300X, "gpu"), Options())
+    bench.runner = Changed(bench.runner.op, bench.environment, bench)
+    entries = tuple(Entry(Candidate(Instance({"id": at}, at, "")), str(at)) for at in range(len(changes)))
+    job = Measure(bench.options, Case(Problem.of(dtype, M=2, N=2, K=32768)), entries, False)
+    right, *wrong = (each.status for each in bench.measure(job, lambda _: None))
+    assert (right, set(wrong)) == (Status.OK, {Status.WRONG})
 
 
 def test_a_problem_that_does_not_fit_fails_at_once(measure, monkeypatch):

@@ -40,7 +40,7 @@ def test_a_real_layer_is_verified_by_a_sample_that_notices_a_wrong_kernel(tree):
     for call, made in zip(right, built, strict=True):
         result = check(tree, MI300X, *call, made.artefact, op=OP.name, err_ratio=0.1)
         assert result.status is Status.OK and result.verified.endswith("tiles, edges included"), result
-    (gelu,) = calls(tree, MI300X, "fp8-gelu", DEEPSEEK, (101,))  # exact inputs cannot tell the activations apart
+    (gelu,) = calls(tree, MI300X, "fp8-gelu", DEEPSEEK, (101,))  # it takes realistic inputs to tell them apart
     assert "errRatio" in check(tree, MI300X, *gelu, built[0].artefact, op=OP.name, err_ratio=0.1).reason
     (unweighted,) = calls(tree, MI300X, "fp8-weight1", DEEPSEEK, (207,))
     assert "sum exactly" in check(tree, MI300X, *unweighted, built[1].artefact, op=OP.name).reason

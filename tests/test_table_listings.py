@@ -19,7 +19,7 @@ def test_every_result_is_listed(tmp_path):
     failed_check = Check(Case(gemm(15)), Status.WRONG, "differs")
     board.apply(Recorded((replace(wrong, reason="\t=1+1\nmore"), replace(slow, checks=(failed_check,)))))
     write_all_results(board, [problem], path)
-    assert path.read_text().startswith(f"{HEADER},status,source,spread_us,reason\n")
+    assert path.read_text().startswith(f"{HEADER},status,source,spread_us,reason,verified\n")
     columns = ("kernelId", "us", "tflops", "errRatio", "status", "source", "reason")
     assert [",".join(row[column] for column in columns) for row in rows_of(path)] == [
         "3,10.0,33.55,0.0,ok,estimated,",

@@ -14,8 +14,9 @@ from engine.compiler import cache
 from engine.devices.bench import Bench
 from engine.devices.hip import load_on_hip
 from engine.devices.timer import time_bursts
-from engine.devices.verdict import POISON, Verdict, judge
+from engine.devices.verdict import POISON, Verdict, judge_workload
 from engine.devices.watch import Watch, gpu_probe
+from engine.extent import WHOLE
 from engine.model import Candidate, Case, Result, Status
 from engine.ops.runner import Kernel
 from engine.search.race import Race, summarise
@@ -86,12 +87,12 @@ class GpuBench(Bench):
             if self._guards.amin().item() != POISON:
                 yield Verdict("it wrote outside its output"), ""
                 continue
-            # Most instances sum in the same order, and one pass that finds the same bits saves the ten of `judge`.
+            # Most instances sum in the same order, and one pass that finds the same bits saves the many of `judge`.
             verdict = next((verdict for output, verdict in known if torch.equal(output, self._output)), None)
             if verdict is None:
-                verdict = judge(self._output, want, workload.exact, self.options.err_ratio, workload.tolerance)
+                verdict = judge_workload(self._output, want, workload, self.options.err_ratio)
                 known[:] = [(self._output.clone(), verdict), *known[: _KNOWN_OUTPUTS - 1]]
-            yield verdict, "every output"
+            yield verdict, WHOLE
 
     def _race(self, passed: Sequence[tuple[Entry, Result]]) -> Iterator[Result]:
         copies = self._copies = self._copies or self._rotation()

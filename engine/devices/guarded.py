@@ -31,13 +31,15 @@ class GuardedBuffer:
             _set_access(guard, _GUARD, 0)
         start = (pages - size) // _ALIGNMENT * _ALIGNMENT
         self._margins = (self._pages[:start].fill_(POISON), self._pages[start + size :].fill_(POISON))
+        self._poison = POISON
         self.tensor = self._pages[start : start + size].view(dtype).view(tuple(shape))
 
-    def poison(self) -> None:
-        self._pages.fill_(POISON)
+    def poison(self, byte: int = POISON) -> None:
+        self._poison = byte
+        self._pages.fill_(byte)
 
     def margins_intact(self) -> bool:
-        return all(bool((margin == POISON).all()) for margin in self._margins)
+        return all(bool((margin == self._poison).all()) for margin in self._margins)
 
 
 def make_read_only(tensor: torch.Tensor) -> None:

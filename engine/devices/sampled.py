@@ -5,25 +5,31 @@ from dataclasses import replace
 
 import torch
 
-from engine.devices.verdict import Verdict, error_map, judge, wrong_elements
-from engine.ops.runner import Block, Sample, Workload
+from engine.devices.verdict import Verdict, error_map, judge_workload, wrong_elements
+from engine.extent import sample_extent
+from engine.ops.runner import Block, Sample, Workload, bits_of
 
 
-def judge_sample(output: torch.Tensor, workload: Workload, sample: Sample, limit: float) -> tuple[Verdict, str]:
+def written_tiles(output: torch.Tensor, tile: tuple[int, int], blank: int) -> list[Block]:
+    """The tiles in which any element's bits are no longer `blank`."""
+    blocks: list[Block] = []
+    for batch in _batches(output):
+        bits = bits_of(output[batch]).flatten(0, -2)
+        for top in range(0, len(bits), tile[0]):
+            rows = slice(top, top + tile[0])
+            low, high = torch.aminmax(bits[rows])
+            if low != blank or high != blank:
+                written = (bits[rows].amin(0) != blank) | (bits[rows].amax(0) != blank)
+                lefts = (written.nonzero() // tile[1]).unique() * tile[1]
+                blocks += [(*batch, rows, slice(left, left + tile[1])) for left in lefts.tolist()]
+    return blocks
+
+
+def judge_tiles(
+    output: torch.Tensor, written: list[Block], workload: Workload, sample: Sample, limit: float
+) -> tuple[Verdict, str]:
     """Each workgroup must have written one tile of each matrix, all of it, and nothing else may have changed."""
-    if sample.scattered:
-        rows, columns, want = sample.scattered(workload)
-        got = output[rows[:, None], columns]
-        output[rows[:, None], columns] = 0
-        if _written_tiles(output, (len(output), output.shape[1])):
-            return Verdict("it wrote to outputs that belong to other workgroups"), ""
-        return judge(got, want, workload.exact, limit, workload.tolerance), sample.extent
-    batches = list(itertools.product(*map(range, output.shape[:-2])))
-    blocks: list[Block] = [
-        (*(slice(index, index + 1) for index in batch), *tile)
-        for batch in batches
-        for tile in _written_tiles(output[batch], sample.tile)
-    ]
+    blocks, batches = list(written), _batches(output)
     expected = sample.tiles or len(sample.workgroups) * len(batches)
     last = [
         slice((size - 1) // side * side, size - 1 + side)
@@ -32,7 +38,7 @@ def judge_sample(output: torch.Tensor, workload: Workload, sample: Sample, limit
     for batch in batches:  # the last tile may be a single element, which can be right and still look unwritten
         if len(blocks) >= expected:
             break
-        corner = (*(slice(index, index + 1) for index in batch), *last)
+        corner = (*batch, *last)
         found = any([each.start for each in block] == [each.start for each in corner] for block in blocks)
         if not found and torch.equal(output[corner], workload.reference(corner)):
             blocks.append(corner)
@@ -40,24 +46,27 @@ def judge_sample(output: torch.Tensor, workload: Workload, sample: Sample, limit
         return Verdict(f"{expected} workgroups wrote to {len(blocks)} tiles"), ""
     pairs = [(output[block], workload.reference(block)) for block in blocks]
     got, want = (torch.cat([pair[side].flatten() for pair in pairs]) for side in (0, 1))
-    verdict = judge(got, want, workload.exact, limit, workload.tolerance)
+    verdict = judge_workload(got, want, workload, limit)
     if verdict.fault:
         wrong = (wrong_elements(*pair, workload.exact, workload.tolerance) for pair in pairs)
         verdict = replace(verdict, error_map=error_map(output.shape, zip(blocks, wrong, strict=True)))
     edges = all(any(block[axis].stop >= size for block in blocks) for axis, size in enumerate(output.shape))
-    of = sample.of if sample.tiles else sample.of * len(batches)
-    return verdict, f"{len(blocks)} of {of} tiles{', edges included' if edges else ''}"
+    return verdict, sample_extent(len(blocks), sample.of if sample.tiles else sample.of * len(batches), edges)
 
 
-def _written_tiles(output: torch.Tensor, tile: tuple[int, int]) -> list[Block]:
-    """The tiles that hold anything but poison or, where the output was cleared for atomic adds, zero."""
-    bits = output.view(torch.int16 if output.element_size() == 2 else torch.int32)
-    blocks: list[Block] = []
-    for top in range(0, len(bits), tile[0]):
-        rows = slice(top, top + tile[0])
-        low, high = torch.aminmax(bits[rows])
-        if low < -1 or high > 0:
-            written = (bits[rows].amin(0) < -1) | (bits[rows].amax(0) > 0)
-            lefts = (written.nonzero() // tile[1]).unique() * tile[1]
-            blocks += [(rows, slice(left, left + tile[1])) for left in lefts.tolist()]
-    return blocks
+def judge_scattered(
+    output: torch.Tensor, blank: int, workload: Workload, sample: Sample, limit: float
+) -> tuple[Verdict, str]:
+    """For workgroups that write some columns of some rows. The output is left blank."""
+    assert sample.scattered
+    rows, columns, want = sample.scattered(workload)
+    got = output[rows[:, None], columns]
+    bits_of(output)[rows[:, None], columns] = blank
+    if any(extreme != blank for extreme in torch.aminmax(bits_of(output))):
+        return Verdict("it wrote to outputs that belong to other workgroups"), ""
+    return judge_workload(got, want, workload, limit), sample.extent
+
+
+def _batches(output: torch.Tensor) -> list[Block]:
+    indices = itertools.product(*map(range, output.shape[:-2]))
+    return [tuple(slice(index, index + 1) for index in batch) for batch in indices]

@@ -1,13 +1,17 @@
 """Comparing a kernel's output with the reference, the same way on every device."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
 
-from engine.ops.runner import TOLERANCE, Block
+from engine.ops.runner import TOLERANCE, Block, Workload
 
 POISON = 0xFF  # fills an output before a run; NaN in every float type
+# errRatio passes any output that is as small as its atol, so the error as a whole has a limit too, in units of rtol.
+_RMS_TOLERANCES = 2
+_FEWEST_FOR_RMS = 16  # outputs. Fewer may all be near zero by chance.
 _MAP = (32, 64)  # the most rows and columns of an error map
 
 
@@ -18,23 +22,31 @@ class Verdict:
     error_map: str = ""  # as in `Result`
 
 
+def judge_workload(got: torch.Tensor, want: torch.Tensor, workload: Workload, limit: float) -> Verdict:
+    return judge(got, want, workload.exact, min(limit, workload.most_err_ratio), workload.tolerance)
+
+
 def judge(got: torch.Tensor, want: torch.Tensor, exact: bool, limit: float, tolerance: float = TOLERANCE) -> Verdict:
     if torch.equal(got, want):
         return Verdict("", None if exact else 0.0)
-    misses = wrong_elements(got, want, exact, tolerance)
-    got, want = got.float(), want.float()
-    figures = [(~got.isfinite()).sum(), misses.sum(), (got - want).abs_().amax(), want.abs().amax()]
-    not_finite, wrong, worst, largest = torch.stack([figure.double() for figure in figures]).tolist()
+    values, wanted = got.float(), want.float()
+    error = (values - wanted).abs_()
+    misses = got != want if exact else _beyond_tolerance(values, error, tolerance)
+    norm = torch.linalg.vector_norm
+    figures = [misses.sum(), error.amax(), norm(wanted, math.inf), norm(error), norm(wanted)]
+    wrong, worst, largest, error_norm, wanted_norm = torch.stack([figure.double() for figure in figures]).tolist()
     count = got.numel()
     ratio = None if exact else wrong / count
-    if not_finite:
-        fault = f"{not_finite:.0f} of {count} outputs are unwritten or not finite"
+    if not math.isfinite(worst) and (not_finite := int((~values.isfinite()).sum())):
+        fault = f"{not_finite} of {count} outputs are unwritten or not finite"
     elif ratio is None:
         fault = f"{wrong:.0f} of {count} outputs differ on inputs that sum exactly"
     elif worst > max(largest, tolerance / TOLERANCE) / 2:
         fault = f"an output is off by {worst:.4g}, where the largest is {largest:.4g}"
     elif ratio > limit:
         fault = f"errRatio {ratio:.4f} is above the limit of {limit:g}"
+    elif count >= _FEWEST_FOR_RMS and error_norm > _RMS_TOLERANCES * tolerance * wanted_norm > 0:
+        fault = f"the error is {error_norm / wanted_norm:.1%} of the output, by root mean square"
     else:
         return Verdict("", ratio)
     whole = tuple(slice(0, size) for size in got.shape)
@@ -45,7 +57,11 @@ def wrong_elements(got: torch.Tensor, want: torch.Tensor, exact: bool, tolerance
     if exact:
         return got != want
     got = got.float()
-    return ~((got - want.float()).abs_() <= got.abs().mul_(tolerance).add_(tolerance))
+    return _beyond_tolerance(got, (got - want.float()).abs_(), tolerance)
+
+
+def _beyond_tolerance(got: torch.Tensor, error: torch.Tensor, tolerance: float) -> torch.Tensor:
+    return ~(error <= got.abs().mul_(tolerance).add_(tolerance))
 
 
 def error_map(shape: Sequence[int], blocks: Iterable[tuple[Block, torch.Tensor]]) -> str:

@@ -1,10 +1,8 @@
 """Launches any CK op's library, and samples the workgroups of one that is tiled like a GEMM."""
 
-import numpy as np
-
 from engine.model import Candidate, Case
 from engine.ops.ck import CkOp
-from engine.ops.runner import Kernel, Runner, Sample
+from engine.ops.runner import Kernel, Runner, Sample, sample_random
 
 _DIES, _BAND = 8, 4  # CK deals workgroups to eight dies in turn, and each walks down bands of four rows of tiles
 
@@ -25,9 +23,9 @@ class CkRunner(Runner):
         if count >= rows * columns:
             return None
         chosen = {self.workgroup_of(candidate, *corner, rows, columns) for corner in corners}
-        random = np.random.default_rng(0)
+        chance = sample_random(case, candidate)
         while len(chosen) < count:
-            chosen.add(int(random.integers(rows * columns)))
+            chosen.add(chance.randrange(rows * columns))
         return Sample(tuple(sorted(chosen)), rows * columns, (tile.m, tile.n))
 
     def workgroup_of(self, candidate: Candidate, row: int, column: int, rows: int, columns: int) -> int:

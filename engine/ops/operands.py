@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 
 from engine.model import Target
-from engine.ops.runner import Device
+from engine.ops.runner import Device, bits_of
 from engine.targets import torch_dtype_name
 
 EXACT_VARIANCE = 900  # of a sum. bf16 holds every integer up to 256, which is over eight standard deviations.
@@ -31,8 +31,7 @@ def matrix(device: Device, rows: int, k: int, draw: Draw) -> tuple[torch.Tensor,
     period = min(rows, _FRESH_ELEMENTS[device.torch_device] // k | 1)
     block, scales = draw(period)
     values = device.empty((rows, k), block.dtype)
-    bits = {1: torch.uint8, 2: torch.int16, 4: torch.int32}[block.element_size()]
-    source, into = block.view(bits), values.view(bits)
+    source, into = bits_of(block), bits_of(values)
     for turn, first in enumerate(range(0, rows, period)):
         count, shift = min(period, rows - first), turn * 67 % k
         into[first : first + count, : k - shift] = source[:count, shift:]
@@ -61,8 +60,9 @@ class Random:
         return torch.randint(low, high, shape, dtype=torch.int8, **self.source)
 
     def signs(self, rows: int, density: float) -> tuple[torch.Tensor, torch.Tensor]:
-        """-1, 0 and 1, with powers of two for scales."""
+        """-1, 0 and 1, with powers of two for scales. The last of a row is never 0, so that a lost tail of K shows."""
         chance = torch.rand(rows, self._k, **self.source)
+        chance[:, -1].round_()
         values = (chance < density / 2).to(torch.int8) - (chance >= 1 - density / 2).to(torch.int8)
         return values.to(self._dtype), self.between(-4, 5, rows).float().exp2()
 

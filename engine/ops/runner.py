@@ -1,5 +1,7 @@
 """The half of the op seam that needs torch: what a device asks of an op in order to verify and time it."""
 
+import json
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -42,6 +44,7 @@ class Workload:
     reference: Callable[[Block], torch.Tensor]  # of a block of the output
     exact: bool  # no step rounds, so that any difference is a bug
     tolerance: float = TOLERANCE
+    most_err_ratio: float = 1.0  # a limit of its own, which holds however loose the sweep's is
 
 
 @dataclass(frozen=True)
@@ -83,3 +86,14 @@ class Runner(ABC):
     def sample(self, case: Case, candidate: Candidate, operations: int) -> Sample | None:
         """Workgroups worth about this many operations, the edges among them; None to run them all."""
         return None
+
+
+def sample_random(case: Case, candidate: Candidate) -> random.Random:
+    """What a sample is drawn with. It differs with the case and the candidate, and is the same in every run."""
+    identity = (case.problem.sizes, case.problem.dtype, case.bias, candidate.instance.params, candidate.split_k)
+    return random.Random(json.dumps(identity, sort_keys=True))
+
+
+def bits_of(tensor: torch.Tensor) -> torch.Tensor:
+    """A view as integers, in which NaNs compare and the two zeros differ."""
+    return tensor.view({1: torch.uint8, 2: torch.int16, 4: torch.int32}[tensor.element_size()])

@@ -14,7 +14,7 @@ from engine.ops.base import Op
 from engine.tables.compare import Comparison
 from engine.tables.tuned_csv import csv_line
 
-_OUTCOME = ("status", "source", "spread_us", "reason")
+_OUTCOME = ("status", "source", "spread_us", "reason", "verified")
 
 
 def write_all_results(board: Board, problems: Iterable[Problem], path: Path) -> None:
@@ -78,6 +78,7 @@ def _cells(board: Board, result: Result) -> dict[str, str]:
         "source": result.source,
         "spread_us": str(round(result.spread_us, 4)) if ok and result.spread_us is not None else "",
         "reason": _inert((ok and board.fault(result)) or result.reason),
+        "verified": _inert(board.extent(result)),
     }
 
 

@@ -12,5 +12,8 @@ class FaultyRunner(CkRunner):
         x, w = (place(self.device, random.integers(rows)[0], torch.float32) for rows in (m, n))
         return Workload((x, w), (m, n), torch.float32, lambda block: x[block[0]] @ w[block[1]].T, exact)
 
+    def workgroup_of(self, candidate, row, column, rows, columns):
+        return row * columns + column
+
 
 RUNNER = FaultyRunner

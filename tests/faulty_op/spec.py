@@ -8,11 +8,14 @@ from engine.tables.spelling import Spelling
 from engine.tables.tuned_csv import HEADER
 
 FAULTS = ("Nan", "WritesOutside", "IllegalAccess", "Segfault", "OutOfMemory", "KilledForMemory", "Hangs")
+STRAYS = ("StrayZero", "StrayNegativeZero", "StrayNan")
 TYPES = {
     **{f"Sound{threads}": f"Is<kNone,{threads}>" for threads in (64, 128)},
     **{fault: f"Is<k{fault},64>" for fault in FAULTS},
     "CompilerCrashes": 'Is<kNone,64> _Pragma("clang __debug crash")',
     "CompilerHangs": "Is<kNone,64,count_to(1L<<60)>",
+    **{fault: f"Tiled<k{fault}>" for fault in ("InteriorTile", "NoTile", *STRAYS)},
+    **{f"Adds{fault}": f"Tiled<k{fault},true>" for fault in ("NoTile", *STRAYS)},
 }
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import random
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
@@ -12,7 +11,7 @@ from engine.ops.ck_fp8 import operand_types
 from engine.ops.ck_run import CkRunner
 from engine.ops.conv_bwd_weight.geometry import Convolution, convolution
 from engine.ops.operands import Random, torch_dtype
-from engine.ops.runner import Block, Sample, Workload
+from engine.ops.runner import Block, Sample, Workload, sample_random
 
 _EXACT_VARIANCE = 256**2  # the splits add up in fp16, which holds every integer up to eight deviations of this
 # Of a gradient whose deviation is 1. The rounding of 512 splits passes it; an operand in the wrong type does not.
@@ -38,6 +37,8 @@ class ConvRunner(CkRunner):
         else:
             draws = uniform(1.0), uniform(3 / math.sqrt(conv.terms))
         x, dy = map(self._tensor, (conv.input_shape, conv.output_shape), _PERIODS, draws)
+        if exact:
+            dy[-1, -1, -1, -1] = 1  # however sparse the rest is, a sum that lacks its last term must differ
         dy_type, x_type = (torch_dtype(name, self.environment.target) for name in operand_types(case.problem.dtype))
 
         def reference(block: Block) -> torch.Tensor:
@@ -71,7 +72,7 @@ class ConvRunner(CkRunner):
             return None
         last = conv.g - 1
         corners = [(last, rows - 1, live[-1]), (0, 0, live[0]), (0, rows - 1, live[0]), (last, 0, live[-1])]
-        chosen, chance = dict.fromkeys(corners[:count]), random.Random(0)
+        chosen, chance = dict.fromkeys(corners[:count]), sample_random(case, candidate)
         while len(chosen) < count:
             chosen[chance.randrange(conv.g), chance.randrange(rows), chance.choice(live)] = None
         workgroups = sorted(

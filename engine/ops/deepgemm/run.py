@@ -9,7 +9,7 @@ from engine.model import Candidate, Case
 from engine.ops.ck_run import CkRunner
 from engine.ops.deepgemm.spec import live_rows
 from engine.ops.operands import EXACT_VARIANCE, Random, matrix, place, shuffled, torch_dtype
-from engine.ops.runner import Block, Kernel, Sample, Workload
+from engine.ops.runner import Block, Kernel, Sample, Workload, bits_of, sample_random
 
 
 class DeepgemmRunner(CkRunner):
@@ -49,10 +49,15 @@ class DeepgemmRunner(CkRunner):
         return Workload((*inputs, *scales), (groups, most, n), output_dtype, reference, exact)
 
     def kernel(self, case: Case, candidate: Candidate, artefact: str, sample: Sample | None = None) -> Kernel:
-        def finish(buffers: Sequence[torch.Tensor]) -> None:
-            _clear_dead_rows(buffers[0], live_rows(case.problem))
+        poison = self.device.empty([1], torch.int16)
 
-        return replace(super().kernel(case, candidate, artefact, sample), finish=finish)
+        def prepare(buffers: Sequence[torch.Tensor]) -> None:
+            poison.copy_(bits_of(buffers[0])[0, 0, 0])
+
+        def finish(buffers: Sequence[torch.Tensor]) -> None:
+            _clear_dead_rows(buffers[0], live_rows(case.problem), poison)
+
+        return replace(super().kernel(case, candidate, artefact, sample), prepare=prepare, finish=finish)
 
     def sample(self, case: Case, candidate: Candidate, operations: int) -> Sample | None:
         """The live tiles of all groups are numbered in turn, and dealt to the emulator's one workgroup for each CU."""
@@ -62,16 +67,18 @@ class DeepgemmRunner(CkRunner):
         count = max(3, operations // (2 * tile.m * tile.n * k * -(-tiles // grid)))
         if count >= busy:
             return None
-        chosen = {(tiles - 1) % grid, *(index * busy // count for index in range(count))}
+        chosen, chance = {0, (tiles - 1) % grid}, sample_random(case, candidate)
+        while len(chosen) < count:
+            chosen.add(chance.randrange(busy))
         written = sum(len(range(workgroup, tiles, grid)) for workgroup in chosen)
         return Sample(tuple(sorted(chosen)), tiles, (tile.m, tile.n), written)
 
 
-def _clear_dead_rows(y: torch.Tensor, counts: Sequence[int]) -> None:
+def _clear_dead_rows(y: torch.Tensor, counts: Sequence[int], poison: torch.Tensor) -> None:
     """Rows past a group's count must keep their poison. That becomes zero, and anything else a value that fails."""
     for group, count in zip(y, counts, strict=True):
         dead = group[count:]
-        written = dead.view(torch.int16) != -1
+        written = bits_of(dead) != poison
         dead.zero_().masked_fill_(written, torch.finfo(y.dtype).max)
 
 

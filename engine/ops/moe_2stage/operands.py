@@ -14,6 +14,7 @@ from engine.ops.runner import Block, Device
 
 _POOL = 2**16 + 1  # values are drawn once and repeated, with an odd period that matches no row and no tile
 _GATE = 64  # times a scale of 2, this puts an exact gate where Silu and Gelu give either it or zero
+_GATE_DEVIATION = 1.5  # of a realistic gate. Silu and Gelu differ most between 1 and 3, and hardly at all near 0.
 _SWIGLU_ALPHA, _SWIGLU_LIMIT = 1.702, 7  # as in gpt-oss
 _LARGEST = {"fp8": 240, "int8": 127, "fp4": 6}
 
@@ -95,12 +96,13 @@ class Operands:
         return self._halves(signs) if kind.on_tile else self._encoded(signs), 1.0, pools, units
 
     def _realistic_values(self) -> tuple[torch.Tensor, float, list[torch.Tensor], list[float]]:
-        """Normal values of the sizes that AITER's tuner has. Stage 2 takes what stage 1 would make of them."""
+        """Normal values as in AITER's tuner, except that stage 1's tokens are scaled so that its activation shows."""
         layer = self._layer
         tokens, up, weights = torch.randn(3, 2 * _POOL, **self._source)
         if layer.stage == 1:
-            tokens, weights = tokens / 10, weights / 10
-        else:
+            gain = layer.topk if layer.weighted else 1  # a token's routing weights add up to 1
+            tokens, weights = tokens * (10 * _GATE_DEVIATION * gain / math.sqrt(layer.k)), weights / 10
+        else:  # what the tuner's stage 1 would give
             spread = math.sqrt(layer.model_dim) / 100
             tokens = torch.nn.functional.silu(tokens * spread) * up * spread
         token_pool, token_unit = (self._halves(tokens), 1.0) if self._kind.on_tile else self._quantised(tokens)

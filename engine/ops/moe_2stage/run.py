@@ -1,21 +1,25 @@
 """Runs a built MoE kernel on routed tokens."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 
+from engine.extent import sample_extent
 from engine.model import Candidate, Case
 from engine.ops.ck import CkOp
 from engine.ops.moe_2stage.instances import tile
 from engine.ops.moe_2stage.layer import Layer
 from engine.ops.moe_2stage.operands import Operands
 from engine.ops.moe_2stage.routing import Routing
+from engine.ops.moe_2stage.shrinking import FEW_EXPERTS
 from engine.ops.mxfp4 import GROUP, shuffled_scales
 from engine.ops.operands import place
-from engine.ops.runner import Kernel, Runner, Sample, Workload
+from engine.ops.runner import Kernel, Runner, Sample, Workload, sample_random
 
 _FEW_WEIGHTS = 2**24  # the emulator gets every expert's if there are no more than this
+_STAGE_1_ERR_RATIO = 0.01  # it rounds once. AITER's limit of 0.1 allows for stage 2, which adds in 16 bits.
 _NULL = torch.empty(0)  # its address is 0, by which CK knows that there are no scales
 
 
@@ -40,7 +44,8 @@ class MoeRunner(Runner):
         made = Operands(layer, routing, self._experts(layer, routing), exact, self.environment.target, self.device)
         inputs = (made.routing_weights, made.tokens, made.weights, made.biases, made.token_scales, made.weight_scales)
         present = tuple(each for each in inputs if each is not None)
-        return _Routed(present, (layer.output_rows, layer.n), made.output_dtype, made.reference, exact, operands=made)
+        shape, limit = (layer.output_rows, layer.n), _STAGE_1_ERR_RATIO if layer.stage == 1 else 1.0
+        return _Routed(present, shape, made.output_dtype, made.reference, exact, most_err_ratio=limit, operands=made)
 
     def kernel(self, case: Case, candidate: Candidate, artefact: str, sample: Sample | None = None) -> Kernel:
         layer, device, block_m = Layer.of(case.problem), self.device, tile(candidate.instance)[0]
@@ -86,8 +91,9 @@ class MoeRunner(Runner):
         needed = [0, total - 1]
         if layer.stage == 2:  # blocks that add to one row
             needed += [block for block in offered if blocks.pairs[block].max() >= layer.pairs - layer.topk]
-        chosen = _some(needed, offered, affordable // 3)
-        columns = _some([0, across - 1], range(across), min(affordable // len(chosen), 8))
+        chance = sample_random(case, candidate)
+        chosen = _some(needed, offered, affordable // 3, chance)
+        columns = _some([0, across - 1], range(across), min(affordable // len(chosen), 8), chance)
         pairs, outputs = blocks.pairs[chosen], (torch.tensor(columns)[:, None] * n + torch.arange(n)).flatten()
 
         def scattered(workload: Workload) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -95,7 +101,7 @@ class MoeRunner(Runner):
             rows, values = workload.operands.outputs(pairs[pairs >= 0], outputs)
             return rows, outputs, values
 
-        extent = f"{len(chosen) * len(columns)} of {total * across} tiles, edges included"
+        extent = sample_extent(len(chosen) * len(columns), total * across, edges=True)
         if layer.kind.on_tile:  # its grid has one axis
             columns = [block * across + column for block in chosen for column in columns]
         return _Blocks(tuple(columns), across, (m, n), scattered=scattered, extent=extent, blocks=tuple(chosen))
@@ -103,15 +109,16 @@ class MoeRunner(Runner):
     def _experts(self, layer: Layer, routing: Routing) -> list[int]:
         """Those that need weights. To sample, the first and the last will do, and two that the last token goes to."""
         reached: list[int] = routing.experts.unique().tolist()
-        if self.environment.device == "gpu" or len(reached) * layer.matrices * layer.n * layer.k <= _FEW_WEIGHTS:
+        few = max(FEW_EXPERTS, _FEW_WEIGHTS // (layer.matrices * layer.n * layer.k))
+        if self.environment.device == "gpu" or len(reached) <= few:
             return reached
         return sorted({reached[0], reached[-1], *routing.experts[-layer.topk :][:2].tolist()})
 
 
-def _some(needed: Sequence[int], others: Sequence[int], count: int) -> list[int]:
+def _some(needed: Sequence[int], others: Sequence[int], count: int, chance: random.Random) -> list[int]:
     """The needed ones, and then random others up to this count."""
-    order = torch.randperm(len(others), generator=torch.Generator().manual_seed(0)).tolist()
-    return sorted(list(dict.fromkeys([*needed, *(others[place] for place in order)]))[: max(count, len(set(needed)))])
+    order = dict.fromkeys([*needed, *chance.sample(others, len(others))])
+    return sorted(list(order)[: max(count, len(set(needed)))])
 
 
 RUNNER = MoeRunner
