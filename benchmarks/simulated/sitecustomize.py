@@ -64,10 +64,12 @@ def _install(script: dict[str, Any]) -> None:
         time.sleep(script["candidate_s"] * len(results))
         with log.open("a") as file:
             print(json.dumps([time.monotonic() - script["candidate_s"] * len(results), time.monotonic()]), file=file)
-        for entry, result in zip(job.entries, results, strict=True):
-            us = (10 + (entry.candidate.instance.kernel_id or 99)) * (1 + used[-1] / 100)  # no two GPUs are alike
-            us, doubt = (3 * us, "timed while another process was using the GPU") if script.get("shared") else (us, "")
-            samples = array("f", [us + turn / 1e4 for turn in range(101 if entry.keep or us < 16 else 5)])
+        doubt = "timed while another process was using the GPU" if script.get("shared") else ""
+        pace = (1 + used[-1] / 100) * (3 if doubt else 1)  # no two GPUs are alike
+        times = [(10 + (entry.candidate.instance.kernel_id or 99)) * pace for entry in job.entries]
+        for entry, result, us in zip(job.entries, results, times, strict=True):
+            finalist = entry.keep or us < 16 or us == min(times)  # as in a real race, the leader runs to the end
+            samples = array("f", [us + turn / 1e4 for turn in range(101 if finalist else 5)])
             timed = job.timed and result.status is Status.OK
             yield replace(result, us=us, spread_us=0.01, samples=samples, reason=doubt) if timed else result
 
