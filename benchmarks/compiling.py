@@ -2,8 +2,9 @@
 
     python -m benchmarks.compiling SHAPES.csv [--every N]
 
-Ours is built for the file's int8 rows, from an empty cache, in the batches that a sweep uses. Both sides run one
-compiler at a time, in turns, and both are timed with their host pass.
+Ours is built for the file's int8 rows, from an empty cache, in the batches that a sweep uses. AITER's time is
+given for int8 alone, which is like for like, and for int8 and fp8, which its later tuners build whatever the file
+holds. Both sides run one compiler at a time, in turns, and both are timed with their host pass.
 """
 
 import argparse
@@ -47,7 +48,8 @@ def main() -> None:
         os.environ["CK_WORKBENCH_CACHE"], folder = name, Path(name)
         aiter_build.generate(tree, folder)
         compiler = CkCompiler("a8w8", tree, toolchain, target, "gpu")
-        ours = theirs = warm = 0.0
+        ours = warm = 0.0
+        theirs = dict.fromkeys(op.dtypes, 0.0)
         same = []
         for first in range(0, len(instances), UNITS_A_BUILD):
             batch = instances[first : first + UNITS_A_BUILD]
@@ -55,12 +57,12 @@ def main() -> None:
             calls = [op.call(*pair, Environment(tree, target, "gpu")) for pair in pairs]
             build = partial(compiler.build, [(call.instance, call.sizes) for call in calls])
             mine, again = _cpu_seconds(build), _cpu_seconds(build)
-            plain = sum(
-                _cpu_seconds(partial(aiter_build.compile_instance, tree, toolchain, folder, each, dtype, target.gfx))
-                for each in batch
-                for dtype in op.dtypes
-            )
-            print(f"ids {[each.kernel_id for each in batch]}: ours {mine:.1f} s, AITER's {plain:.1f} s", flush=True)
+            compile_plain = partial(aiter_build.compile_instance, tree, toolchain, folder, arch=target.gfx)
+            plain = {
+                dtype: sum(_cpu_seconds(partial(compile_plain, each, dtype)) for each in batch) for dtype in op.dtypes
+            }
+            listed = ", ".join(f"{dtype} {seconds:.1f} s" for dtype, seconds in plain.items())
+            print(f"ids {[each.kernel_id for each in batch]}: ours {mine:.1f} s; AITER's {listed}", flush=True)
             libraries = {(cache.entry(key) / CODE_OBJECT).resolve() for key in build() if key}
             built = {
                 name: code for path in libraries for name, code in aiter_build.instructions(toolchain, path).items()
@@ -71,10 +73,13 @@ def main() -> None:
                 ).items():
                     if kernel in built:
                         same.append(built[kernel] == code)
-            ours, theirs, warm = ours + mine, theirs + plain, warm + again
+            ours, warm = ours + mine, warm + again
+            theirs = {dtype: theirs[dtype] + plain[dtype] for dtype in theirs}
     count = len(instances)
     print(f"{count} instances, {len(problems)} shapes, {toolchain.version}, {target.gfx}; CPU seconds an instance:")
-    print(f"ours {ours / count:.1f}, AITER's {theirs / count:.1f}, ratio {ours / theirs:.2f}; warm {warm / count:.3f}")
+    print(f"ours, int8: {ours / count:.1f}; with a warm cache {warm / count:.3f}")
+    for what, seconds in (("int8, like for like", theirs["int8"]), ("int8 and fp8", sum(theirs.values()))):
+        print(f"AITER's, {what}: {seconds / count:.1f}; ours is {ours / seconds:.2f} of that")
     print(f"kernels with the same instructions as AITER's: {sum(same)}/{len(same)}")
 
 
