@@ -10,7 +10,7 @@ from engine.model import Candidate, Case, Instance, Plan, Problem, Result, Setup
 from engine.ops import load_op
 from engine.ops.base import Op
 from engine.ops.ck import CkOp
-from engine.search.ties import pick
+from engine.search.ties import BETWEEN_RACES, pick
 
 
 @dataclass(frozen=True)
@@ -129,15 +129,40 @@ class Board:
         if veto := self._late_veto(result):
             return f"{Status.UNSUPPORTED.value}: {veto}"
         for check in result.checks:
-            if check.status is not Status.OK and check.case in self._cases(result):
-                served = check.case in self._served(result)
-                why = "which this row would serve too" if served else "where all of its output is checked"
-                return f"{check.status.value} at {check.case}, {why}: {check.reason}"
+            if check.status is Status.OK:
+                continue
+            if check.case in (*self._served(result), *self.captured_cases(result.problem)):
+                return f"{check.status.value} at {check.case}, which this row would serve too: {check.reason}"
+            if check.case in self._cases(result):
+                return f"{check.status.value} at {check.case}, where all of its output is checked: {check.reason}"
         return ""
 
     def drawback(self, result: Result) -> str:
         """Why a sound result takes its row only by hand, or for want of any other; empty if it may take it."""
-        return "it splits K, which was not asked for" if result.candidate.split_k and not self.split_k else ""
+        if result.candidate.split_k and not self.split_k:
+            return "it splits K, which was not asked for"
+        plan = self.plans.get(result.problem)
+        for each in plan.displaced if plan and result.checks and not self.in_parts(result.problem) else ():
+            other = self.results(result.problem).get(each.candidate)
+            ours, theirs = result.us_at(each.size), other and other.us_at(each.size)
+            if ours and theirs and ours > theirs * (1 + BETWEEN_RACES):
+                return (
+                    f"its row would also serve {each.size}, where it takes {ours:.2f} µs "
+                    f"and AITER's kernel {each.candidate} takes {theirs:.2f}"
+                )
+        return ""
+
+    def passed_over(self, problem: Problem) -> Result | None:
+        """The fastest result that is faster than the row's, and was not chosen for its drawback."""
+        own = self.row(problem).result
+        faster = (each for each in self.results(problem).values() if own and each.standing_us < own.standing_us)
+        losers = (each for each in faster if self.drawback(each) and not self.fault(each))
+        return min(losers, key=lambda each: each.standing_us, default=None)
+
+    def captured_cases(self, problem: Problem) -> list[Case]:
+        """The other sizes at which the row's kernel is timed against what AITER runs there."""
+        plan = self.plans.get(problem)
+        return [Case(each.size) for each in plan.displaced if each.size != problem] if plan else []
 
     def extent(self, result: Result) -> str:
         """How much of its output was compared with the reference and, if only a sample, where all of it was right."""

@@ -33,6 +33,9 @@ class Options:
     iters: int = 101  # samples of a finalist
     table: Path | None = None  # the user's tuned table: its kernels take part, and win ties
     skip_tuned: bool = False  # leave out the problems that `table` has a row for
+    force: bool = (
+        False  # choose each row's fastest kernel, even if AITER's is faster at another size that the row serves
+    )
     only: str = ""  # a filter on the instances, such as `m<=64 v3`
     gpus: tuple[int, ...] = ()  # by torch's numbers; none for all of one model
     most_gpus: int = 0  # 0 for no limit

@@ -141,6 +141,9 @@ class Finding:
     message: str
 
 
+FATES = ("added", "replaced", "retimed")
+
+
 @dataclass(frozen=True)
 class Change:
     """What an export does to one problem's row."""
@@ -151,6 +154,10 @@ class Change:
     captures: str = ""  # the other shapes that a new row takes over, in words
     displaces: str = ""  # what AITER ran for a problem that had no row in this table, in words
     retimed: bool = False  # the row keeps its kernel, and only takes a new time
+
+    @property
+    def fate(self) -> str:
+        return FATES[2 if self.retimed else bool(self.before)]
 
 
 @dataclass(frozen=True)

@@ -35,12 +35,9 @@ class _Job:
     problem: Problem
     case: Case
     unanswered: dict[Task, str]
+    timed: bool
     suspect: Task | None  # if it is one that runs alone
     begun: list[Task] | None = None  # the last two; None while the inputs are being made
-
-    @property
-    def timed(self) -> bool:
-        return self.case == Case(self.problem)
 
     @property
     def likely(self) -> list[Task]:
@@ -159,7 +156,8 @@ class Measuring:
             for rival in (*self._agenda.rivals(problem), *strays):
                 if self._ledger.enter(task := Task(problem, rival.candidate, case), 0):
                     batch[task] = rival.artefact
-        return _Job(problem, case, {task: batch[task] for task in sorted(batch, key=self._streak.likeness)}, suspect)
+        ordered = {task: batch[task] for task in sorted(batch, key=self._streak.likeness)}
+        return _Job(problem, case, ordered, self._agenda.is_timed(problem, case), suspect)
 
     def _measure(self, station: Station, problem: Problem, case: Case) -> None:
         job = self._take_batch(station, problem, case)
@@ -248,7 +246,7 @@ class Measuring:
             reason = f"its inputs could not be made: {reason}"
             if others := self._ready.pop((job.problem, job.case), None):
                 failed |= others.artefacts
-            if not (job.timed and has_passed):
+            if not (job.case == Case(job.problem) and has_passed):
                 self._unmade[job.problem, job.case] = next(iter(failed)), lost.status, reason
         station.held += [(task, failed[task], self._ledger.failure(task, lost.status, reason)) for task in failed]
         self._suspects.difference_update(failed)

@@ -118,6 +118,7 @@ class Check:
     case: Case
     status: Status
     reason: str = ""
+    us: float | None = None  # only at a size where its row would displace another kernel
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +141,10 @@ class Result:
     # Where a wrong output is wrong: lines of digits, 0 for a region that is right up to 9, and a dot if not compared.
     error_map: str = ""
     gpu: str = ""  # which of the machine's cards ran it
+
+    def us_at(self, size: Problem) -> float | None:
+        """Its undisturbed time at another size, if it was timed there."""
+        return next((check.us for check in self.checks if check.case == Case(size) and not check.reason), None)
 
     @property
     def standing_us(self) -> float:
@@ -201,6 +206,14 @@ class Rival:
 
 
 @dataclass(frozen=True, slots=True)
+class Displaced:
+    """A kernel that a problem's row would take the place of, and a size at which AITER runs that kernel now."""
+
+    size: Problem
+    candidate: Candidate
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     """Every candidate of a problem, best estimate first and expected refusals last."""
 
@@ -212,6 +225,7 @@ class Plan:
     rival: Rival | None = None  # from the user's table, else from AITER's
     calls: int | None = None  # how often production runs this problem, if the user has said
     shipped: tuple[TableRow, ...] = ()  # AITER's own rows for the sizes that this problem's row would serve
+    displaced: tuple[Displaced, ...] = ()  # on a GPU, the row's kernel is raced against each of these
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shutil
 import sqlite3
 import struct
@@ -19,11 +20,12 @@ from engine.board import Board
 from engine.dialect import Dialect
 from engine.errors import UserError
 from engine.events import Edited, Planned, Record, Recorded, Started
-from engine.files import replacing
+from engine.files import replacing, require_replaceable
 from engine.model import (
     Candidate,
     Case,
     Check,
+    Displaced,
     Estimate,
     Instance,
     KernelChoice,
@@ -74,7 +76,8 @@ _MIGRATIONS = (
     ALTER TABLE results ADD COLUMN gpu TEXT NOT NULL DEFAULT '';""",
     """ALTER TABLE runs ADD COLUMN dialect TEXT;
     ALTER TABLE runs ADD COLUMN instances TEXT NOT NULL DEFAULT '[]';
-    ALTER TABLE plans ADD COLUMN shipped TEXT NOT NULL DEFAULT '[]';""",
+    ALTER TABLE plans ADD COLUMN shipped TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE plans ADD COLUMN displaced TEXT NOT NULL DEFAULT '[]';""",
 )
 
 
@@ -191,13 +194,15 @@ class Session:
 
         def plan(problem: int, baseline: int, incumbent: int, caveat: str, estimates: str, *more: Any) -> Plan:
             listed = tuple(Estimate(candidates[number], *rest) for number, *rest in json.loads(estimates))
-            named, (rival, calls, shipped) = (candidates.get(baseline), candidates.get(incumbent)), more
+            named, (rival, calls, shipped, displaced) = (candidates.get(baseline), candidates.get(incumbent)), more
             rows = tuple(TableRow(problems[at], KernelChoice(*what), *rest) for at, what, *rest in json.loads(shipped))
-            return Plan(problems[problem], listed, *named, caveat, rival and Rival(*json.loads(rival)), calls, rows)
+            others = tuple(Displaced(problems[at], candidates[number]) for at, number in json.loads(displaced))
+            figure = rival and Rival(*json.loads(rival))
+            return Plan(problems[problem], listed, *named, caveat, figure, calls, rows, others)
 
         def result(problem: int, candidate: int, status: str, *rest: Any) -> Result:
             plain, (checks, samples), more = rest[:7], rest[7:9], rest[9:]
-            made = [Check(Case(problems[at], bias), Status(end), why) for at, bias, end, why in json.loads(checks)]
+            made = [Check(Case(problems[at], bias), Status(end), *why) for at, bias, end, *why in json.loads(checks)]
             times = array("f", struct.unpack(f"<{len(samples) // 4}f", samples))
             fields: tuple[Any, ...] = (*plain, tuple(made), times, *more)
             return Result(problems[problem], candidates[candidate], Status(status), *fields)
@@ -239,12 +244,15 @@ class Session:
     def _add_plan(self, plan: Plan) -> None:
         estimates = [(self._candidate_id(e.candidate), e.us, e.published_us, e.refusal) for e in plan.estimates]
         named = self._candidate_id(plan.baseline), self._candidate_id(plan.incumbent)
+        displaced = [(self._problem_id(each.size), self._candidate_id(each.candidate)) for each in plan.displaced]
         shipped = [(self._problem_id(row.problem), *row[1:]) for row in plan.shipped]
         rest = plan.caveat, _json(estimates), plan.rival and _json(astuple(plan.rival)), plan.calls, _json(shipped)
-        self._insert("plans", self._run, self._problem_id(plan.problem), *named, *rest)
+        self._insert("plans", self._run, self._problem_id(plan.problem), *named, *rest, _json(displaced))
 
     def _add_result(self, result: Result) -> None:
-        checks = [(self._problem_id(c.case.problem), c.case.bias, c.status.value, c.reason) for c in result.checks]
+        checks = [
+            (self._problem_id(c.case.problem), c.case.bias, c.status.value, c.reason, c.us) for c in result.checks
+        ]
         self._insert(
             "results",
             *(self._run, self._problem_id(result.problem), self._candidate_id(result.candidate), result.status.value),
@@ -273,6 +281,9 @@ def _dialect(text: str) -> Dialect:
     stored: dict[str, Any] = {
         name: tuple(each) if isinstance(each, list) else each for name, each in json.loads(text).items()
     }
+    words = (word for name, each in stored.items() if name in ("header", "required") for word in each)
+    if not all(re.fullmatch(r"\w+", word, re.ASCII) for word in words):
+        raise ValueError("a column of its dialect is no word")
     return Dialect(**stored)
 
 
@@ -308,7 +319,9 @@ def _reading(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def _copy(source: sqlite3.Connection, path: Path) -> None:
-    if is_session(path):  # whoever has it open would go on writing to a file that is gone
+    if not is_session(path):
+        require_replaceable(path, "a session", rb"(?s).{68}" + _APPLICATION)
+    else:  # whoever has it open would go on writing to a file that is gone
         with _told(path), closing(sqlite3.connect(path, timeout=0)) as old:
             old.execute("BEGIN EXCLUSIVE")
     with replacing(path) as draft, closing(sqlite3.connect(draft)) as copy:

@@ -7,8 +7,10 @@ from functools import cache
 from typing import Any
 
 from engine.commands import Sweep
+from engine.dialect import Dialect
 from engine.errors import UserError
 from engine.events import Notice, Planned, Preparing, Progress, Recorded, Skipped, Started
+from engine.export.contest import Contest
 from engine.export.existing import ExistingTable
 from engine.journal import Journal, differences
 from engine.ledger import Ledger
@@ -22,6 +24,7 @@ from engine.search.filters import require_some
 from engine.search.naming import named_instances
 from engine.search.trust import was_disturbed
 from engine.tables.format import JsonFormat
+from engine.tables.lookup import Lookup
 from engine.tables.triton_config import config_incumbents
 from engine.workers import jobs
 from engine.workers.pool import Pool
@@ -45,7 +48,7 @@ class SweepRun:
         self._changed: set[Problem] = set()
         self._tried: set[Task] = set()
         self._incumbents: Mapping[Problem, Incumbent] = {}
-        self._existing: ExistingTable | None = None
+        self._contest: Contest | None = None
         self._pipeline: Pipeline | None = None
         self._again: set[Problem] = set()
         self._doubts: set[str] = set()
@@ -124,12 +127,8 @@ class SweepRun:
         options = self._options = self._options.settled(setup.device, setup.target)
         require_some(self._op, self._instances, options.only)
         named = named_instances(self._instances, options.instances)
-        if options.table and not self._within and isinstance(self._op.table, JsonFormat):
-            self._incumbents = config_incumbents(options.table, setup, self._instances, self._asked)
-        elif options.table and not self._within:
-            reader = self._op.reader(described.dialect or self._op.table.latest, setup.target, self._instances)
-            self._existing = ExistingTable(reader, options.table, setup.err_ratio)
-            self._incumbents = self._existing.incumbents(self._asked)
+        if not self._within:
+            self._read_table(setup, described.dialect)
         tuned = {problem for problem, held in self._incumbents.items() if held.tuned and options.skip_tuned}
         if tuned:
             self._journal.emit(Skipped(frozenset(tuned)))
@@ -151,6 +150,18 @@ class SweepRun:
         if not self._within:
             for remark in filter(None, (described.remark, self._strangers(described))):
                 ledger.tell(remark)
+
+    def _read_table(self, setup: Setup, dialect: Dialect | None) -> None:
+        """Learn what the user's table holds, and what each row would have to beat."""
+        path, form = self._options.table, self._op.table
+        if isinstance(form, JsonFormat):
+            self._incumbents = config_incumbents(path, setup, self._instances, self._asked) if path else {}
+            return
+        reader = self._op.reader(dialect or form.latest, setup.target, self._instances)
+        existing = ExistingTable(reader, path, setup.err_ratio) if path else None
+        self._incumbents = existing.incumbents(self._asked) if existing else {}
+        if dialect and form.aiter and setup.device == "gpu" and not self._options.force:
+            self._contest = Contest(existing.lookup if existing else Lookup(reader), self._asked)
 
     def _strangers(self, described: jobs.Described) -> str:
         board, ours = self._journal.board, {"", *(card.name for card in described.gpus)}
@@ -182,9 +193,8 @@ class SweepRun:
             incumbent, rival = (held.candidate, held.rival or ranked.rival) if held else (None, ranked.rival)
             baseline = None if held and held.rival else ranked.baseline  # with that table, AITER runs the rival
             calls = self._calls.get(ranked.problem)
-            plans.append(
-                Plan(ranked.problem, estimates, baseline, incumbent, ranked.caveat, rival, calls, ranked.shipped)
-            )
+            plan = Plan(ranked.problem, estimates, baseline, incumbent, ranked.caveat, rival, calls, ranked.shipped)
+            plans.append(replace(plan, displaced=self._contest.displaced(plan)) if self._contest else plan)
         if new := tuple(plan for plan in plans if plan != self._journal.board.plans.get(plan.problem)):
             self._journal.record(Planned(new))
         self._changed.update(plan.problem for plan in plans)
@@ -200,8 +210,9 @@ class SweepRun:
             if known is None or (was_disturbed(known) and task not in self._tried):
                 pipeline.add(task, rank)
                 continue
-            for case, status in [(task.case, known.status), *((check.case, check.status) for check in known.checks)]:
-                if status in _PASSING and Task(problem, candidate, case) not in self._tried:
+            checks = ((each.case, each.status in _PASSING or bool(each.us and each.reason)) for each in known.checks)
+            for case, again in [(task.case, known.status in _PASSING), *checks]:
+                if again and Task(problem, candidate, case) not in self._tried:
                     pipeline.add(Task(problem, candidate, case), rank)
         # Estimates never change their order, so the best is checked as soon as it is in. A race can still be lost.
         rivals = [rank for task, rank in pipeline.open.get(problem, {}).items() if not task.is_check]
@@ -226,8 +237,9 @@ class SweepRun:
             self._journal.emit(Notice(f"Some results were {result.reason}. Sweeping again measures them again."))
         if task.is_check:
             assert known
+            us = result.standing_us if result.us and result.source == "measured" else None
             others = (check for check in known.checks if check.case != task.case)
-            result = replace(known, checks=(*others, Check(task.case, result.status, result.reason)))
+            result = replace(known, checks=(*others, Check(task.case, result.status, result.reason, us)))
         else:
             result = replace(result, candidate=task.candidate, checks=known.checks if known else ())
             if result.status is Status.OK and result.source == "estimated":

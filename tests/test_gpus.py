@@ -23,7 +23,7 @@ from engine.targets import find_target
 from engine.workers.capacity import Capacity, local_capacity
 from workbench.cli import main
 
-OPTIONS = Options(instances=(1, 2, 3), top=0)
+OPTIONS = Options(instances=(1, 2, 3), top=0, force=True)  # so that no default kernel joins them
 SOUND = {(1, "ok"), (2, "ok"), (3, "ok")}
 H100, MI300X, MI355X = (find_target(name, None, None) for name in ("H100", "MI300X", "MI355X"))
 

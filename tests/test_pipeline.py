@@ -4,9 +4,8 @@ import pytest
 from scripted import INSTANCES, PROBLEMS, TARGETS, Machine, no_waiting_and_no_history, sweep  # noqa: F401
 
 from engine import commands, events
-from engine.model import Candidate, Problem, Rival, Status
-from engine.ops import load_op
-from engine.ops.base import Incumbent
+from engine.model import Candidate, Problem, Status
+from engine.tables.tuned_csv import HEADER
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -106,9 +105,8 @@ def test_work_that_an_edit_sets_going_is_told_of_at_once():
     assert isinstance(machine.heard[-1], events.Preparing)
 
 
-def test_no_kernel_of_ours_is_the_baseline_where_the_users_table_has_another_back_ends_row(monkeypatch, tmp_path):
-    held = {PROBLEMS[0]: Incumbent(None, False, Rival("asm", "_ZN", 5.0))}
-    monkeypatch.setattr(load_op("a8w8"), "incumbents", lambda *_: held)
+def test_no_kernel_of_ours_is_the_baseline_where_the_users_table_has_another_back_ends_row(tmp_path):
+    (tmp_path / "t.csv").write_text(f"{HEADER}\ngfx942,304,16,128,512,torch.int8,7,0,5.0,_ZN,1,1,0\n")
     machine = Machine(0)
     machine.baseline = Candidate(INSTANCES[3])
     machine.do(sweep(table=tmp_path / "t.csv"))

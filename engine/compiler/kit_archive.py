@@ -12,13 +12,13 @@ from filelock import FileLock
 
 from engine.compiler.kit import AITER, HIP, LLVM, Part, Report
 from engine.errors import UserError
-from engine.files import replacing, require_writable
+from engine.files import replacing, require_replaceable
 
 PARTS = (AITER, HIP, LLVM)
 
 
 def pack(path: Path, report: Report, parts: Sequence[Part] = PARTS) -> None:
-    require_writable(path)
+    require_replaceable(path, "a packed kit", rb"\x1f\x8b")
     folders = [part.ensure(report) for part in parts]
     with replacing(path) as draft, tarfile.open(draft, "w:gz", compresslevel=1) as archive:
         for part, folder in zip(parts, folders, strict=True):

@@ -91,6 +91,11 @@ class _Export:
         results = [result for each in decisions.writes for result in each.results]
         untimed = [result.problem for result in results if decisions.us_of(result) is None]
         outcome.note("Written as you asked, though it may be slower", decisions.forced)
+        losers = filter(None, map(self._board.passed_over, (*outcome.written, *outcome.kept)))
+        passed_over = [
+            f"{each.problem}: kernel {each.candidate}, since {self._board.drawback(each)}" for each in losers
+        ]
+        outcome.note("A faster kernel was passed over", passed_over)
         outcome.note("AITER ignores the dtype when it picks a kernel, so both dtypes share one at", decisions.shared)
         outcome.note("A row of the other dtype has fixed the kernel already", decisions.bound)
         if self._board.setup.source == "estimated":

@@ -10,7 +10,7 @@ from engine.export.existing import ExistingTable
 from engine.export.outcome import ONLY_ESTIMATED, Outcome, in_words
 from engine.export.policy import OVERRIDE, Policy, Speed, Verdict, failure, is_timed, worst
 from engine.export.policy import in_words as runs_in_words
-from engine.model import Problem, Result, TableRow
+from engine.model import Case, Problem, Result, TableRow
 from engine.search.ties import pick
 from engine.tables.lookup import Run
 from engine.targets import gfx_of
@@ -194,11 +194,11 @@ class Decisions:
 
     def _others(self, proposal: Proposal) -> Iterator[list[Run]]:
         """What AITER runs now at the other sizes that the row would capture. Sizes that fare alike come once."""
-        axis, seen = self._form.axis, set()
+        axis, seen, raced = self._form.axis, set(), self._board.captured_cases(proposal.problems[0])
         for size in self._captured(proposal.problems[0]):
             runs = self._runs([part.resized(**{axis: dict(size.sizes)[axis]}) for part in proposal.problems])
             key = tuple((run.candidate, run.row) for run in runs)
-            if key not in seen or size in self._board.plans:
+            if key not in seen or size in self._board.plans or Case(size) in raced:
                 seen.add(key)
                 yield runs
 

@@ -81,8 +81,8 @@ def merge_files(paths: Sequence[Path], output: Path, options: MergeOptions = Mer
         readers = readers or _assumed_readers(kind, header.columns)
         notes: dict[str, None] = {}
         own, shipped = (
-            [converted(table, header, options.target, dtype, readers, notes) for table in tables]
-            for tables in (own, shipped)
+            [converted(table, header, options.target, dtype, readers, told) for table in tables]
+            for tables, told in ((own, notes), (shipped, {}))
         )
         rows = _merged(own, shipped, readers, options, output)
         content = rows.content(header)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from engine.board import Board
 from engine.model import Candidate, Check, Problem, Result, Status, TableRow
-from engine.search.ties import HOLD, tie_band
+from engine.search.ties import BETWEEN_RACES, HOLD, tie_band
 from engine.search.trust import by_events
 from engine.tables.lookup import Run
 
@@ -134,7 +134,8 @@ class Policy:
 
     def at_other_size(self, results: Sequence[Result], runs: Sequence[Run]) -> Verdict:
         """The same where the row would capture another size. If that size was not timed, the row's own stands in."""
-        ours = [self._tried(run.problem, result.candidate) for result, run in zip(results, runs, strict=True)]
+        pairs = list(zip(results, runs, strict=True))
+        ours = [self._tried(run.problem, result.candidate) for result, run in pairs]
         theirs = [self._tried(run.problem, run.candidate) for run in runs]
         timed = [each for each in (*ours, *theirs) if each and is_timed(each)]
         if fault := next(filter(None, map(failure, ours)), ""):
@@ -142,7 +143,7 @@ class Policy:
         elif len(timed) == 2 * len(runs):
             verdict = self._by_race(timed[: len(runs)], timed[len(runs) :], runs)
         else:
-            verdict = self.at_own_size(results, runs)
+            verdict = self._by_checks(pairs) or self.at_own_size(results, runs)
         return Verdict(verdict.speed, f"its row would also serve {runs[0].problem}, and there {verdict.reason}")
 
     def _tried(self, problem: Problem, candidate: Candidate | None) -> Result | None:
@@ -152,6 +153,19 @@ class Policy:
         new, old = (sum(result.standing_us for result in each) for each in (ours, theirs))
         told = f"AITER runs {in_words(runs)}, which took {old:.2f} µs against {new:.2f}"
         return Verdict(by_race(ours, theirs, self._min_gain_pct), told)
+
+    def _by_checks(self, pairs: Sequence[tuple[Result, Run]]) -> Verdict | None:
+        """By the times that the sweep took at a captured size, if it took them."""
+        new = old = 0.0
+        for result, run in pairs:
+            if result.candidate != run.candidate:
+                other = self._tried(result.problem, run.candidate)
+                ours, theirs = result.us_at(run.problem), other and other.us_at(run.problem)
+                if not (ours and theirs):
+                    return None
+                new, old = new + ours, old + theirs
+        told = f"AITER runs {in_words([run for _, run in pairs])}, which took {old:.2f} µs against {new:.2f}"
+        return Verdict(Speed.SLOWER if new > old * (1 + BETWEEN_RACES) else Speed.LEVEL, told)
 
     def _by_estimates(self, results: Sequence[Result], runs: Sequence[Run]) -> Verdict:
         if measured := [run for run in runs if run.row and run.row.measured]:

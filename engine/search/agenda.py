@@ -9,6 +9,7 @@ from engine.commands import EVERY, Options
 from engine.model import Candidate, Case, Estimate, Instance, Problem, Result, Status
 from engine.search.filters import admits
 from engine.search.race import ENOUGH
+from engine.search.ties import BETWEEN_RACES
 from engine.search.trust import was_disturbed
 
 _RIVALS, _RIVAL_MARGIN = 6, 1.03
@@ -53,6 +54,29 @@ class Agenda:
                 if result.source == "measured" and len(result.samples) < ENOUGH:  # dropped early, and chosen since
                     tasks.append(Task(problem, result.candidate, Case(problem)))
                 tasks += [Task(problem, result.candidate, case) for case in self.board.unchecked(result)]
+        return [*tasks, *self._races_at_captured_sizes(problem)]
+
+    def is_timed(self, problem: Problem, case: Case) -> bool:
+        return case == Case(problem) or case in self.board.captured_cases(problem)
+
+    def _races_at_captured_sizes(self, problem: Problem) -> list[Task]:
+        """The row's kernel, and AITER's, at the far end of each range of sizes that the row would take from it."""
+        board, tasks = self.board, []
+        plan, chosen, results = board.plans[problem], board.row(problem).result, board.results(problem)
+        if not (plan.displaced and chosen) or board.fault(chosen):
+            return []
+        for each in plan.displaced:
+            other = results.get(each.candidate)
+            if other is None or other.status is not Status.OK or other is chosen:
+                continue
+            if each.size == problem:
+                if not board.in_parts(problem) and chosen.standing_us > other.standing_us * (1 + BETWEEN_RACES):
+                    return []  # it has lost at its own size, as every slower kernel would
+                continue
+            for result in (chosen, other):
+                done = (check for check in result.checks if check.us or check.status is not Status.OK)
+                if all(check.case != Case(each.size) for check in done):
+                    tasks.append(Task(problem, result.candidate, Case(each.size)))
         return tasks
 
     def kept(self, problem: Problem) -> set[Candidate | None]:
@@ -66,13 +90,14 @@ class Agenda:
         return [each for each in sound[:_RIVALS] if each.standing_us <= sound[0].standing_us * _RIVAL_MARGIN]
 
     def _references(self, problem: Problem) -> list[Candidate]:
-        if self.named:
-            return []
         plan = self.board.plans[problem]
+        displaced = [each.candidate for each in plan.displaced]
+        if self.named:
+            return displaced
         sharing = [problem] if self.board.in_parts(problem) else self.board.group(problem)
         incumbents = [self.board.plans[member].incumbent for member in sharing]
         vendor = self.board.op.vendor_baseline(problem) if self.options.device == "gpu" else None
-        return [candidate for candidate in (*incumbents, plan.baseline, vendor) if candidate]
+        return [candidate for candidate in (*incumbents, plan.baseline, *displaced, vendor) if candidate]
 
     def _searched(self, problem: Problem) -> list[Candidate]:
         likely, doubtful = self._ranked(problem)

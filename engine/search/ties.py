@@ -7,6 +7,7 @@ from engine.model import Candidate, Result
 
 TIE = 0.004  # differences below this fraction do not repeat from one run to the next, however many samples are taken
 HOLD = 0.01  # a row that is in the table already stays unless it loses by this much more
+BETWEEN_RACES = 0.03  # times from two races on one GPU may differ by this much
 SIGMAS = 2.0
 
 

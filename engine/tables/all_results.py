@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from engine.board import Board
-from engine.files import replacing
+from engine.files import replacing, require_replaceable
 from engine.model import Estimate, Problem, Result, Status, Target
 from engine.ops.base import Op
 from engine.tables.compare import Comparison
@@ -17,8 +17,14 @@ from engine.tables.tuned_csv import csv_line
 _OUTCOME = ("status", "source", "spread_us", "reason", "verified")
 
 
+def require_listing(path: Path) -> None:
+    """Refuse to write a list of results over any other kind of file."""
+    require_replaceable(path, "a list of results from this program", rb"[^\n]*,status,source,")
+
+
 def write_all_results(board: Board, problems: Iterable[Problem], path: Path) -> None:
     """A row per result, each problem's fastest first."""
+    require_listing(path)
     with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="replace", newline="") as stream:
         ranked = (sorted(board.results(problem).values(), key=_place) for problem in dict.fromkeys(problems))
         write_results(stream, board, chain.from_iterable(ranked))

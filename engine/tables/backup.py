@@ -4,11 +4,12 @@ from itertools import count
 from pathlib import Path
 
 from engine.errors import UserError
-from engine.files import replacing
+from engine.files import replacing, require_writable
 
 
 def write_with_backup(path: Path, content: bytes) -> Path | None:
     """Return the backup, if there was anything to keep. An earlier backup is never overwritten."""
+    require_writable(path)
     try:
         old = path.read_bytes() if path.exists() else b""
     except OSError as error:
@@ -21,10 +22,10 @@ def write_with_backup(path: Path, content: bytes) -> Path | None:
 
 def _back_up(path: Path, content: bytes) -> Path:
     # AITER 0.1.7 takes any file in model_configs whose name holds a table's name, whatever its ending.
-    folder = path.absolute().parent.parent if path.absolute().parent.name == "model_configs" else path.parent
-    names = (folder / f"{path.name}{f'.{number}' if number > 1 else ''}.bak" for number in count(1))
+    real = path.resolve()
+    folder = real.parent.parent if real.parent.name == "model_configs" else real.parent
+    names = (folder / f"{real.name}{f'.{number}' if number > 1 else ''}.bak" for number in count(1))
     backup = next(name for name in names if not name.exists() and not name.is_symlink())
-    with replacing(backup) as draft:
+    with replacing(backup, like=real) as draft:
         draft.write_bytes(content)
-        draft.chmod(path.stat().st_mode)
     return backup

@@ -58,7 +58,7 @@ def converted(
         notes[f"{table.path}: {told}."] = None
     renamed = _new_names(table, readers)
     if renamed:
-        notes[f"{table.path}: {len(renamed):,} kernels were given their names in {readers[0].dialect.aiter}."] = None
+        notes[f"{table.path}: old kernel names were changed to those of {readers[0].dialect.aiter}."] = None
     same = table.columns == header.columns
     if same and not renamed and not any(map(is_spaced, (table.header, *table.rows))):
         return table

@@ -13,7 +13,7 @@ from engine.compiler.toolchain import Toolchain, installed_clang, rocm_toolchain
 from engine.devices import detect
 from engine.devices.driver import barred_amd_devices, driver_version
 from engine.errors import UserError
-from engine.files import require_writable
+from engine.files import require_replaceable
 from engine.model import Target
 from engine.ops import NAMES, load_op
 from engine.paths import cache_dir
@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> int:
             raise UserError("--dtype needs --op, since each op has its own")
         problems_in([None], options, arguments.dtype)  # which refuses one that the op lacks
     if report := arguments.report or (arguments.selftest and REPORT):
-        require_writable(report)
+        require_replaceable(report, "a report from this program", rb"(ok|note|PROBLEM) {1,6}\w")
     try:
         gpus = _machine(findings)
         _sources(findings, tree, any(gpu.amd for gpu in gpus))

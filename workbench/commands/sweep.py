@@ -12,7 +12,7 @@ from engine.files import require_writable
 from engine.ops import load_op
 from engine.place import HERE
 from engine.production.trial import require_aiter
-from engine.tables.all_results import write_all_results, write_results
+from engine.tables.all_results import require_listing, write_all_results, write_results
 from engine.tables.cells import dtype_option
 from engine.tables.contribution import ModelFiles, contribute, model_files
 from engine.tables.other_op import OtherOp, other_op
@@ -108,7 +108,7 @@ def _terms(arguments: Namespace) -> Terms:
 
 
 def _options(arguments: Namespace) -> Options:
-    as_given = ("device", "instances", "only", "warmup", "iters", "table")
+    as_given = ("device", "instances", "only", "warmup", "iters", "table", "force")
     options = replace(
         shared_options(arguments),
         **{name: getattr(arguments, name) for name in as_given},
@@ -141,5 +141,7 @@ def _check_files(arguments: Namespace, options: Options) -> None:
         require_exportable(load_op(options.op), options.table)
     if arguments.compare and (arguments.dry_run or not options.table):
         raise UserError("--compare times a table that was written: give -o, without --dry-run")
-    for path in filter(None, (arguments.all_results, arguments.session)):
-        require_writable(path)
+    if arguments.all_results:
+        require_listing(arguments.all_results)
+    if arguments.session:
+        require_writable(arguments.session)

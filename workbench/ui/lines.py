@@ -163,11 +163,17 @@ def _note(board: Board, row: Row) -> str:
     notes = [
         f"blocked: {row.blocker}" if _state(row) == "blocked" else row.blocker,
         row.result.reason if row.result and row.result.status is Status.OK else "",  # a doubt about its time
+        _passed_over(board, row),
         _unread(board.op, row.problem, board.dialect),
         f"{chosen}{_price(board, row)}" if row.by_hand else "",
         f"{_SHARES} with {others}" if row.shared else "",
     ]
     return " · ".join(filter(None, notes))
+
+
+def _passed_over(board: Board, row: Row) -> str:
+    faster = board.passed_over(row.problem) if board.plans[row.problem].displaced and not row.by_hand else None
+    return f"{faster.candidate} is faster here, but {board.drawback(faster)}" if faster else ""
 
 
 def _unread(op: Op, problem: Problem, dialect: Dialect | None = None) -> str:

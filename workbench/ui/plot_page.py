@@ -9,7 +9,7 @@ from PySide6.QtCore import QBuffer, QByteArray, QPoint, Qt
 from PySide6.QtGui import QImage, QPaintDevice, QPainter
 from PySide6.QtWidgets import QScrollBar, QVBoxLayout, QWidget
 
-from engine.files import replacing
+from engine.files import replacing, require_replaceable
 from workbench.ui import theme
 from workbench.ui.chart import Chart, Point, Table
 from workbench.ui.inspector.markup import Page, shortened
@@ -92,6 +92,7 @@ def _write_png(path: Path, image: QImage) -> None:
 
 
 def _write(path: Path, content: QByteArray) -> None:
+    require_replaceable(path, "a picture", rb"\x89PNG|\s*<")
     with replacing(path) as draft:
         draft.write_bytes(content.data())
 

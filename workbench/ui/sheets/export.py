@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCheckBox
 
-from engine.commands import Export
+from engine.commands import Export, Terms
 from engine.errors import UserError
-from engine.events import Change, Exported, Failed, Previewed
+from engine.events import FATES, Change, Exported, Failed, Previewed
 from engine.model import Problem
 from engine.ops import load_op
-from engine.tables.registry import table_named
 from workbench.ui.sheets.pages import Listing, Text, findings_page
 from workbench.ui.sheets.sheet import Sheet
 from workbench.ui.text import count
@@ -29,6 +29,9 @@ class ExportSheet(Sheet):
         super().__init__(main, "Export", "", "Write")
         self.setWindowModality(Qt.WindowModality.WindowModal)
         self._plan: Exported | None = None
+        self.force = QCheckBox("also write rows that may be slower than what AITER runs now")
+        self.force.clicked.connect(self._preview)
+        self.add(self.force)
 
     def begin(self, command: Export, then: Callable[[], None] | None = None) -> None:
         """With `then`, the export is a step of another job, and its table does not become the one in use."""
@@ -36,6 +39,7 @@ class ExportSheet(Sheet):
         if not self.working:
             self._command, self._then, self._op = command, then, self.main.selectors.place.op
             self.purpose.setText(str(command.path))
+            self.force.setChecked(False)
             self._preview()
 
     def act(self) -> None:
@@ -44,7 +48,7 @@ class ExportSheet(Sheet):
         else:
             self.set_working("Writing…")
             self.close_button.setText("Close")
-            self.main.post(replace(self._command, terms=replace(self._command.terms, shown=self._plan)))
+            self.main.post(replace(self._command, terms=replace(self._terms, shown=self._plan)))
 
     def take(self, event: Previewed | Exported | Failed) -> None:
         self.set_working("")
@@ -58,11 +62,15 @@ class ExportSheet(Sheet):
             self._offer("Preview again", "Close")
             self.show()
 
+    @property
+    def _terms(self) -> Terms:
+        return replace(self._command.terms, force=self.force.isChecked())
+
     def _preview(self) -> None:
         self.clear()
         self._offer("Write", "Cancel")
         self.set_working("Working out what would change…")
-        self.main.post(replace(self._command, terms=replace(self._command.terms, preview=True)))
+        self.main.post(replace(self._command, terms=replace(self._terms, preview=True)))
 
     def _offer(self, verb: str, leave: str) -> None:
         self.main_button.setText(verb)
@@ -72,16 +80,15 @@ class ExportSheet(Sheet):
 
     def _show_plan(self, plan: Exported) -> None:
         self._plan = plan
-        replaced = self._rows(change.problem for change in plan.changes if change.before)
-        added, kept = self._rows(change.problem for change in plan.changes) - replaced, self._rows(dict(plan.kept))
-        parts = [f"{added:,} to be added", f"{replaced:,} replaced", f"{kept:,} kept"]
+        added, replaced, retimed = (self._rows(c.problem for c in plan.changes if c.fate == each) for each in FATES)
+        parts = [f"{added:,} to be added", f"{replaced:,} replaced", *[f"{retimed:,} given a new time"] * bool(retimed)]
+        parts.append(f"{self._rows(dict(plan.kept)):,} kept")
+        self.force.setVisible(bool(plan.kept or plan.missing) or self.force.isChecked())
         details = ["Nothing has been written yet." if plan.files else "No file would change."]
         if {finding.rule for finding in plan.findings} == {"estimated"}:
             details.append(f"{count(len(plan.findings), 'row')} of the table would have no measured time.")
         elif plan.findings:
             details.append(f"The check has {count(len(plan.findings), 'finding')} in the table as it would be.")
-        if unknown := self._uncompared(plan):
-            details.append(f"For {count(unknown, 'row')}, what AITER runs today was not compared, and may be faster.")
         if self.main.busy:
             details.append("The sweep is still running, so these are the best so far.")
         pages = [*self._lists(plan), *([Text("Notes", "\n\n".join(plan.notes))] if plan.notes else [])]
@@ -91,6 +98,7 @@ class ExportSheet(Sheet):
 
     def _show_done(self, done: Exported) -> None:
         path = self._command.path
+        self.force.hide()
         where = done.files[0] if len(done.files) == 1 else path
         parts = [f"Wrote {count(self._rows(done.written), 'row')} to {where}" if done.files else "No file was changed"]
         parts += [f"{self._rows(dict(done.kept)):,} kept as before"] * bool(done.kept) + self._gaps(done)
@@ -113,12 +121,6 @@ class ExportSheet(Sheet):
         table = load_op(self._op).table
         return len({table.parts(each)[0] for each in problems})
 
-    def _uncompared(self, plan: Exported) -> int:
-        board = self.main.results.model.board
-        if board is None or table_named(board.op.table.name) is None:
-            return 0
-        return self._rows(each for each in plan.written if each in board.plans and not board.plans[each].baseline)
-
     def _gaps(self, done: Exported) -> list[str]:
         unswept = self.main.results.model.states()["not swept"]
         gaps = {"left without a row": self._rows(dict(done.missing)), "not swept yet": unswept}
@@ -132,11 +134,11 @@ class ExportSheet(Sheet):
             return _cells(items[at], "no row" if at < missing else "kept")
 
         rows = Listing("Rows", ("shape", "row", "before", "after", "note"), range(len(items)), cells)
-        return [rows, findings_page("Findings", done.findings)] if done.findings or self._op == "a8w8" else [rows]
+        return [rows, findings_page("Findings", done.findings)] if done.findings else [rows]
 
 
 def _cells(item: Change | tuple[Problem, str], fate: str) -> tuple[object, ...]:
     if not isinstance(item, Change):
         return item[0], fate, "", "", item[1]
     note = item.captures and f"captures {item.captures}"
-    return item.problem, "replaced" if item.before else "added", item.before, item.after, note
+    return item.problem, item.fate, item.before or item.displaces, item.after, note

@@ -1,0 +1,30 @@
+"""The kernels that a sweep must time beside its own, so that the export can tell whether each row is a gain."""
+
+from collections.abc import Sequence
+
+from engine.model import Candidate, Displaced, Plan, Problem
+from engine.tables.lookup import Lookup
+
+
+class Contest:
+    """`lookup` has the user's rows. Each of `problems` is expected to get a row."""
+
+    def __init__(self, lookup: Lookup, problems: Sequence[Problem]) -> None:
+        self._lookup, self._form = lookup, lookup.reader.form
+        self._new = {self._form.kernel_key(problem, lookup.reader.dialect) for problem in problems}
+
+    def displaced(self, plan: Plan) -> tuple[Displaced, ...]:
+        """What AITER runs at the problem's own size; then each kernel that it runs at a size which the row would take.
+
+        Each comes at the size furthest from the row's, which is where the row's kernel suits least.
+        """
+        problem, lookup, axis = plan.problem, self._lookup, self._form.axis
+        lookup.add_below(plan.shipped)
+        furthest: dict[tuple[Candidate, bool], Problem] = {}
+        for size in lookup.captured(problem, self._new):
+            above = dict(size.sizes)[axis] > dict(problem.sizes)[axis]
+            if (runs := lookup.find(size).candidate) and (above or (runs, above) not in furthest):
+                furthest[runs, above] = size
+        own = lookup.find(problem).candidate if plan.estimates else None
+        others = (Displaced(size, runs) for (runs, _), size in furthest.items() if plan.estimates)
+        return (*([Displaced(problem, own)] if own else []), *others)
