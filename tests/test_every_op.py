@@ -6,8 +6,9 @@ import pytest
 
 from engine.model import Candidate, Case, Problem
 from engine.ops import NAMES, load_op
-from engine.ops.base import Environment
+from engine.ops.base import Environment, Tile
 from engine.ops.ck import CkOp
+from engine.ops.padding import padded_past_2_gib
 from engine.tables.grid import axis
 from engine.tables.shapes import read_shapes
 from engine.targets import amd_targets
@@ -80,3 +81,7 @@ def test_an_output_that_is_padded_past_2_gib_is_vetoed(tree, name, shape, vetoed
     problem = Problem(tuple(zip(op.sizes, shape, strict=True)), op.dtypes[0])
     instance = next(each for each in op.instances(tree, CARDS["gfx950"]) if op.tile(each)[:2] == (128, 128))
     assert ("padded to whole tiles" in op.veto(problem, Candidate(instance))) == vetoed
+
+
+def test_ck_tile_is_vetoed_only_for_padded_columns():
+    assert [bool(padded_past_2_gib(30840, n, Tile(16, 64, 256), "cktile")) for n in (34880, 34896)] == [False, True]

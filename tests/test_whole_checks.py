@@ -23,7 +23,7 @@ A8W8 = load_op("a8w8")
 
 def large(subject):
     if subject.op == "conv-bwd-weight":
-        return subject.longer(K=640, C=64, G=2)
+        return subject.longer(K=256, C=64, G=1)
     if subject.op == "moe-2stage":
         return subject.longer(token=256, expert=13, topk=6, model_dim=1024, inter_dim=1024)
     return subject.longer(M=1024, maxM=2048, N=4096, B=4, G=4)

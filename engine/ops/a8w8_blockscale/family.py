@@ -17,7 +17,7 @@ class BlockScaled(CkOp):
         m, n, k, _, size = self.product(problem)
         tensors = {"X": m * k * size, "W": n * k * size, "Y": 2 * m * n}
         too_large = (f"{name} reaches a buffer's limit of 4 GiB" for name in tensors if tensors[name] >= 2**32)
-        return next(too_large, "") or padded_past_2_gib(m, n, self.tile(candidate.instance))
+        return next(too_large, "") or padded_past_2_gib(m, n, self.tile(candidate.instance), candidate.instance.backend)
 
     @abstractmethod
     def variant(self, instance: Instance) -> str:

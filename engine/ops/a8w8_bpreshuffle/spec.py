@@ -69,7 +69,7 @@ class A8w8Bpreshuffle(CkOp):
             return "AITER's shuffle needs N to be a multiple of 16, and K of 32"
         own = _BACKENDS[candidate.instance.backend].veto(problem, candidate)
         too_large = beyond_2_gib(X=m * k, W=n * k, Y=2 * m * n)
-        return own or too_large or padded_past_2_gib(m, n, self.tile(candidate.instance))
+        return own or too_large or padded_past_2_gib(m, n, self.tile(candidate.instance), candidate.instance.backend)
 
     def splits_k(self, tree: AiterTree, instance: Instance) -> bool:
         if instance.backend != "ck":
