@@ -19,7 +19,7 @@ SHAPE = gemm(16)
 
 
 def told(timings, kernel_id=None, code=None, change=None, **options):
-    board = board_of({SHAPE: timings}, INSTANCES, **options)
+    board = board_of({SHAPE: timings}, INSTANCES, raced=False, **options)
     if change:
         board.apply(change(board))
     candidate = board.row(SHAPE).candidate if kernel_id is None else Candidate(INSTANCES[kernel_id])

@@ -7,7 +7,9 @@ import pytest
 from PySide6.QtWidgets import QApplication, QPushButton
 
 from engine import events
+from engine.aiter import AiterTree
 from engine.commands import Export, FindGpu, Sweep, Terms, UseSession
+from engine.compiler import kit
 from engine.engine import Engine
 from engine.export import writers
 from engine.export.outcome import TableChanged
@@ -48,8 +50,10 @@ def line(tree):
 
 @pytest.fixture
 def measured(launch, line, tmp_path):
-    """A window on the tuner's measurements, in which kernel 34 beats kernel 30 at M = 1, 2 and 3."""
-    profile = table(tmp_path / "all.csv", *(line(m, *each) for m in (1, 2, 3) for each in ((30, 20.0), (34, 10.0))))
+    """A window on the tuner's measurements, in which kernel 34 beats 30, and the default, at M = 1, 2 and 3."""
+    profile = table(
+        tmp_path / "all.csv", *(line(m, *each) for m in (1, 2, 3) for each in ((30, 20.0), (34, 10.0), (76, 30.0)))
+    )
     ui = launch(QuietEngine, file=profile)
     ui.until(lambda: ui.column("µs") == ["10.00"] * 3 and ui.window.results.export_button.isEnabled())
     return ui
@@ -61,6 +65,7 @@ def kernels(path):
 
 def aiter_at(folder, *shipped):
     (folder / "aiter/ops").mkdir(parents=True)
+    (folder / "csrc").symlink_to(AiterTree(kit.AITER.path, "kit").csrc)
     table(folder / "aiter/configs/a8w8_tuned_gemm.csv", *shipped)
     return folder
 
@@ -81,7 +86,16 @@ def test_an_export_is_shown_first_and_ends_with_the_backup_and_the_steps(measure
     assert kernels(path) == [(1, 34), (2, 34), (9, 30), (3, 34)]
     assert (tmp_path / "t.csv.bak").read_bytes() == before
     ui.click(sheet.pages.currentWidget().findChild(QPushButton))
-    assert f"AITER_CONFIG_GEMM_A8W8={path}" in QApplication.clipboard().text()
+    assert f"merge {path} --op a8w8 --over-shipped" in QApplication.clipboard().text()
+
+
+def test_a_row_that_may_be_slower_is_written_only_on_request(measured, line, tmp_path):
+    path = table(tmp_path / "t.csv", line(1, 23, 5.0))
+    sheet = measured.export(path)
+    assert "on record at 5.00 µs against 10.00" in measured.page(sheet, "Rows")[-1][-1]
+    assert "1 replaced" in measured.press(sheet, sheet.force)
+    measured.press(sheet)
+    assert kernels(path)[0] == (1, 34)
 
 
 def test_a_row_that_appears_after_the_preview_is_not_replaced_unseen(measured, line, tmp_path):
@@ -162,6 +176,8 @@ def test_a_deployed_table_is_remade_over_the_shipped_ones(ui, line, tmp_path):
     sheet.tables.setPlainText(str(table(tmp_path / "mine.csv", line(1, 34))))
     ui.click(sheet.over_shipped)
     sheet.aiter.edit.setText(str(aiter_at(tmp_path / "tree", line(1, 30, 5.0), line(2, 30))))
+    assert "0 replaced, 1 passed over" in ui.press(sheet)
+    ui.click(sheet.force)
     assert "only in its backup" in ui.press(sheet)
     assert "deployed.csv.bak" in ui.press(sheet)
     assert kernels(output) == [(1, 34), (2, 30)]
