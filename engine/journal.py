@@ -7,13 +7,14 @@ from engine.board import Board
 from engine.errors import UserError
 from engine.events import Event, Notice, Record, SessionUsed, Started
 from engine.model import Setup
+from engine.search.trust import PROFILER, TIMER
 from engine.session import Session
 
 
 def differences(old: Setup, new: Setup) -> str:
     def facts(setup: Setup) -> dict[str, object]:
         plain = {"op": setup.op, "GPU": setup.target, "device": setup.device, "errRatio": setup.err_ratio}
-        return {**plain, "machine": "this one", **setup.versions}
+        return {**plain, "machine": "this one", TIMER: PROFILER, **setup.versions}
 
     was, now = facts(old), facts(new)
     names = [name for name in was | now if was.get(name) != now.get(name)][:2]

@@ -18,10 +18,10 @@ from engine.ops.a8w8.instances import read_instances
 from engine.ops.ck import CkOp
 from engine.session import Session, read_board
 from engine.tables.all_results import write_all_results
-from engine.tables.compare import compare
+from engine.tables.compare import compare, judge
 from engine.tables.profile import is_profile, profile_records, profile_to_session
 from engine.tables.shapes import read_shapes
-from engine.tables.sides import board_side, read_side, read_sides
+from engine.tables.sides import Figure, board_side, read_side, read_sides
 
 
 @pytest.fixture(scope="module")
@@ -136,3 +136,8 @@ def test_any_ops_table_and_listing_meet_its_session(a, b, tree, name):
     for old, new, speedup in ((a, board_side(swept(1), ""), 2), (b, board_side(swept(1), ""), 4), (b, a, 2)):
         comparison = compare(*read_sides(old, new))
         assert [pair.speedup for pair in comparison.pairs] == [speedup] * len(problems) and not comparison.notes
+
+
+def test_a_time_by_events_decides_nothing_against_the_profilers():
+    assert judge((), Figure(10.0), Figure(20.0)).verdict == "slower"
+    assert judge((), Figure(10.0), Figure(20.0, by_events=True)).verdict == "undecided"

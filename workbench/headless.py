@@ -11,7 +11,7 @@ from engine import commands, events
 from engine.board import Board
 from engine.engine import Engine
 from engine.errors import UserError
-from engine.model import Problem, Result, Status
+from engine.model import Candidate, Check, Problem, Result, Status
 from engine.search.fewest import fewest_kernels
 
 _LOG_EVERY_S = 10  # between lines of progress, when they cannot overwrite each other
@@ -33,6 +33,7 @@ class _Terminal:
         self.engine, self._sweep, self._verbose = Engine(self._hear), sweep, verbose
         self.error, self.started, self.stopped = "", False, False
         self.skipped: frozenset[Problem] = frozenset()
+        self._checks: dict[tuple[Problem, Candidate], tuple[Check, ...]] = {}
         self._progress, self._line, self._logged = "", "", time.monotonic()
 
     def interrupt(self) -> None:
@@ -55,10 +56,9 @@ class _Terminal:
                 self._say(f"Skipping {len(problems)} problems that the table has; --all tunes them again.")
             case events.Notice(message):
                 self._say(message)
-            case events.Recorded(results) if self.started:
+            case events.Recorded(results):
                 for result in results:
-                    if self._verbose or result.status not in (Status.OK, Status.UNSUPPORTED, Status.WRONG):
-                        self._say(_describe(result))
+                    self._tell_of(result)
             case events.Failed(message):
                 self.error = self.error or message
                 self.engine.post(commands.Quit())
@@ -72,6 +72,15 @@ class _Terminal:
                 if self.started:
                     self._say(self._progress.partition(" · 0:00")[0] + (" · stopped" if stopped else ""))
                 self.engine.post(commands.Quit())
+
+    def _tell_of(self, result: Result) -> None:
+        """A result is recorded again with each of its checks, and then the news is the check."""
+        key = result.problem, result.candidate
+        checked = bool(result.checks) and result.checks != self._checks.get(key)
+        if checked:
+            self._checks[key] = result.checks
+        if self.started and (self._verbose or result.status not in (Status.OK, Status.UNSUPPORTED, Status.WRONG)):
+            self._say(_describe_check(result) if checked else _describe(result))
 
     def _show_progress(self, text: str) -> None:
         new_step, self._progress = text.partition(":")[0] != self._progress.partition(":")[0], text
@@ -90,6 +99,12 @@ class _Terminal:
 def _describe(result: Result) -> str:
     outcome = f"{result.us:.2f} µs, {result.source}" if result.us else result.reason
     return f"{result.problem}, instance {result.candidate}: {result.status.value}: {outcome}"
+
+
+def _describe_check(result: Result) -> str:
+    check = result.checks[-1]
+    outcome = "passed" if check.status is Status.OK else f"{check.status.value}: {check.reason}"
+    return f"{result.problem}, instance {result.candidate}: check at {check.case}: {outcome}"
 
 
 def sweep_headless(

@@ -74,6 +74,8 @@ def judge(key: Key, a: Figure, b: Figure) -> Pair:
     if a.us is None or b.us is None:
         gaps = (f"{name} {figure.gap}" for name, figure in (("A", a), ("B", b)) if figure.us is None)
         return Pair(key, a, b, "undecided", "; ".join(gaps))
+    if a.by_events != b.by_events:
+        return Pair(key, a, b, "undecided", "one was timed with events, and the other by the profiler")
     if abs(a.us - b.us) <= max(a.noise_us, b.noise_us):
         return Pair(key, a, b, "undecided", "within noise")
     return Pair(key, a, b, "faster" if b.us < a.us else "slower", "")

@@ -12,7 +12,7 @@ from engine.model import Problem, Result, Status
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
 from engine.search.ties import HOLD, SIGMAS, standard_error
-from engine.search.trust import was_disturbed
+from engine.search.trust import by_events, was_disturbed
 from engine.session import is_session, read_board
 from engine.tables.cells import BadValue, number, read_dtype, share, whole
 from engine.tables.format import TableFormat
@@ -36,6 +36,7 @@ class Figure(NamedTuple):
     kernel: str = ""
     gap: str = ""  # why there is no `us`
     estimated_us: float | None = None  # it decides nothing
+    by_events: bool = False  # such a time is longer than the profiler's
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,8 @@ def board_key(board: Board, problem: Problem) -> Key:
 
 def row_figure(board: Board, problem: Problem) -> Figure:
     result = board.row(problem).result
-    return result_figure(None if result is None or board.fault(result) else result)
+    figure = result_figure(None if result is None or board.fault(result) else result)
+    return figure._replace(by_events=by_events(board.setup))
 
 
 def result_figure(result: Result | None) -> Figure:

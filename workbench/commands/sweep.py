@@ -9,6 +9,7 @@ from engine.commands import Options, Terms, usual_err_ratio
 from engine.errors import UserError
 from engine.export.writers import require_exportable
 from engine.files import require_writable
+from engine.insight.verification import verification_summary
 from engine.ops import load_op
 from engine.place import HERE
 from engine.production.trial import require_aiter
@@ -67,6 +68,8 @@ def run(arguments: Namespace) -> int:
         sys.stdout.write(contribute(board, swept, model))
     elif not arguments.compare:
         write_results(sys.stdout, board, winners)
+    if summary := verification_summary(winners):
+        tell(summary)
     tell_some([f"{problem}: no row: {reason}" for problem, reason in missing.items()], arguments.verbose)
     if arguments.compare and options.table and not stopped:
         tree = locate_tree(options.aiter, options.ck)
