@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from engine.board import Board
-from engine.commands import Options
+from engine.commands import Options, Sweep
 from engine.model import Status, Target
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
@@ -29,7 +29,7 @@ def _emulated(op: Op, dtype: str, target: Target, folder: Path) -> tuple[str, st
         return f"not offered: {why}", ""
     problems = op.table.parts(read_shapes([op.example_shapes], op, dtype, target).problems[0])
     session = folder / f"{op.name}-{dtype}-{target.gfx}.ckw"
-    board = sweep_headless(problems, Options(op.name, "emulator", target, top=1), session).board
+    board = sweep_headless(Sweep(tuple(problems), Options(op.name, "emulator", target, top=1)), session).board
     assert board
     plans = [board.plans[problem] for problem in problems]
     offered = {estimate.candidate.instance for plan in plans for estimate in plan.estimates}

@@ -27,7 +27,7 @@ class Options:
     instances: tuple[int | str, ...] = ()  # only these ids, or labels such as `t5`
     split_k: bool = False
     bias: bool = True  # production may pass a bias, so a row must be right with one
-    err_ratio: float = 0.05  # `usual_err_ratio` gives each op's own
+    err_ratio: float = 0.05  # an op may have its own
     timeout_s: float = 1800.0  # for one step of one candidate
     warmup: int = 5
     iters: int = 101  # samples of a finalist
@@ -53,14 +53,6 @@ class Options:
         """With every choice that was left to the engine made."""
         top = self.top if self.top is not None else EVERY if device == "gpu" else FEW
         return replace(self, device=device, target=target, top=top)
-
-
-def usual_err_ratio(op: str) -> float:
-    """The limit in AITER's tuner for this op."""
-    from engine.ops import load_op  # ops are given `Terms`
-
-    kind = load_op(op).table.aiter
-    return kind.err_ratio if kind else Options.err_ratio
 
 
 @dataclass(frozen=True)

@@ -61,8 +61,8 @@ def path(tmp_path):
 @pytest.fixture
 def swept(instances, monkeypatch, capsys):
     def run(timings, *words, device="gpu"):
-        def headless(problems, *_):
-            assert set(problems) == set(timings)
+        def headless(request, *_):
+            assert set(request.problems) == set(timings)
             board = board_of(timings, instances, device=device)
             board.apply(Planned(tuple(replace(p, baseline=Candidate(instances[30])) for p in board.plans.values())))
             board.setup.versions["clang"] = "22"

@@ -8,7 +8,7 @@ from kernels import MI300X, builder, call, call_of, check
 from subjects import SUBJECTS, WHEN_LONGER
 
 from engine.board import Board
-from engine.commands import Options, usual_err_ratio
+from engine.commands import Options
 from engine.compiler.library import EmulatedLibrary
 from engine.devices.emulator import EmulatorBench
 from engine.events import Planned, Recorded, Started
@@ -37,7 +37,7 @@ def test_the_small_problem_runs_the_very_same_kernel_and_is_verified_whole(tree,
     small = Case(load_op(subject.op).small_problem(case.problem, candidate))
     first, second = builder(tree, subject.target, subject.op).build([(case, candidate), (small, candidate)])
     assert first.artefact and second == first
-    options = {"op": subject.op, "err_ratio": usual_err_ratio(subject.op)}
+    options = {"op": subject.op, "err_ratio": load_op(subject.op).err_ratio}
     result = check(tree, subject.target, small, candidate, first.artefact, **options)
     assert (result.status, result.verified) == (Status.OK, WHOLE), result.reason
 

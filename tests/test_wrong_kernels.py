@@ -6,7 +6,7 @@ from kernels import MI300X, check
 from mismatches import with_changed_input, without_last, wrong_scales, wrong_types
 from subjects import FP8S, MOE, SILU, SUBJECTS, WHEN_LONGER, Subject
 
-from engine.commands import Options, usual_err_ratio
+from engine.commands import Options
 from engine.devices.emulator import EmulatorBench
 from engine.model import Status
 from engine.ops import NAMES, load_op
@@ -20,7 +20,7 @@ TINY_OUTPUTS = Subject("a8w8-blockscale", MI300X, "8", "fp8", (5, 8, 16), FP8S, 
 
 def passing(tree, subject, changes):
     """The names of the changes with which the kernel passes. Each is an input's place and a function."""
-    options = Options(op=subject.op, err_ratio=usual_err_ratio(subject.op))
+    options = Options(op=subject.op, err_ratio=load_op(subject.op).err_ratio)
     bench = EmulatorBench(Environment(tree, subject.target, "emulator"), options)
     (case, candidate), artefact, right = subject.call(tree), subject.built(tree), bench.runner.kernel
     statuses = {}

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from engine.commands import Options, usual_err_ratio
+from engine.commands import Options
 from engine.errors import UserError
 from engine.model import Problem
 from engine.ops import load_op
@@ -66,7 +66,7 @@ def _option_words(options: Options) -> Iterator[str]:
         yield from ("--gpu", target.name)
     elif target:
         yield from ("--arch", target.gfx, "--cu-num", str(target.cu_num))
-    usual = Options(err_ratio=usual_err_ratio(options.op))
+    usual = Options(err_ratio=load_op(options.op).err_ratio)
     for name, flag in _FLAGS.items():
         if (value := getattr(options, name)) != getattr(usual, name):
             yield flag

@@ -3,7 +3,6 @@
 import signal
 import sys
 import time
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,15 +107,9 @@ def _describe_check(result: Result) -> str:
 
 
 def sweep_headless(
-    problems: Sequence[Problem],
-    options: commands.Options,
-    session: Path | None = None,
-    verbose: bool = False,
-    calls: Mapping[Problem, int] | None = None,
-    fewest: bool = False,
+    sweep: commands.Sweep, session: Path | None = None, verbose: bool = False, fewest: bool = False
 ) -> Swept:
     """Ctrl-C stops the sweep and keeps its results."""
-    sweep = commands.Sweep(tuple(problems), options, calls or {})
     terminal = _Terminal(sweep, verbose, fewest)
     engine = terminal.engine
     engine.post(commands.UseSession(session) if session else sweep)

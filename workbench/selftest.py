@@ -9,7 +9,7 @@ from contextlib import redirect_stderr
 from dataclasses import dataclass, field, replace
 
 from engine.aiter import AiterTree
-from engine.commands import Options, usual_err_ratio
+from engine.commands import Options, Sweep
 from engine.compiler.toolchain import BuildError
 from engine.errors import UserError
 from engine.model import Candidate, Case, Problem, Result, Status
@@ -107,10 +107,10 @@ def _build(tree: AiterTree, trial: Trial) -> str:
 def _run(findings: Findings, trial: Trial) -> None:
     name = trial.options.op
     labels = tuple(candidate.instance.label for candidate in trial.kernels.values())
-    options = replace(trial.options, instances=labels, bias=False, err_ratio=usual_err_ratio(name))
+    options = replace(trial.options, instances=labels, bias=False, force=True, err_ratio=load_op(name).err_ratio)
     try:
         with redirect_stderr(io.StringIO()) as said:
-            board, stopped, _ = sweep_headless(list(trial.kernels), options)
+            board, stopped, _ = sweep_headless(Sweep(tuple(trial.kernels), options))
     except UserError as error:
         findings.add(name, error, "PROBLEM")
         return

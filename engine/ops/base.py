@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from engine.commands import Options
 from engine.dialect import Dialect
 from engine.errors import UserError
 from engine.model import (
@@ -135,6 +136,11 @@ class Op(ABC):
     @property
     def spelling(self) -> Spelling:
         return self.table.spelling
+
+    @property
+    def err_ratio(self) -> float:
+        """The share of wrong outputs that AITER's tuner allows this op."""
+        return self.table.aiter.err_ratio if self.table.aiter else Options.err_ratio
 
     @property
     def default_target(self) -> Target:

@@ -16,6 +16,7 @@ from engine.aiter import AiterTree
 from engine.errors import UserError
 from engine.export.merge import MergeOptions, merge_files
 from engine.model import Problem, Target
+from engine.ops.base import Op
 from engine.ops.gemm import operand_dtypes
 from engine.paths import ROOT
 from engine.tables.compare import Comparison, judge
@@ -27,6 +28,11 @@ from engine.tables.table import NOISE_PCT, TunedTable, require_one_kind
 
 _START = "import sys; sys.path[:1] = sys.argv[1:3]; from engine.production.probe import main; main(*sys.argv[3:])"
 _PATIENCE_S = 4 * 3600  # AITER first builds its module, with every kernel of the table
+
+
+def require_validatable(op: Op) -> None:
+    if op.table.aiter != A8W8:
+        raise UserError(f"--compare is for a8w8, and not for {op.name}")
 
 
 def require_aiter(tree: AiterTree) -> None:

@@ -16,7 +16,7 @@ from engine.ops import load_op
 from engine.place import HERE
 from engine.tables.shapes import Shapes, read_shapes
 from engine.targets import find_target
-from engine.workers.launch import require_plain
+from engine.workflows.sweep_request import require_reachable
 
 _LISTED = 10
 
@@ -69,9 +69,7 @@ def shared_options(arguments: Namespace) -> Options:
     target = find_target(arguments.gpu, arguments.arch, arguments.cu_num)
     where = {name: value for name, value in vars(arguments).items() if name in WHERE}
     options = Options(op=load_op(arguments.op or Options.op).name, target=target, **where)
-    require_plain(options.place)
-    if options.python and not (options.host or options.container or options.ray):
-        raise UserError("--python goes with --host, --container or --ray")
+    require_reachable(options)
     return options
 
 

@@ -1,56 +1,59 @@
+"""The `sweep` command."""
+
 import os
 import sys
 from argparse import Namespace
-from dataclasses import replace
-from itertools import combinations
+from dataclasses import fields, replace
 
 from engine.aiter import locate_tree, open_tree
-from engine.commands import Options, Terms, usual_err_ratio
+from engine.commands import Options, Terms
 from engine.errors import UserError
-from engine.export.writers import require_exportable
-from engine.files import require_writable
 from engine.insight.verification import verification_summary
 from engine.ops import load_op
 from engine.place import HERE
-from engine.production.trial import require_aiter
-from engine.tables.all_results import require_listing, write_all_results, write_results
+from engine.production.trial import require_aiter, require_validatable
+from engine.session import is_session
+from engine.tables.all_results import write_all_results, write_results
 from engine.tables.cells import dtype_option
 from engine.tables.contribution import ModelFiles, contribute, model_files
 from engine.tables.other_op import OtherOp, other_op
 from engine.tables.retune import RENEWAL, is_tuned_table, start_from, tuned_problems
 from engine.tables.shapes import Shapes
+from engine.workflows.resume import LastSweep, last_sweep, resumed_options
+from engine.workflows.sweep_request import default_options, sweep_request
 from workbench.commands.common import amd_gpu_at, shapes_in, shared_options, tell, tell_some
 from workbench.commands.export import export, prove
 from workbench.headless import sweep_headless
-from workbench.resuming import resumed
 
 
 def run(arguments: Namespace) -> int:
     _refuse_another_ops_table(arguments)
-    earlier = resumed(arguments)
-    options = _options(arguments)
-    renewing = arguments.all and arguments.shapes and is_tuned_table(load_op(options.op), arguments.shapes)
+    earlier = _earlier_sweep(arguments)
+    arguments.op = arguments.op or Options.op
+    options, op = _options(arguments), load_op(arguments.op)
+    retuning = arguments.all and arguments.shapes and is_tuned_table(op, arguments.shapes)
     if earlier:
-        options, shapes = earlier.filling(options, arguments), earlier.shapes
+        given = [each.name for each in fields(Options) if getattr(options, each.name) != each.default]
+        given = [name for name in given if name != "err_ratio"] + ["err_ratio"] * (arguments.err_ratio is not None)
+        options, shapes = resumed_options(options, earlier.started, given), earlier.shapes
         tell(f"{arguments.session}: going on with the {len(shapes.problems):,} problems that it has reached so far.")
-    elif renewing:
+    elif retuning:
         shapes = _own_rows(arguments, options)
     else:
         shapes = shapes_in([arguments.shapes], options, arguments.dtype)
-    problems = shapes.problems
     model = _model(arguments, options)
-    options = replace(
-        options, table=model.tuned if model else options.table or (arguments.shapes if renewing else None)
-    )
-    _check_files(arguments, options)
-    if renewing and options.table and not model and not arguments.dry_run:
-        start_from(load_op(options.op), arguments.shapes, options.table)
-    board, stopped, skipped = sweep_headless(
-        problems, options, arguments.session, arguments.verbose, shapes.calls, arguments.fewest_kernels
-    )
+    table = model.tuned if model else options.table or (arguments.shapes if retuning else None)
+    options = replace(options, table=table)
+    files = arguments.session, arguments.shapes, arguments.all_results
+    request = sweep_request(shapes.problems, options, shapes.calls, *files)
+    if arguments.compare and (arguments.dry_run or not table):
+        raise UserError("--compare times a table that was written: give -o, without --dry-run")
+    if retuning and table and not model and not arguments.dry_run:
+        start_from(op, arguments.shapes, table)
+    board, stopped, skipped = sweep_headless(request, arguments.session, arguments.verbose, arguments.fewest_kernels)
     if board is None:
         return 1
-    swept = [problem for problem in problems if problem in board.plans and problem not in skipped]
+    swept = [problem for problem in request.problems if problem in board.plans and problem not in skipped]
     rows = [board.row(problem) for problem in swept]
     missing = {row.problem: row.blocker for row in rows if row.blocker and not row.left_out}
     winners = [row.result for row in rows if row.result and not (row.blocker or row.left_out)]
@@ -58,8 +61,8 @@ def run(arguments: Namespace) -> int:
     try:
         if arguments.all_results:
             write_all_results(board, swept, arguments.all_results)
-        if options.table:
-            done = export(board, swept, options.table, terms, arguments)
+        if table:
+            done = export(board, swept, table, terms, arguments)
             missing = dict(done.missing)
     except UserError:  # with no session, this is all that is left of the sweep
         write_results(sys.stdout, board, winners)
@@ -71,20 +74,29 @@ def run(arguments: Namespace) -> int:
     if summary := verification_summary(winners):
         tell(summary)
     tell_some([f"{problem}: no row: {reason}" for problem, reason in missing.items()], arguments.verbose)
-    if arguments.compare and options.table and not stopped:
+    if arguments.compare and table and not stopped:
         tree = locate_tree(options.aiter, options.ck)
-        return 0 if prove(board, swept, options.table, terms, done, tree) and not missing else 1
+        return 0 if prove(board, swept, table, terms, done, tree) and not missing else 1
     return 1 if missing or stopped else 0
 
 
+def _earlier_sweep(arguments: Namespace) -> LastSweep | None:
+    """None unless the session is to supply the problems. It supplies `arguments.op` too."""
+    named, path = arguments.op, arguments.session
+    earlier = last_sweep(path) if path and is_session(path) and not (named and arguments.shapes) else None
+    if earlier is None or named not in (None, op := earlier.started.setup.op):
+        return None
+    if not (arguments.shapes or arguments.dtype):
+        arguments.op = op
+        return earlier if earlier.shapes.problems else None
+    if op != (named or Options.op):
+        raise UserError(f"{path} is a session of {op}: give --op {op} to add to it, or name another file")
+    return None
+
+
 def _refuse_another_ops_table(arguments: Namespace) -> None:
-    if (
-        arguments.all
-        and not arguments.op
-        and (path := arguments.shapes)
-        and path.is_file()
-        and os.access(path, os.R_OK)
-    ):
+    path = arguments.shapes
+    if arguments.all and not arguments.op and path and path.is_file() and os.access(path, os.R_OK):
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             if meant := other_op(load_op(Options.op), str(path), file.readline() + file.readline()):
                 raise OtherOp(str(path), meant)
@@ -111,21 +123,22 @@ def _terms(arguments: Namespace) -> Terms:
 
 
 def _options(arguments: Namespace) -> Options:
-    as_given = ("device", "instances", "only", "warmup", "iters", "table", "force")
+    as_given, usual = (
+        ("device", "instances", "only", "warmup", "iters", "table", "force"),
+        default_options(arguments.op),
+    )
     options = replace(
         shared_options(arguments),
         **{name: getattr(arguments, name) for name in as_given},
         top=0 if arguments.top is None and arguments.instances else arguments.top,
-        err_ratio=usual_err_ratio(arguments.op) if arguments.err_ratio is None else arguments.err_ratio,
-        split_k=arguments.split_k or load_op(arguments.op).split_k_by_default,
+        err_ratio=usual.err_ratio if arguments.err_ratio is None else arguments.err_ratio,
+        split_k=arguments.split_k or usual.split_k,
         bias=not arguments.no_bias,
         timeout_s=arguments.timeout,
         skip_tuned=not arguments.all,
     )
-    if options.split_k and not load_op(options.op).has_split_k:
-        raise UserError(f"{options.op} has no split-K to try: leave out -k")
-    if options.op != "a8w8" and arguments.compare:
-        raise UserError(f"--compare is for a8w8, and not for {options.op}")
+    if arguments.compare:
+        require_validatable(load_op(options.op))
     if (arguments.sort or arguments.min_gain) and not load_op(options.op).table.aiter:
         raise UserError(f"--sort and --min_improvement_pct are for AITER's CSV tables, and {options.op} has none")
     if options.place != HERE and (arguments.compare or arguments.model):
@@ -133,18 +146,3 @@ def _options(arguments: Namespace) -> Options:
     if arguments.compare:
         require_aiter(locate_tree(options.aiter, options.ck))
     return options
-
-
-def _check_files(arguments: Namespace, options: Options) -> None:
-    roles = {"-i": arguments.shapes, "-o": options.table, "-o2": arguments.all_results, "--session": arguments.session}
-    for (role, path), (other, second) in combinations(roles.items(), 2):
-        if path and second and path.resolve() == second.resolve() and (role, other) != ("-i", "-o"):
-            raise UserError(f"{path}: {role} and {other} name the same file")
-    if options.table:
-        require_exportable(load_op(options.op), options.table)
-    if arguments.compare and (arguments.dry_run or not options.table):
-        raise UserError("--compare times a table that was written: give -o, without --dry-run")
-    if arguments.all_results:
-        require_listing(arguments.all_results)
-    if arguments.session:
-        require_writable(arguments.session)

@@ -7,7 +7,7 @@ from typing import Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from engine.commands import EVERY, FEW, QUICK, Options, usual_err_ratio
+from engine.commands import EVERY, FEW, QUICK, Options
 from engine.events import GpuFound, Started
 from engine.model import Target
 from engine.ops import NAMES, load_op
@@ -106,7 +106,7 @@ class Selectors(QWidget):
         place = self.place
         given = self._given if place.op == self._given.op else replace(self._given, instances=())
         if given.err_ratio == Options.err_ratio:
-            given = replace(given, err_ratio=usual_err_ratio(place.op))
+            given = replace(given, err_ratio=load_op(place.op).err_ratio)
         return replace(
             self.site.onto(given),
             op=place.op,

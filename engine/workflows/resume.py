@@ -1,0 +1,49 @@
+"""What a sweep takes from the session that it resumes, so that the earlier results are reused."""
+
+from collections.abc import Collection
+from contextlib import closing
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from engine.commands import Options
+from engine.events import Planned, Started
+from engine.session import Session
+from engine.tables.shapes import Shapes
+
+_SEARCH = {"top", "instances", "only"}
+_DEVICE = {"target", "device", "gpus"}
+
+
+class LastSweep(NamedTuple):
+    started: Started
+    shapes: Shapes  # the problems that it has reached
+
+
+def last_sweep(path: Path) -> LastSweep | None:
+    """None if the session has no sweep yet."""
+    with closing(Session(path)) as session:
+        if (started := session.last_start()) is None:
+            return None
+        records = takewhile(lambda record: isinstance(record, Planned), session.records(started.setup))
+        plans = {plan.problem: plan for record in records if isinstance(record, Planned) for plan in record.plans}
+    return LastSweep(
+        started, Shapes(tuple(plans), (), {each: plan.calls for each, plan in plans.items() if plan.calls})
+    )
+
+
+def resumed_options(options: Options, started: Started, given: Collection[str] = ()) -> Options:
+    """The earlier sweep's options, except for the fields that the user has `given` anew.
+
+    Giving one option of the search, or of the device, gives up the earlier sweep's others too.
+    """
+    setup = started.setup
+    earlier: dict[str, Any] = {**started.settings, "err_ratio": setup.err_ratio}
+    earlier |= {"target": setup.target, "device": setup.device, "bias": options.bias and started.bias}
+    earlier["instances"] = tuple(earlier.get("instances", options.instances))
+    dropped = {*given, *(_SEARCH if _SEARCH & {*given} else ())} - {"bias"}
+    if _DEVICE & dropped:
+        dropped |= {*_DEVICE, "top"}  # the default of `top` goes with the device
+    taken = ({"split_k", "warmup", "iters", "err_ratio", "bias"} | _SEARCH | _DEVICE) - dropped
+    return replace(options, **{name: value for name, value in earlier.items() if name in taken})
