@@ -25,12 +25,12 @@ from engine.commands import Options
 from engine.engine import Engine
 from engine.model import Problem
 from engine.ops.a8w8.instances import read_instances
-from workbench.ui.application import make_application
-from workbench.ui.background import Background
-from workbench.ui.banner import Banner
-from workbench.ui.lines import INSTANCE, LATENCY
-from workbench.ui.sheets.sheet import Sheet
-from workbench.ui.widgets import Choice
+from workbench.ui.dialogs.base import Sheet
+from workbench.ui.qt_application import make_application
+from workbench.ui.results.row_text import INSTANCE, LATENCY
+from workbench.ui.support.background import Background
+from workbench.ui.support.banner import Banner
+from workbench.ui.support.widgets import Choice
 from workbench.ui.window import Window
 
 _CANDIDATES = 80

@@ -24,7 +24,7 @@ from engine.commands import Options
 from engine.engine import Engine
 from engine.events import Event, Finished, Progress
 from engine.model import Problem
-from workbench.ui.application import make_application
+from workbench.ui.qt_application import make_application
 from workbench.ui.window import Window
 
 _FIRST_PAINT = """

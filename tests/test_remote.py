@@ -36,7 +36,7 @@ import asyncio, os, signal, subprocess, sys, filelock, engine.tables.lock, engin
 sys.modules["fcntl"] = None
 del os.sched_getaffinity, os.killpg, os.sysconf, os.getpgrp, os.O_ASYNC
 sys.platform, os.environ["PATHEXT"] = "win32", ".EXE"
-import workbench.app
+import workbench.ui.app
 from workbench.cli import main
 sys.exit(main(sys.argv[1:]))
 """

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QPlainTextEd
 from benchmarks.made_up import GPU, INSTANCES, make_plan, make_result
 from engine import commands, events
 from engine.model import Candidate, Problem
-from workbench.ui.chooser import Chooser
+from workbench.ui.results.chooser import Chooser
 
 EMULATOR = replace(GPU, device="emulator")
 LEFT = Qt.MouseButton.LeftButton

@@ -9,8 +9,7 @@ from engine.commands import EVERY, FEW, SaveSessionAs, Stop, Sweep, UseSession
 from engine.errors import UserError
 from engine.model import Target
 from tests.ui.driver import EMULATOR, GPU, ScriptedEngine, problem, records
-from workbench import app
-from workbench.ui import sessions
+from workbench.ui import app, sessions
 
 H100 = Target("sm_90", 132, "H100")
 MI355X = Target("gfx950", 256, "MI355X")

@@ -23,8 +23,8 @@ from tests.ui.driver import CONTROL, GPU, PATIENCE_MS, problem
 from tests.ui.test_devices import MI355X
 from workbench.arguments import parse
 from workbench.commands.sweep import _options
-from workbench.ui import theme
-from workbench.ui.selectors import ELSEWHERE
+from workbench.ui.setup.selectors import ELSEWHERE
+from workbench.ui.support import theme
 
 Key = Qt.Key
 
@@ -193,7 +193,7 @@ def test_a_real_server_is_reached_from_the_window(launch, tmp_path, monkeypatch)
 
 
 def test_off_linux_the_window_points_to_another_machine(launch, monkeypatch):
-    monkeypatch.setattr("workbench.ui.site.sys", type("sys", (), {"platform": "darwin"}))
+    monkeypatch.setattr("workbench.ui.setup.location_form.sys", type("sys", (), {"platform": "darwin"}))
     ui = launch()
     assert not ui.engine.got(FindGpu) and ELSEWHERE in ui.window.sweep_button.toolTip()
     assert not ui.window.sweep_button.isEnabled()

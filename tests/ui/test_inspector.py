@@ -13,7 +13,7 @@ from engine.model import Result, Status
 from engine.ops import load_op
 from tests.ui.driver import candidate, problem
 from tests.ui.plotting import click, measuring, open_tab, point
-from workbench.ui import theme
+from workbench.ui.support import theme
 
 ONE = problem(1)
 

@@ -10,7 +10,7 @@ from engine.engine import Engine
 from engine.ops import NAMES, load_op
 from tests.ui.driver import CONTROL, PATIENCE_MS, SHIFT, miss
 from workbench.ui import sessions
-from workbench.ui.problem_table import TOOLTIP
+from workbench.ui.support.problem_table import TOOLTIP
 
 
 def test_sweep_edit_export_and_reopen(launch, tmp_path):

@@ -15,8 +15,9 @@ from engine.paths import ASSETS
 from tests.table_files import row, table
 from tests.ui.driver import EMULATOR, GPU, LEFT, candidate, problem
 from tests.ui.plotting import chosen, click, drawn, measuring, open_tab, point
-from workbench.ui import marks, theme
-from workbench.ui.chart import CELL
+from workbench.ui.plots import marks
+from workbench.ui.plots.chart import CELL
+from workbench.ui.support import theme
 
 ONE = problem(1)
 TABS = ("Instances", "Across M", "Heat map", "Roofline", "Compare")

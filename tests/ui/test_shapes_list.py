@@ -12,7 +12,7 @@ from engine.ops import NAMES, load_op
 from engine.tables.shapes import read_shapes
 from tests.test_grid import LLAMA_70B
 from tests.ui.driver import CONTROL, LEFT, miss
-from workbench.ui import listed
+from workbench.ui.shapes import shape_list
 
 
 def test_the_first_click_sweeps_the_examples(ui):
@@ -67,7 +67,7 @@ def test_a_dropped_file_replaces_the_list_and_is_read_on_another_thread(ui, tmp_
         threads.add(threading.current_thread())
         return read_shapes(*args)
 
-    monkeypatch.setattr(listed, "read_shapes", spy)
+    monkeypatch.setattr(shape_list, "read_shapes", spy)
     (tmp_path / "shapes.csv").write_text("M,N,K,colour\n3,64,128,red\n")
     data = QMimeData()
     data.setUrls([QUrl.fromLocalFile(tmp_path / "shapes.csv")])

@@ -268,8 +268,8 @@ def test_the_details_say_what_aiter_runs_today(launch, line, tmp_path):
 def test_the_sheets_load_late_and_without_torch():
     script = """
 import importlib, pkgutil, sys, workbench.ui.window
-assert "workbench.ui.sheets" not in sys.modules
-for module in pkgutil.iter_modules(["workbench/ui/sheets"], "workbench.ui.sheets."):
+assert "workbench.ui.dialogs.base" not in sys.modules
+for module in pkgutil.iter_modules(["workbench/ui/dialogs"], "workbench.ui.dialogs."):
     importlib.import_module(module.name)
 assert "engine.production.trial" in sys.modules and "torch" not in sys.modules
 """

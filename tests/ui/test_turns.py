@@ -1,6 +1,6 @@
 from PySide6.QtCore import QObject, QTimer
 
-from workbench.ui.turns import Turn
+from workbench.ui.support.idle import Turn
 
 
 def test_work_that_falls_due_together_lets_events_in_between(qtbot):

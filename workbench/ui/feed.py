@@ -8,8 +8,8 @@ from PySide6.QtCore import QObject, Signal
 from engine.board import Board
 from engine.events import Record, SessionUsed, Started
 from engine.model import Problem
-from workbench.engine_thread import EngineThread
-from workbench.ui.turns import BUDGET_S, Turn
+from workbench.ui.engine_thread import EngineThread
+from workbench.ui.support.idle import BUDGET_S, Turn
 
 _FRAME_MS = 25
 _HURRY_MS, _HURRY_S = 1, 0.1  # while the engine hands over a session a piece at a time, and for how long after one

@@ -14,8 +14,8 @@ from engine.commands import SaveSessionAs
 from engine.tables.format import JsonFormat
 from engine.tables.grid import axis
 from workbench.ui import sessions
-from workbench.ui.selectors import ELSEWHERE
-from workbench.ui.widgets import action, file_dialog, tool_icon
+from workbench.ui.setup.selectors import ELSEWHERE
+from workbench.ui.support.widgets import action, file_dialog, tool_icon
 
 if TYPE_CHECKING:
     from workbench.ui.window import Window

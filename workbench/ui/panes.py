@@ -3,8 +3,8 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSplitter, QWidget
 
-from workbench.ui.memory import Memory
-from workbench.ui.shapes_panel import ShapesPanel
+from workbench.ui.shapes.panel import ShapesPanel
+from workbench.ui.support.settings import Memory
 
 _WIDTHS, _HEIGHTS = [250, 770, 320], [400, 260]
 _LEAST_PLOT = 660  # for its tabs and tools

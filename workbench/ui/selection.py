@@ -7,17 +7,17 @@ from PySide6.QtCore import QObject, Signal
 from engine.commands import Choose
 from engine.events import Event
 from engine.model import Candidate, Problem
-from workbench.ui import theme
-from workbench.ui.chart import Point
-from workbench.ui.charts.base import Focus
-from workbench.ui.details import Details
+from workbench.ui.inspector.baseline_lookup import Today
 from workbench.ui.inspector.code_store import CodeStore
-from workbench.ui.marks import Palette
-from workbench.ui.plot_panel import PlotPanel
-from workbench.ui.results_panel import ResultsPanel
-from workbench.ui.shapes_panel import ShapesPanel
-from workbench.ui.today import Today
-from workbench.ui.turns import Turn
+from workbench.ui.inspector.panel import Details
+from workbench.ui.plots.chart import Point
+from workbench.ui.plots.charts.base import Focus
+from workbench.ui.plots.marks import Palette
+from workbench.ui.plots.panel import PlotPanel
+from workbench.ui.results.panel import ResultsPanel
+from workbench.ui.shapes.panel import ShapesPanel
+from workbench.ui.support import theme
+from workbench.ui.support.idle import Turn
 
 _PAUSE_MS = 100  # between redraws while results stream in
 _MOST_PINS = 5

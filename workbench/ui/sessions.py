@@ -10,7 +10,7 @@ import platformdirs
 from engine.commands import UseSession
 from engine.errors import UserError
 from engine.paths import APP, ASSETS
-from workbench.ui.place import Place
+from workbench.ui.setup.key import Place
 
 SUFFIX = ".ckw"
 FILTER = f"Sessions (*{SUFFIX})"

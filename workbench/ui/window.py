@@ -15,31 +15,31 @@ from engine.model import Problem
 from engine.ops import NAMES, load_op
 from engine.session import is_session
 from engine.tables.model_config import is_config
-from workbench.engine_thread import EngineThread, MakeEngine
-from workbench.ui import theme
-from workbench.ui.background import Background
-from workbench.ui.banner import Banner
-from workbench.ui.details import Details
-from workbench.ui.editor import Editor
+from workbench.ui.cost_preview import Outlook
+from workbench.ui.dialogs.lookup import Tables
+from workbench.ui.engine_thread import EngineThread, MakeEngine
 from workbench.ui.feed import Feed
-from workbench.ui.memory import Memory
+from workbench.ui.inspector.baseline_lookup import Today
+from workbench.ui.inspector.panel import Details
 from workbench.ui.menus import Menus
-from workbench.ui.outlook import Outlook
 from workbench.ui.panes import Panes
-from workbench.ui.place import Place
-from workbench.ui.plot_panel import PlotPanel
-from workbench.ui.results_panel import ResultsPanel
-from workbench.ui.row_actions import RowActions
+from workbench.ui.plots.panel import PlotPanel
+from workbench.ui.results.actions import RowActions
+from workbench.ui.results.editor import Editor
+from workbench.ui.results.panel import ResultsPanel
 from workbench.ui.selection import Selection
-from workbench.ui.selectors import ELSEWHERE, Selectors
 from workbench.ui.sessions import SUFFIX, Sessions
-from workbench.ui.shapes_panel import ShapesPanel
-from workbench.ui.status import Status
-from workbench.ui.sweeps import Sweeps
-from workbench.ui.tables import Tables
-from workbench.ui.text import tooltip
-from workbench.ui.today import Today
-from workbench.ui.widgets import row
+from workbench.ui.setup.key import Place
+from workbench.ui.setup.selectors import ELSEWHERE, Selectors
+from workbench.ui.shapes.panel import ShapesPanel
+from workbench.ui.status_bar import Status
+from workbench.ui.support import theme
+from workbench.ui.support.background import Background
+from workbench.ui.support.banner import Banner
+from workbench.ui.support.settings import Memory
+from workbench.ui.support.text import tooltip
+from workbench.ui.support.widgets import row
+from workbench.ui.sweep_controls import Sweeps
 
 TITLE = "CK Workbench"
 _INVITATION = "Click Sweep to compile, verify and time the candidates of each shape."

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPen
 
-from workbench.ui import theme
-from workbench.ui.text import figure
+from workbench.ui.support import theme
+from workbench.ui.support.text import figure
 
 _BINS = 18
 

@@ -8,10 +8,10 @@ from engine.insight.words import in_words
 from engine.ops.base import Tile
 from engine.ops.ck import CkOp
 from engine.targets import rating
-from workbench.ui.charts.base import Focus
-from workbench.ui.inspector.markup import Page, heading, meter, paragraph, shortened, table
-from workbench.ui.standings import Standing, parameter
-from workbench.ui.text import count
+from workbench.ui.plots.charts.base import Focus
+from workbench.ui.support.candidates import Standing, parameter
+from workbench.ui.support.rich_text import Page, heading, meter, paragraph, shortened, table
+from workbench.ui.support.text import count
 
 
 def code_of(focus: Focus, standing: Standing) -> tuple[CodeFacts | None, str]:

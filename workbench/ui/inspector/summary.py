@@ -9,12 +9,12 @@ from engine.insight.fit import roof_of
 from engine.insight.words import percent
 from engine.model import Result, Status
 from engine.search.ties import standard_error, tie_band
-from workbench.ui.charts.base import Focus
 from workbench.ui.inspector import drawings
 from workbench.ui.inspector.kernel import code_of
-from workbench.ui.inspector.markup import Page, heading, meter, paragraph, table
-from workbench.ui.standings import Standing
-from workbench.ui.text import figure, marked, rates
+from workbench.ui.plots.charts.base import Focus
+from workbench.ui.support.candidates import Standing
+from workbench.ui.support.rich_text import Page, heading, meter, paragraph, table
+from workbench.ui.support.text import figure, marked, rates
 
 _TONES = {"measured": "good", "verified": "good", "failed": "error"}
 _MOST_SAMPLES = 1000

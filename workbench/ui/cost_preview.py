@@ -1,0 +1,64 @@
+"""Before a sweep: how much there is to build, and how long it should take."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from engine.commands import Foresee
+from engine.events import Forecast
+from engine.model import Instance
+from workbench.ui.setup.selectors import Selectors
+from workbench.ui.shapes.model import ShapesModel
+from workbench.ui.support.text import count
+
+_PAUSE_MS = 400  # after the last change
+
+
+class Outlook(QObject):
+    changed = Signal()
+
+    def __init__(self, selectors: Selectors, shapes: ShapesModel, post: Callable[[Foresee], None]) -> None:
+        super().__init__(selectors)
+        self.text = ""
+        self.error = ""
+        self.instances: dict[str, tuple[Instance, ...]] = {}  # by op
+        self._selectors, self._shapes, self._post = selectors, shapes, post
+        self._number = 0
+        self._timer = QTimer(self, singleShot=True, interval=_PAUSE_MS)
+        self._timer.timeout.connect(self._ask)
+
+    def renew(self, wanted: bool) -> None:
+        """Something has changed, so the last forecast no longer holds."""
+        self._number += 1
+        self.text = self.error = ""
+        if wanted:
+            self._timer.start()
+        else:
+            self._timer.stop()
+        self.changed.emit()
+
+    def take(self, forecast: Forecast) -> None:
+        if forecast.number == self._number:
+            self.error = forecast.error
+            self.text = forecast.error or _in_words(forecast)
+            if forecast.instances:
+                self.instances[self._selectors.op.name] = forecast.instances
+            self.changed.emit()
+
+    def _ask(self) -> None:
+        self._post(Foresee(tuple(self._shapes.problems), self._selectors.options(), self._number))
+
+
+def _in_words(forecast: Forecast) -> str:
+    if not forecast.candidates:
+        return "Next sweep: nothing new to try"
+    new = forecast.builds - forecast.built_before
+    builds = f"{new:,} of {count(forecast.builds, 'kernel')}" if forecast.built_before else count(new, "kernel")
+    work = f"{builds if new else 'nothing'} to build, {count(forecast.candidates, 'candidate')} to run"
+    return f"Next sweep: {work}, {_roughly(forecast.seconds)}"
+
+
+def _roughly(seconds: float) -> str:
+    if seconds < 55:
+        return f"about {max(5, 5 * round(seconds / 5))} s"
+    return f"about {round(seconds / 60)} min" if seconds < 5400 else f"about {seconds / 3600:,.1f} h"

@@ -1,0 +1,80 @@
+"""The inputs that the sheets share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
+
+from engine.errors import UserError
+from engine.ops import NAMES, load_op
+from engine.targets import amd_targets
+from workbench.ui.support.widgets import Choice, button, file_dialog, row
+
+TABLES = ("Tuned tables (*.csv)",)
+
+
+class PathField(QWidget):
+    """A path to type or to browse for. With no `filters` it is a folder's; a `new` file need not exist."""
+
+    def __init__(self, name: str, hint: str, filters: Sequence[str] = TABLES, new: bool = False) -> None:
+        super().__init__()
+        self._filters, self._new = filters, new
+        self.edit = QLineEdit(placeholderText=hint)
+        self.browse = button("Browse…", "", self._browse)
+        self.browse.setAutoDefault(False)
+        for part in (self, self.edit):
+            part.setAccessibleName(name)
+        self.setLayout(row(self.edit, self.browse))
+
+    @property
+    def path(self) -> Path | None:
+        return typed_path(self.edit.text())
+
+    def required(self) -> Path:
+        if self.path is None:
+            raise UserError(f"Fill in “{self.accessibleName()}” first.")
+        return self.path
+
+    def set_path(self, path: Path | None) -> None:
+        self.edit.setText(str(path or ""))
+
+    def suggest(self, path: Path | None) -> None:
+        if self.path is None:
+            self.set_path(path)
+
+    def _browse(self) -> None:
+        dialog = file_dialog(self, self.accessibleName(), self._filters, lambda paths: self.set_path(paths[0]))
+        mode = QFileDialog.FileMode
+        dialog.setFileMode(mode.AnyFile if self._new else mode.ExistingFile if self._filters else mode.Directory)
+        dialog.setLabelText(QFileDialog.DialogLabel.Accept, "Choose")
+        dialog.selectFile(self.edit.text())
+        dialog.open()
+
+
+def typed_path(text: str) -> Path | None:
+    text = text.strip()
+    return Path.home() / text[2:] if text.startswith("~/") else Path(text) if text else None
+
+
+def aiter_field(given: Path | None) -> PathField:
+    field = PathField("AITER folder", "the installed AITER", ())
+    field.set_path(given)
+    return field
+
+
+def gpu_choice(unset: str, tip: str) -> Choice:
+    choice = Choice("GPU", tip)
+    choice.offer([(unset, None), *((str(card), card) for card in amd_targets())], None)
+    return choice
+
+
+def dtype_choice(unset: str, tip: str) -> Choice:
+    choice = Choice("dtype", tip)
+    choice.offer([(unset, None), ("int8", "int8"), ("fp8", "fp8")], None)
+    return choice
+
+
+def op_choice(unset: str, tip: str) -> Choice:
+    choice = Choice("op", tip)
+    choice.offer([(unset, None), *((name, name) for name in NAMES if load_op(name).table.aiter)], None)
+    return choice

@@ -1,0 +1,1 @@
+"""The plot panel. `charts/` says what each plot contains, and the other modules draw it."""

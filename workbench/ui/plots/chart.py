@@ -1,0 +1,110 @@
+"""What a plot holds, apart from how it is drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from engine.model import Candidate, Problem
+from workbench.ui.plots.marks import Mark
+from workbench.ui.support.candidates import Standing
+
+CELL = "cell"  # a mark with this symbol fills the unit square around its point
+
+
+@dataclass(slots=True)
+class Point:
+    x: float
+    y: float | None  # None for one with no figure, which goes in a lane at the top
+    mark: Mark
+    problem: Problem | None = None
+    standing: Standing | None = None
+    note: str = ""  # what hovering tells, beside what is known of the candidate
+    spread: float = 0.0  # of y, each way
+    text: str = ""  # for a cell that has room for it
+
+    @property
+    def candidate(self) -> Candidate | None:
+        return self.standing.candidate if self.standing else None
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str = ""
+    log: bool = False
+    ticks: Sequence[tuple[float, str]] | None = None  # None for round numbers
+    span: tuple[float, float] | None = None  # None fits what is plotted
+    suffix: str = ""  # of each round number
+    from_zero: bool = True  # when it is linear
+
+
+@dataclass(frozen=True)
+class Line:
+    corners: Sequence[tuple[float, float]]
+    color: str
+    weight: float = 1.4
+    dashed: bool = False
+    label: str = ""  # written along its first stretch
+
+
+@dataclass(frozen=True)
+class Level:
+    """A figure to beat, across the whole plot."""
+
+    y: float
+    label: str
+    color: str = "text"
+    dashes: tuple[float, ...] = (5, 3)
+
+
+@dataclass(frozen=True)
+class Band:
+    """A stretch of one axis, behind the points."""
+
+    low: float
+    high: float
+    color: str
+    alpha: int = 255
+    upright: bool = True  # it is a stretch of x
+
+
+@dataclass(frozen=True)
+class Reign:
+    """A stretch of x in which one instance wins, shown in a strip along the top."""
+
+    low: float
+    high: float
+    color: str
+    label: str
+    measured: bool
+
+
+@dataclass(frozen=True)
+class Table:
+    """Figures and parameters beside the plot, with a column for each of its columns."""
+
+    headings: Sequence[tuple[str, str]]  # with their colours
+    rows: Sequence[tuple[str, Sequence[str], bool]]  # a name, its cells, and whether it is a parameter
+
+
+@dataclass
+class Chart:
+    title: str = ""
+    x: Axis = field(default_factory=Axis)
+    y: Axis = field(default_factory=Axis)
+    points: list[Point] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
+    levels: list[Level] = field(default_factory=list)
+    bands: list[Band] = field(default_factory=list)
+    reigns: list[Reign] = field(default_factory=list)
+    legend: dict[Mark, str] = field(default_factory=dict)
+    selected: Point | None = None
+    table: Table | None = None
+    caveat: str = ""
+    empty_text: str = ""  # why it has no points
+    offers: list[tuple[str, object]] = field(default_factory=list)  # the subjects that it could be of
+    subject: object = None  # the one that it is of
+    scroll: tuple[int, int, int] = (0, 0, 0)  # the first row shown, how many are, and how many there are
+
+
+def columns_axis(title: str, labels: Sequence[str], least: int = 8) -> Axis:
+    """For points whose x counts columns from 0."""
+    return Axis(title, ticks=list(enumerate(labels)), span=(-0.7, max(len(labels), least) - 0.3))

@@ -1,0 +1,75 @@
+"""Latency per instance, for the current shape."""
+
+from collections import Counter
+from dataclasses import replace
+
+from engine.board import Board
+from engine.model import Problem, Status
+from engine.search.ties import tie_band
+from workbench.ui.plots import marks
+from workbench.ui.plots.chart import Axis, Band, Chart, Level, Point, columns_axis
+from workbench.ui.plots.charts.base import Focus, Settings, Steps, select, spread_of
+from workbench.ui.support.candidates import by_instance, standing_of
+from workbench.ui.support.text import figure, latency, marked
+
+_ASIDE = 0.5  # of a column: on top of a hollow mark, a published figure would make it look filled
+
+
+def make(focus: Focus, settings: Settings) -> Steps[Chart]:
+    """The leading instances, and wherever they stand the row's own, the selected one and the pinned ones."""
+    yield from ()
+    board, problem, palette = focus.board, focus.problem, focus.palette
+    everything, row, plan = by_instance(board, problem), board.row(problem), board.plans[problem]
+    notable = [each.instance for each in (row.candidate, *focus.pins) if each]
+    wanted = {*list(everything)[: settings.columns], *notable, focus.candidate and focus.candidate.instance}
+    instances = [instance for instance in everything if instance in wanted]
+    labels = [each.label[:3] if each.kernel_id is None else each.label for each in instances]
+    chart = Chart(str(problem), columns_axis("instance", labels), Axis(focus.titled("latency (µs)"), settings.log))
+    chart.levels = levels(board, problem)
+    chart.empty_text = f"No instance supports this shape. {plan.caveat}"
+    for column, instance in enumerate(instances):
+        if focus.candidate and instance == focus.candidate.instance:
+            chart.bands.append(Band(column - 0.5, column + 0.5, "point", 26))
+        for each in everything[instance]:
+            mark = palette.mark(instance, each.kind)
+            if each.candidate == row.candidate and not each.trouble:
+                role = "your choice" if row.by_hand else "shared winner" if row.shared else "winner"
+                mark = marks.star(role, each.kind == "measured", palette.color(instance))
+                chart.legend[mark] = role
+            elif each.candidate.split_k and not each.trouble:
+                mark = replace(mark, symbol=marks.SPLIT_K.symbol)
+            chart.points.append(Point(column, each.us, mark, problem, each, spread=spread_of(each)))
+            if each.estimate and (us := each.estimate.published_us):
+                note = f"AMD published {figure(us)} µs"
+                chart.points.append(Point(column + _ASIDE, us, marks.PUBLISHED, problem, each, note))
+    standings = [each for column in everything.values() for each in column]
+    timed = [each.result for each in standings if each.kind == "measured" and each.result and each.us]
+    if timed and (best := min(timed, key=lambda result: result.us or 0.0)).us:
+        chart.bands.append(Band(best.us, best.us + tie_band(best), "tie", upright=False))
+    counts = Counter(each.kind for each in standings)  # beyond the last column too
+    chart.legend |= {mark: f"{mark.label} ({counts[kind]})" for kind, mark in marks.KINDS.items() if counts[kind]}
+    extras = {
+        marks.SPLIT_K: any(point.mark.symbol == marks.SPLIT_K.symbol for point in chart.points),
+        marks.PUBLISHED: any(point.mark is marks.PUBLISHED for point in chart.points),
+        marks.TIE_BAND: bool(timed),
+    }
+    chart.legend |= {mark: mark.label for mark, used in extras.items() if used}
+    if plan.caveat and any(point.standing and point.standing.kind in ("pending", "verified") for point in chart.points):
+        chart.caveat = f"Estimates: {plan.caveat}"
+    return select(chart, focus)
+
+
+def levels(board: Board, problem: Problem) -> list[Level]:
+    """The figures to beat."""
+    found, plan = [], board.plans[problem]
+    if plan.baseline and (today := standing_of(board, problem, plan.baseline)).us:
+        us = marked(f"{figure(today.us)} µs", not (today.result and today.result.source == "measured"))
+        found.append(Level(today.us, f"AITER today ({plan.baseline}): {us}"))
+    for candidate, result in board.results(problem).items():
+        if candidate.instance.vendor and result.status is Status.OK and result.us:
+            found.append(Level(result.us, f"{candidate.instance.vendor}: {latency(result)}", "good", (1, 2)))
+    if (rival := plan.rival) and rival.us > 0:
+        found.append(
+            Level(rival.us, f"{rival.backend}, as published: {figure(rival.us)} µs", "published", (8, 3, 1, 3))
+        )
+    return found

@@ -1,0 +1,103 @@
+"""A few candidates side by side on the current shape: every sample, and their figures and parameters."""
+
+from collections.abc import Iterator, Sequence
+
+from engine.compiler.code_facts import occupancy
+from engine.insight.account import contenders, tied
+from engine.insight.fit import fit_of
+from engine.model import Candidate
+from workbench.ui.inspector.kernel import code_of
+from workbench.ui.plots.chart import Axis, Chart, Line, Point, Table, columns_axis
+from workbench.ui.plots.charts.base import ESTIMATED, Focus, Settings, select, spread_of
+from workbench.ui.plots.marks import Mark
+from workbench.ui.support.candidates import Standing, parameter, standing_of
+from workbench.ui.support.text import figure, marked
+
+_MOST_SAMPLES = 120
+_WIDTH = 0.6  # of a column
+
+
+def make(focus: Focus, settings: Settings) -> Chart:
+    board, problem, palette = focus.board, focus.problem, focus.palette
+    standings = [standing_of(board, problem, each) for each in _candidates(focus)]
+    palette.assign(each.candidate.instance for each in standings)
+    names = [_short(each.candidate) for each in standings]
+    chart = Chart(str(problem), columns_axis("instance", names, 2), Axis(focus.titled("latency (µs)"), settings.log))
+    chart.empty_text = "Pin instances with Ctrl and a click in any plot, or with Pin in the inspector."
+    for column, each in enumerate(standings):
+        color = palette.color(each.candidate.instance)
+        if each.result and each.us and (samples := each.result.samples[:_MOST_SAMPLES]):
+            dot = Mark("sample", "o", 3, color, True, 0.1)
+            for index, us in enumerate(samples):
+                x = column + _WIDTH * ((index + 0.5) / len(samples) - 0.5)
+                chart.points += [Point(x, us, dot, problem, each, f"sample {index + 1}: {figure(us)} µs")] * (us > 0)
+            chart.lines.append(Line([(column - _WIDTH / 2, each.us), (column + _WIDTH / 2, each.us)], color))
+            chart.legend[Mark("", "o", 4, "neutral", True)] = "samples, in the order taken"
+        elif each.us and each.kind in ("pending", "verified"):
+            chart.legend[ESTIMATED] = "hollow: estimated"
+        mark = palette.mark(each.candidate.instance, each.kind)
+        chart.points.append(Point(column, each.us, mark, problem, each, spread=spread_of(each)))
+    if standings:
+        headings = [(name, palette.color(each.candidate.instance)) for name, each in zip(names, standings, strict=True)]
+        chart.table = Table(headings, [*_figures(focus, standings), *_parameters(standings)])
+        chart.legend[Mark("", "s", 11, "warning_ground", True)] = "differs from the first"
+    return select(chart, focus)
+
+
+def _candidates(focus: Focus) -> list[Candidate]:
+    """The row's own comes first. With nothing pinned, the runner-up and what AITER runs today stand in."""
+    board, row = focus.board, focus.board.row(focus.problem)
+    others: Sequence[Candidate | None] = focus.pins
+    if not others:
+        field = [each.candidate for each in contenders(board, row.result)] if row.result else []
+        others = [*[each for each in field if each != row.candidate][:1], board.plans[focus.problem].baseline]
+    return list(dict.fromkeys(filter(None, (row.candidate, *others, focus.candidate))))
+
+
+def _short(candidate: Candidate) -> str:
+    return candidate.instance.label + (f" k{candidate.split_k}" if candidate.split_k else "")
+
+
+def _figures(focus: Focus, standings: Sequence[Standing]) -> Iterator[tuple[str, list[str], bool]]:
+    columns = [dict(_cells(focus, each, standings[0])) for each in standings]
+    for name in dict.fromkeys(name for column in columns for name in column):
+        yield name, [column.get(name, "") for column in columns], False
+
+
+def _cells(focus: Focus, each: Standing, first: Standing) -> Iterator[tuple[str, str]]:
+    board, candidate = focus.board, each.candidate
+    roles = {"row": board.row(focus.problem).candidate, "today": board.plans[focus.problem].baseline}
+    yield (
+        "",
+        ", ".join(
+            [*(role for role, its in roles.items() if its == candidate), *["pinned"] * (candidate in focus.pins)]
+        ),
+    )
+    yield "µs", each.kind if each.trouble else marked(figure(each.us), each.kind != "measured") if each.us else ""
+    gap = ""
+    if each is not first and each.ranked_us and first.ranked_us and not each.trouble:
+        estimated = {each.kind, first.kind} != {"measured"}
+        gap = marked(f"{each.ranked_us / first.ranked_us - 1:+.1%}", estimated)
+        gap += " tie" * bool(each.result and first.result and tied(each.result, first.result))
+    yield "against the first", gap
+    fit = fit_of(board.op, focus.problem, candidate, board.setup.target)
+    yield f"tiles, for {fit.cus} {'CUs' if board.setup.target.amd else 'SMs'}", f"{fit.tiles:,}"
+    yield "padding", f"{fit.padding:.0%}"
+    if (code := code_of(focus, each)[0]) and code.launched and code.kernels:
+        kernel = code.kernels[0]
+        yield "VGPRs, spills", f"{kernel.vgprs}, {kernel.vgpr_spills + kernel.sgpr_spills}"
+        yield "LDS (KiB)", f"{kernel.lds_bytes / 1024:.3g}"
+        if room := occupancy(kernel, code.gfx, board.op.tile(candidate.instance).threads):
+            yield "waves per SIMD", f"{room.waves:g}"
+
+
+def _parameters(standings: Sequence[Standing]) -> list[tuple[str, list[str], bool]]:
+    """Those that differ come first."""
+    split = any(each.candidate.split_k for each in standings)
+    columns = [
+        {**({"splitK": each.candidate.split_k} if split else {}), **each.candidate.instance.params}
+        for each in standings
+    ]
+    names = dict.fromkeys(name for column in columns for name in column)
+    rows = [(name, [parameter(column.get(name, "")) for column in columns], True) for name in names]
+    return sorted(rows, key=lambda row: len(set(row[1])) == 1)

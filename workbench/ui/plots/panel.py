@@ -1,0 +1,256 @@
+"""The five plots in their tabs, with their controls. Only the one in view is ever made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QBoxLayout, QCheckBox, QFileDialog, QTabBar, QWidget
+
+from engine.errors import UserError
+from engine.ops.base import Op
+from workbench.ui.plots.chart import Chart
+from workbench.ui.plots.charts import across, heat_map, instances, roofline
+from workbench.ui.plots.charts.base import OPEN, PINNED, Focus, Maker, Settings, Steps, describe
+from workbench.ui.plots.drafter import Drafter
+from workbench.ui.plots.page import PlotPage
+from workbench.ui.sessions import SUFFIX
+from workbench.ui.support.background import Background
+from workbench.ui.support.banner import Banner
+from workbench.ui.support.idle import Turn
+from workbench.ui.support.text import tooltip
+from workbench.ui.support.widgets import Choice, Panel, button, file_dialog, row
+
+if TYPE_CHECKING:
+    from workbench.ui.plots.charts.comparison import Versus
+
+SIDES = (f"Sessions and tables (*{SUFFIX} *.csv)",)
+_PAUSE_MS = 400  # between redraws of a plot of many shapes, while results stream in
+_PICTURES = {"PNG image (*.png)": "png", "SVG drawing (*.svg)": "svg"}
+
+
+def _compare(focus: Focus, settings: Settings) -> Steps[Chart]:
+    yield partial(import_module, "workbench.ui.plots.charts.comparison")  # it brings the readers of tables with it
+    from workbench.ui.plots.charts import comparison
+
+    return (yield from comparison.make(focus, settings))
+
+
+@dataclass(eq=False)
+class _Tab:
+    title: str
+    tip: str
+    make: Maker
+    log: bool | None = True  # None where it has no scale
+    subject: object = None
+
+
+class PlotPanel(Panel):
+    def __init__(self) -> None:
+        super().__init__()
+        self._tabs = self._instances, self._across, self._heat, _, self._compare = (
+            _Tab("Instances", "Latency per instance, for the current shape", instances.make),
+            _Tab("Across M", "Where the winner changes as one size grows", across.make),
+            _Tab("Heat map", "Each instance's slowdown from each shape's best", heat_map.make, None),
+            _Tab("Roofline", "Each row against the GPU's rated bandwidth and peak", roofline.make),
+            _Tab("Compare", "Pinned instances, dtypes, or another session or table", _compare),
+        )
+        self._op: Op | None = None
+        self._focus: Focus | None = None
+        self._loaded: list[Versus] = []
+        self._first_row: int | None = None
+        self._offers: list[tuple[str, object]] = []
+        self.tabs = QTabBar(expanding=False, drawBase=False)
+        self.tabs.setObjectName("plots")
+        self.tabs.setAccessibleName("Plots")
+        for tab in self._tabs:
+            self.tabs.setTabToolTip(self.tabs.addTab(tab.title), tooltip(tab.tip))
+        self.subject = Choice("Subject", "What to plot")
+        self.subject.setMaximumWidth(190)
+        self.measure = Choice("Measure", "What the height of a point stands for")
+        self.measure.offer([("Slowdown", "slowdown"), ("Latency", "latency"), ("TFLOP/s", "rate")], None)
+        self.columns = Choice("Instances shown", "How many instances to plot")
+        self.columns.offer([("Best 12", 12), ("Best 30", 30), ("All", None)], 30)
+        self.log = QCheckBox("log scale")
+        self.save_button = button("Save…", "Save this plot as PNG or SVG", self._ask_to_save)
+        self.page = PlotPage(lambda point: describe(self._focus.board if self._focus else None, point))
+        self.plot, self.banner = self.page.plot, Banner()
+        self._drafter, self._background = Drafter(self), Background(self)
+        self._later = Turn(self, self._refresh)
+        gap = QWidget()
+        self._controls = row(gap, self.subject, self.measure, self.columns, self.log, self.save_button, stretch=gap)
+        self._header = row(self.tabs)
+        self._header.addLayout(self._controls, 1)
+        self.body.setContentsMargins(10, 4, 10, 6)
+        self.body.setSpacing(5)
+        self.body.addLayout(self._header)
+        self.body.addWidget(self.banner)
+        self.body.addWidget(self.page, 1)
+        self._drafter.done.connect(self._show)
+        self.tabs.currentChanged.connect(self._switch)
+        self.subject.activated.connect(self._take_subject)
+        self.measure.activated.connect(self._draw)
+        self.columns.activated.connect(self._draw)
+        self.log.clicked.connect(self._take_log)
+        self.page.rows.valueChanged.connect(self._scroll)
+        self._switch()
+
+    @property
+    def drawing(self) -> bool:
+        return self._drafter.busy or self._later.pending
+
+    def follow(self, op: Op) -> None:
+        if op is not self._op:
+            self._op = op
+            self._name_across(across.usual_size(op))
+            self._arrange()
+
+    def show_focus(self, focus: Focus | None) -> None:
+        before, self._focus = self._focus, focus
+        if focus and focus == before and self._wide:
+            self.touch()
+            return
+        if not (focus and any(each.problem == focus.problem for each in self.plot.chart.points)):
+            self._first_row = None
+        self._draw()
+
+    def touch(self) -> None:
+        """Some shape has new results."""
+        if self._wide and not self._later.pending:
+            self._later.start(_PAUSE_MS)
+
+    def stop(self) -> None:
+        self._later.stop()
+        self._drafter.stop()
+
+    def invite(self, text: str) -> None:
+        """What to say while there is nothing to plot."""
+        self.plot.empty_text = text
+        self.plot.viewport().update()
+
+    def go_to(self, tab: int) -> None:
+        self.tabs.setCurrentIndex(tab)
+        self.plot.setFocus()
+
+    def show_versus(self, sides: Sequence["Versus"]) -> None:
+        """Add these to what the Compare tab offers, and show the first."""
+        names = {each.name for each in sides}
+        self._loaded = [*(each for each in self._loaded if each.name not in names), *sides]
+        self._compare.subject = sides[0]
+        self.banner.clear()
+        self.tabs.setCurrentIndex(self._tabs.index(self._compare))
+        self._draw()
+
+    def _ask_to_save(self) -> None:
+        dialog = file_dialog(self, "Save the plot", list(_PICTURES), lambda paths: self._save(paths[0]))
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix("png")
+        dialog.filterSelected.connect(lambda name: dialog.setDefaultSuffix(_PICTURES.get(name, "png")))
+        dialog.selectFile(self._tab.title.lower().replace(" ", "-"))
+        dialog.open()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange()
+        if self._tab is self._heat:
+            self.touch()
+
+    @property
+    def _tab(self) -> _Tab:
+        return self._tabs[self.tabs.currentIndex()]
+
+    @property
+    def _wide(self) -> bool:
+        """Whether the plot in view is of more shapes than the current one."""
+        tab = self._tab
+        return tab is not self._instances and not (tab is self._compare and tab.subject in (None, PINNED))
+
+    def _switch(self) -> None:
+        tab = self._tab
+        self.log.setVisible(tab.log is not None)
+        self.log.setChecked(bool(tab.log))
+        self.measure.setVisible(tab is self._across)
+        self.columns.setVisible(tab in (self._instances, self._heat))
+        self.subject.hide()
+        self.banner.clear()
+        self._offers, self._first_row = [], None
+        self._draw()
+
+    def _refresh(self) -> None:
+        if self._drafter.busy:
+            self._later.start(_PAUSE_MS)
+        else:
+            self._draw()
+
+    def _draw(self) -> None:
+        self.stop()
+        tab, rows = self._tab, max(4, (self.page.height() - 70) // (self.fontMetrics().height() + 1))
+        settings = Settings(
+            bool(tab.log), self.columns.value, tab.subject, self.measure.value, rows, self._first_row, self._loaded
+        )
+        if self._focus:
+            self._drafter.start(tab.make(self._focus, settings))
+        elif tab is self._compare and self._loaded:
+            from workbench.ui.plots.charts import comparison
+
+            self._drafter.start(comparison.of_files(tab.subject, settings))
+        else:
+            self._show(Chart())
+
+    def _show(self, chart: Chart) -> None:
+        if self._tab is self._across and chart.subject:
+            self._name_across(chart.subject)
+        if chart.offers and (chart.offers != self._offers or chart.subject != self.subject.value):
+            self._offers = chart.offers
+            self.subject.offer(chart.offers, chart.subject)
+        self.subject.setVisible(len(self._offers) > 1)
+        if self._tab is self._heat and chart.points:
+            self._first_row = chart.scroll[0]
+        self.save_button.setEnabled(bool(chart.points))
+        self._arrange()
+        self.page.show_chart(chart)
+
+    def _name_across(self, size: object) -> None:
+        self.tabs.setTabText(self._tabs.index(self._across), f"Across {size}")
+
+    def _arrange(self) -> None:
+        """The controls go below the tabs when there is no room beside them."""
+        self._controls.invalidate()  # or it would count those that have just been hidden
+        room = self.tabs.sizeHint().width() + self._controls.sizeHint().width() <= self.width() - 28
+        self._header.setDirection(QBoxLayout.Direction.LeftToRight if room else QBoxLayout.Direction.TopToBottom)
+
+    def _take_subject(self) -> None:
+        if self.subject.value == OPEN:
+            self.subject.offer(self._offers, self._tab.subject)
+            dialog = file_dialog(self, "Compare against", SIDES, lambda paths: self._read(paths[0]))
+            dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+            dialog.open()
+        else:
+            self._tab.subject = self.subject.value
+            self._draw()
+
+    def _take_log(self, log: bool) -> None:
+        self._tab.log = log
+        self._draw()
+
+    def _scroll(self, first: int) -> None:
+        self._first_row = first
+        self._draw()
+
+    def _read(self, path: Path) -> None:
+        from workbench.ui.plots.charts import comparison
+
+        op = self._focus.board.op if self._focus else None
+        self._background.run(lambda: comparison.read(path, op), self.show_versus, self._complain)
+
+    def _save(self, path: Path) -> None:
+        if path.suffix.lower()[1:] in _PICTURES.values():
+            self.banner.clear()
+            self._background.run(self.page.saver(path), lambda _: None, self._complain)
+        else:
+            self._complain(UserError(f"{path}: a plot's name must end in .png or .svg"))
+
+    def _complain(self, error: UserError) -> None:
+        self.banner.say("error", str(error))

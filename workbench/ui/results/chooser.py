@@ -1,0 +1,111 @@
+"""The pop-up list from which a row takes another instance or split-K."""
+
+from collections.abc import Callable, Sequence
+
+from PySide6.QtCore import QEvent, QRect, Qt
+from PySide6.QtGui import QColor, QKeyEvent
+from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QWidget
+
+from engine.board import Board
+from engine.model import Candidate, Problem
+from workbench.ui.support import theme
+from workbench.ui.support.candidates import Standing, by_instance, standing_of
+from workbench.ui.support.text import tooltip
+
+_MOST_SPLIT_K = 4  # always on offer, whatever the sweep tried
+_ROWS = 12
+
+Offer = tuple[str, str, Standing]  # name, description
+
+
+def instance_offers(board: Board, problem: Problem) -> list[Offer]:
+    """Each instance that a table can name, at its best split-K."""
+    offers = []
+    for instance, standings in by_instance(board, problem).items():
+        if instance.kernel_id is not None:
+            best = next((each for each in standings if not each.trouble), standings[0])
+            split = f", splitK {best.candidate.split_k}" if best.candidate.split_k else ""
+            offers.append((instance.label, board.op.summary(instance) + split, best))
+    return offers
+
+
+def split_k_offers(board: Board, problem: Problem, current: Candidate) -> list[Offer]:
+    known = (each.candidate.split_k for each in by_instance(board, problem).get(current.instance, ()))
+    return [
+        (
+            str(split),
+            f"the sum in {1 << split} parts" if split else "no split",
+            standing_of(board, problem, Candidate(current.instance, split)),
+        )
+        for split in range(max(_MOST_SPLIT_K, current.split_k, *known) + 1)
+    ]
+
+
+class Chooser(QTreeWidget):
+    def __init__(
+        self,
+        parent: QWidget,
+        offers: Sequence[Offer],
+        current: Candidate | None,
+        choose: Callable[[Candidate | None], None],
+    ) -> None:
+        super().__init__(parent, columnCount=4)
+        self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
+        self.setHeaderHidden(True)
+        self.setObjectName("chooser")
+        self.setWindowFlags(Qt.WindowType.Popup)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setMouseTracking(True)
+        self.ensurePolished()  # or the rows would keep the height that they have without the style sheet
+        self._choose = choose
+        self._candidates = [None, *(standing.candidate for _, _, standing in offers)]
+        items = [QTreeWidgetItem(["Best", "let the results decide"]), *map(_item, offers)]
+        self.addTopLevelItems(items)
+        if current in self._candidates:
+            self.setCurrentItem(items[self._candidates.index(current)])
+        self.itemEntered.connect(self.setCurrentItem)
+        self.itemClicked.connect(self._accept)
+
+    def pop_up(self, cell: QRect) -> None:
+        """Show it below this rectangle of the screen, or above it if there is no room."""
+        for column in range(3):
+            self.setColumnWidth(column, self.sizeHintForColumn(column) + 14)
+        width = sum(map(self.columnWidth, range(3))) + min(320, self.sizeHintForColumn(3)) + 24
+        height = min(_ROWS, self.topLevelItemCount()) * self.sizeHintForRow(0) + 4
+        screen = self.screen().availableGeometry()
+        top = cell.bottom() if cell.bottom() + height <= screen.bottom() else cell.top() - height
+        self.setGeometry(min(cell.left(), screen.right() - width), top, width, height)
+        self.show()
+        self.setFocus()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and self.currentIndex().isValid():
+            self._accept()
+        elif event.key() == Qt.Key.Key_Escape:
+            self.close()
+        else:
+            super().keyPressEvent(event)
+
+    def event(self, event: QEvent) -> bool:
+        """A click outside a pop-up is sent to it, and a scroll area would ignore that."""
+        if event.type() == QEvent.Type.MouseButtonPress:
+            self.close()
+            return True
+        return super().event(event)
+
+    def _accept(self) -> None:
+        self.close()
+        self._choose(self._candidates[self.currentIndex().row()])
+
+
+def _item(offer: Offer) -> QTreeWidgetItem:
+    name, description, standing = offer
+    item = QTreeWidgetItem([name, description, standing.latency, standing.verdict])
+    item.setTextAlignment(2, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+    item.setToolTip(3, tooltip(standing.trouble))
+    color = QColor(theme.colors().error if standing.kind == "failed" else theme.colors().dim)
+    for column in (3,) if standing.kind in ("measured", "verified") else range(4):
+        item.setForeground(column, color)
+    return item

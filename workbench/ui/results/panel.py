@@ -1,0 +1,150 @@
+"""The result table with its filter, and the export of the rows that it shows."""
+
+from pathlib import Path
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QToolButton
+
+from engine.commands import Export
+from engine.errors import UserError
+from engine.model import Problem
+from workbench.ui.results.model import ResultsModel
+from workbench.ui.results.table import ResultsTable
+from workbench.ui.shapes.model import ShapesModel
+from workbench.ui.support import theme
+from workbench.ui.support.banner import Banner
+from workbench.ui.support.text import count, figure, marked, tooltip
+from workbench.ui.support.widgets import Panel, button, file_dialog, label, row
+
+_ESTIMATES = (
+    "The kernels are verified, but no GPU has timed them. With “allow estimates” ticked, their rows are written with "
+    "us, tflops and bw left empty, and never displace a measured row."
+)
+
+
+class ResultsPanel(Panel):
+    export_asked = Signal(object)  # an Export, still to be previewed
+
+    def __init__(self, shapes: ShapesModel) -> None:
+        super().__init__()
+        self._shapes = shapes
+        self._table: Path | None = None  # the one in use
+        self._folder = Path()  # of the last export
+        self.model = ResultsModel(shapes)
+        self.model.setParent(self)
+        self.table = ResultsTable(self.model)
+        self.banner = Banner(lines=8)
+        self.summary = label(style="dim", shrinks=True)
+        self.total = label(style="badge")
+        self.blocker = label(style="blocker", shrinks=True)
+        self.blocker.setWordWrap(True)
+        self.filter = QLineEdit(placeholderText="Filter: 8192 fp8, blocked…", clearButtonEnabled=True)
+        self.filter.setAccessibleName("Filter")
+        self.filter.setFixedWidth(self.fontMetrics().horizontalAdvance("0" * 24))
+        self.allow_estimates = QCheckBox("allow estimates")
+        self.allow_estimates.setToolTip(tooltip(_ESTIMATES))
+        self.export_button = button("Export…", "Write the ticked rows that are shown into a tuned table", self.export)
+        tools = (self.filter, 6, self.allow_estimates, self.export_button)
+        self._bar = row(label("Results", "heading"), self.total, self.summary, *tools, stretch=self.summary)
+        self.body.addLayout(self._bar)
+        self.body.addWidget(self.banner)
+        self.body.addWidget(self.table, 1)
+        self.body.addWidget(self.blocker)
+        self.table.picked.connect(self._explain)
+        self.filter.textChanged.connect(self.model.filter)
+        self.allow_estimates.toggled.connect(self.banner.clear)
+        self.model.updated.connect(self._summarise)
+        self.total.hide()
+
+    def add_tool(self, action: QAction) -> QToolButton:
+        """A button for it, before the filter."""
+        made = QToolButton()
+        made.setObjectName("tool")
+        made.setDefaultAction(action)
+        self._bar.insertWidget(self._bar.indexOf(self.filter), made)
+        return made
+
+    def show_table(self, path: Path | None) -> None:
+        if path != self._table:
+            self._table = path
+            self._summarise()
+
+    def exportable(self) -> tuple[Problem, ...]:
+        """The rows shown that have been swept. Raise `UserError` if an export of them would be pointless."""
+        board = self.model.board
+        swept = tuple(filter(board.plans.__contains__, self.model.problems)) if board else ()
+        if not (board and swept):
+            raise UserError("None of the rows shown has been swept, so there is nothing to export.")
+        if board.setup.source == "estimated" and not self.allow_estimates.isChecked():
+            raise UserError(f"These latencies are estimates: tick “allow estimates” to export.\n{_ESTIMATES}")
+        return swept
+
+    def export(self, path: Path | None = None) -> None:
+        try:
+            problems = self.exportable()
+        except UserError as error:
+            headline, *details = str(error).splitlines()
+            self.banner.say("warning", headline, details)
+            return
+        if path is None:
+            self._ask_where(self._table, Path(self._shapes.op.table.file_name))
+        else:
+            self._folder = path.parent
+            self.banner.clear()
+            self.export_asked.emit(Export(path, self.allow_estimates.isChecked(), problems))
+
+    def _ask_where(self, last: Path | None, default: Path) -> None:
+        """A tuned CSV is one file. Other configs are several, named by AITER's rules, so they go into a folder."""
+        dialog = file_dialog(self, "", [f"Tuned tables (*{default.suffix})"], lambda paths: self.export(paths[0]))
+        if default.suffix == ".csv":
+            dialog.setWindowTitle("Export to a new table, or update an existing one")
+            dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+            dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)
+            dialog.setDefaultSuffix(default.suffix)
+            dialog.selectFile(str((last or self._folder / default).absolute()))
+        else:
+            dialog.setWindowTitle("Export to a folder, updating any configs that it holds")
+            dialog.setFileMode(QFileDialog.FileMode.Directory)
+            dialog.setDirectory(str((last or self._folder).absolute()))
+        dialog.setLabelText(QFileDialog.DialogLabel.Accept, "Preview")
+        dialog.open()
+
+    def _explain(self) -> None:
+        """The current row's blocker in full, since its cell may be too narrow."""
+        current = self.table.current_row()
+        self.blocker.setVisible(current is not None and self.model.line(current.problem).state == "blocked")
+        if current:
+            self.blocker.setText(f"{current.problem} cannot be exported: {current.blocker}")
+
+    def _summarise(self) -> None:
+        self._explain()
+        board, tally = self.model.board, self.model.states()
+        shown, listed = len(self.model.problems), len(self._shapes.problems)
+        parts = [f"{shown:,} of {listed:,} shown"] if shown < listed else []
+        parts += [f"{number:,} {state}" for state, number in sorted(tally.items())]
+        parts += [f"later sweeps also try the kernels in {self._table.name}"] if self._table else []
+        self.summary.setText(" · ".join(parts))
+        self.table.empty_text = "No row matches the filter." if listed else "Each shape gets a row here."
+        self.export_button.setEnabled(shown > tally["not swept"])
+        self.allow_estimates.setVisible(board is None or board.setup.source == "estimated")
+        self._show_total()
+        if not shown:
+            self.table.viewport().update()
+
+    def _show_total(self) -> None:
+        board, tally = self.model.board, self.model.tally
+        name, total = ("AITER", tally.over_aiter) if tally.over_aiter.rows else ("vendor", tally.over_vendor)
+        kernels = len(+tally.kernels)
+        words, tips = [count(kernels, "kernel")], ["The ready rows that are shown use this many distinct kernels."]
+        speed_up, estimated = total.speed_up, board is not None and board.setup.source == "estimated"
+        if speed_up:
+            words.insert(0, f"{marked(figure(speed_up), estimated)}× vs {name}{', by calls' * total.weighted}")
+            if total.rows < (ready := tally.states["ready"]):
+                words[0] += f" in {total.rows:,} of {ready:,}"
+            reference = "what AITER runs today" if name == "AITER" else "the vendor's library"
+            tips.insert(0, f"{'Estimated speed' if estimated else 'Speed'}-up over {reference}: {total.basis}.")
+        self.total.setText(" · ".join(words))
+        self.total.setToolTip(tooltip("\n".join(tips)))
+        self.total.setVisible(kernels > 0)
+        theme.set_tone(self.total, "plain" if estimated or not speed_up else "good" if speed_up >= 1 else "warning")

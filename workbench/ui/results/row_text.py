@@ -1,0 +1,197 @@
+"""A row of the result table as text, with a key to sort each cell by."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.board import Board, Row
+from engine.dialect import Dialect
+from engine.insight.words import part_name
+from engine.model import Instance, Problem, Status
+from engine.ops.base import Op
+from engine.search.gains import Gain, over_aiter, over_vendor
+from workbench.ui.shapes.model import CALLS, CALLS_TIP
+from workbench.ui.shapes.shape_list import Listed
+from workbench.ui.support.problem_table import CENTRE, LEFT, RIGHT, Heading
+from workbench.ui.support.text import figure, marked, rates, spread
+
+State = Literal["ready", "unverified", "blocked", "left out", "not swept"]
+Cell = tuple[str, float | str]
+
+TICK, LOCK, DTYPE, INSTANCE, SPLIT_K, SOURCE, NOTE = "", "lock", "dtype", "instance", "splitK", "source", "note"
+LATENCY, SPREAD, ERR_RATIO, VS_AITER, VS_VENDOR, RIVAL = "µs", "± µs", "errRatio", "vs AITER", "vs vendor", "to beat"
+FIRST_SIZE = 2  # its column
+_SHARES = "shares its kernel"
+_NO_NUMBER: Cell = ("", math.inf)
+_NO_WORD: Cell = ("", "")
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    state: State
+    texts: tuple[str, ...]
+    keys: tuple[float | str, ...]
+    words: str  # what the filter searches: every cell, in lower case, between spaces
+    calls: int | None = None
+    locked: bool = False
+    instance: Instance | None = None
+    over_aiter: Gain | None = None
+    over_vendor: Gain | None = None
+    has_baseline: bool = False
+    has_rival: bool = False
+    beaten: bool = False  # by its rival
+    no_vendor: str = ""  # why the vendor's library will have no time for it
+
+
+def headings(op: Op) -> list[Heading]:
+    return [
+        (TICK, LEFT, "Untick a row to leave it out of the export"),
+        (LOCK, CENTRE, "A locked row keeps its kernel in later sweeps. Choosing a kernel by hand locks the row."),
+        *((size, RIGHT, "") for size in op.sizes),
+        (DTYPE, CENTRE, ""),
+        (CALLS, RIGHT, CALLS_TIP),
+        (INSTANCE, LEFT, "Click a row's instance to choose another"),
+        (SPLIT_K, LEFT, "The sum is cut into 2^splitK parts. Click a row's value to choose another."),
+        (LATENCY, RIGHT, "Kernel time. ≈ marks an estimate."),
+        (SPREAD, RIGHT, "Standard deviation of the samples"),
+        ("TFLOP/s", RIGHT, ""),
+        ("GB/s", RIGHT, ""),
+        (ERR_RATIO, RIGHT, "The share of outputs that differ from the reference by more than AITER allows"),
+        (VS_AITER, RIGHT, "Speed-up over the kernel that AITER runs today"),
+        (VS_VENDOR, RIGHT, "Speed-up over the vendor's library, called through torch"),
+        (RIVAL, RIGHT, "A table has a row for this shape from another back end. This is its time there, in µs."),
+        (SOURCE, CENTRE, "Whether the latency was measured on a GPU or estimated"),
+        (NOTE, LEFT, ""),
+    ]
+
+
+def make_line(board: Board | None, listed: Listed, problem: Problem) -> Line:
+    calls = listed.calls.get(problem)
+    shape: list[Cell] = [*((str(size), size) for size in problem.shape), (problem.dtype,) * 2]
+    shape.append(_NO_NUMBER if calls is None else (str(calls), calls))
+    if board is None or problem not in board.plans:
+        note = " · ".join(filter(None, ["not swept yet", _unread(listed.op, problem)]))
+        return Line("not swept", *_joined("not swept", False, [*shape, *[_NO_NUMBER] * 10, _NO_WORD], note))
+    row, rival, baseline = board.row(problem), board.plans[problem].rival, board.plans[problem].baseline
+    result = row.result if row.result and row.result.status is Status.OK else None
+    gains = over_aiter(board, problem), over_vendor(board, problem)
+    cells = [
+        *shape,
+        *_choice(board, row),
+        *_figures(board, row, gains),
+        (f"{rival.backend} {figure(rival.us)}", rival.us) if rival and rival.us > 0 else _NO_NUMBER,
+        (result.source, result.source) if result else _NO_WORD,
+    ]
+    state, instance = _state(row), row.candidate.instance if row.candidate else None
+    beaten = bool(rival and result and result.source == "measured" and result.us and rival.us < result.us)
+    texts = _joined(state, row.by_hand, cells, _note(board, row))
+    known = baseline is not None, rival is not None, beaten
+    return Line(state, *texts, calls, row.by_hand, instance, *gains, *known, no_vendor=_no_vendor(board, problem))
+
+
+def matches(line: Line, query: str) -> bool:
+    """Each word must be in the row. Some must be whole, so that 1 does not find 1280, nor `locked` `blocked`."""
+    words = query.lower().split()
+    return all((f" {word} " if word.isdigit() or word == "locked" else word) in line.words for word in words)
+
+
+def copied(line: Line, column: int, title: str) -> str:
+    """The cell for a spreadsheet: a figure is a bare number, and nothing can be taken for a formula."""
+    text, key = line.texts[column], line.keys[column]
+    if title in (TICK, LOCK):
+        return line.state if title == TICK else "locked" * line.locked
+    if not isinstance(key, str) and text and title not in (INSTANCE, RIVAL):
+        return f"{key:.4f}".rstrip("0").rstrip(".")
+    text = " ".join(text.split())
+    return f"'{text}" if text.startswith(tuple('=+-@"')) else text
+
+
+def _joined(
+    state: State, locked: bool, cells: list[Cell], note: str
+) -> tuple[tuple[str, ...], tuple[float | str, ...], str]:
+    texts, keys = zip(("", state), ("", int(not locked)), *cells, (note, note), strict=True)
+    words = "".join(" ".join(texts).partition(_SHARES)[:2])  # the other dtype's name must not find this row
+    return texts, keys, f" {words} {state} {'locked ' * locked}".lower()
+
+
+def _no_vendor(board: Board, problem: Problem) -> str:
+    vendor = board.op.vendor_baseline(problem)
+    result = board.results(problem).get(vendor) if vendor else None
+    return f"{vendor}: {board.fault(result)}" if result and result.status is not Status.OK else ""
+
+
+def _state(row: Row) -> State:
+    if row.left_out:
+        return "left out"
+    if not row.blocker:
+        return "ready"
+    return "unverified" if "verified yet" in row.blocker else "blocked"
+
+
+def _choice(board: Board, row: Row) -> list[Cell]:
+    if row.candidate is None:
+        return [_NO_NUMBER] * 2
+    instance, split_k = row.candidate.instance, row.candidate.split_k
+    kernel_id = math.inf if instance.kernel_id is None else instance.kernel_id
+    return [(f"{instance.label} · {board.op.summary(instance)}", kernel_id), (str(split_k), split_k)]
+
+
+def _figures(board: Board, row: Row, gains: tuple[Gain | None, ...]) -> list[Cell]:
+    result = row.result
+    if result is None or result.status is not Status.OK:
+        return [_NO_NUMBER] * 7
+    estimated = result.source == "estimated"
+
+    def derived(value: float | None, unit: str = "") -> Cell:
+        return _NO_NUMBER if value is None else (marked(figure(value) + unit, estimated), value)
+
+    return [
+        derived(result.us),
+        derived(spread(result)),
+        *map(derived, rates(board.op, result) or (None, None)),
+        _NO_NUMBER if result.err_ratio is None else (f"{result.err_ratio:.4f}", result.err_ratio),
+        *(derived(gain.speed_up if gain else None, "×") for gain in gains),
+    ]
+
+
+def _note(board: Board, row: Row) -> str:
+    if row.left_out:
+        return "left out"
+    others = " and ".join(other.dtype for other in board.group(row.problem) if other != row.problem)
+    leader = board.leader(row.problem)
+    chosen = f"follows {part_name(board.op, leader)}" if leader else "chosen by hand"
+    notes = [
+        f"blocked: {row.blocker}" if _state(row) == "blocked" else row.blocker,
+        row.result.reason if row.result and row.result.status is Status.OK else "",  # a doubt about its time
+        _passed_over(board, row),
+        _unread(board.op, row.problem, board.dialect),
+        f"{chosen}{_price(board, row)}" if row.by_hand else "",
+        f"{_SHARES} with {others}" if row.shared else "",
+    ]
+    return " · ".join(filter(None, notes))
+
+
+def _passed_over(board: Board, row: Row) -> str:
+    faster = board.passed_over(row.problem) if board.plans[row.problem].displaced and not row.by_hand else None
+    return f"{faster.candidate} is faster here, but {board.drawback(faster)}" if faster else ""
+
+
+def _unread(op: Op, problem: Problem, dialect: Dialect | None = None) -> str:
+    """Where AITER rounds a size before it looks for a row."""
+    tried = op.table.lookups(problem, dialect or op.table.latest)
+    if problem in tried:
+        return ""
+    rounded = (f"{name} {size}" for name, size in tried[0].sizes if (name, size) not in problem.sizes)
+    return f"AITER never reads this row: it looks up {', '.join(rounded)}"
+
+
+def _price(board: Board, row: Row) -> str:
+    """How much a choice by hand gives away."""
+    if not (row.result and row.result.us):
+        return ""
+    own = row.result.standing_us
+    faster = (each for each in board.results(row.problem).values() if each.standing_us < own)
+    best = next((each for each in sorted(faster, key=lambda each: each.standing_us) if not board.fault(each)), None)
+    if best is None or (loss := 100 * (own / best.standing_us - 1)) < 0.05:
+        return ""
+    return f", {marked(f'{loss:.{int(loss < 10)}f}', row.result.source == 'estimated')} % slower"

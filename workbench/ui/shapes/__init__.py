@@ -1,0 +1,1 @@
+"""The Shapes panel: the list of problems to sweep."""

@@ -1,0 +1,294 @@
+"""The shapes list, with the ways to fill it: files, the clipboard, typing and grids."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QAction, QKeySequence, QResizeEvent
+from PySide6.QtWidgets import QApplication, QLineEdit
+
+from engine.errors import UserError
+from engine.model import Problem
+from engine.ops.base import Op
+from engine.tables.other_op import OtherOp
+from engine.tables.shapes import Shapes, format_shapes, parse_shapes
+from workbench.ui.setup.selectors import Selectors
+from workbench.ui.shapes.model import ShapesModel
+from workbench.ui.shapes.shape_list import Listed, read_entries, uncounted
+from workbench.ui.support.background import Background
+from workbench.ui.support.banner import Banner
+from workbench.ui.support.problem_table import ProblemTable
+from workbench.ui.support.text import count, tooltip
+from workbench.ui.support.widgets import Panel, action, button, copy_text, icon_button, label, row
+
+
+class ShapesPanel(Panel):
+    """A file replaces the list; what is pasted or typed is added to it."""
+
+    open_asked = Signal()
+    grid_asked = Signal()
+    op_changed = Signal()
+    opened = Signal(object)  # the Path of a file of the user's, once it has been read
+    edited = Signal(str, object, object)  # what the user did, and the list before and after
+
+    def __init__(self, selectors: Selectors) -> None:
+        super().__init__()
+        self._selectors = selectors
+        self._followed = selectors.op, selectors.dtype
+        self._own: dict[tuple[str, ...], Listed] = {}  # the user's last list, for each set of sizes
+        self._logs: Sequence[Path] = ()
+        self._background = Background(self)
+        self.model = ShapesModel(*self._followed)
+        self.model.setParent(self)
+        self.table = _ShapesTable(self.model)
+        self.copy = action(self.table, "Copy", QKeySequence.StandardKey.Copy, self._copy_selected)
+        self.table.addAction(self.copy)
+        self.table.addAction(action(self.table, "Remove", QKeySequence.StandardKey.Delete, self._remove_selected))
+        for each in self.table.findChildren(QAction):
+            each.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+        self.common = label(style="dim", shrinks=True)
+        self.banner = Banner(lines=5)
+        self.entry = QLineEdit()
+        self.entry.setAccessibleName("Add a shape")
+        self.entry.returnPressed.connect(lambda: self.add_text(self.entry.text(), "typed shape"))
+        self.remove_button = icon_button("remove", "Remove the selected shapes (Del)", self._remove_selected)
+        opener = button("Open…", "Replace the list with the shapes of a CSV or a server log", self.open_asked.emit)
+        self.grid_button = button("Grid…", "Make the shapes of a model, at each M that matters", self.grid_asked.emit)
+        self._count = label(style="dim", shrinks=True)
+        self.body.addLayout(row(label("Shapes", "heading"), self._count, self.remove_button, stretch=self._count))
+        for part in (self.table, self.common, self.banner, self.entry):
+            self.body.addWidget(part)
+        self.body.addLayout(row(opener, button("Paste", "Add the clipboard's shapes", self.paste), self.grid_button))
+        for signal in (self.model.modelReset, self.model.appended, self.model.working_changed):
+            signal.connect(self._describe)
+        self.model.failed.connect(self._complain)
+        selectors.changed.connect(self._follow_selectors)
+        self._describe()
+
+    def open_examples(self, undoable: bool = False) -> None:
+        def make(listed: Listed) -> Listed:
+            made = listed.of_files([listed.op.example_shapes], None)
+            made.examples = True
+            return made
+
+        self._change("load the examples" * undoable, make, size=None)
+
+    def open_files(self, paths: Sequence[Path]) -> None:
+        make = partial(Listed.of_files, paths=paths, target=self._selectors.place.target)
+        again = partial(self.open_files, paths)
+        self._change(f"open {paths[0].name}", make, lambda: self.opened.emit(paths[0]), size=None, again=again)
+
+    def paste(self) -> None:
+        self.add_text(QApplication.clipboard().text(), "pasted text")
+
+    def add_text(self, text: str, name: str) -> None:
+        target, first = self._selectors.place.target, []
+
+        def make(listed: Listed) -> Listed:
+            def read(dtype: str) -> Shapes:
+                return parse_shapes(text, listed.op, dtype, target, name)
+
+            entries, shapes = read_entries(read, listed.op)
+            first.append(listed.resolve(entries[0][0]))
+            return listed.plus(entries, shapes.notices)
+
+        def then() -> None:
+            self.table.go_to(first[0])
+            if self.entry.text() == text:
+                self.entry.clear()
+
+        self._change(f"add the {name}", make, then, size=None, again=partial(self.add_text, text, name))
+
+    def include(self, problems: Sequence[Problem], what: str = "add shapes") -> None:
+        """The examples make way for these; the user's own shapes stay."""
+
+        def make(listed: Listed) -> Listed:
+            return (listed.of if listed.examples else listed.plus)(uncounted(problems))
+
+        self._change(what, make, size=len(problems))
+
+    def replace(self, problems: Sequence[Problem], what: str = "") -> None:
+        self._change(what, lambda listed: listed.of(uncounted(problems)), size=len(problems))
+
+    def restore(self, earlier: Listed) -> None:
+        def make(listed: Listed) -> Listed:
+            return earlier.retargeted(listed.op, listed.dtype)
+
+        self._change("", make, lambda: self._note_own(self.model.listed), size=len(earlier.problems))
+
+    def empty_for(self, op: Op) -> None:
+        """Empty the list for the shapes of a session or a file, before the selectors take their op."""
+        self._followed = op, op.dtypes[0]
+        self.banner.clear()
+        self.model.reset(Listed(*self._followed))
+        self._note_own(self.model.listed)
+
+    def _change(
+        self,
+        what: str,
+        make: Callable[[Listed], Listed],
+        then: Callable[[], None] | None = None,
+        *,
+        size: int | None,
+        again: Callable[[], None] | None = None,
+    ) -> None:
+        """One that is named can be undone. If its shapes are another op's, `again` follows a change to that op."""
+
+        def done(before: Listed, after: Listed) -> None:
+            self._tell_of(after)
+            if what or not after.examples:
+                self._note_own(after)
+            if what:
+                self.edited.emit(what, before, after)
+            if then:
+                then()
+
+        def failed(error: UserError) -> None:
+            self._complain(error)
+            if again and isinstance(error, OtherOp):
+                QTimer.singleShot(0, self, partial(self._switch, error.op, again))  # once this change has ended
+
+        self.model.change(make, done, size, failed)
+
+    def _complain(self, error: UserError) -> None:
+        self.banner.say("error", str(error))
+
+    def _switch(self, op: Op, again: Callable[[], None]) -> None:
+        if self._selectors.op_box.isEnabled():
+            self.empty_for(op)
+            self._selectors.choose_op(op)
+            self.op_changed.emit()
+            again()
+
+    def _note_own(self, listed: Listed) -> None:
+        self._logs = listed.logs
+        if listed.examples:
+            self._own.pop(listed.op.sizes, None)
+        else:
+            self._own[listed.op.sizes] = listed
+
+    def _follow_selectors(self) -> None:
+        op, dtype = self._selectors.op, self._selectors.dtype
+        (last_op, last_dtype), self._followed = self._followed, (op, dtype)
+        if op is not last_op:
+            self._change_op(op, dtype)
+            self.op_changed.emit()
+        elif dtype != last_dtype:
+            self._change("", lambda listed: listed.retargeted(op, dtype), self._explain_dtypes, size=0)
+
+    def _change_op(self, op: Op, dtype: str) -> None:
+        """An op takes its own misses from an open log, else what it can of the user's last list, else its examples."""
+        own, logs, target = self._own.get(op.sizes) or Listed(op, dtype), self._logs, self._selectors.place.target
+
+        def make(empty: Listed) -> Listed:
+            with suppress(UserError):  # the log has no miss of this op
+                if logs:
+                    return empty.of_files(logs, target)
+            made = own.retargeted(op, dtype)
+            if 0 < len(made.entries) < len(own.entries):
+                made.notices = [f"Shapes of a dtype that {op.name} lacks are not shown."]
+            return made
+
+        def done(_: Listed, after: Listed) -> None:
+            self._tell_of(after)
+            if not after.problems:
+                self.open_examples()
+            elif not after.unnamed and after.problems[0].dtype != dtype:
+                self.banner.add(f"Your shapes keep their own dtypes. Shapes > Load the examples has {op.name}'s.")
+
+        self.model.reset(Listed(op, dtype))
+        self.model.change(make, done, None if logs else len(own.problems))
+
+    def _tell_of(self, listed: Listed) -> None:
+        self.banner.clear()
+        for notice in listed.notices:
+            self.banner.add(notice)
+        listed.notices = ()
+
+    def _explain_dtypes(self) -> None:
+        if self.model.problems and not self.model.listed.unnamed:
+            self.banner.add("Each of these shapes names its own dtype, and keeps it.")
+
+    def _remove_selected(self) -> None:
+        spans, shown = self.table.selected_spans(), self.model.listed
+
+        def make(listed: Listed) -> Listed:
+            picked = (part for span in spans for at in span for part in shown.op.table.parts(shown.problems[at]))
+            return listed.without({listed.rows[problem] for problem in picked if problem in listed.rows})
+
+        def then() -> None:
+            if left := self.model.problems:
+                self.table.go_to(left[min(spans[0].start, len(left) - 1)])
+
+        if spans:
+            self._change("remove shapes", make, then, size=0)
+
+    def _copy_selected(self) -> None:
+        problems, op, target = self.table.selected_problems(), self.model.op, self._selectors.place.target
+        self._background.run(
+            lambda: format_shapes(problems, op, target).replace(",", "\t"),
+            copy_text,
+            self._complain,
+        )
+
+    def _describe(self) -> None:
+        listed = self.model.listed
+        op, number = listed.op, len(listed.problems)
+        parts = len(op.table.parts(listed.problems[0])) if number else 1
+        counted = f"{number // parts:,}{' examples' * listed.examples}"
+        counted += "".join(
+            f" × {count(parts, name)}" for each in listed.problems[:1] for name in op.spelling.part(each)
+        )
+        self._count.setText("reading…" if self.model.working else counted)
+        self.remove_button.setEnabled(number > 0)
+        columns = " ".join(op.spelling.columns)
+        self.entry.setPlaceholderText(f"Add a shape: {'128 1280 8192' if columns == 'M N K' else columns}")
+        self.entry.setToolTip(tooltip(f"Type {columns}, then a dtype if you like, and press Enter"))
+        common = ", ".join(f"{op.sizes[at]} {listed.problems[0].shape[at]}" for at in listed.constant) if number else ""
+        self.common.setText(f"Not shown: {count(len(listed.constant), 'constant size')}")
+        self.common.setToolTip(tooltip(common))
+        self.common.setVisible(bool(common))
+
+
+class _ShapesTable(ProblemTable):
+    measured = Signal()
+
+    def __init__(self, model: ShapesModel) -> None:
+        super().__init__(model, "Shapes")
+        self._shapes = model
+        self._needed: dict[int, int] = {}
+        self.empty_text = "Drop a CSV, a server log or a model's config.json here, paste rows, or type a shape below."
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        model.modelReset.connect(self._measure)
+        model.appended.connect(self._measure)
+
+    @property
+    def needed_width(self) -> int:
+        return sum(self._needed.values())
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._share_room()
+
+    def _measure(self) -> None:
+        hidden, columns = self._shapes.hidden_columns(), range(self._shapes.columnCount())
+        for column in columns:
+            self.setColumnHidden(column, column in hidden)
+        self._lead_with_the_part()
+        self._needed = {column: self.width_for(column) for column in columns if column not in hidden}
+        self._share_room()
+        self.measured.emit()
+
+    def _lead_with_the_part(self) -> None:
+        """Where a row has several, such as stages. Scrolled out of sight, it would leave lines that look alike."""
+        header, op = self.horizontalHeader(), self._shapes.op
+        leading = [op.sizes.index(name) for each in self._shapes.problems[:1] for name in op.spelling.part(each)]
+        for place, column in enumerate(dict.fromkeys([*leading, *range(header.count())])):
+            header.moveSection(header.visualIndex(column), place)
+
+    def _share_room(self) -> None:
+        spare = max(0, self.viewport().width() - self.needed_width) // max(1, len(self._needed))
+        for column, width in self._needed.items():
+            self.setColumnWidth(column, width + spare)

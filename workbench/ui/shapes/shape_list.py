@@ -1,0 +1,142 @@
+"""A list of shapes, ready to be shown. Each change makes a new one, so a long one is made on another thread."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import combinations
+from pathlib import Path
+
+from engine.errors import UserError
+from engine.model import Problem, Target
+from engine.ops.base import Op
+from engine.tables.shapes import MOST_SHAPES, Shapes, read_shapes
+from workbench.ui.support.text import stem
+
+Entry = tuple[Problem, int | None]  # with its count of calls; a shape that names no dtype has an empty one
+
+
+@dataclass(eq=False)
+class Listed:
+    op: Op
+    dtype: str  # for the entries that name none
+    examples: bool = False
+    logs: Sequence[Path] = ()  # that it was read from, if it has not been changed since
+    notices: Sequence[str] = ()  # about the change that made it
+    entries: dict[Problem, int | None] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    rows: dict[Problem, int] = field(default_factory=dict)
+    calls: dict[Problem, int] = field(default_factory=dict)
+    unnamed: int = 0  # entries that follow the selector
+    _varying: set[int] = field(default_factory=set)
+    _unequal: set[tuple[int, int]] = field(default_factory=set)  # of the pairs of sizes with one stem
+
+    def of(self, entries: Iterable[Entry], notices: Sequence[str] = ()) -> Listed:
+        """Another list for the same op and dtype. Of two counts for one entry, the later holds."""
+        unique: dict[Problem, int | None] = {}
+        for entry, calls in entries:
+            unique[entry] = unique.get(entry) if calls is None else calls
+        if len(unique) > MOST_SHAPES:
+            raise UserError(f"That would make more than {MOST_SHAPES:,} shapes: split them over several sweeps.")
+        made = Listed(self.op, self.dtype, notices=notices)
+        made.extend(unique.items())
+        return made
+
+    def of_files(self, paths: Sequence[Path], target: Target | None) -> Listed:
+        entries, shapes = read_entries(lambda dtype: read_shapes(paths, self.op, dtype, target), self.op)
+        made = self.of(entries, [_brief(notice, paths) for notice in shapes.notices])
+        made.logs = paths if shapes.logged else ()
+        return made
+
+    def plus(self, entries: Iterable[Entry], notices: Sequence[str] = ()) -> Listed:
+        return self.of((entry for some in (self.entries.items(), entries) for entry in some), notices)
+
+    def without(self, rows: Container[int]) -> Listed:
+        return self.of(each for each in self.entries.items() if self.rows[self.resolve(each[0])] not in rows)
+
+    def retargeted(self, op: Op, dtype: str) -> Listed:
+        """The shapes that this op, which has the same sizes, can take."""
+        if (op, dtype) == (self.op, self.dtype):
+            return self
+        fitting = (each for each in self.entries.items() if op is self.op or each[0].dtype in ("", *op.dtypes))
+        made = Listed(op, dtype).of(fitting)
+        made.examples, made.logs = self.examples, self.logs
+        return made
+
+    def extend(self, entries: Iterable[Entry]) -> None:
+        """In place, which only a list that nothing else reads may be."""
+        for entry, calls in entries:
+            if entry in self.entries:
+                continue
+            self.entries[entry] = calls
+            self.unnamed += not entry.dtype
+            problem = self.resolve(entry)
+            if self.rows.setdefault(problem, len(self.problems)) == len(self.problems):
+                self.problems.append(problem)
+            if calls is not None:
+                self.calls[problem] = self.calls.get(problem, 0) + calls
+            if len(problem.sizes) > len(self.op.spelling.columns):
+                first = self.problems[0].sizes
+                self._varying.update(at for at, size in enumerate(problem.sizes) if size != first[at])
+                shape = problem.shape
+                self._unequal.update(pair for pair in _akin(self.op.sizes) if shape[pair[0]] != shape[pair[1]])
+
+    def resolve(self, entry: Problem) -> Problem:
+        return entry if entry.dtype else Problem(entry.sizes, self.dtype)
+
+    @property
+    def constant(self) -> list[int]:
+        """The places of the sizes that need no column: a file may leave them out, and every row has the same."""
+        needed = self.op.spelling.columns
+        return [at for at, name in enumerate(self.op.sizes) if name not in needed and at not in self._varying]
+
+    @property
+    def folded(self) -> list[int]:
+        """Those, and the sizes that only repeat another."""
+        return sorted({*self.constant, *(second for _, second in self._twins())})
+
+    def title(self, at: int) -> str:
+        """A size that stands for all that vary of its kind goes by their stem."""
+        name = self.op.sizes[at]
+        kin = {pair for pair in _akin(self.op.sizes) if at in pair and self._varying.issuperset(pair)}
+        return stem(name) if kin and kin <= self._twins() else name
+
+    def _twins(self) -> set[tuple[int, int]]:
+        return {pair for pair in _akin(self.op.sizes) if self._varying.issuperset(pair)} - self._unequal
+
+
+@cache
+def _akin(sizes: tuple[str, ...]) -> list[tuple[int, int]]:
+    return [(a, b) for a, b in combinations(range(len(sizes)), 2) if stem(sizes[a]) == stem(sizes[b])]
+
+
+def uncounted(problems: Iterable[Problem]) -> Iterable[Entry]:
+    return ((problem, None) for problem in problems)
+
+
+def read_entries(read: Callable[[str], Shapes], op: Op) -> tuple[list[Entry], Shapes]:
+    """Read under two default dtypes: the shapes that come out differently are those that name none."""
+    first = read(op.dtypes[0])
+    if len(op.dtypes) == 1:
+        return [(Problem(each.sizes, ""), first.calls.get(each)) for each in first.problems], first
+    last = read(op.dtypes[-1])
+    entries = [*_entries(first, last), *_entries(last, first)]
+    return entries, replace(first, notices=tuple(notice for notice in first.notices if notice in last.notices))
+
+
+def _brief(notice: str, paths: Sequence[Path]) -> str:
+    """With the file's name alone, for a narrow panel."""
+    return next((path.name + notice[len(str(path)) :] for path in paths if notice.startswith(f"{path}:")), notice)
+
+
+def _entries(shapes: Shapes, other: Shapes) -> Iterable[Entry]:
+    named = set(other.problems)
+    for problem in shapes.problems:
+        calls, others = shapes.calls.get(problem), other.calls.get(problem)
+        if problem not in named:
+            yield Problem(problem.sizes, ""), calls
+        elif calls is None or calls == others:
+            yield problem, calls
+        elif calls > (others or 0):  # the same shape is also on a row that names no dtype
+            yield from ((problem, others), (Problem(problem.sizes, ""), calls - (others or 0)))

@@ -1,0 +1,1 @@
+"""Parts that every panel uses: idle and background work, settings, the theme, text and small widgets."""

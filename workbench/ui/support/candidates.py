@@ -1,0 +1,100 @@
+"""A problem's candidates, each with whatever is known of it, in the order that the plot and the lists show them."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.board import Board
+from engine.model import Candidate, Estimate, Instance, Problem, Result, Status
+from workbench.ui.support.text import figure, latency, marked
+
+Kind = Literal["measured", "verified", "pending", "failed", "unsupported"]
+
+
+@dataclass(slots=True)
+class Standing:
+    candidate: Candidate
+    estimate: Estimate | None
+    result: Result | None
+    kind: Kind
+    us: float | None  # the result's latency; with no result, the estimate
+    trouble: str  # why it failed, or is expected to be refused
+
+    @property
+    def order(self) -> tuple[int, float]:
+        """Fastest first, with what ran on a GPU ahead of estimates. A failure stands where it was expected to."""
+        on_gpu = self.result is not None and self.result.source == "measured"
+        return 2 if self.kind == "unsupported" else int(not on_gpu), self.us or (
+            self.estimate.us if self.estimate else math.inf
+        )
+
+    @property
+    def ranked_us(self) -> float | None:
+        """What a slowdown is reckoned from, so that it agrees with the choice of the winner."""
+        return self.result.standing_us if self.result and self.us else self.us
+
+    @property
+    def latency(self) -> str:
+        if self.result:
+            return latency(self.result)
+        return "" if self.us is None else marked(f"{figure(self.us)} µs", estimated=True)
+
+    @property
+    def verdict(self) -> str:
+        if self.trouble:
+            return self.trouble
+        if self.kind == "verified":
+            return "verified; latency estimated" if self.us else "verified; not timed"
+        return "verified and measured" if self.kind == "measured" else "not tried yet"
+
+
+def standing(board: Board, candidate: Candidate, estimate: Estimate | None, result: Result | None) -> Standing:
+    if result is None:
+        if estimate and estimate.refusal:
+            return Standing(
+                candidate, estimate, None, "unsupported", None, f"expected to be refused: {estimate.refusal}"
+            )
+        return Standing(candidate, estimate, None, "pending", estimate.us if estimate else None, "")
+    if result.status is not Status.OK:
+        kind: Kind = "unsupported" if result.status is Status.UNSUPPORTED else "failed"
+        return Standing(candidate, estimate, result, kind, None, board.fault(result))
+    if result.checks and candidate.instance.kernel_id is not None and (fault := board.fault(result)):
+        return Standing(candidate, estimate, result, "failed", result.us, fault)
+    return Standing(
+        candidate, estimate, result, "measured" if result.source == "measured" else "verified", result.us, ""
+    )
+
+
+def standing_of(board: Board, problem: Problem, candidate: Candidate) -> Standing:
+    estimate = next((each for each in board.plans[problem].estimates if each.candidate == candidate), None)
+    return standing(board, candidate, estimate, board.results(problem).get(candidate))
+
+
+def by_instance(board: Board, problem: Problem) -> dict[Instance, list[Standing]]:
+    """Instances by their best candidate, which leads each list. A vendor's library is not one of them."""
+    estimates = {each.candidate: each for each in board.plans[problem].estimates}
+    results = board.results(problem)
+    standings = [standing(board, each, estimates.get(each), results.get(each)) for each in {**estimates, **results}]
+    instances: dict[Instance, list[Standing]] = {}
+    for each in sorted(standings, key=lambda each: each.order):
+        if not each.candidate.instance.vendor:
+            instances.setdefault(each.candidate.instance, []).append(each)
+    return instances
+
+
+def leaders(board: Board, problem: Problem) -> dict[Instance, Standing]:
+    """Each instance's best sound candidate, or else its failure. Estimates are left out where a GPU measures."""
+    found = {}
+    for instance, standings in by_instance(board, problem).items():
+        if known := [each for each in standings if board.setup.source == "estimated" or each.kind != "pending"]:
+            found[instance] = next((each for each in known if not each.trouble), known[0])
+    return found
+
+
+def least_us(standings: Iterable[Standing]) -> float | None:
+    return min((us for each in standings if not each.trouble and (us := each.ranked_us)), default=None)
+
+
+def parameter(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)

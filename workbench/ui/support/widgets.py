@@ -1,0 +1,160 @@
+"""Small parts that the panels are put together from."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from PySide6.QtCore import QObject, QSignalBlocker, QSize, Qt
+from PySide6.QtGui import QAction, QIcon, QKeySequence, QPainter, QPixmap, QStandardItemModel
+from PySide6.QtWidgets import (
+    QApplication,
+    QComboBox,
+    QFileDialog,
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QSizePolicy,
+    QStyledItemDelegate,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from workbench.ui.support import theme
+from workbench.ui.support.text import tooltip
+
+
+class Panel(QFrame):
+    """A card whose parts are stacked in `body`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setObjectName("panel")
+        self.body = QVBoxLayout(self)
+        self.body.setContentsMargins(10, 8, 10, 8)
+        self.body.setSpacing(6)
+
+
+class Choice(QComboBox):
+    """A combo box over Python values, which Qt would otherwise copy or convert."""
+
+    def __init__(self, name: str, tip: str) -> None:
+        super().__init__()
+        self._values: list[Any] = []
+        self.setAccessibleName(name)
+        self.setItemDelegate(QStyledItemDelegate(self))  # the default one ignores the style sheet
+        self.setToolTip(tooltip(tip))
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.setMaxVisibleItems(24)
+
+    def offer(self, entries: Iterable[tuple[str, Any]], wanted: Any, barred: Mapping[str, str] | None = None) -> None:
+        """Replace the entries and select `wanted`, or else the first, without a signal.
+
+        Those that are `barred` follow in grey, each with the reason.
+        """
+        with QSignalBlocker(self):
+            self.clear()
+            self._values = []
+            for text, value in entries:
+                self._values.append(value)
+                self.addItem(text)
+            for text, reason in (barred or {}).items():
+                self.addItem(f"{text} – {reason}")
+                cast(QStandardItemModel, self.model()).item(self.count() - 1).setEnabled(False)
+            self.setCurrentIndex(self._values.index(wanted) if wanted in self._values else 0)
+        self.updateGeometry()
+
+    def showPopup(self) -> None:
+        self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 16)
+        super().showPopup()
+
+    @property
+    def value(self) -> Any:
+        return self._values[self.currentIndex()] if self._values else None
+
+
+class SnugChoice(Choice):
+    """No wider than the entry that it shows."""
+
+    def sizeHint(self) -> QSize:
+        metrics = self.fontMetrics()
+        return QSize(metrics.horizontalAdvance(self.currentText()) + 40, super().sizeHint().height())
+
+    def minimumSizeHint(self) -> QSize:
+        return self.sizeHint().boundedTo(QSize(self.fontMetrics().horizontalAdvance("0" * 16), 1000))
+
+
+def label(text: str = "", style: str = "", *, shrinks: bool = False) -> QLabel:
+    """A label that never reads its text as HTML. One that `shrinks` is cut short and never widens the window."""
+    made = QLabel(text)
+    made.setTextFormat(Qt.TextFormat.PlainText)
+    made.setObjectName(style)
+    if shrinks:
+        made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+    return made
+
+
+def button(text: str, tip: str, pressed: Callable[[], object]) -> QPushButton:
+    made = QPushButton(text)
+    made.setToolTip(tooltip(tip))
+    made.clicked.connect(lambda: pressed())
+    return made
+
+
+def tool_icon(name: str) -> QIcon:
+    """One that fades when it is disabled. The style would lighten it, which on a dark ground makes it stand out."""
+    icon, faded = theme.icon(name), QPixmap(64, 64)
+    faded.fill(Qt.GlobalColor.transparent)
+    with QPainter(faded) as painter:
+        painter.setOpacity(0.35)
+        icon.paint(painter, faded.rect())
+    made = QIcon(icon.pixmap(64, 64))
+    made.addPixmap(faded, QIcon.Mode.Disabled)
+    return made
+
+
+def icon_button(icon: str, tip: str, pressed: Callable[[], object]) -> QToolButton:
+    made = QToolButton()
+    made.setObjectName("tool")
+    made.setIcon(tool_icon(icon))
+    made.setToolTip(tooltip(tip))
+    made.setAccessibleName(tip)
+    made.clicked.connect(lambda: pressed())
+    return made
+
+
+def action(parent: QObject, text: str, keys: str | QKeySequence.StandardKey, run: Callable[[], object]) -> QAction:
+    made = QAction(text, parent)
+    made.setShortcuts(QKeySequence.keyBindings(keys) if not isinstance(keys, str) else [QKeySequence(keys)])
+    made.triggered.connect(lambda: run())
+    return made
+
+
+def copy_text(text: str) -> None:
+    QApplication.clipboard().setText(text)
+
+
+def row(*parts: QWidget | int, stretch: QWidget | None = None) -> QHBoxLayout:
+    """Widgets side by side. A number is a gap in pixels, and `stretch` takes the room that is left."""
+    layout = QHBoxLayout()
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(6)
+    for part in parts:
+        if isinstance(part, int):
+            layout.addSpacing(part)
+        else:
+            layout.addWidget(part, int(part is stretch))
+    return layout
+
+
+def file_dialog(
+    parent: QWidget, title: str, filters: Sequence[str], chosen: Callable[[list[Path]], None]
+) -> QFileDialog:
+    """A dialog to `open()`, which does not hold up the caller, so a sweep stays live behind it."""
+    dialog = QFileDialog(parent, title)
+    dialog.setNameFilters([*filters, "All files (*)"])
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.finished.connect(parent.activateWindow)  # with no window manager, nothing else hands the keyboard back
+    dialog.filesSelected.connect(lambda names: chosen([Path(name) for name in names]))
+    return dialog
