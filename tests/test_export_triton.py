@@ -21,7 +21,7 @@ from engine.ops.base import Incumbent
 from engine.paths import ASSETS
 from engine.session import read_board
 from engine.tables.triton_config import check_config, config_incumbents
-from engine.tables.triton_dialect import CONFIGS, Dialect, candidate_of
+from engine.tables.triton_dialect import CONFIGS, Dialect, candidate_of, dialect_in
 
 OP = load_op("a8w8-triton")
 MI300X, H100 = Target("gfx942", 304, "MI300X"), Target("sm_90", 132, "H100")
@@ -326,3 +326,17 @@ def test_a_file_that_the_tree_would_ignore_is_refused(today, tmp_path):
         UserError, match=r"does not read that file: export to the folder .*gfx942/triton/gemm/gemm_a8w8"
     ):
         export(swept_with(copy, MI300X, [gemm(1)]), copy.root / CONFIGS / "gemm" / NAME)
+
+
+def test_one_check_at_an_unaligned_size_serves_a_whole_bucket(tmp_path):
+    swept = board({gemm(48): {0: 1.0, 1: 1.1, "aiter": 9.0}, gemm(64): {0: 3.0, 1: 2.0, "aiter": 9.0}})
+    for problem, loser in ((gemm(48), 1), (gemm(64), 0)):  # a sweep checks only each problem's own winner
+        swept.apply(Recorded((replace(swept.results(problem)[Candidate(INSTANCES[loser])], checks=()),)))
+    assert len(export(swept, tmp_path).written) == 2
+    assert read(tmp_path / NAME)["M_LEQ_64"] == MEDIUM
+
+
+def test_a_gpu_that_no_aiter_reads_configs_for_gets_a_file_for_each_shape(tree, tmp_path):
+    timings = {gemm(64): {0: 1.0}, gemm(2048, n=4096): {2: 1.0}}
+    assert len(export(board(timings, dialect_in(tree, "sm_90"), H100), tmp_path).written) == 2
+    assert len(files_in(tmp_path)) == 2

@@ -197,9 +197,12 @@ class _Update:
             return "different ones were chosen by hand: choose the same for all, or leave some out"
         if candidate is None:
             return "none is verified on all of its problems: sweep more candidates"
-        for problem in swept:
-            result = self._board.results(problem).get(candidate)
-            if why := self._board.blocker(result) if problem in asked else failure(result):
+        board, results = self._board, {each: self._board.results(each).get(candidate) for each in swept}
+        # The check at M - 1 is of the kernel for unaligned sizes, so one of the bucket's problems can do it for all.
+        checked = {each.dtype for each in asked if each.shape[0] > 1 and not board.blocker(results[each])}
+        for problem, result in results.items():
+            why = board.fault(result) if result and problem.dtype in checked else board.blocker(result)
+            if why := why if problem in asked else failure(result):
                 return f"{candidate} at {problem} is {why}"
         return ""
 

@@ -23,6 +23,7 @@ CONFIGS = "aiter/ops/triton/configs"
 FLAT = "gemm"
 TILE = ("BLOCK_SIZE_M", "BLOCK_SIZE_N", "BLOCK_SIZE_K")
 _UNSPLIT = {"NUM_KSPLIT": 1, "cache_modifier": None}  # newer kernels take these too, and older ones refuse them
+_BOUNDS = (1, *(2**power for power in range(2, 14)))  # of the buckets in AITER 0.1.20
 _PLAIN_PATH = re.compile(r"\w[\w.=-]*(/\w[\w.=-]*)*")
 
 
@@ -117,6 +118,8 @@ def dialect_in(tree: AiterTree, gfx: str) -> Dialect:
         )
         dialect = replace(dialect, default=f"{names.get(gfx, gfx)}-{FAMILY}.json")
     files = [*(configs / dialect.folder).glob(dialect.default)]
+    if not (files or dialect.stem or gfx.startswith("gfx")):  # no AITER reads these, so each shape keeps its own config
+        return Dialect(FLAT, f"{gfx}-{FAMILY}.json", f"{gfx}-{FAMILY}", _BOUNDS, dialect.splits_k, {})
     if files and dialect.stem:  # without the default file, AITER reads no other
         files += sorted((configs / dialect.folder).glob(f"{dialect.stem}-N=*-K=*.json"))
     return replace(dialect, shipped={file.name: read_buckets(file) for file in files})
@@ -131,8 +134,7 @@ def dialect_of(setup: Setup) -> Dialect:
             card = {"gfx942": "MI300X", "gfx950": "MI350X"}.get(gfx, gfx)
             dialect = Dialect(FLAT, f"{card}-{FAMILY}.json", shipped=shipped)
         elif setup.dialect == "buckets":
-            bounds = (1, *(2**power for power in range(2, 14)))
-            dialect = Dialect(FLAT, f"{gfx}-{FAMILY}.json", f"{gfx}-{FAMILY}", bounds, True, shipped)
+            dialect = Dialect(FLAT, f"{gfx}-{FAMILY}.json", f"{gfx}-{FAMILY}", _BOUNDS, True, shipped)
         else:
             fields = json.loads(setup.dialect)
             dialect = Dialect(**{**fields, "bounds": tuple(sorted(map(int, fields["bounds"])))})
