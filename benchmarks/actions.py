@@ -18,13 +18,13 @@ from typing import NamedTuple
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMenu, QPushButton
 
-from benchmarks.made_up import write_session
 from benchmarks.window import Pulse, held, views, wait
 from engine.aiter import open_tree
 from engine.commands import Options
 from engine.engine import Engine
 from engine.model import Problem
 from engine.ops.a8w8.instances import read_instances
+from tests.support.made_up import write_session
 from workbench.ui.dialogs.base import Sheet
 from workbench.ui.qt_application import make_application
 from workbench.ui.results.row_text import INSTANCE, LATENCY

@@ -14,11 +14,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.made_up import write_session
 from engine.aiter import open_tree
 from engine.model import Problem
 from engine.ops.a8w8.instances import read_instances
 from engine.tables.tuned_csv import HEADER
+from tests.support.made_up import write_session
 
 
 def made_up_table(path: Path, rows: range, header: str = HEADER) -> Path:

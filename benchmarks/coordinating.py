@@ -10,10 +10,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import simulated
 from engine import commands, events
 from engine.engine import Engine
 from engine.model import Problem
+from tests.support import simulated
 
 CANDIDATE_MS = 6.0  # about what an H100 takes for one in `benchmarks.measuring`, less start-up
 

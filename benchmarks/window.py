@@ -19,11 +19,12 @@ from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 
-from benchmarks.made_up import StreamingEngine, write_session
+from benchmarks.streaming import StreamingEngine
 from engine.commands import Options
 from engine.engine import Engine
 from engine.events import Event, Finished, Progress
 from engine.model import Problem
+from tests.support.made_up import write_session
 from workbench.ui.qt_application import make_application
 from workbench.ui.window import Window
 

@@ -10,9 +10,9 @@ from sweeps import a_result, gpus_of, hung_worker, is_running, said, shapes, sta
 from test_gpus import OPTIONS, SOUND
 from test_sweep import OTHER, SMALL
 
-from benchmarks import simulated
 from engine import events
 from engine.paths import cache_dir
+from tests.support import simulated
 
 pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("cluster")]
 _MEMORY = {"object_store_memory": 80 << 20, "memory": 8 << 30}

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from kernels import MI355X
 
-from benchmarks import simulated
 from engine.commands import Options
 from engine.compiler.toolchain import BuildError
 from engine.devices import detect
@@ -14,6 +13,7 @@ from engine.ops import load_op
 from engine.ops.ck import CkOp
 from engine.paths import cache_dir
 from engine.targets import find_target
+from tests.support import simulated
 from workbench.cli import main
 from workbench.commands.doctor import REPORT
 from workbench.findings import anonymous

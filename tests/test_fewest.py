@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.made_up import INSTANCES
 from engine.events import Edited
 from engine.model import Candidate, Status
 from engine.search.fewest import fewest_kernels, smallest_cover
 from engine.search.gains import Gain, Total
+from tests.support.made_up import INSTANCES
 from tests.table_boards import board_of, gemm
 
 A, B, C = gemm(16), gemm(32), gemm(64)

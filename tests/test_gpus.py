@@ -11,7 +11,6 @@ from types import SimpleNamespace
 import pytest
 from sweeps import a_result, gpus_of, hung_worker, is_running, said, serve, shapes, statuses_of, sweep_until, wait_for
 
-from benchmarks import simulated
 from engine import commands, events
 from engine.commands import Options
 from engine.devices.detect import choose, find_gpus, gpu_name
@@ -21,6 +20,7 @@ from engine.ops import load_op
 from engine.search.history import recall
 from engine.targets import find_target
 from engine.workers.capacity import Capacity, local_capacity
+from tests.support import simulated
 from workbench.cli import main
 
 OPTIONS = Options(instances=(1, 2, 3), top=0, force=True)  # so that no default kernel joins them

@@ -3,7 +3,6 @@ from dataclasses import replace
 import pytest
 from table_boards import MI300X, board_of, gemm
 
-from benchmarks.made_up import INSTANCES
 from engine.compiler.code_facts import CodeFacts, KernelFacts
 from engine.events import Edited, Planned
 from engine.insight.account import account
@@ -13,6 +12,7 @@ from engine.model import Candidate, Problem, Status, Target
 from engine.ops import load_op
 from engine.ops.a8w8.instances import read_instances
 from engine.targets import amd_targets
+from tests.support.made_up import INSTANCES
 
 SMALL, LARGE = 0, 395  # tiles of 16×32×64 and 256×256×512
 SHAPE = gemm(16)

@@ -14,10 +14,10 @@ from sweeps import a_result, hung_worker, is_running, said, serve, shapes, statu
 from test_gpus import MI300X, OPTIONS, SOUND
 from test_sweep import SMALL
 
-from benchmarks import simulated
 from engine import commands, events
 from engine.ops import NAMES, load_op
 from engine.paths import cache_dir
+from tests.support import simulated
 from workbench.cli import main
 
 REMOTE = replace(OPTIONS, host="server", python=sys.executable)

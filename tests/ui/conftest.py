@@ -5,7 +5,7 @@ import pytest
 from PySide6.QtCore import QEvent
 
 from engine.commands import Options
-from tests.ui.driver import Driver, ScriptedEngine
+from tests.support.window_driver import Driver, ScriptedEngine
 from workbench.ui.window import Window
 
 

@@ -5,10 +5,10 @@ import csv
 import pytest
 from PySide6.QtCore import Qt
 
-from benchmarks import simulated
 from engine.engine import Engine
 from engine.ops import NAMES, load_op
-from tests.ui.driver import CONTROL, PATIENCE_MS, SHIFT, miss
+from tests.support import simulated
+from tests.support.window_driver import CONTROL, PATIENCE_MS, SHIFT, miss
 from workbench.ui import sessions
 from workbench.ui.support.problem_table import TOOLTIP
 

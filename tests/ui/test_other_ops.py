@@ -9,8 +9,8 @@ from engine import events
 from engine.commands import UseSession
 from engine.model import Candidate, Check, Estimate, Plan, Result, Status
 from engine.ops import load_op
-from tests.ui.driver import EMULATOR, EditingEngine, problem, records
-from tests.ui.plotting import drawn, open_tab
+from tests.support.plot_driver import drawn, open_tab
+from tests.support.window_driver import EMULATOR, EditingEngine, problem, records
 
 
 @pytest.fixture

@@ -5,14 +5,14 @@ from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QTextDocument
 from PySide6.QtWidgets import QApplication
 
-from benchmarks.made_up import make_result
 from engine import events
 from engine.commands import Inspect
 from engine.engine import Engine
 from engine.model import Result, Status
 from engine.ops import load_op
-from tests.ui.driver import candidate, problem
-from tests.ui.plotting import click, measuring, open_tab, point
+from tests.support.made_up import make_result
+from tests.support.plot_driver import click, measuring, open_tab, point
+from tests.support.window_driver import candidate, problem
 from workbench.ui.support import theme
 
 ONE = problem(1)

@@ -3,7 +3,7 @@
 from PySide6.QtCore import Qt
 
 from engine.commands import Choose
-from tests.ui.driver import GPU, LEFT
+from tests.support.window_driver import GPU, LEFT
 
 
 def drawn(ui):

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QApplication
 from engine import events
 from engine.commands import Choose, Edit, Export, Terms
 from engine.model import Result, Status
-from tests.ui.driver import GPU, LEFT, candidate, problem
+from tests.support.window_driver import GPU, LEFT, candidate, problem
 
 ONE, TWO, TEN = problem(1), problem(2), problem(10)
 

@@ -8,11 +8,10 @@ from engine import events
 from engine.commands import EVERY, FEW, SaveSessionAs, Stop, Sweep, UseSession
 from engine.errors import UserError
 from engine.model import Target
-from tests.ui.driver import EMULATOR, GPU, ScriptedEngine, problem, records
+from tests.support.window_driver import EMULATOR, GPU, MI355X, ScriptedEngine, problem, records
 from workbench.ui import app, sessions
 
 H100 = Target("sm_90", 132, "H100")
-MI355X = Target("gfx950", 256, "MI355X")
 
 
 def test_with_no_gpu_the_emulator_runs_a_short_search(ui):

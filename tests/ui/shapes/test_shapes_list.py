@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QApplication
 from engine.commands import Sweep
 from engine.ops import NAMES, load_op
 from engine.tables.shapes import read_shapes
+from tests.support.window_driver import CONTROL, LEFT, miss
 from tests.test_grid import LLAMA_70B
-from tests.ui.driver import CONTROL, LEFT, miss
 from workbench.ui.shapes import shape_list
 
 

@@ -19,8 +19,7 @@ from engine.compiler import kit
 from engine.engine import Engine
 from engine.paths import cache_dir
 from engine.place import Place
-from tests.ui.driver import CONTROL, GPU, PATIENCE_MS, problem
-from tests.ui.test_devices import MI355X
+from tests.support.window_driver import CONTROL, GPU, MI355X, PATIENCE_MS, problem
 from workbench.arguments import parse
 from workbench.commands.sweep import _options
 from workbench.ui.setup.selectors import ELSEWHERE

@@ -4,11 +4,11 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication
 
-from benchmarks.made_up import make_plan
 from engine import events
 from engine.commands import Edit, Remeasure, Sweep
 from engine.model import Plan, Rival
-from tests.ui.driver import CONTROL, GPU, LEFT, SHIFT, EditingEngine, candidate, problem
+from tests.support.made_up import make_plan
+from tests.support.window_driver import CONTROL, GPU, LEFT, SHIFT, EditingEngine, candidate, problem
 
 ONE, TWO, TEN = problem(1), problem(2), problem(10)
 Key = Qt.Key

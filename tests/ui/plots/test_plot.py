@@ -6,15 +6,15 @@ from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
 from PySide6.QtGui import QColor, QHelpEvent, QImage, QMouseEvent
 from PySide6.QtWidgets import QApplication, QToolTip
 
-from benchmarks.made_up import make_plan, make_result, write_session
 from engine import events
 from engine.model import Candidate, Estimate, Instance, Plan, Problem, Result, Rival, Status
 from engine.ops import NAMES, load_op
 from engine.ops.ck import CkOp
 from engine.paths import ASSETS
+from tests.support.made_up import make_plan, make_result, write_session
+from tests.support.plot_driver import chosen, click, drawn, measuring, open_tab, point
+from tests.support.window_driver import EMULATOR, GPU, LEFT, candidate, problem
 from tests.table_files import row, table
-from tests.ui.driver import EMULATOR, GPU, LEFT, candidate, problem
-from tests.ui.plotting import chosen, click, drawn, measuring, open_tab, point
 from workbench.ui.plots import marks
 from workbench.ui.plots.chart import CELL
 from workbench.ui.support import theme

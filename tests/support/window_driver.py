@@ -6,12 +6,13 @@ from dataclasses import replace
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QPlainTextEdit, QTableView
 
-from benchmarks.made_up import GPU, INSTANCES, make_plan, make_result
 from engine import commands, events
-from engine.model import Candidate, Problem
+from engine.model import Candidate, Problem, Target
+from tests.support.made_up import GPU, INSTANCES, make_plan, make_result
 from workbench.ui.results.chooser import Chooser
 
 EMULATOR = replace(GPU, device="emulator")
+MI355X = Target("gfx950", 256, "MI355X")
 LEFT = Qt.MouseButton.LeftButton
 PLAIN, CONTROL, SHIFT = (getattr(Qt.KeyboardModifier, f"{name}Modifier") for name in ("No", "Control", "Shift"))
 PATIENCE_MS = 600_000  # for real compiles on a loaded machine

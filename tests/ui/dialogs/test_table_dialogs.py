@@ -15,9 +15,9 @@ from engine.export import writers
 from engine.export.outcome import TableChanged
 from engine.ops.a8w8.instances import read_instances
 from engine.paths import ROOT
+from tests.support.window_driver import GPU, problem, records
 from tests.table_boards import board_of, gemm, rows_of
 from tests.table_files import row, table
-from tests.ui.driver import GPU, problem, records
 
 OLD_HEADER = "M,N,K,kernelId,splitK,us,kernelName"
 STAND_IN = """

@@ -1,0 +1,55 @@
+"""A stand-in for the engine that streams made-up results into the window."""
+
+import math
+import random
+import time
+from collections.abc import Callable, Sequence
+from itertools import islice
+from queue import SimpleQueue
+
+from engine import commands, events
+from engine.model import Estimate, Plan, Problem, Result, Status
+from tests.support.made_up import GPU, make_plan, make_result
+
+
+class StreamingEngine:
+    """Answers a sweep with `candidates` results a problem, one to an event, at a steady rate."""
+
+    def __init__(self, emit: Callable[[events.Event], None], candidates: int, per_second: float) -> None:
+        self._emit, self._candidates, self._per_second = emit, candidates, per_second
+        self._commands: SimpleQueue[commands.Command] = SimpleQueue()
+        self._random = random.Random(0)
+
+    def post(self, command: commands.Command) -> None:
+        self._commands.put(command)
+
+    def serve(self) -> None:
+        while not isinstance(command := self._commands.get(), commands.Quit):
+            if isinstance(command, commands.FindGpu):
+                self._emit(events.GpuFound(GPU.target))
+            elif isinstance(command, commands.Sweep):
+                self._sweep(command.problems)
+
+    def _sweep(self, problems: Sequence[Problem]) -> None:
+        self._emit(events.Started(GPU, bias=True))
+        plans = [self._plan(problem) for problem in problems]
+        self._emit(events.Planned(tuple(plans)))
+        # Best first across all problems, as a sweep goes: every row keeps changing, which is the window's worst case.
+        queue = ((plan, plan.estimates[rank]) for rank in range(self._candidates) for plan in plans)
+        began, sent, total = time.monotonic(), 0, len(plans) * self._candidates
+        while sent < total and self._commands.empty():
+            time.sleep(0.005)
+            for plan, estimate in islice(queue, int((time.monotonic() - began) * self._per_second) - sent):
+                self._emit(events.Recorded((self._result(plan.problem, estimate),)))
+                sent += 1
+            self._emit(events.Progress(1, 1, sent, total, (total - sent) / self._per_second))
+        self._emit(events.Finished(stopped=sent < total))
+
+    def _plan(self, problem: Problem) -> Plan:
+        floor = 5 + math.prod(problem.shape) / 4e8
+        return make_plan(problem, [floor * (1 + self._random.expovariate(1)) for _ in range(self._candidates)])
+
+    def _result(self, problem: Problem, estimate: Estimate) -> Result:
+        if self._random.random() < 0.03:
+            return Result(problem, estimate.candidate, Status.WRONG, "measured", reason="made up")
+        return make_result(problem, estimate.candidate, estimate.us * self._random.uniform(0.9, 1.1), "measured")
