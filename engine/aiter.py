@@ -1,12 +1,13 @@
 """Which AITER and which CK are in use: the user's options, else the installed package, else the kit."""
 
+import ast
 import importlib.util
 import json
 import os
 import re
 import subprocess
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -105,6 +106,19 @@ def read_source(path: Path, optional: bool = False) -> str:
         if optional and isinstance(error, FileNotFoundError):
             return ""
         raise UserError(f"{path}: cannot be read, so its tree is damaged or incomplete: {error.strerror}") from error
+
+
+def parse_source(path: Path) -> ast.Module:
+    """A Python file of AITER's, parsed and not run."""
+    return _parsed(path, read_source(path))
+
+
+@lru_cache(maxsize=32)
+def _parsed(path: Path, text: str) -> ast.Module:
+    try:
+        return ast.parse(text)
+    except (SyntaxError, ValueError) as error:
+        raise UserError(f"{path}: is not valid Python, so its tree is damaged: {error}") from error
 
 
 def _git_version(root: Path) -> str:

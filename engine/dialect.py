@@ -3,6 +3,19 @@
 from dataclasses import dataclass
 
 
+class Trait:
+    """Rules that some versions of AITER have, for `Dialect.traits`. An op may name more of its own."""
+
+    MERGE_NEEDS_ONE_HEADER = "merge-needs-one-header"
+    MERGE_STOPS_ON_DUPLICATES = "merge-stops-on-duplicates"  # an earlier one keeps the fastest row
+    NAME_PER_CALL = "name-per-call"  # Python gives C++ the kernel's name, so C++ has no lookup of its own
+    BUILDS_OWN_ROWS = "builds-own-rows"  # the classic CK module leaves out the rows of other back ends
+    SKIPS_UNKNOWN_KERNELS = "skips-unknown-kernels"  # in its build, which otherwise fails on them
+    FAILS_ON_NEXT_ID = "fails-on-next-id"  # though it skips them, the id just after the last fails the build
+    REJECTS_OTHER_LIBTYPES = "rejects-other-libtypes"  # and does not fall back on classic CK
+    PARSES_NAMES = "parses-names"  # Python takes the tile's sizes from kernelName
+
+
 @dataclass(frozen=True)
 class Dialect:
     """Sessions store this as JSON, so a new field is a string, a number or a tuple of them, and has a default."""
@@ -14,4 +27,8 @@ class Dialect:
     backends: tuple[str, ...] = ("ck",)  # those that we build and that a row can select
     by_name: tuple[str, ...] = ()  # the back ends whose kernel it finds by kernelName, and not by kernelId
     split_k: tuple[str, ...] = ()  # the back ends to which it passes splitK
-    traits: tuple[str, ...] = ()  # further rules, which the op's `TableFormat` names
+    traits: tuple[str, ...] = ()  # further rules, each a `Trait` or one that the op names
+    routes: tuple[str, ...] = ()  # the back ends that a row can send a call to; none if it ignores libtype
+    flydsl_names: tuple[str, ...] = ()  # patterns of the FlyDSL names that it can parse; none if not known
+    merge_key: tuple[str, ...] = ()  # the columns by which its merge of several tables finds duplicates
+    rules: tuple[str, ...] = ()  # `name = expression`, for an op whose choice of kernel changes between versions

@@ -5,6 +5,7 @@ import runpy
 import sys
 from types import SimpleNamespace
 
+from engine.aiter import AiterTree
 from engine.model import Target
 from engine.tables.tuned_csv import HEADER
 from engine.targets import torch_dtype_name
@@ -20,6 +21,17 @@ def table(path, *rows, header=HEADER):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(f"{line}\n" for line in (header, *rows)))
     return path
+
+
+def later_tree(tree, folder):
+    """A tree with no tables. It has the kit's code, but tells a8w8 rows apart by arch and dtype, as later ones do."""
+    (folder / "aiter/ops").mkdir(parents=True)
+    for name, real in (("csrc", tree.csrc), ("aiter/jit", tree.package / "jit")):
+        (folder / name).symlink_to(real)
+    source = (tree.package / "ops/gemm_op_a8w8.py").read_text()
+    key = '["cu_num", "M", "N", "K"]'
+    (folder / "aiter/ops/gemm_op_a8w8.py").write_text(source.replace(key, f'["gfx", {key[1:-1]}, "q_dtype_w"]'))
+    return AiterTree(folder, "option")
 
 
 def built_in(tree, path, monkeypatch):

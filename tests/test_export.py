@@ -95,7 +95,7 @@ def test_other_rows_keep_their_bytes(board, instances, path):
     done = export(board({INT8: {34: 9.0}, gemm(64): {34: 9.0}, gemm(1): {34: 9.0}}), path)
     ours = f",gfx942,304,%d,1280,8192,torch.int8,ck,34,0,9.0,{instances[34].name}\r\n".encode()
     assert path.read_bytes() == head + first + b"mine" + ours % 32 + last + b"\r\n" + ours % 1
-    assert "asm's _ZN5aiter from line 6, on record at 8.00 µs against 9.00" in dict(done.kept)[gemm(64)]
+    assert "kernel 7 from line 6, on record at 8.00 µs against 9.00" in dict(done.kept)[gemm(64)]
     assert done.changes[0].before == "kernel 30, 50.00 µs"
 
 

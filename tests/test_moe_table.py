@@ -1,8 +1,6 @@
-import ast
 import itertools
 import json
 import re
-import textwrap
 from dataclasses import replace
 
 import pytest
@@ -17,8 +15,7 @@ from engine.errors import UserError
 from engine.events import Edited, Planned, Recorded, Started
 from engine.model import Check, Estimate, Plan, Result, Setup, Status, Target
 from engine.ops.instance_table import run_table
-from engine.ops.moe_2stage import defaults
-from engine.ops.moe_2stage.layer import SCALES, TILE_DTYPE, Kind, Layer
+from engine.ops.moe_2stage.layer import SCALES, TILE_DTYPE, Kind
 from engine.ops.moe_2stage.spec import OP
 from engine.search.agenda import Agenda
 from engine.search.analytic import COSTS
@@ -203,48 +200,6 @@ def test_todays_aiter_has_every_kernel_of_the_kit(tree, today):
         assert {each.name for each in OP.instances(tree, target)} <= {each.name for each in OP.instances(today, target)}
 
 
-def aiters_function(tree, name, **scope):
-    source = ast.parse((tree.package / "fused_moe.py").read_text())
-    for function in (each for each in source.body if getattr(each, "name", "") in (name, "nextPow2")):
-        function.decorator_list = []
-        exec(ast.unparse(function), scope)  # noqa: S102
-    return scope[name]
-
-
-def aiters_tile(tree, layer, gfx, block_m):
-    """Its heuristic is a nest of C++ ifs, which reads as Python once the braces are gone."""
-    source = (tree.csrc / CODEGEN / "gen_instances.py").read_text()
-    lists = dict(re.findall(r'"(\w+)": \[\s*(\w+,\s*\w+)', source))
-    family = layer.kind.family
-    name = lists.get(f"{family}_{gfx}", lists[family]).split(",")[layer.stage - 1].strip()
-    body = re.search(rf'\n{name} = """.*?\n    {{{{\n(.*?)\n    }}}}', source, re.DOTALL)[1]
-    body = re.sub(r"TORCH_CHECK.*?;", "return None", re.sub(r"\n *(\{\{|\}\})(?=\n|$)", "", body), flags=re.DOTALL)
-    body = re.sub(r"ck_moe_stage.*?V(\d), ([^,]+, [^,]+, [^,]+), ([^,]+),.*", r"\2, (\3) * size, \1", body)
-    body = re.sub(r"(?m)^( *(?:if|else).*)", r"\1:", body).replace("else if", "elif")
-    scope = {"block_m": block_m, "inter_dim": layer.inter_dim, "size": max(1, layer.kind.operand_bytes)}
-    body = textwrap.indent(body.replace("sizeof({A0DataType})", "size"), " ")
-    exec(f"def choose():\n{body}", scope)  # noqa: S102
-    return scope["choose"]()
-
-
-def test_rounding_and_defaults_are_aiters(version):
-    tree, recent = version
-    padded = aiters_function(tree, "get_padded_M", _PADDED_M_TIERS=[32768, 131072])
-    for tokens in (1, 2, 3, 16, 17, 1000, 1025, 20000, 32768, 100000, 131072, 200000):
-        assert defaults.looked_up_tokens(tokens, recent)[0] == padded(tokens)
-    seen = set()
-    for target in (MI300X, MI355X, Target("gfx942", 80)):
-        block_m = aiters_function(tree, "get_block_size_M", get_cu_num=lambda target=target: target.cu_num)
-        kinds = ("bf16", "fp8-tensor", "fp8-block-weight1", "fp4")
-        for kind, tokens, inter, experts in itertools.product(kinds, (16, 1024), (192, 384, 4096), (8, 128)):
-            for layer in map(Layer.of, stages(kind, tokens, 4096, inter, experts, 4)):
-                if (tile := defaults.default_tile(layer, target, recent)) and (layer, target.gfx, tile) not in seen:
-                    seen.add((layer, target.gfx, tile))
-                    assert "block" in kind or tile[1] == block_m(tokens, 4, experts, inter)
-                    assert tile == aiters_tile(tree, layer, target.gfx, tile[1])
-    assert {tile[1] for *_, tile in seen} >= {32, 64, 128}
-
-
 def test_shipped_rows_are_the_baseline_or_the_figure_to_beat(tree):
     target = Target("gfx942", 80)
     shipped = OP.shipped(tree, target)
@@ -259,11 +214,11 @@ def test_shipped_rows_are_the_baseline_or_the_figure_to_beat(tree):
     assert pick(stages("bf16", 16, 4096, 1024, 8, 2)[0]).instance.name.startswith("a16w16_gemm1")
 
 
-def test_todays_default_is_ck_for_few_tokens_and_assembly_for_more(tree):
-    instances = OP.instances(tree, MI300X)
+def test_todays_default_is_ck_for_few_tokens_and_assembly_for_more(today):
+    reader = OP.reader_of(today, MI300X)
     few, more = (stages("fp8", tokens, 7168, 256, 256, 8) for tokens in (16, 17))
-    assert [OP.default_kernel(each, instances, MI300X, OP.table.latest).kernel_id for each in few] == [101, 207]
-    assert [OP.default_kernel(each, instances, MI300X, OP.table.latest) for each in more] == [None, None]
+    assert [reader.default_kernel(each).kernel_id for each in few] == [101, 207]
+    assert [reader.default_kernel(each) for each in more] == [None, None]
 
 
 @pytest.mark.parametrize(
@@ -351,6 +306,10 @@ def test_misses_are_read_from_the_logs_of_both_versions():
 def test_check_finds_a_kernel_that_aiter_lacks_and_a_block_m_that_disagrees(tree, tmp_path):
     header, *rows = (tree.configs / "tuned_fmoe.csv").read_text().splitlines()
     row = next(each for each in rows if "gemm1_256x32x" in each and "gemm2_256x32x" in each and ",32,0," in each)
-    for line, count in ((row, 0), (row.replace("gemm1_256x", "gemm1_999x"), 1), (row.replace(",32,0,", ",64,0,"), 2)):
+    for line, rules in (
+        (row, []),
+        (row.replace("gemm1_256x", "gemm1_999x"), ["stale-id"]),
+        (row.replace(",32,0,", ",64,0,"), ["bad-row", "bad-row"]),
+    ):
         (tmp_path / "t.csv").write_text(f"{header}\n{line}\n")
-        assert [each.rule for each in check_file(tmp_path / "t.csv", tree).findings].count("stale-id") == count
+        assert [each.rule for each in check_file(tmp_path / "t.csv", tree).findings] == rules

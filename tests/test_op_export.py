@@ -99,7 +99,7 @@ def test_a_kernel_that_is_not_built_here_stays_while_it_is_faster(instances, tab
 def test_a_name_of_the_other_dialect_is_found_and_replaced(tree, instances, table):
     path = table(8, 3, name=OP.table.kernel_name(instances[8], ["cu_num"]))
     reader = OP.reader(OP.table.latest, MI355X, list(instances.values()))
-    assert [(each.rule, "raises" in each.message) for each in find_faults(TunedTable(path), [reader])] == [
+    assert [(each.rule, "fails to build" in each.message) for each in find_faults(TunedTable(path), [reader])] == [
         ("stale-id", True)
     ]
     assert not check_file(path, tree).findings  # the kit's AITER goes by the id

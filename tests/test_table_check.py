@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from table_boards import MI300X, gemm
-from table_files import command, row, table
+from table_files import command, later_tree, row, table
 
 from engine.export.merge import merge_files
 from engine.ops.a8w8.spec import OP
@@ -23,6 +23,11 @@ def path(tmp_path):
     return tmp_path / "tuned.csv"
 
 
+@pytest.fixture
+def later(tree, tmp_path):
+    return later_tree(tree, tmp_path / "later")
+
+
 def found(*arguments, **options):
     return [(each.line, each.rule) for each in check_file(*arguments, **options).findings]
 
@@ -31,7 +36,7 @@ def found(*arguments, **options):
     ("rows", "expected"),
     [
         ([row(1), row(1, dtype="fp8"), row(1, cu_num=80), row(16, split_k=1)], []),
-        ([row(1), row("1.0", 30)], [(3, "duplicate-key")]),
+        ([row(1), row("01", 30)], [(3, "duplicate-key")]),
         ([row(1), row(1)], [(3, "duplicate-key")]),
         ([row(1), row(1, 30, dtype="fp8")], [(3, "dtype-collision")]),
         ([row(1, 63), row(1, 82, dtype="fp8")], []),  # two ids of one kernel
@@ -40,7 +45,10 @@ def found(*arguments, **options):
         ([row(16, split_k=2)], [(2, "splitk-mismatch")]),  # M = 1 is padded by Python only
         ([row(1, name="a8w8_rowwise_gone"), row(2, 999)], [(2, "stale-id"), (3, "stale-id")]),
         ([row(1, error=0.05), row(2, error=0.051)], [(3, "err-ratio")]),
-        ([row(1, -1), row(2, us=-1), row(3, us="inf"), row(4, us="Null")], [(n, "failed-row") for n in (2, 3, 4, 5)]),
+        ([row(2, us=-1), row(3, us="inf"), row(4, us="Null")], [(n, "failed-row") for n in (2, 3, 4)]),
+        ([row(1, -1)], [(2, "failed-row"), (2, "stale-id")]),  # on which the build fails
+        ([row(2**31), row(1, split_k=14), row(2, split_k="1.0"), "," * 12], [(n, "bad-row") for n in (2, 3, 4, 5)]),
+        ([row(1, n=1282)], [(2, "refused-shape")]),
         ([row(1, cu_num=256), row(1, gfx="gfx999")], [(2, "unknown-target"), (3, "unknown-target")]),
         ([row(1, us="")], [(2, "estimated")]),
         (
@@ -49,8 +57,8 @@ def found(*arguments, **options):
         ),
     ],
 )
-def test_each_rule(tree, path, rows, expected):
-    assert found(table(path, *rows), tree) == expected
+def test_each_rule(later, path, rows, expected):
+    assert found(table(path, *rows), later) == expected
 
 
 def test_another_gpus_rows_are_reported_once(tree, path):
@@ -58,7 +66,8 @@ def test_another_gpus_rows_are_reported_once(tree, path):
     assert found(path, tree, MI300X) == [(3, "unknown-target")]
 
 
-def test_keys_are_held_against_the_tables_that_aiter_merges_in(tree, tmp_path, path, monkeypatch):
+def test_keys_are_held_against_the_tables_that_aiter_merges_in(later, tmp_path, path, monkeypatch):
+    tree = later
     base = table(tmp_path / "configs/a8w8_tuned_gemm.csv", row(1), row(2))
     model = table(tmp_path / "configs/model_configs/a8w8_tuned_gemm_x.csv", row(2), row(1, 30, dtype="fp8"))
     assert found(model, tree) == [(2, "duplicate-key"), (3, "dtype-collision")]
@@ -75,7 +84,8 @@ def test_keys_are_held_against_the_tables_that_aiter_merges_in(tree, tmp_path, p
 def test_moe_errors_are_in_per_cent_and_a_tag_is_part_of_the_key(tree, path):
     header = "cu_num,token,model_dim,inter_dim,err1,us,_tag"
     table(path, "80,1,2,3,9.0%,5,", "80,1,2,3,0.0%,5,fallback", "80,2,2,3,12.5%,5,", header=header)
-    assert found(path, tree) == [(4, "err-ratio")]
+    assert [each for each in found(path, tree) if each[1] != "bad-header"] == [(3, "duplicate-key"), (4, "err-ratio")]
+    assert [each.rule for each in find_faults(TunedTable(path))] == ["err-ratio"]  # the kit's AITER knows no tags
 
 
 @settings(max_examples=150)
@@ -90,7 +100,8 @@ def test_mismatches_are_those_that_trying_every_m_finds(tmp_path_factory, splits
     assert {each.line for each in find_faults(TunedTable(path), [OP.reader(OP.table.latest, MI300X, ())])} == expected
 
 
-def test_what_would_run(tree, path):
+def test_what_would_run(later, path):
+    tree = later
     table(path, row(48, split_k=2), row(64, 30), row(64, 23, dtype="fp8"))
     runs = would_run(OP, path, tree, [gemm(48), gemm(40), gemm(65), gemm(1, n=4096)], MI300X)
     assert [(run.candidate.instance.kernel_id, run.split_k, run.how, run.line) for run in runs] == [

@@ -1,14 +1,12 @@
-import itertools
-import re
-
 import pytest
 from table_boards import MI300X, gemm
+from table_files import later_tree
 
 from engine.aiter import AiterTree
 from engine.model import Candidate, Case, Target
 from engine.ops import load_op
 from engine.ops.a8w8.instances import read_instances
-from engine.tables.a8w8 import default_id, kernel_m, split_k_ms
+from engine.tables.a8w8 import kernel_m, split_k_ms
 from engine.tables.tuned_csv import HEADER
 
 OP = load_op("a8w8")
@@ -22,31 +20,13 @@ def instances(tree):
 @pytest.fixture
 def tree_with(tmp_path, tree, instances):
     def make(header, *rows):
-        (tmp_path / "csrc").symlink_to(tree.csrc)
+        later_tree(tree, tmp_path)
         (tmp_path / "aiter/configs").mkdir(parents=True)
         text = "\n".join((header, *rows)).format(*(instance.name for instance in instances))
         (tmp_path / "aiter/configs/a8w8_tuned_gemm.csv").write_text(text)
         return AiterTree(tmp_path, "option")
 
     return make
-
-
-def test_the_heuristic_agrees_with_aiters_source(tree, instances):
-    source = re.sub(r"/\*.*?\*/|//[^\n]*", "", (tree.csrc / "ck_gemm_a8w8/gemm_a8w8.cu").read_text(), flags=re.DOTALL)
-    branches = re.findall(r"(?:if \(([^)]*)\)|else)\s*\{\s*return (a8w8_rowwise\w+)<", source)
-    assert len(branches) == 10
-    names = {instance.kernel_id: instance.name for instance in instances}
-    edges = [edge + step for edge in (64, 512, 1024, 2048) for step in (-1, 0, 1)]
-
-    def holds(condition, sizes):
-        return all(
-            {"<": sizes[name] < int(bound), ">": sizes[name] > int(bound), ">=": sizes[name] >= int(bound)}[sign]
-            for name, sign, bound in re.findall(r"(\w) (\S+) (\d+)", condition)
-        )
-
-    for m, n, k in itertools.product(edges, repeat=3):
-        expected = next(name for condition, name in branches if holds(condition, {"M": m, "N": n, "K": k}))
-        assert names[default_id(m, n, k)] == expected
 
 
 def test_padding():
@@ -90,7 +70,7 @@ def test_only_real_measurements_are_learned_from(tree_with, instances):
         "80,6,1280,8192,-1,0,20.5,None,1,1,0",
     )
     assert OP.shipped(shipped, MI300X).winners() == [(Target("gfx942", 80), gemm(1), Candidate(instances[34], 1), 20.5)]
-    assert OP.catalog(shipped, MI300X).dialect == header
+    assert OP.catalog(shipped, MI300X).dialect == f"{header},q_dtype_w"  # which its code needs
 
 
 def test_the_kit(tree, instances):

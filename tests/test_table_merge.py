@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from table_boards import MI300X, rows_of
-from table_files import command, row, table
+from table_files import command, later_tree, row, table
 
 from engine.errors import UserError
 from engine.export.merge import MergeOptions, merge_files
@@ -114,8 +114,7 @@ def deployed(tree, tmp_path):
     """Lays rows over a tree that has the kit's kernels and ships the rows given."""
 
     def merge(mine, shipped, **options):
-        (tmp_path / "aiter/ops").mkdir(parents=True)
-        (tmp_path / "csrc").symlink_to(tree.csrc)
+        later_tree(tree, tmp_path)
         table(tmp_path / "aiter/configs/a8w8_tuned_gemm.csv", *shipped)
         how = MergeOptions(aiter=tmp_path, over_shipped=True, **options)
         return merge_files([table(tmp_path / "a.csv", *mine)], tmp_path / "out.csv", how)

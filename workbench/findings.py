@@ -16,7 +16,10 @@ from engine.paths import ROOT, cache_dir
 Verdict = Literal["ok", "note", "PROBLEM", ""]
 _PUBLIC = r"/(opt/rocm[\d.-]*|dev/kfd|dev/dri)(?![\w.-])"
 _START, _REST = r"(?:(?<![\w>])|(?<=-[IL]))", r"[^\s'\":,;)]*"  # of a path
-_PATH_VARIABLES = ("ROCM_HOME", "ROCM_PATH", "HIP_CLANG_PATH", "HIP_DEVICE_LIB_PATH", "CK_WORKBENCH_CLANG")
+_PATH_VARIABLES = (
+    *("ROCM_HOME", "ROCM_PATH", "HIP_CLANG_PATH", "HIP_DEVICE_LIB_PATH", "CK_WORKBENCH_CLANG"),
+    *("CK_DIR", "AITER_META_DIR", "GEMM_A4W4_BLOCKWISE_HIP_CLANG_PATH", "FLATMM_HIP_CLANG_PATH"),
+)
 
 
 class Findings:

@@ -4,11 +4,10 @@ from collections.abc import Hashable, Sequence
 
 from engine.dialect import Dialect
 from engine.model import Problem
-from engine.tables.format import TableFormat
-from engine.tables.spelling import DTYPE_COLUMN
+from engine.tables.gemm_format import GemmFormat
 
 
-class A8w8Format(TableFormat):
+class A8w8Format(GemmFormat):
     backends = ("ck",)
 
     def lookups(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
@@ -17,12 +16,9 @@ class A8w8Format(TableFormat):
     def kernel_key(self, problem: Problem, dialect: Dialect) -> Hashable:
         return problem.sizes  # the C++ does not look at the dtype
 
-    def row_key(self, problem: Problem, dialect: Dialect) -> Hashable:
-        return problem if DTYPE_COLUMN in dialect.key else problem.sizes
-
-    def split_k_keys(self, problem: Problem, dialect: Dialect) -> Sequence[Hashable]:
+    def python_sizes(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
         m, n, _ = problem.shape
-        return [self.row_key(problem.resized(M=each), dialect) for each in split_k_ms(m, n)]
+        return [problem.resized(M=each) for each in split_k_ms(m, n)]
 
 
 def kernel_m(m: int) -> int:

@@ -4,19 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from engine.events import Finding
-from engine.model import TableRow, Target
-from engine.tables.cells import quoted
+from engine.model import TableRow
 from engine.tables.lookup import Lookup
 from engine.tables.reader import Reader
-from engine.tables.spelling import DTYPE_COLUMN
-from engine.tables.tuned_csv import TunedCsv, is_spaced
-from engine.targets import torch_dtype_name
 
 _ODD_MS = (8193, 16383, 16385, 20479, 20481)  # where the two sides pad to different powers of two
 
 
-def lookup_faults(table: TunedCsv, rows: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
-    """`rows` has those of the tables that it is merged with too, but only `table` gets findings."""
+def lookup_faults(rows: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
+    """`rows` has those of the tables that it is merged with too, but only the table in hand gets findings."""
     layers: dict[object, list[TableRow]] = defaultdict(list)
     for row in rows:
         if row.choice.kernel_id >= 0 and row.choice.backend == "ck":
@@ -26,7 +22,6 @@ def lookup_faults(table: TunedCsv, rows: Sequence[TableRow], reader: Reader) -> 
             yield from _collisions(layer, reader)
         if any(row.choice.split_k for row in layer):
             yield from _mismatches(layer, reader)
-    yield from _unmatched(table)
 
 
 def same_kernel(reader: Reader, one: TableRow, other: TableRow) -> bool:
@@ -60,7 +55,8 @@ def _mismatches(layer: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
     told = set()
     for problem in {row.problem.dtype: row.problem for row in layer}.values():
         for size in (problem.resized(M=m) for m in sorted(ms - {0})):
-            _, _, row, lender = lookup.find(size)
+            run = lookup.find(size)
+            row, lender = run.row, run.split_row
             if lender is None or row is lender:
                 continue
             twin = row and row.problem.sizes == lender.problem.sizes
@@ -76,16 +72,3 @@ def _mismatches(layer: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
                     f"at {'×'.join(map(str, size.shape))}, Python takes splitK {lender.choice.split_k} "
                     f"from {lender.place}, while C++ takes {kernel or 'its default kernel'}",
                 )
-
-
-def _unmatched(table: TunedCsv) -> Iterator[Finding]:
-    archs = table.column("gfx")
-    spellings = {
-        gfx: ("torch.int8", *(torch_dtype_name("fp8", Target(arch, 0)) for arch in ([gfx] if gfx else ["gfx942", ""])))
-        for gfx in set(archs)
-    }
-    for line, gfx, dtype in zip(table.rows, archs, table.column(DTYPE_COLUMN, "torch.int8"), strict=True):
-        if dtype not in spellings[gfx]:
-            yield Finding(line.number, "bad-row", f"q_dtype_w is {quoted(dtype)}, not {' or '.join(spellings[gfx])}")
-        elif is_spaced(line):
-            yield Finding(line.number, "bad-row", "a cell has a space beside it, so it never matches: merge trims it")

@@ -6,15 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.aiter import AiterTree
+from engine.errors import UserError
 from engine.events import Finding
 from engine.files import require_writable
-from engine.model import Problem, Target
+from engine.model import Candidate, Problem, Target
 from engine.ops import NAMES, load_op
 from engine.ops.ck import CkOp
 from engine.ops.instance_table import listed_instances, run_table
 from engine.tables.backup import write_with_backup
+from engine.tables.cell_rules import malformed_rows
 from engine.tables.dialect import read_dialect
 from engine.tables.format import TableFormat
+from engine.tables.gemm_format import GemmFormat
+from engine.tables.loading import load
 from engine.tables.lock import locked
 from engine.tables.lookup import Lookup, Run
 from engine.tables.reader import Reader, open_table
@@ -23,6 +27,10 @@ from engine.tables.rules import find_faults, stale_rows
 from engine.tables.spelling import Spelling
 from engine.tables.table import TunedTable, require_one_kind
 from engine.targets import amd_targets
+
+
+class _Malformed(UserError):
+    """A table has a line that AITER misreads in ways that we do not follow."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +59,13 @@ def check_file(
 ) -> Checked:
     """With a `target`, rows for other GPUs are findings. `beside` names tables that AITER will merge this one with."""
     table = TunedTable(path, kind=kind)
-    require_one_kind([table, *(TunedTable(each, kind=table.kind) for each in beside)])
+    require_one_kind([table, *(TunedTable(each, kind=table.kind) for each in beside)], kind)
     siblings, readers = merged_with(path, table.kind, beside), readers_for(table.kind, tree)
     notes = []
-    if readers and (absent := [name for name in readers[0].dialect.required if name not in table.columns]):
-        notes.append(f"{readers[0].dialect.aiter} needs the columns {', '.join(absent)}: merge adds them.")
-    findings = find_faults(table, readers, siblings, err_ratio, target)
+    if readers and tree.origin == "kit":
+        notes.append(f"The rules are those of the kit's {tree.label}. For the AITER that you deploy, pass --aiter DIR.")
+    op = op_of(table.kind.name)
+    findings = find_faults(table, readers, siblings, err_ratio, target, op.refusal if op else None)
     repairable = len(_repairs(table, readers)) if any(each.rule == "stale-id" for each in findings) else 0
     return Checked(table.kind.name, len(table.rows), findings, tuple(siblings), repairable, tuple(notes))
 
@@ -74,9 +83,36 @@ def would_run(
     op: CkOp, path: Path, tree: AiterTree, problems: Sequence[Problem], target: Target, beside: Sequence[Path] = ()
 ) -> tuple[Run, ...]:
     """With this table and those that AITER merges it with."""
-    reader = op.reader_of(tree, target)
-    rows = reader.merged_rows(open_table(op.table, path), beside)
-    return tuple(map(Lookup(reader, (row for row in rows if row.serves(target))).find, problems))
+    reader = _reader(op, tree, target)
+    tables = reader.merged_tables(open_table(op.table, path), beside)
+    for table, _ in tables:
+        if malformed := malformed_rows(TunedTable(table.path, table.content, kind=op.table.aiter), reader):
+            cause = f"{table.path}, line {min(malformed)}: {malformed[min(malformed)]}"
+            raise _Malformed(f"{cause}. What AITER would run cannot be told until that is mended")
+        if "ck" in reader.dialect.by_name and "kernelName" in set(reader.dialect.required) - set(table.columns):
+            raise _Malformed(f"{table.path} names no kernels, so what AITER would run cannot be told")
+    loaded = load(reader, tables)
+    runs = map(Lookup(reader, loaded.rows, loaded).find, problems)
+    return tuple(_with_refusal(op, run) for run in runs)
+
+
+def look_up(
+    op: CkOp, path: Path, tree: AiterTree, problems: Sequence[Problem], target: Target, beside: Sequence[Path] = ()
+) -> tuple[tuple[Run, ...], str]:
+    """`would_run`, with a sentence that sums it up, or that says why there are no runs."""
+    op.require_target(target)
+    try:
+        runs = would_run(op, path, tree, problems, target, beside)
+    except _Malformed as error:
+        return (), f"{error}."
+    failing = sum(run.fails for run in runs)
+    outcome = f": {failing:,} of {len(runs):,} would raise" if failing else ""
+    return runs, f"The shapes are looked up as {tree.label} does on {target}{outcome}."
+
+
+def _with_refusal(op: CkOp, run: Run) -> Run:
+    instance = run.launch.instance
+    return run._replace(refusal=op.refusal(run.problem, Candidate(instance, run.split_k))) if instance else run
 
 
 def op_of(kind: str) -> CkOp | None:
@@ -88,13 +124,22 @@ def readers_for(kind: AiterTable, tree: AiterTree) -> list[Reader]:
     """One for each arch. None for a kind of table whose kernels we cannot list."""
     cards = {card.gfx: card for card in reversed(amd_targets())}
     if op := op_of(kind.name):
-        return [op.reader_of(tree, cards[gfx]) for gfx in op.archs or ()]
+        return [_reader(op, tree, cards[gfx]) for gfx in op.archs or ()]
     if not kind.instances:
         return []
     form = TableFormat(kind.name, "cu_num,B,M,N,K,kernelId,splitK,us,kernelName", Spelling("BMNK", ("bf16",), None))
     card = amd_targets()[0]
     instances = listed_instances(run_table(tree.csrc / kind.instances, card)["kernels_list"])
     return [Reader(form, read_dialect(tree, form), card, instances)]
+
+
+def _reader(op: CkOp, tree: AiterTree, target: Target) -> Reader:
+    """One that also knows the CK Tile kernels which cannot be built here."""
+    reader = op.reader_of(tree, target)
+    if isinstance(op.table, GemmFormat) and "cktile" in reader.dialect.by_name:
+        table = run_table(tree.csrc / op.table.sources.tile_table, target)
+        reader.tile_names = {name for key in table if key.endswith("kernels_by_name") for name in table[key]}
+    return reader
 
 
 def _repairs(table: TunedTable, readers: Sequence[Reader]) -> dict[int, str]:

@@ -5,17 +5,19 @@ from dataclasses import replace
 from engine.aiter import AiterTree
 from engine.dialect import Dialect
 from engine.tables.format import TableFormat
+from engine.tables.source_probes import with_merge_rules
 from engine.tables.tuned_csv import TunedCsv
 
 
 def read_dialect(tree: AiterTree, form: TableFormat) -> Dialect:
-    """The rules are always the tree's own.
+    """The rules come from the tree's source. The table that it ships gives only the columns of a new one.
 
     With the kit, the user has named no AITER. A new GEMM table then also gets the columns that later versions need.
     The kit's AITER ignores them, so the table suits both.
     """
     if form.aiter is None:
         return form.latest
-    dialect = form.dialect_of(TunedCsv(tree.configs / form.file_name, form.header).columns)
-    portable = tree.origin == "kit" and "ck" not in dialect.by_name
-    return replace(dialect, aiter=f"AITER {tree.version}", header=form.latest.header if portable else dialect.header)
+    shipped = tuple(TunedCsv(tree.configs / form.file_name, form.header).columns)
+    dialect = with_merge_rules(form.dialect_in(tree, shipped), tree, form.name)
+    header = form.latest.header if tree.origin == "kit" and "ck" not in dialect.by_name else shipped
+    return replace(dialect, aiter=tree.label, header=tuple(dict.fromkeys((*header, *dialect.required))))

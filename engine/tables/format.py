@@ -6,16 +6,32 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from engine.dialect import Dialect
-from engine.model import Candidate, Instance, KernelChoice, Problem, Result, Target
+from engine.model import Candidate, Instance, KernelChoice, Problem, Result, TableRow, Target
 from engine.tables.cells import number, whole
 from engine.tables.registry import AiterTable, table_named
 from engine.tables.spelling import DTYPE_COLUMN, Spelling
 
+if TYPE_CHECKING:
+    from engine.aiter import AiterTree
+    from engine.tables.reader import Reader
+
 Cells = Mapping[str, str]
+NO_NAME = ("", "nan", "NaN", "None", "null", "NULL", "NA", "N/A")  # pandas makes a float of each
 _OPTIONAL = ("us", "tflops", "bw", "errRatio", "_tag")  # no AITER needs these to run
+
+
+class Launch(NamedTuple):
+    """The kernel that AITER starts for a call."""
+
+    backend: str  # empty if that is not known
+    name: str = ""  # empty if the back end chooses by itself
+    instance: Instance | None = None  # if it is built here
+    splits: int = 1  # of K, in a kernel of CK's
+    note: str = ""  # why it is not the kernel that a row names
+    error: str = ""  # why AITER raises instead
 
 
 class Counted(Protocol):
@@ -42,6 +58,7 @@ class TableFormat:
     backends: tuple[str, ...] = ("ck", "cktile")  # those that the op builds
     axis = "M"  # the size that AITER pads when it has no row
     first_row_wins = False  # of rows with one key
+    drops_equal_rows = True  # before it looks for keys that repeat
 
     def __init__(self, name: str, header: str, spelling: Spelling) -> None:
         """`name` is the file's, with no suffix. `header` is that of the latest AITER that we know."""
@@ -74,6 +91,44 @@ class TableFormat:
             split_k=backends if "splitK" in columns else (),
         )
 
+    def dialect_in(self, tree: AiterTree, header: tuple[str, ...]) -> Dialect:
+        """The rules in this tree's source. `header` is that of the table which it ships."""
+        return self.dialect_of(header)
+
+    @property
+    def key_columns(self) -> Sequence[str]:
+        """Those that every version has in a row's key."""
+        return self.spelling.columns
+
+    def key_words(self, dialect: Dialect) -> Sequence[str]:
+        """The columns of the problem's key that AITER compares as text."""
+        return [DTYPE_COLUMN] if DTYPE_COLUMN in dialect.key else []
+
+    def tolerates_duplicates(self, dialect: Dialect) -> bool:
+        """Whether AITER's lookup works on a table that repeats a key."""
+        return False
+
+    def ignores(self, row: Cells, dialect: Dialect) -> bool:
+        """Whether AITER leaves this row out of its lookup."""
+        return False
+
+    def prefers_own_row(self, dialect: Dialect) -> bool:
+        """Whether, of the rows with one `kernel_key`, it takes the problem's own before the one that wins."""
+        return False
+
+    def launch(self, reader: Reader, problem: Problem, row: TableRow | None, cells: Cells | None) -> Launch:
+        """What AITER starts when it has found this row, or none. A row that a session kept has no `cells`."""
+        if row is None:
+            default = reader.default_kernel(problem)
+            return Launch(default.backend, default.name, default) if default else Launch("")
+        if named := reader.candidate(row.choice):
+            return Launch(row.choice.backend, named.instance.name, named.instance, 1 << min(named.split_k, 31))
+        return Launch(row.choice.backend, row.choice.name)
+
+    def faults(self, reader: Reader, problem: Problem, row: Cells) -> Sequence[tuple[str, str]]:
+        """The rule and the message of each finding that only this op's rows can have."""
+        return ()
+
     def parts(self, problem: Problem) -> Sequence[Problem]:
         """The problems that make up this one's row."""
         return (problem,)
@@ -85,10 +140,6 @@ class TableFormat:
     def kernel_key(self, problem: Problem, dialect: Dialect) -> Hashable:
         """Equal for problems that AITER does not tell apart when it picks a kernel."""
         return problem
-
-    def split_k_keys(self, problem: Problem, dialect: Dialect) -> Sequence[Hashable] | None:
-        """The `row_key`s that AITER tries for splitK, in order. None if it takes splitK from the kernel's row."""
-        return None
 
     def row_key(self, problem: Problem, dialect: Dialect) -> Hashable:
         """Equal for problems that may have only one row between them."""

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from engine.dialect import Dialect
 from engine.model import Case, Problem
 from engine.tables.a8w8 import split_k_ms
-from engine.tables.format import TableFormat
+from engine.tables.gemm_format import GemmFormat
 
 
-class PaddedMFormat(TableFormat):
+class PaddedMFormat(GemmFormat):
     def lookups(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
         sizes = dict(problem.sizes)
         return [problem.resized(M=m) for m in dict.fromkeys(split_k_ms(sizes["M"], sizes["N"]))]

@@ -1,10 +1,10 @@
 """What the rows of an op's tuned table mean: the problems that they are for, and the kernels that they name."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from engine.dialect import Dialect
+from engine.dialect import Dialect, Trait
 from engine.errors import UserError
 from engine.model import Candidate, Instance, KernelChoice, Problem, Rival, TableRow, Target
 from engine.tables.cells import BadValue, share, whole
@@ -31,7 +31,9 @@ def open_table(form: TableFormat, path: Path, header: Sequence[str] = ()) -> Tun
     return table
 
 
-def problem_rows(form: TableFormat, table: TunedCsv, dtype: str = "") -> Iterator[tuple[Line, dict[str, str], Problem]]:
+def problem_rows(
+    form: TableFormat, table: TunedCsv, dtype: str = "", dialect: Dialect | None = None
+) -> Iterator[tuple[Line, dict[str, str], Problem]]:
     """Each problem that a row is for, with that row's cells.
 
     Under a header with no column for the dtype, a row is for `dtype` if that is given, and else for every dtype.
@@ -41,7 +43,7 @@ def problem_rows(form: TableFormat, table: TunedCsv, dtype: str = "") -> Iterato
     dtypes = spelling.dtypes if untold else (dtype or spelling.dtypes[0],)
     for line in table.rows if set(spelling.columns) <= blank.keys() else ():
         row = blank | table.named(line)
-        if row.get("_tag"):  # part of the key, for a back end's own fallback
+        if form.ignores(row, dialect or form.latest):
             continue
         cells = row if DTYPE_COLUMN in row else {DTYPE_COLUMN: row.get(spelling.dtype_column or "", ""), **row}
         try:
@@ -55,7 +57,7 @@ def problem_rows(form: TableFormat, table: TunedCsv, dtype: str = "") -> Iterato
 def read_rows(form: TableFormat, dialect: Dialect, table: TunedCsv, file: str = "", dtype: str = "") -> list[TableRow]:
     """`file` is the table's name in messages, if it is not the one in hand."""
     errors, rows = [name for name in ERROR_COLUMNS if name in table.columns], []
-    for line, row, problem in problem_rows(form, table, dtype):
+    for line, row, problem in problem_rows(form, table, dtype, dialect):
         cu_num = whole(row["cu_num"]) if "cu_num" in row else None
         error, gfx = max([share(row[name]) for name in errors], default=0.0), row.get("gfx") or gfx_of(cu_num)
         rows.append(TableRow(problem, form.read(row, problem, dialect), error, gfx, cu_num, line.number, file))
@@ -75,6 +77,7 @@ class Reader:
     ) -> None:
         self.form, self.dialect, self.target, self.instances = form, dialect, target, instances
         self.default_kernel = default_kernel
+        self.tile_names: Collection[str] = ()  # of all AITER's CK Tile kernels, if known; `instances` may lack some
         numbered = [each for each in instances if each.kernel_id is not None]
         self._by_id = {(each.backend, each.kernel_id): each for each in numbered}
         self._by_name = {each.name: each for each in reversed(numbered)}
@@ -85,9 +88,18 @@ class Reader:
 
     def merged_rows(self, table: TunedCsv, beside: Sequence[Path] = ()) -> list[TableRow]:
         """The table's rows and those of the tables that AITER merges it with, in its order, for every GPU."""
+        return [row for each in self.merged_tables(table, beside) for row in self.rows(*each)]
+
+    def merged_tables(self, table: TunedCsv, beside: Sequence[Path] = ()) -> list[tuple[TunedCsv, str]]:
+        """Those tables, each with its name in messages."""
         paths = reading_order(table.path, self.form.aiter, beside) if self.form.aiter else [table.path]
-        tables = ((table, "") if path == table.path else (open_table(self.form, path), path.name) for path in paths)
-        return [row for each in tables for row in self.rows(*each)]
+        names = [path.name for path in paths if path != table.path]
+        return [
+            (table, "")
+            if path == table.path
+            else (open_table(self.form, path), path.name if names.count(path.name) == 1 else str(path))
+            for path in paths
+        ]
 
     def candidate(self, choice: KernelChoice) -> Candidate | None:
         """What AITER would run, if that is a kernel of ours. Where it goes by the id, a stale name changes nothing."""
@@ -100,11 +112,37 @@ class Reader:
         return self._by_any_name.get(name)
 
     def is_stale(self, choice: KernelChoice) -> bool:
-        """Whether this is a classic CK kernel that AITER lacks, or whose id and name disagree."""
+        """Whether this is a kernel of CK's that AITER lacks, or whose id and name disagree."""
+        if choice.backend == "cktile" and "cktile" in self.dialect.by_name and self.tile_names:
+            return choice.name not in self.tile_names
         if choice.backend != "ck":
             return False
         candidate = self.candidate(choice)
         return candidate is None or (choice.name != "" and self.named(choice.name) != candidate.instance)
+
+    def module_of(self, choice: KernelChoice) -> str:
+        """The back end whose module AITER builds this row's kernel into; empty if none."""
+        if choice.backend != "ck" and choice.backend in self.dialect.backends:
+            return choice.backend
+        return "ck" if choice.backend == "ck" or Trait.BUILDS_OWN_ROWS not in self.dialect.traits else ""
+
+    def is_built(self, choice: KernelChoice) -> bool:
+        """Whether that module has the row's kernel, as far as is known."""
+        if (module := self.module_of(choice)) == "ck":
+            return not self.instances or self.candidate(choice._replace(backend="ck")) is not None
+        return bool(module) and not self.is_stale(choice)
+
+    def build_error(self, choice: KernelChoice) -> str:
+        """Why a GEMM's module does not build with this row in its table; empty if it does."""
+        traits, module = self.dialect.traits, self.module_of(choice)
+        if not module or "kernelId" not in self.form.header or self.is_built(choice):
+            return ""
+        if Trait.SKIPS_UNKNOWN_KERNELS in traits:
+            next_id = sum(backend == "ck" for backend, _ in self._by_id)
+            if Trait.FAILS_ON_NEXT_ID not in traits or choice.kernel_id != next_id:
+                return ""
+        by_name = module in self.dialect.by_name
+        return f"it has no kernel {repr(choice.name[:200]) if by_name else f'with the id {choice.kernel_id}'}"
 
     def rival(self, row: TableRow) -> Rival | None:
         """A measured row that cannot be built here. That may be CK Tile's too, as its kernels differ by tree."""

@@ -2,19 +2,28 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from engine.dialect import Dialect, Trait
 from engine.events import Finding
-from engine.model import TableRow, Target
+from engine.model import Candidate, Problem, TableRow, Target
 from engine.tables.a8w8_rules import lookup_faults
+from engine.tables.cell_rules import header_faults, malformed_rows, misspelt_rows
 from engine.tables.cells import quoted, whole
+from engine.tables.gemm_format import GemmFormat
 from engine.tables.reader import Reader
 from engine.tables.registry import A8W8
 from engine.tables.table import Grade, Key, TunedTable, key_columns
+from engine.tables.tuned_csv import Line
 
 # These stop AITER, or change its results. No export or merge adds one.
-BREAKING = frozenset(("duplicate-key", "dtype-collision", "splitk-mismatch", "stale-id", "err-ratio", "bad-row"))
+BREAKING = frozenset(
+    (
+        *("bad-header", "bad-row", "duplicate-key", "stale-id", "err-ratio"),
+        *("dtype-collision", "splitk-mismatch", "activation-collision"),
+    )
+)
 # Whole cards, then their partitions. Radeon cards come in too many sizes to list.
 _CU_COUNTS = {
     "gfx908": (120,),
@@ -32,22 +41,105 @@ def find_faults(
     siblings: Sequence[Path] = (),
     err_ratio: float | None = None,
     target: Target | None = None,
+    refusal: Callable[[Problem, Candidate], str] | None = None,
 ) -> tuple[Finding, ...]:
-    """In the order of lines. `readers` has one for each arch whose rows are to be checked against its kernels."""
-    unreadable = table.unreadable()
+    """In the order of lines. `readers` has one for each arch whose rows are to be checked against its kernels.
+
+    `refusal` is the op's, which says why a kernel does not take a shape.
+    """
+    others, first = [TunedTable(path, kind=table.kind) for path in siblings], readers[0] if readers else None
+    malformed = malformed_rows(table, first)
     findings = [
-        *_duplicates(table, [TunedTable(path) for path in siblings]),
+        *_duplicates(table, others, first),
         *_grades(table, table.kind.err_ratio if err_ratio is None else err_ratio),
         *_targets(table, target),
+        *misspelt_rows(table, first),
     ]
-    if readers:
-        merged = table.kind == A8W8
-        rows = readers[0].merged_rows(table, siblings) if merged else readers[0].rows(table)
-        findings += (_stale_finding(*each) for each in stale_rows(rows, readers))
-        findings += lookup_faults(table, rows, readers[0]) if merged else ()
-    findings = [finding for finding in dict.fromkeys(findings) if finding.line not in unreadable]
-    findings += [Finding(line, "bad-row", cause) for line, cause in unreadable.items()]
+    if first and _has_rows(table, first):
+        whole_op = table.kind == A8W8 or "act_type" in table.columns
+        rows = first.merged_rows(table, siblings) if whole_op else first.rows(table)
+        findings += _kernel_faults(table, [row for row in rows if not row.file], readers)
+        findings += lookup_faults(rows, first) if table.kind == A8W8 else ()
+        findings += _activation_collisions(rows, first) if "act_type" in table.columns else ()
+        findings += list(_refused_rows(rows, readers, refusal, findings)) if refusal else ()
+    findings = [finding for finding in dict.fromkeys(findings) if finding.line not in malformed]
+    findings += [Finding(line, "bad-row", cause) for line, cause in malformed.items()]
+    findings += header_faults(table, others, first)
     return tuple(sorted(findings, key=lambda finding: finding.line))
+
+
+def _has_rows(table: TunedTable, reader: Reader) -> bool:
+    """Whether it has the columns without which its lines cannot be read as the op's rows."""
+    kernels = (name for name in ("kernelName1", "kernelName2", "us") if name in reader.form.latest.header)
+    return all(name in table.columns for name in (*reader.form.spelling.columns, *kernels))
+
+
+def _kernel_faults(table: TunedTable, rows: Sequence[TableRow], readers: Sequence[Reader]) -> Iterator[Finding]:
+    """What AITER makes of the kernel that each row names."""
+    form, by_arch = readers[0].form, {reader.target.gfx: reader for reader in readers}
+    if "kernelId" not in form.header:
+        lines = {line.number: line for line in table.rows}
+        for row in rows:
+            if reader := by_arch.get(row.gfx or ""):
+                faults = form.faults(reader, row.problem, table.named(lines[row.line]))
+                yield from (Finding(row.line, *fault) for fault in faults)
+        return
+    stale = {row.line: _stale_finding(row, reader) for row, reader in stale_rows(rows, readers)}
+    yield from stale.values()
+    for row in rows:
+        if row.gfx not in (None, *by_arch):  # AITER has other rules there
+            continue
+        choice, reader = row.choice, by_arch.get(row.gfx or "", readers[0])
+        unjudged = row.line not in stale and (choice.kernel_id < 0 or choice.backend != "ck")
+        if unjudged and (why := reader.build_error(choice)):
+            yield Finding(row.line, "stale-id", f"{reader.dialect.aiter} fails to build, since {why}")
+        elif isinstance(form, GemmFormat):
+            yield from _routing_faults(form, row, reader)
+
+
+def _routing_faults(form: GemmFormat, row: TableRow, reader: Reader) -> Iterator[Finding]:
+    choice, dialect = row.choice, reader.dialect
+    if why := form.row_error(choice, dialect):
+        yield Finding(row.line, "bad-row", f"a call that finds this row raises, since {why}")
+    elif choice.split_k and (why := form.split_k_error(choice)):
+        yield Finding(row.line, "bad-row", f"splitK is {choice.split_k}: {why}")
+    elif choice.backend != "ck" and row.problem.dtype in form.routed_dtypes and (why := form.route(choice, dialect)[1]):
+        built = reader.module_of(choice) == "ck" and reader.is_built(choice)
+        effect = f"classic CK's kernel {choice.kernel_id}" if built else "its default CK kernel, or a padded size's"
+        yield Finding(row.line, "unused-row", f"{why}, so it runs {effect}")
+
+
+def _refused_rows(
+    rows: Sequence[TableRow],
+    readers: Sequence[Reader],
+    refusal: Callable[[Problem, Candidate], str],
+    known: Sequence[Finding],
+) -> Iterator[Finding]:
+    by_arch = {reader.target.gfx: reader for reader in readers}
+    told = {each.line for each in known if each.rule in ("bad-row", "stale-id", "unused-row")}
+    for row in rows:
+        reader = by_arch.get(row.gfx or "")
+        candidate = reader.candidate(row.choice) if reader and not row.file and row.line not in told else None
+        if reader and candidate and (why := refusal(row.problem, candidate)):
+            told.add(row.line)
+            cause = f"its kernel refuses the row's own shape, as {why}"
+            yield Finding(row.line, "refused-shape", f"{cause}, so {reader.dialect.aiter} raises")
+
+
+def _activation_collisions(rows: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
+    """For an AITER that gives a layer the first row with its sizes and types, whatever the activation."""
+    form, dialect = reader.form, reader.dialect
+    winners: dict[object, TableRow] = {}
+    for row in () if form.prefers_own_row(dialect) else rows:
+        key = row.gfx if "gfx" in dialect.key else None, row.cu_num, form.kernel_key(row.problem, dialect)
+        winner = winners.setdefault(key, row)
+        if winner.problem != row.problem and not (winner.file and row.file):
+            yield Finding(
+                (winner if row.file else row).line,
+                "activation-collision",
+                f"{dialect.aiter} ignores act_type in its lookup, so the {row.problem.dtype} layer of {row.place} "
+                f"takes the row on {winner.place}, which is for {winner.problem.dtype}",
+            )
 
 
 def stale_rows(rows: Sequence[TableRow], readers: Sequence[Reader]) -> Iterator[tuple[TableRow, Reader]]:
@@ -60,22 +152,56 @@ def stale_rows(rows: Sequence[TableRow], readers: Sequence[Reader]) -> Iterator[
             yield row, reader
 
 
-def _duplicates(table: TunedTable, siblings: Sequence[TunedTable]) -> Iterator[Finding]:
+def _duplicates(table: TunedTable, siblings: Sequence[TunedTable], reader: Reader | None) -> Iterator[Finding]:
+    """By the whole key, and then by as much of it as this AITER's lookup, or its merge, tells rows apart."""
     columns = key_columns(*(each.columns for each in (table, *siblings)))
-    owners = {
-        key: (other, line) for other in siblings for key, line in zip(other.keys(columns), other.rows, strict=True)
-    }
-    for key, line in zip(table.keys(columns), table.rows, strict=True):
-        other, first = owners.setdefault(key, (table, line))
+    aiter, told = reader.dialect.aiter if reader else "AITER", set()
+    for line, other, first in _repeats(table, siblings, columns):
+        told.add(line.number)
         if other is not table:
-            effect = f" of {other.path.name} has this key too: AITER drops one of the two, and today's then stops"
-        elif first is line:
-            continue
+            effect = f" of {other.path.name} has this key too: {_merge_effect(reader.dialect if reader else None)}"
         elif first.cells == line.cells:
             effect = " is the same row: AITER stops on it as soon as it merges this table with another"
         else:
             effect = " has this key too: only one can apply, and most of AITER's lookups fail on it"
         yield Finding(line.number, "duplicate-key", f"line {first.number}{effect}")
+    if reader is None:
+        return
+    form, dialect = reader.form, reader.dialect
+    if siblings and dialect.merge_key:
+        seen, effect = dialect.merge_key, _merge_effect(dialect)
+    else:
+        tags = ["_tag"] * (form.tolerates_duplicates(dialect) or form.ignores({"_tag": "flydsl_fallback"}, dialect))
+        seen, effect = (*dialect.key, *form.key_columns, *tags), f"{aiter} raises on every call"
+        if form.tolerates_duplicates(dialect):
+            effect = "only the first applies"
+    if unseen := [name for name in columns if name not in seen]:
+        for line, other, first in _repeats(table, siblings, [name for name in columns if name in seen]):
+            if line.number not in told:
+                place = f"line {first.number}{f' of {other.path.name}' if other is not table else ''}"
+                cause = f"{place} differs only in {' or '.join(unseen)}, which is no part of the key here"
+                yield Finding(line.number, "duplicate-key", f"{cause}: {effect}")
+
+
+def _repeats(
+    table: TunedTable, siblings: Sequence[TunedTable], columns: Sequence[str]
+) -> Iterator[tuple[Line, TunedTable, Line]]:
+    """Each row whose key is taken, with the table and the row that have it."""
+    owners = {
+        key: (other, line) for other in siblings for key, line in zip(other.keys(columns), other.rows, strict=True)
+    }
+    for key, line in zip(table.keys(columns), table.rows, strict=True):
+        other, first = owners.setdefault(key, (table, line))
+        if first is not line:
+            yield line, other, first
+
+
+def _merge_effect(dialect: Dialect | None) -> str:
+    if dialect is None or not dialect.merge_key:
+        return "AITER's merge keeps only one of the two, and since 0.1.12 it then stops"
+    if Trait.MERGE_STOPS_ON_DUPLICATES in dialect.traits:
+        return f"the merge in {dialect.aiter} deletes the slower from its file, and then raises"
+    return f"the merge in {dialect.aiter} keeps only the faster"
 
 
 def _grades(table: TunedTable, limit: float) -> Iterator[Finding]:
@@ -117,11 +243,12 @@ def _exists(gfx: str | None, cu_num: str | None) -> bool:
 
 
 def _stale_finding(row: TableRow, reader: Reader) -> Finding:
-    choice, right = row.choice, reader.named(row.choice.name)
+    choice, right, aiter = row.choice, reader.named(row.choice.name), reader.dialect.aiter
+    lacking = "fails to build" if reader.build_error(choice) else "skips the row"
     if choice.backend in reader.dialect.by_name:
-        cause = f"{reader.dialect.aiter} has no kernel {choice.name[:200]!r} for this row, and raises on it"
+        cause = f"{aiter} has no kernel {choice.name[:200]!r}, and {lacking}"
         return Finding(row.line, "stale-id", f"{cause}; {f'it calls it {right.name}' if right else 'tune it again'}")
     runs = reader.candidate(choice)
-    effect = f"runs {runs.instance.name}" if runs else "does not exist, which fails AITER's build"
+    effect = f"runs {runs.instance.name}" if runs else f"does not exist, so {aiter} {lacking}"
     cure = f"the row's name has id {right.kernel_id}" if right else "no id has the row's name: tune it again"
     return Finding(row.line, "stale-id", f"id {choice.kernel_id} {effect}; {cure}")

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from engine.aiter import AiterTree
 from engine.model import Measurement, Problem, Rival, TableRow, Target
+from engine.tables.loading import load
 from engine.tables.lookup import Lookup, served_spans
 from engine.tables.reader import Reader, open_table, read_rows
 from engine.tables.registry import shipped_tables
@@ -17,9 +18,11 @@ class Shipped:
         self.reader, self._is_plausible, form = reader, is_plausible, reader.form
         paths = shipped_tables(tree.configs, form.aiter) if form.aiter else []
         self._tables = [open_table(form, path) for path in paths]
-        self._all = [row for table in self._tables for row in reader.rows(table, f"AITER's {table.path.name}")]
-        self.rows = [row for row in self._all if row.serves(reader.target)]
-        self.lookup = Lookup(reader, self.rows)
+        named = [(table, f"AITER's {table.path.name}") for table in self._tables]
+        self._all = [row for each in named for row in reader.rows(*each)]
+        loaded = load(reader, named, self._all)
+        self.rows = [row for row in loaded.rows if (row.file, row.line) not in loaded.unmatched]
+        self.lookup = Lookup(reader, loaded.rows, loaded)
 
     def winners(self) -> list[Measurement]:
         """The measured rows of our kernels, for every GPU, with a time that can be believed."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from engine.errors import UserError
@@ -12,7 +12,7 @@ from engine.tables.format import backend_of
 from engine.tables.question import Question
 from engine.tables.registry import AiterTable, possible_kinds
 from engine.tables.spelling import DTYPE_COLUMN
-from engine.tables.tuned_csv import ERROR_COLUMNS, HEADER, TunedCsv
+from engine.tables.tuned_csv import ERROR_COLUMNS, HEADER, TunedCsv, plain_cell
 from engine.targets import gfx_of
 
 NOISE_PCT = 3.0  # a table records no spread, so this is the least gain that AITER's own tuner acts on
@@ -126,7 +126,7 @@ class TunedTable(TunedCsv):
 
         def cells(name: str) -> list[str]:
             if name in self.columns:
-                return list(map(_plain, self.column(name)))
+                return list(map(plain_cell, self.column(name)))
             if absent and name in absent:
                 return absent[name]
             return self.archs if name == "gfx" else self.column(name, "False" if name == "bpreshuffle" else "")
@@ -180,9 +180,3 @@ def require_one_kind(tables: Sequence[TunedTable], kind: AiterTable | None = Non
                 f"{table.path}: is of the kind {table.kind.name}, but {first.path} is of the kind {first.kind.name}"
             )
     return first.kind
-
-
-@lru_cache(maxsize=2**16)
-def _plain(cell: str) -> str:
-    """Cells that pandas reads as equal get one spelling."""
-    return str(whole(cell)) if whole(cell) >= 0 else cell.title() if cell.lower() in ("true", "false") else cell

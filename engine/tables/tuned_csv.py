@@ -4,12 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from engine.errors import UserError
+from engine.tables.cells import whole
 
-HEADER = "gfx,cu_num,M,N,K,q_dtype_w,kernelId,splitK,us,kernelName,tflops,bw,errRatio"  # today's
+HEADER = "gfx,cu_num,M,N,K,q_dtype_w,kernelId,splitK,us,kernelName,tflops,bw,errRatio"  # the latest
 ERROR_COLUMNS = ("errRatio", "err_ratio", "err1", "err2")
 MOST_ROWS = 500_000
 MOST_BYTES = 256 * MOST_ROWS
@@ -36,6 +38,11 @@ class TunedCsv:
         self.header, *self.rows = [line for line in self._lines if any(line.cells)] or self._lines
         self.columns = self.header.cells
         self._newline = self.header.text[len(self.header.text.rstrip("\r\n")) :] or "\n"
+
+    @property
+    def empty_rows(self) -> list[Line]:
+        """Lines of nothing but commas, as spreadsheets leave them. They are no rows to us, but they are to pandas."""
+        return [line for line in self._lines if len(line.cells) > 1 and not any(line.cells)]
 
     def named(self, line: Line) -> dict[str, str]:
         return dict(zip(self.columns, line.cells, strict=False))
@@ -67,12 +74,24 @@ class TunedCsv:
         return (text + tail).encode("utf-8", "surrogateescape")
 
 
+def untrimmed(line: Line) -> list[str]:
+    """Its cells as AITER reads them."""
+    if " " not in line.text and "\t" not in line.text:
+        return line.cells
+    return next(csv.reader(io.StringIO(line.text.removeprefix("\ufeff"), newline="")), [])
+
+
 def is_spaced(line: Line) -> bool:
     """Whether a cell of text has a space beside it. AITER compares such cells untrimmed."""
-    if " " not in line.text and "\t" not in line.text:
+    if (raw := untrimmed(line)) is line.cells:
         return False
-    raw = next(csv.reader(io.StringIO(line.text.removeprefix("\ufeff"), newline="")), [])
     return any(cell != plain and _WORD.match(plain) for cell, plain in zip(raw, line.cells, strict=False))
+
+
+@lru_cache(maxsize=2**16)
+def plain_cell(cell: str) -> str:
+    """Cells that pandas reads as equal get one spelling."""
+    return str(whole(cell)) if whole(cell) >= 0 else cell.title() if cell.lower() in ("true", "false") else cell
 
 
 def csv_line(cells: list[str]) -> str:

@@ -7,7 +7,7 @@ from engine.aiter import open_tree
 from engine.errors import UserError
 from engine.model import Problem
 from engine.ops import load_op
-from engine.tables.check import check_file, op_of, repair_ids, would_run
+from engine.tables.check import check_file, look_up, op_of, repair_ids
 from engine.tables.lookup import Run
 from workbench.commands.common import amd_gpu_here, problems_in, shared_options, tell, uncollected
 
@@ -32,8 +32,8 @@ def run(arguments: Namespace) -> int:
         tell(f"{path}: {count} ids repaired by name. The table as it was is in {backup}.")
         checked = check_file(path, tree, target, arguments.beside, arguments.err_ratio, kind)
     if op and problems:
-        runs = would_run(op, path, tree, problems, card, arguments.beside)
-        tell(f"The shapes are looked up for {card}.")
+        runs, outcome = look_up(op, path, tree, problems, card, arguments.beside)
+        tell(outcome)
 
     if arguments.csv:
         writer = csv.writer(sys.stdout, lineterminator="\n")
@@ -48,4 +48,4 @@ def run(arguments: Namespace) -> int:
         tell(note)
     if checked.repairable:
         tell(f"--repair gives {checked.repairable:,} rows the id that their kernel's name has.")
-    return 1 if checked.findings else 0
+    return 1 if checked.findings or len(runs) < len(problems) or any(run.fails for run in runs) else 0

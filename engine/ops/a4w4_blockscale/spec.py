@@ -6,10 +6,11 @@ from engine.aiter import AiterTree
 from engine.model import Candidate, Case, Instance, Problem, Target
 from engine.ops.a8w8_blockscale import classic
 from engine.ops.a8w8_blockscale.family import BlockScaled
-from engine.ops.a8w8_blockscale.form import HEADER, BlockscaleFormat
+from engine.ops.a8w8_blockscale.form import HEADER, Fp4Format
 from engine.ops.base import Environment, Product, Tile
 from engine.ops.ck import Call
 from engine.ops.instance_table import listed_instances, run_table
+from engine.tables.source_probes import GemmSources
 
 _TABLE = "ck_gemm_a4w4_blockscale/gemm_a4w4_blockscale_common.py"
 
@@ -22,7 +23,12 @@ class A4w4Blockscale(BlockScaled):
     dtypes = ("fp4",)
     archs = ("gfx950",)
     has_split_k = False  # AITER passes it on, but CK then steps through the shuffled W as if it had only one split's K
-    table = BlockscaleFormat("a4w4_blockscale_tuned_gemm", HEADER.replace("libtype,", ""), "fp4")
+    table = Fp4Format(
+        "a4w4_blockscale_tuned_gemm",
+        HEADER.replace("libtype,", ""),
+        "fp4",
+        GemmSources("gemm_op_a4w4.py", "gemm_a4w4", "ck_gemm_a4w4_blockscale"),
+    )
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return listed_instances(run_table(tree.csrc / _TABLE, target)["kernels_list"])

@@ -15,6 +15,7 @@ from engine.ops.padding import padded_past_2_gib
 from engine.ops.shrinking import small_gemm
 from engine.tables.a8w8 import A8w8Format, default_id, kernel_m
 from engine.tables.registry import A8W8
+from engine.tables.source_probes import GemmSources
 from engine.tables.spelling import Spelling
 from engine.tables.tuned_csv import HEADER
 
@@ -28,7 +29,12 @@ class A8w8(RowwiseGemm, CkOp):
     archs = ("gfx942", "gfx950")
     has_split_k = True
     has_bias = True
-    table = A8w8Format(A8W8.name, HEADER, Spelling(RowwiseGemm.sizes, RowwiseGemm.dtypes))
+    table = A8w8Format(
+        A8W8.name,
+        HEADER,
+        Spelling(RowwiseGemm.sizes, RowwiseGemm.dtypes),
+        GemmSources("gemm_op_a8w8.py", "gemm_a8w8_CK", "ck_gemm_a8w8"),
+    )
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return read_instances(tree)

@@ -13,19 +13,25 @@ from engine.ops.a8w8.spec import OP as A8W8
 from engine.ops.base import Environment, Product, Tile
 from engine.ops.ck import Call, CkOp
 from engine.tables.a8w8 import default_id, kernel_m
-from engine.tables.format import TableFormat
+from engine.tables.gemm_format import GemmFormat
+from engine.tables.source_probes import GemmSources
 from engine.tables.spelling import Spelling
 
 if TYPE_CHECKING:
     from engine.aiter import AiterTree
 
 
-class _Table(TableFormat):
+class _Table(GemmFormat):
+    backends = ("ck",)
+
     def dialect_of(self, columns: Sequence[str]) -> Dialect:
         return replace(super().dialect_of(columns), split_k=())
 
     def lookups(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
         return problem, problem.resized(M=kernel_m(problem.shape[1]))
+
+    def python_sizes(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
+        return (problem,)
 
 
 class A8w8Batched(CkOp):
@@ -39,6 +45,7 @@ class A8w8Batched(CkOp):
         "a8w8_tuned_batched_gemm",
         "gfx,cu_num,B,M,N,K,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
         Spelling(sizes, dtypes, dtype_column=None),
+        GemmSources("batched_gemm_op_a8w8.py", "batched_gemm_a8w8_CK", "ck_batched_gemm_a8w8"),
     )
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from engine.aiter import AiterTree
 from engine.model import Candidate, Instance, Problem, Target
 from engine.ops.a8w8_blockscale import classic
-from engine.ops.a8w8_blockscale.form import HEADER, PlainFormat
+from engine.ops.a8w8_blockscale.form import HEADER, PlainFormat, fp8_sources
 from engine.ops.a8w8_blockscale.fp8 import BlockScaledFp8
 from engine.ops.a8w8_blockscale.trees import FOLDER, aiter_has, ck_has
 from engine.ops.instance_table import listed_instances, run_table
@@ -18,7 +18,7 @@ class A8w8Blockscale(BlockScaledFp8):
     title = "CK a8w8 block-scaled GEMM"
     shuffled = False
     has_split_k = True
-    table = PlainFormat("a8w8_blockscale_tuned_gemm", HEADER, "fp8")
+    table = PlainFormat("a8w8_blockscale_tuned_gemm", HEADER, "fp8", fp8_sources("gemm_a8w8_blockscale"))
     default_id = 7
 
     def classic_instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:

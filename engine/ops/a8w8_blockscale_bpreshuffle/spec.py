@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from engine.aiter import AiterTree
 from engine.model import Candidate, Instance, Problem, Target
 from engine.ops.a8w8_blockscale import classic
-from engine.ops.a8w8_blockscale.form import HEADER, ShuffledFormat
+from engine.ops.a8w8_blockscale.form import HEADER, ShuffledFormat, fp8_sources
 from engine.ops.a8w8_blockscale.fp8 import BlockScaledFp8
 from engine.ops.instance_table import listed_instances, run_table
 
@@ -17,7 +17,9 @@ class A8w8BlockscaleBpreshuffle(BlockScaledFp8):
     title = "CK a8w8 block-scaled GEMM with shuffled weights"
     shuffled = True
     has_split_k = False
-    table = ShuffledFormat("a8w8_blockscale_bpreshuffle_tuned_gemm", HEADER, "fp8")
+    table = ShuffledFormat(
+        "a8w8_blockscale_bpreshuffle_tuned_gemm", HEADER, "fp8", fp8_sources("gemm_a8w8_blockscale_bpreshuffle")
+    )
     default_id = 15
 
     def classic_instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:

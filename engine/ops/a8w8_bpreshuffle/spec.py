@@ -12,6 +12,7 @@ from engine.ops.base import Environment, Tile
 from engine.ops.ck import Call, CkOp, beyond_2_gib
 from engine.ops.padding import padded_past_2_gib
 from engine.tables.padded_m import PaddedMFormat
+from engine.tables.source_probes import GemmSources
 from engine.tables.spelling import Spelling
 
 _DISPATCHER = "ck_gemm_a8w8_bpreshuffle/gemm_a8w8_bpreshuffle.cu"
@@ -49,6 +50,13 @@ class A8w8Bpreshuffle(CkOp):
         "a8w8_bpreshuffle_tuned_gemm",
         "gfx,cu_num,M,N,K,q_dtype_w,libtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
         Spelling(sizes, dtypes),
+        GemmSources(
+            "gemm_op_a8w8.py",
+            "gemm_a8w8_bpreshuffle",
+            "ck_gemm_a8w8_bpreshuffle",
+            "cktile_gemm_a8w8_bpreshuffle/gen_instances.py",
+            "cktile_gemm_a8w8_bpreshuffle/gemm_a8w8_bpreshuffle_cktile_common.py",
+        ),
     )
 
     def obstacle(self, dtype: str, target: Target) -> str:

@@ -1,99 +1,195 @@
-"""What AITER's `fused_moe` does with a layer: the row that it looks up, and the tile that it takes if there is none."""
+"""What AITER's `fused_moe` does with a layer, with a row or with none, by the rules that its dialect records."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
 
+from engine.dialect import Dialect
 from engine.model import Instance, Target
-from engine.ops.moe_2stage.instances import tile
+from engine.ops.moe_2stage.expression import UnknownRule, evaluate
+from engine.ops.moe_2stage.instances import kernel_name, tile, tile_name
 from engine.ops.moe_2stage.layer import Layer
+from engine.tables.format import Launch
 
-_TIERS = (32768, 131072)
-DefaultTile = tuple[int, int, int, int, int]  # threads, M, N, K in bytes, and the pipeline
+# Traits of a dialect.
+SHUFFLED_NAMES = "shuffled-fp4-names"  # its fp4 kernels are called MulABScaleShuffled
+ANY_ACTIVATION = "any-activation"  # it takes the first row of a layer, whatever its act_type
+OWN_ACTIVATION_FIRST = "own-activation-first"  # but only if no row has the layer's
+FIRST_ROW_WINS = "first-row-wins"  # of rows with one key; an earlier AITER raises
+DROPS_FALLBACKS, DROPS_TAGGED = "drops-fallbacks", "drops-tagged"  # rows, by `_tag`
+HAS_FLYDSL = "flydsl"  # a row can name FlyDSL's kernels
+FP4_ON_FLYDSL = "fp4-on-flydsl"  # it runs FlyDSL for fp4 layers, even with a row of CK's
+SPLIT_FP4_ON_TILE = "split-fp4-on-tile"  # a ksplit above 1 sends an fp4 layer to CK Tile
+SPLITS_BLOCK_SCALED = "splits-block-scaled"  # and makes CK split K in the first stage of a block-scaled one
+
+_TYPES = {"int8": "i8", "f16": "fp16", "fp4": "fp4x2"}
+_SPLIT_EPILOGUE = "blkscaleSplitk"
 
 
-def looked_up_tokens(tokens: int, recent: bool) -> tuple[int, ...]:
+class Config(NamedTuple):
+    """What a row says, or what AITER takes in its place."""
+
+    names: tuple[str, str]  # of the two stages' kernels
+    block_m: int
+    ksplit: int
+    one_stage: bool
+
+
+def looked_up_tokens(tokens: int, dialect: Dialect) -> tuple[int, ...]:
     """The token counts of the rows that it tries, in order."""
-    power = 1 << (tokens - 1).bit_length()
-    if not recent:
-        return (min(max(power, 16), 1024),)
-    return tuple(tier for tier in reversed(_TIERS) if tier <= tokens) or (power,)
+    least, floors, tries_lower = _padding(dialect.rules)
+    lower = [floor for floor in reversed(floors) if floor <= tokens]
+    return tuple(lower if tries_lower else lower[:1]) or (max(least, 1 << (tokens - 1).bit_length()),)
 
 
-def default_instance(layer: Layer, instances: Sequence[Instance], target: Target, recent: bool) -> Instance | None:
-    if layer.kind.obstacle:
-        return None
-    if layer.kind.on_tile:
-        return _dispatched(layer, instances, recent)
-    wanted = layer.kind.family, layer.stage, default_tile(layer, target, recent)
-    for instance in (each for each in instances if each.params["family"] == layer.kind.family):
-        params, (m, n, k) = instance.params, tile(instance)
-        sizes = params["BLOCK_SIZE"], m, n, k * layer.kind.operand_bytes, params["GemmPipelineVersion"]
-        if (params["family"], params["stage"], sizes) == wanted:
-            return instance
-    return None
+def launch(
+    layer: Layer, config: Config | None, instances: Sequence[Instance], target: Target, dialect: Dialect
+) -> Launch:
+    """The kernel of the layer's stage. Its back end is unknown if the dialect has no rule for it."""
+    layer = layer._replace(tokens=looked_up_tokens(layer.tokens, dialect)[0])
+    if config and (config.one_stage or config.names[0].startswith("flydsl_mxmoe")):
+        return Launch("asm" if config.one_stage else "flydsl", config.names[0 if config.one_stage else layer.stage - 1])
+    with suppress(UnknownRule):
+        return _Dispatch(layer, instances, target, dialect).launch(config)
+    return Launch("")
 
 
-def _dispatched(layer: Layer, instances: Sequence[Instance], recent: bool) -> Instance | None:
-    """CK Tile's block_m goes by the tokens alone, row or no row, and takes the first such tile in the list."""
-    tokens = looked_up_tokens(layer.tokens, recent)[0]
-    wanted = layer.kind.family, layer.stage, 16 if tokens < 2048 else 32 if tokens < 16384 else 64
-    return next(
-        (each for each in instances if (each.params["family"], each.params["stage"], tile(each)[0]) == wanted), None
-    )
+def runs_flydsl_instead(layer: Layer, dialect: Dialect) -> bool:
+    return FP4_ON_FLYDSL in dialect.traits and layer.kind.tokens == "fp4" and layer.kind.weighted_stage == 2
 
 
-def default_tile(layer: Layer, target: Target, recent: bool) -> DefaultTile | None:
-    """None where that is no kernel of ours: assembly, FlyDSL, or split-K."""
-    layer = layer._replace(tokens=looked_up_tokens(layer.tokens, recent)[0])
-    kind = layer.kind
-    if _takes_one_stage(layer, target.gfx, recent) or (recent and kind.scales == "mx"):
-        return None
-    ck_first = kind.scales in ("unscaled", "mx") or (recent and kind.weights == "fp8")
-    if layer.stage == 1 and not (ck_first or (kind.scales == "block" and layer.weighted)):
-        return None
-    if kind.scales == "block":
-        return _block_scaled(layer, recent)
-    m = _block_m(layer, target.cu_num)
-    if kind.scales == "mx":
-        one_wave = layer.stage == 2 and layer.inter_dim <= 256
-        return (64, 32, 32, 128, 1) if one_wave and m == 32 else (64 if one_wave else 256, m, 128, 128, 3)
-    thin, gfx950 = recent and layer.inter_dim <= 192, target.gfx == "gfx950"
-    if layer.stage == 1:
-        if thin or m < (128 if gfx950 else 64):
-            return 256, m, 64, 128, 1
-        return 256, m, 128, 256 if m == 64 and not recent else 128, 3
-    if thin and not (gfx950 and kind.family == "a8w8"):
-        return 256, m, 128 if gfx950 and m == 64 else 64, int(64 * kind.operand_bytes), 1 if m < 128 else 3
-    if gfx950 and m < 128:
-        return 256, m, 128, 256, 1
-    return (256, 32, 64, 128, 1) if m == 32 else (256, m, 128, 128, 3)
+def has_split_name(name: str) -> bool:
+    return _SPLIT_EPILOGUE in name
 
 
-def _block_scaled(layer: Layer, recent: bool) -> DefaultTile | None:
-    if recent and layer.stage == 1 and layer.pairs <= layer.experts:
-        return None
-    if not recent or layer.tokens > 32:
-        return 256, 64, 128, 128, 3
-    return (128, 16, 128, 128, 1) if layer.stage == 2 and layer.inter_dim % 256 else (256, 16, 128, 256, 1)
+def short_name(name: str, layer: Layer, gfx: str, dialect: Dialect) -> str | None:
+    """Our name for the tile of a kernel that AITER could have for this layer, whether or not it splits K."""
+    if layer.stage == 1 and SPLITS_BLOCK_SCALED in dialect.traits:
+        name = name.replace(_SPLIT_EPILOGUE, "blkscale")
+    return tile_name(name, layer, gfx, SHUFFLED_NAMES in dialect.traits)
 
 
-def _takes_one_stage(layer: Layer, gfx: str, recent: bool) -> bool:
-    """Whether it runs the whole layer in one kernel of assembly."""
-    kind, silu = layer.kind, layer.kind.activation == "silu"
-    newest = recent and gfx == "gfx950"
-    if kind.output != "bf16" or (kind.weighted_stage == 1 and not (newest and silu and kind.scales == "token")):
-        return False
-    if kind.scales == "block" and (silu or newest):
-        return layer.tokens > 32 and layer.inter_dim % 128 == 0 if recent else layer.inter_dim % 256 == 0
-    if kind.scales == "token" and recent and kind.weights == "fp8":
-        return layer.tokens > 16 or layer.inter_dim % 128 != 0
-    return kind.scales == "token" and gfx == "gfx942" and layer.tokens > 32
+class _Dispatch:
+    def __init__(self, layer: Layer, instances: Sequence[Instance], target: Target, dialect: Dialect) -> None:
+        self._layer, self._instances, self._target, self._dialect = layer, instances, target, dialect
+        self._rules, kind = _named(dialect.rules), layer.kind
+        self._variables: dict[str, Any] = {
+            "token": layer.tokens,
+            "model_dim": layer.model_dim,
+            "inter_dim": layer.inter_dim,
+            "expert": layer.experts,
+            "topk": layer.topk,
+            "activation": kind.activation.capitalize(),
+            "q_type": kind.quant_type.partition(".")[2],
+            "dtype": _TYPES.get(kind.output, kind.output),
+            "q_dtype_a": _TYPES.get(kind.tokens, kind.tokens),
+            "q_dtype_w": _TYPES.get(kind.weights, kind.weights),
+            "use_g1u1": kind.gated,
+            "doweight_stage1": kind.weighted_stage == 1,
+            "get_gfx": target.gfx,
+        }
+
+    def launch(self, config: Config | None) -> Launch:
+        layer, traits = self._layer, self._dialect.traits
+        name = config.names[layer.stage - 1] if config else ""
+        foreign = next((each for each in ("flydsl", "opus", "cktile") if name.startswith(f"{each}_")), "")
+        mixed = config and any(each.startswith(("flydsl_", "opus_moe1_")) for each in config.names)
+        if config and mixed and HAS_FLYDSL in traits:
+            return Launch(foreign, name) if foreign else self._classic(name, config)
+        if layer.kind.on_tile:
+            return self._tile()
+        if layer.kind.obstacle:
+            return Launch(foreign or ("asm" if name.startswith("_ZN") else "ck" if name else ""), name)
+        config = config or self._default()
+        if config.one_stage:
+            return Launch("asm")
+        if runs_flydsl_instead(layer, self._dialect):
+            return Launch("flydsl")
+        if layer.kind.weights == "fp4" and config.ksplit > 1 and SPLIT_FP4_ON_TILE in traits:
+            return Launch("cktile")
+        if not self._rule("first_on_ck", kernelName1=config.names[0]):
+            if layer.stage == 1:
+                return Launch("asm", name)
+            if config.block_m not in (sizes := self._rule("assembly_block_ms")):
+                config = config._replace(block_m=next((size for size in sizes if config.block_m < size), 128))
+        if layer.stage == 2 and foreign and HAS_FLYDSL in traits:
+            return Launch(foreign, name)
+        return self._classic(name, config)
+
+    def _rule(self, name: str, **more: Any) -> Any:
+        return evaluate(self._rules.get(name, "unknown"), {**self._variables, **more})
+
+    def _default(self) -> Config:
+        one_stage = bool(self._rule("run_1stage"))
+        known = {"run_1stage": one_stage, "BLOCK_SIZE_M": 32, "get_block_size_M": self._block_m()}
+        ksplit = self._rule("ksplit", **known, get_ksplit=self._ksplit() if "split_tiles" in self._rules else 0)
+        return Config(("", ""), self._rule("block_m", **known), ksplit, one_stage)
+
+    def _block_m(self) -> int:
+        """The one with the fewest rounds of workgroups, and then the fewest idle CUs."""
+        layer, cu_num = self._layer, max(1, self._target.cu_num)
+
+        def waste(block_m: int) -> tuple[int, int]:
+            workgroups = -(-layer.inter_dim // 128) * (layer.sorted_size(block_m) + block_m - 1) // block_m
+            return -(-workgroups // cu_num), cu_num - workgroups % cu_num
+
+        return min((32, 64, 128), key=waste)
+
+    def _ksplit(self) -> int:
+        """The most splits that idle CUs can take, in whole steps of K. 0 if there are more pairs than experts."""
+        layer = self._layer
+        workgroups = max(1, self._rule("split_tiles", tileN=128) * layer.pairs)
+        most = -(-self._target.cu_num // workgroups) if layer.pairs <= layer.experts else 0
+        return next((splits for splits in range(most, 1, -1) if layer.model_dim % (256 * splits) == 0), 0)
+
+    def _classic(self, name: str, config: Config) -> Launch:
+        """The named kernel if the layer's module has it, and else the one for block_m."""
+        layer, gfx, traits, family = self._layer, self._target.gfx, self._dialect.traits, self._layer.kind.family
+        can_split = layer.stage == 1 and layer.kind.scales == "block" and SPLITS_BLOCK_SCALED in traits
+        splits = max(1, config.ksplit) if can_split else 1
+        split_module = can_split and (has_split_name(name) if name else splits > 1)
+        if splits > 1 and not split_module:
+            return Launch("ck", error=f"the row has ksplit {splits}, but a first kernel that does not split K")
+        note, short = "", short_name(name, layer, gfx, self._dialect)
+        if not (instance := self._instance(short)):
+            if layer.kind.obstacle:
+                return Launch("ck", name)
+            own = f"tile_{family}_{gfx}_{layer.stage}"
+            chosen = self._rule(own if own in self._rules else f"tile_{family}_{layer.stage}", block_m=config.block_m)
+            if not chosen or split_module != (splits > 1):
+                return Launch("ck", error=f"it has no kernel for this layer with block_m {config.block_m}")
+            short = f"{family}_gemm{layer.stage}_{chosen}"
+            instance = self._instance(short)
+            note = "the layer's module lacks the row's kernel, so block_m picks one" if name else ""
+        full = kernel_name(short or "", layer, gfx, SHUFFLED_NAMES in traits)
+        if split_module:
+            return Launch("ck", full.replace("blkscale", _SPLIT_EPILOGUE), None, splits, note)
+        return Launch("ck", full, instance, note=note)
+
+    def _instance(self, name: str | None) -> Instance | None:
+        return next((each for each in self._instances if each.name == name), None)
+
+    def _tile(self) -> Launch:
+        """CK Tile's block_m goes by the tokens alone, row or no row, and takes the first such tile in the list."""
+        layer = self._layer
+        wanted = layer.kind.family, layer.stage, 16 if layer.tokens < 2048 else 32 if layer.tokens < 16384 else 64
+        fitting = (e for e in self._instances if (e.params["family"], e.params["stage"], tile(e)[0]) == wanted)
+        if instance := next(fitting, None):
+            name = kernel_name(instance.name, layer, self._target.gfx, SHUFFLED_NAMES in self._dialect.traits)
+            return Launch("cktile", name, instance)
+        return Launch("cktile")
 
 
-def _block_m(layer: Layer, cu_num: int) -> int:
-    """The one with the fewest rounds of workgroups, and then the fewest idle CUs."""
+@lru_cache(maxsize=16)
+def _named(rules: tuple[str, ...]) -> dict[str, str]:
+    return {name: expression for name, _, expression in (rule.partition(" = ") for rule in rules)}
 
-    def waste(block_m: int) -> tuple[int, int]:
-        workgroups = -(-layer.inter_dim // 128) * (layer.sorted_size(block_m) + block_m - 1) // block_m
-        return -(-workgroups // cu_num), cu_num - workgroups % cu_num
 
-    return min((32, 64, 128), key=waste)
+@lru_cache(maxsize=16)
+def _padding(rules: tuple[str, ...]) -> tuple[int, tuple[int, ...], bool]:
+    with suppress(UnknownRule, TypeError, ValueError):
+        names = ("least_tokens", "token_floors", "tries_lower_floors")
+        least, floors, tries_lower = (evaluate(_named(rules).get(name, "unknown"), {}) for name in names)
+        return int(least), tuple(map(int, floors)), bool(tries_lower)
+    return 1, (), False

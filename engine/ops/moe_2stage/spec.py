@@ -12,11 +12,11 @@ from engine.ops.base import Environment, Product, Tile
 from engine.ops.ck import Call, CkOp
 from engine.ops.moe_2stage import instances as kernels
 from engine.ops.moe_2stage import tile_instances
-from engine.ops.moe_2stage.defaults import default_instance
+from engine.ops.moe_2stage.defaults import launch
 from engine.ops.moe_2stage.layer import SIZES, TILE_DTYPE, Kind, Layer
 from engine.ops.moe_2stage.shrinking import small_stage
 from engine.ops.moe_2stage.spelling import MoeSpelling
-from engine.ops.moe_2stage.table import HEADER, RECENT, MoeFormat
+from engine.ops.moe_2stage.table import HEADER, MoeFormat
 from engine.targets import rating
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Moe(CkOp):
     def default_kernel(
         self, problem: Problem, instances: Sequence[Instance], target: Target, dialect: Dialect
     ) -> Instance | None:
-        return default_instance(Layer.of(problem), instances, target, recent=RECENT in dialect.traits)
+        return launch(Layer.of(problem), None, instances, target, dialect).instance
 
     def serves(self, problem: Problem, instance: Instance) -> bool:
         params = instance.params

@@ -5,65 +5,146 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
+from engine.aiter import AiterTree
 from engine.dialect import Dialect
-from engine.model import Candidate, Instance, KernelChoice, Problem, Result, Target
-from engine.ops.moe_2stage.defaults import looked_up_tokens
+from engine.model import Candidate, Instance, KernelChoice, Problem, Result, TableRow, Target
+from engine.ops.moe_2stage import defaults
+from engine.ops.moe_2stage.defaults import Config, looked_up_tokens
 from engine.ops.moe_2stage.instances import kernel_name, tile, tile_name
 from engine.ops.moe_2stage.layer import STAGES, Kind, Layer
-from engine.tables.cells import number, whole
-from engine.tables.format import Cells, Counted, TableFormat, recorded_us
+from engine.ops.moe_2stage.source_rules import read_rules, read_traits
+from engine.tables.cells import number, quoted, whole
+from engine.tables.format import NO_NAME, Cells, Counted, Launch, TableFormat, recorded_us
+from engine.tables.reader import Reader
 from engine.targets import gfx_of
 
-RECENT = "recent"  # the trait of an AITER that pads tokens, and names fp4 kernels, as the latest does
 _KEY = "token,model_dim,inter_dim,expert,topk,act_type,dtype,q_dtype_a,q_dtype_w,q_type,use_g1u1,doweight_stage1"
 HEADER = f"cu_num,{_KEY},block_m,ksplit,us1,kernelName1,err1,us2,kernelName2,err2,us,run_1stage,tflops,bw,_tag"
 _LISTED = f"gfx,cu_num,{_KEY},stage,block_m,kernelId,us,kernelName,tflops,bw,errRatio"
 _BACKENDS = {"_ZN": "asm", "flydsl": "flydsl", "opus": "opus", "cktile": "cktile"}  # by a part of the name
 _SHARE = {1: 2 / 3, 2: 1 / 3}  # of a layer's operations
+_WORDS = ("act_type", "dtype", "q_dtype_a", "q_dtype_w", "q_type")
+_NEEDED = ("cu_num", *_KEY.split(","), "block_m", "ksplit", "kernelName1", "kernelName2")
+# For a table with no AITER to ask.
+_OLD_PADDING = ("least_tokens = 16", "token_floors = (1024,)", "tries_lower_floors = False")
+_NEW_PADDING = ("least_tokens = 1", "token_floors = (32768, 131072)", "tries_lower_floors = True")
+_NEW_TRAITS = (
+    *(defaults.SHUFFLED_NAMES, defaults.ANY_ACTIVATION, defaults.FIRST_ROW_WINS, defaults.DROPS_FALLBACKS),
+    *(defaults.HAS_FLYDSL, defaults.SPLIT_FP4_ON_TILE, defaults.SPLITS_BLOCK_SCALED),
+)
 
 
 class MoeFormat(TableFormat):
     backends = ("ck",)
     axis = "token"
     first_row_wins = True
+    drops_equal_rows = False
+    key_columns = tuple(_KEY.split(","))
 
     def dialect_of(self, columns: Sequence[str]) -> Dialect:
         """The latest shipped table has `_tag`, and what the latest tuner writes has `gfx` instead."""
         recent = not {"_tag", "gfx", "xbf16"}.isdisjoint(columns)
-        return replace(super().dialect_of(columns), by_name=("ck",), traits=(RECENT,) if recent else ())
+        traits, rules = (_NEW_TRAITS, _NEW_PADDING) if recent else ((), _OLD_PADDING)
+        return replace(super().dialect_of(columns), required=_NEEDED, by_name=("ck",), traits=traits, rules=rules)
+
+    def dialect_in(self, tree: AiterTree, header: tuple[str, ...]) -> Dialect:
+        key, traits = read_traits(tree)
+        return Dialect(tree.label, header, _NEEDED, key, by_name=("ck",), traits=traits, rules=read_rules(tree))
+
+    def key_words(self, dialect: Dialect) -> Sequence[str]:
+        return _WORDS[defaults.ANY_ACTIVATION in dialect.traits :]
+
+    def tolerates_duplicates(self, dialect: Dialect) -> bool:
+        return defaults.FIRST_ROW_WINS in dialect.traits
+
+    def ignores(self, row: Cells, dialect: Dialect) -> bool:
+        if not (tag := row.get("_tag")):
+            return False
+        return defaults.DROPS_TAGGED in dialect.traits or (
+            tag == "flydsl_fallback" and defaults.DROPS_FALLBACKS in dialect.traits
+        )
+
+    def prefers_own_row(self, dialect: Dialect) -> bool:
+        return defaults.OWN_ACTIVATION_FIRST in dialect.traits
 
     def parts(self, problem: Problem) -> Sequence[Problem]:
         return [problem.resized(stage=stage) for stage in STAGES]
 
     def lookups(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
         layer = Layer.of(problem)
-        return [problem.resized(token=tokens) for tokens in looked_up_tokens(layer.tokens, RECENT in dialect.traits)]
+        return [problem.resized(token=tokens) for tokens in looked_up_tokens(layer.tokens, dialect)]
 
     def kernel_key(self, problem: Problem, dialect: Dialect) -> Hashable:
-        return None if Kind.of(problem.dtype).on_tile else problem  # no row selects a CK Tile kernel
+        if defaults.ANY_ACTIVATION in dialect.traits:
+            return problem.sizes, _without_activation(problem.dtype)
+        return problem
+
+    def launch(self, reader: Reader, problem: Problem, row: TableRow | None, cells: Cells | None) -> Launch:
+        layer, dialect = Layer.of(problem), reader.dialect
+        if row and cells is None:  # only what the row names is known
+            overruled = layer.kind.on_tile or defaults.runs_flydsl_instead(layer, dialect)
+            if not overruled or row.choice.backend.startswith(("flydsl", "opus", "one-stage")):
+                return super().launch(reader, problem, row, cells)
+        config = _config(cells) if cells else None
+        if row and config and not config.one_stage:
+            read = config.names if defaults.HAS_FLYDSL in dialect.traits else config.names[: layer.stage]
+            if empty := [name for name in read if name in NO_NAME]:
+                return Launch("", error=f"{row.place} has {quoted(empty[0])} in place of a kernel's name")
+        return defaults.launch(layer, config, reader.instances, reader.target, dialect)
+
+    def faults(self, reader: Reader, problem: Problem, row: Cells) -> Sequence[tuple[str, str]]:
+        layer, dialect, config = Layer.of(problem), reader.dialect, _config(row)
+        name, column = config.names[layer.stage - 1], f"kernelName{layer.stage}"
+        if config.one_stage:
+            return ()
+        if config.block_m < 1 or config.ksplit < 0:
+            return [("bad-row", "block_m or ksplit is no count")]
+        if name in NO_NAME:
+            return [("bad-row", f"{column} is {quoted(name)}, on which {dialect.aiter} can raise")]
+        if "ck2stages" not in name or layer.kind.obstacle or not reader.instances:
+            return ()
+        runs = defaults.launch(layer, config, reader.instances, reader.target, dialect)
+        if runs.backend != "ck":
+            other = {"flydsl": "FlyDSL", "cktile": "CK Tile", "asm": "assembly"}.get(runs.backend)
+            return (
+                [("unused-row", f"{dialect.aiter} runs {other} for this layer, and not the row's CK kernels")]
+                if other
+                else ()
+            )
+        if runs.error:
+            return [("bad-row", f"{dialect.aiter} raises on this row, since {runs.error}")]
+        if runs.name != name:
+            cause = f"{dialect.aiter} has no kernel {name[:200]!r} for this layer"
+            return [("stale-id", f"{cause}, and runs {runs.name} instead")]
+        if (rows := whole(name.split("x")[1])) != config.block_m:
+            return [("bad-row", f"block_m is {config.block_m}, but {column} takes {rows} rows, so the result is wrong")]
+        if defaults.has_split_name(name) and runs.splits == 1:
+            return [("bad-row", f"ksplit is {config.ksplit}, but {column} splits K, so the result is wrong")]
+        return ()
 
     def read(self, row: Cells, problem: Problem, dialect: Dialect) -> KernelChoice:
         layer = Layer.of(problem)
-        name, us = row[f"kernelName{layer.stage}"], recorded_us(row[f"us{layer.stage}"])
-        one_stage = row["run_1stage"].lower() == "true" or number(row["run_1stage"]) > 0
+        name, us = row[f"kernelName{layer.stage}"], recorded_us(row.get(f"us{layer.stage}", ""))
+        one_stage = _config(row).one_stage
         name = row["kernelName1"] if one_stage else name
         backend = next((backend for mark, backend in _BACKENDS.items() if mark in name), "ck")
-        if one_stage or (backend != "ck" and not all(number(row[f"us{stage}"]) > 0 for stage in STAGES)):
+        if one_stage or (backend != "ck" and not all(number(row.get(f"us{stage}", "")) > 0 for stage in STAGES)):
             # Only the whole layer was timed, so each stage has its share to beat.
             whole_layer = f"{'one-stage ' * one_stage}{backend}, pro rata"
             total = recorded_us(row["us"])
             return KernelChoice(whole_layer, name, -1, 0, total and total * _SHARE[layer.stage])
-        if backend == "ck" and layer.stage == 1 and layer.kind.scales == "block" and whole(row["ksplit"]) > 1:
+        if backend == "ck" and layer.stage == 1 and layer.kind.scales == "block" and _config(row).ksplit > 1:
             backend = "ck with split-K"
         if backend == "ck":
-            gfx = row.get("gfx") or gfx_of(whole(row["cu_num"])) or ""
-            short = tile_name(name, layer, gfx, RECENT in dialect.traits)
-            name = short if short and short.split("x")[1] == str(whole(row["block_m"])) else name
+            gfx = row.get("gfx") or gfx_of(whole(row.get("cu_num", ""))) or ""
+            short = tile_name(name, layer, gfx, defaults.SHUFFLED_NAMES in dialect.traits)
+            name = short if short and short.split("x")[1] == str(_config(row).block_m) else name
         return KernelChoice(backend, name, -1, 0, us)
 
     def name_for(self, instance: Instance, problem: Problem, target: Target, dialect: Dialect) -> str:
-        return kernel_name(instance.name, Layer.of(problem), target.gfx, RECENT in dialect.traits)
+        return kernel_name(instance.name, Layer.of(problem), target.gfx, defaults.SHUFFLED_NAMES in dialect.traits)
 
     def export_error(self, candidate: Candidate, dialect: Dialect) -> str:
         if candidate.instance.backend == "cktile":
@@ -97,6 +178,18 @@ class MoeFormat(TableFormat):
             "block_m": str(tile(instance)[0]),
             "kernelName": self.name_for(instance, result.problem, target, self.latest),
         }
+
+
+def _config(row: Cells) -> Config:
+    flag = row.get("run_1stage", "0")
+    one_stage = flag.lower() == "true" or (flag.lower() != "false" and number(flag) != 0)  # an empty cell is true too
+    names = row.get("kernelName1", ""), row.get("kernelName2", "")
+    return Config(names, whole(row.get("block_m", "")), whole(row.get("ksplit", "0")), one_stage)
+
+
+@lru_cache(maxsize=1024)
+def _without_activation(dtype: str) -> Kind:
+    return replace(Kind.of(dtype), activation="")
 
 
 def _work(layer: Layer) -> tuple[int, int]:

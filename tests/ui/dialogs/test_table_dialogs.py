@@ -17,7 +17,7 @@ from engine.ops.a8w8.instances import read_instances
 from engine.paths import ROOT
 from tests.support.window_driver import GPU, problem, records
 from tests.table_boards import board_of, gemm, rows_of
-from tests.table_files import row, table
+from tests.table_files import later_tree, row, table
 
 OLD_HEADER = "M,N,K,kernelId,splitK,us,kernelName"
 STAND_IN = """
@@ -64,8 +64,7 @@ def kernels(path):
 
 
 def aiter_at(folder, *shipped):
-    (folder / "aiter/ops").mkdir(parents=True)
-    (folder / "csrc").symlink_to(AiterTree(kit.AITER.path, "kit").csrc)
+    later_tree(AiterTree(kit.AITER.path, "kit"), folder)
     table(folder / "aiter/configs/a8w8_tuned_gemm.csv", *shipped)
     return folder
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.events import Finding
-from engine.tables.check import check_file, op_of, repair_ids, would_run
+from engine.tables.check import check_file, look_up, op_of, repair_ids
 from engine.tables.lookup import Run
+from engine.tables.table import TunedTable
 from workbench.ui.dialogs.base import Sheet
 from workbench.ui.dialogs.fields import PathField, gpu_choice
 from workbench.ui.dialogs.pages import Listing, findings_page
@@ -49,15 +50,21 @@ class CheckSheet(Sheet):
 
         def job() -> tuple[str, str, list[str], list[Listing], int]:
             tree = open_tree()
-            repaired = [_repair_note(*repair_ids(path, tree))] if repair else []
-            checked = check_file(path, tree, target)
-            pages, details = _findings(checked.findings), [*repaired, *checked.notes]
+            kinds = TunedTable(path).kinds
+            kind = chosen.table.aiter if len(kinds) > 1 and chosen.table.aiter in kinds else None
+            repaired = [_repair_note(*repair_ids(path, tree, kind))] if repair else []
+            checked = check_file(path, tree, target, kind=kind)
+            pages, details, bad = _findings(checked.findings), [*repaired, *checked.notes], bool(checked.findings)
+            if kind:
+                details.append(f"The table does not tell its op, so it was checked as one of {chosen.name}.")
             if problems and checked.kind == chosen.table.name and (op := op_of(checked.kind)):
-                runs = would_run(op, path, tree, problems, card)
+                runs, outcome = look_up(op, path, tree, problems, card)
                 pages.insert(1, Listing(f"What AITER would run on {card.name or card}", _RUN, runs, _run_cells))
+                details.append(outcome)
+                bad = bad or not runs or any(run.fails for run in runs)
             if checked.repairable:
                 details.append(f"{count(checked.repairable, 'stale id')} can be repaired by name.")
-            return "warning" if checked.findings else "good", checked.summary, details, pages, checked.repairable
+            return "warning" if bad else "good", checked.summary, details, pages, checked.repairable
 
         def done(outcome: tuple[str, str, list[str], list[Listing], int]) -> None:
             self.tell(*outcome[:4])
