@@ -1,6 +1,7 @@
 """A call of each op's public function in AITER, on tensors that have a shape and a type but no data."""
 
 import inspect
+import os
 from importlib import import_module
 from unittest.mock import patch
 
@@ -44,6 +45,13 @@ def _moe(dtype, token, model_dim, inter_dim, expert, topk, stage):
     def plan(*arguments, **keywords):
         raise _Planned(choose(*arguments, **keywords))
 
+    # Our kernels for bf16 tokens with fp4 weights take gate and up in turns, and the tokens stay bf16 however many.
+    layout = (
+        {"gate_mode": "interleave"}
+        if kind.on_tile and "gate_mode" in inspect.signature(moe.fused_moe).parameters
+        else {}
+    )
+    os.environ["AITER_BF16_FP8_MOE_BOUND"] = str(2**30)
     try:
         with patch.object(moe, "get_2stage_cfgs", plan):
             moe.fused_moe(
@@ -51,6 +59,7 @@ def _moe(dtype, token, model_dim, inter_dim, expert, topk, stage):
                 activation=aiter.ActivationType[kind.activation.capitalize()],
                 quant_type=aiter.QuantType[kind.quant_type.partition(".")[2]],
                 doweight_stage1=kind.weighted_stage == 1,
+                **layout,
             )
     except _Planned as planned:
         (stages,) = planned.args

@@ -1,5 +1,6 @@
 import pytest
 
+from conformance.agreement import COMPARED
 from conformance.harness import Aiter
 
 
@@ -23,3 +24,8 @@ def named_aiter(today, tmp_path_factory):
 @pytest.fixture(params=["kit", "named"])
 def aiter(request):
     return request.getfixturevalue(f"{request.param}_aiter")
+
+
+def pytest_terminal_summary(terminalreporter):
+    for tree, count in COMPARED.items():  # only in a run with one process
+        terminalreporter.write_line(f"{count:,} answers were compared with those of {tree}")

@@ -18,6 +18,7 @@ def answer(question, root, tree_digest):
     target = Target(*question["gpu"])
     stand_ins.install(root, target)
     modules = Modules(root, tree_digest, target)
+    tables = {path: path.read_bytes() for path in Path().glob("given-*.csv")}
 
     def outcome(call):
         try:
@@ -28,8 +29,8 @@ def answer(question, root, tree_digest):
         except Unbuilt as error:
             return "unbuilt", str(error)
         except Exception as error:
-            if os.environ.get("CK_WORKBENCH_TEST_TRACEBACK"):
-                raise
+            for path, content in tables.items():  # a merge that raises may rewrite them, and each call is a first one
+                path.write_bytes(content)
             return "raises", f"{type(error).__name__}: {error}"[:300]
         raise AssertionError(f"no kernel ran for {call}")
 
