@@ -1,1 +1,1 @@
-"""The source of every figure in docs/performance.md."""
+"""The source of every figure in docs/internals/performance.md."""

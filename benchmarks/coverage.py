@@ -1,4 +1,4 @@
-"""What compiles and verifies, for each op, dtype and arch: the table of docs/coverage.md, from real sweeps.
+"""What compiles and verifies, for each op, dtype and arch: the table of docs/internals/coverage.md, from real sweeps.
 
     python -m benchmarks.coverage FOLDER [OP ...]
 

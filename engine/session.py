@@ -1,4 +1,4 @@
-"""The session file: one SQLite database, to which records are only ever added. docs/sessions.md gives its format."""
+"""The session file: one SQLite database, to which records are only ever added. See docs/internals/sessions.md."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from engine.search.naming import named_instances
 from engine.workers.capacity import local_capacity
 from engine.workers.jobs import Foresee
 
-# Rough costs, from docs/performance.md.
+# Rough costs, from docs/internals/performance.md.
 _START_S = 3.0
 _BUILD_S = {"emulator": 20.0, "gpu": 50.0}  # an instance of CK, on one core
 _TRITON_BUILD_S = 2.0
