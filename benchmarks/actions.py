@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMenu, QPushButton
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMenu
 
 from benchmarks.window import Pulse, held, views, wait
 from engine.aiter import open_tree
@@ -25,12 +25,12 @@ from engine.engine import Engine
 from engine.model import Problem
 from engine.ops.a8w8.instances import read_instances
 from tests.support.made_up import write_session
-from workbench.ui.dialogs.base import Sheet
+from workbench.ui.dialogs.base import Dialog
 from workbench.ui.qt_application import make_application
 from workbench.ui.results.row_text import INSTANCE, LATENCY
-from workbench.ui.support.background import Background
 from workbench.ui.support.banner import Banner
-from workbench.ui.support.widgets import Choice
+from workbench.ui.support.tasks import scheduler
+from workbench.ui.support.widgets import Dropdown
 from workbench.ui.window import Window
 
 _CANDIDATES = 80
@@ -46,7 +46,7 @@ class Action(NamedTuple):
 
 
 def on_shapes(window: Window, folder: Path, problems: list[Problem]) -> Iterator[Action]:
-    menus, shapes, grid = window.menus, window.shapes.model, window.tables
+    menus, shapes, dialogs = window.menus, window.shapes.model, window.dialogs
     rows = [each.shape for each in problems]
     table, log, config = folder / "shapes.csv", folder / "server.log", folder / "config.json"
     table.write_text("M,N,K\n" + "".join("{},{},{}\n".format(*row) for row in rows))
@@ -60,19 +60,19 @@ def on_shapes(window: Window, folder: Path, problems: list[Problem]) -> Iterator
         return lambda: len(shapes.problems) == number
 
     def grid_ready() -> bool:
-        return grid.grid.main_button.isEnabled()
+        return bool(dialogs["grid"].main_button.isEnabled())
 
     yield Action("open each menu", partial(_open_menus, window))
     yield Action("show the Open dialog", menus.open.trigger, lambda: window.findChild(QFileDialog))
     _dialog(window).reject()
     yield Action("open a CSV of shapes", partial(window.open, [table]), listed(len(rows)))
-    yield Action("clear the shapes", menus.clear.trigger, listed(0))
+    yield Action("clear the shapes", menus.clear_shapes.trigger, listed(0))
     yield Action("open a server log", partial(window.open, [log]), listed(len(rows)))
     yield Action("open a config.json", partial(window.open, [config]), grid_ready)
     ms = " ".join(map(str, range(1, len(rows) // 4 + 1)))
-    yield Action("preview a grid", partial(grid.grid.ms.setText, ms), grid_ready)
-    yield Action("add a grid", grid.grid.main_button.click, lambda: len(shapes.problems) > len(rows))
-    yield Action("", menus.clear.trigger, listed(0))
+    yield Action("preview a grid", partial(dialogs["grid"].ms.setText, ms), grid_ready)
+    yield Action("add a grid", dialogs["grid"].main_button.click, lambda: len(shapes.problems) > len(rows))
+    yield Action("", menus.clear_shapes.trigger, listed(0))
     QApplication.clipboard().setText("".join("{}\t{}\t{}\n".format(*row) for row in rows))
     yield Action("paste shapes", menus.paste.trigger, listed(len(rows)))
     yield Action("remove a shape", window.shapes.remove_button.click, listed(len(rows) - 1))
@@ -81,8 +81,8 @@ def on_shapes(window: Window, folder: Path, problems: list[Problem]) -> Iterator
     yield Action("change the op", partial(_pick, window.selectors.op_box, op), lambda: shapes.op.name == op)
     yield Action("", partial(_pick, window.selectors.op_box, "a8w8"))
     yield Action("copy as command", menus.copy_command.trigger, lambda: "sweep" in QApplication.clipboard().text())
-    yield Action("show the instance filter", menus.instances.trigger)
-    window.tables.instances.close()
+    yield Action("show the instance filter", menus.instance_filter.trigger)
+    window.dialogs["instance_filter"].close()
 
 
 def on_plots(window: Window, folder: Path, problems: list[Problem]) -> Iterator[Action]:
@@ -96,7 +96,7 @@ def on_plots(window: Window, folder: Path, problems: list[Problem]) -> Iterator[
     for name in ("plot.png", "plot.svg"):
         yield Action("", window.plot.save_button.click)
         yield Action(f"save a plot as {name[-3:].upper()}", *_answer(window, folder / name))
-    tabs = window.details.tabs
+    tabs = window.inspector.tabs
     yield Action("inspect, each page", partial(_each, tabs.setCurrentIndex, range(tabs.count())[::-1]))
     yield Action("switch the theme", window.menus.dark.trigger)
 
@@ -106,7 +106,7 @@ def on_rows(window: Window, folder: Path, problems: list[Problem]) -> Iterator[A
     model, last = results.model, problems[-1]
 
     def locked() -> bool:
-        return model.line(last).locked
+        return model.row_text(last).locked
 
     yield Action("sort", partial(table.sortByColumn, model.column(LATENCY), Qt.SortOrder.DescendingOrder))
     yield Action("filter", partial(results.filter.setText, "1280 fp8"), lambda: len(model.problems) < len(problems))
@@ -116,7 +116,7 @@ def on_rows(window: Window, folder: Path, problems: list[Problem]) -> Iterator[A
         popup.close()
     assert model.board
     slowest = model.board.plans[last].estimates[-1].candidate
-    yield Action("choose an instance", partial(table.chosen.emit, last, slowest), locked)
+    yield Action("choose an instance", partial(table.chosen.emit, [last], slowest), locked)
     yield Action("undo that", stack.undo, lambda: not locked())
     yield Action("select all rows", rows.select_all.trigger)
     yield Action("copy them", rows.copy.trigger, lambda: QApplication.clipboard().text().count("\n") > len(problems))
@@ -124,32 +124,31 @@ def on_rows(window: Window, folder: Path, problems: list[Problem]) -> Iterator[A
     yield Action("undo the locks", stack.undo, lambda: not locked())
     yield Action("leave them out", rows.leave_out.trigger, lambda: model.states()["left out"] == len(problems))
     yield Action("", stack.undo)
-    kernels = len(+model.tally.kernels)
-    yield Action("fewest kernels", rows.fewest.trigger, lambda: len(+model.tally.kernels) < kernels)
+    kernels = len(+model.totals.kernels)
+    yield Action("fewest kernels", rows.fewest.trigger, lambda: len(+model.totals.kernels) < kernels)
 
 
 def on_tables(window: Window, folder: Path, problems: list[Problem]) -> Iterator[Action]:
-    tables, menus, tuned, merged = window.tables, window.menus, folder / "tuned.csv", folder / "merged.csv"
+    dialogs, menus, tuned, merged = window.dialogs, window.menus, folder / "tuned.csv", folder / "merged.csv"
     yield Action("", menus.export.trigger)
-    yield Action("preview an export", _answer(window, tuned)[0], lambda: tables.export.pages.isVisible())
-    yield Action("export", tables.export.main_button.click, tuned.exists)
-    tables.export.close()
-    yield Action("show the Check sheet", menus.check.trigger)
-    yield Action("check", tables.check.main_button.click, tables.check.pages.isVisible)
-    tables.check.close()
-    yield Action("show the Merge sheet", menus.merge.trigger)
-    tables.merge.tables.setPlainText(f"{tuned}\n{tuned}")
-    tables.merge.output.set_path(merged)
-    yield Action("preview a merge", tables.merge.main_button.click)
-    yield Action("merge", tables.merge.main_button.click, merged.exists)
-    tables.merge.close()
-    yield Action("show the Compare sheet", menus.compare.trigger)
-    yield Action("compare", tables.compare.main_button.click, tables.compare.pages.isVisible)
-    assert isinstance(tables.compare.plot_button, QPushButton)
-    yield Action("plot the comparison", tables.compare.plot_button.click, lambda: window.plot.plot.chart.points)
-    for name in ("renew", "prove", "contribute", "site", "keys"):
-        yield Action(f"show the {name.capitalize()} sheet", getattr(menus, name).trigger)
-        getattr(tables, name).close()
+    yield Action("preview an export", _answer(window, tuned)[0], lambda: dialogs["export"].pages.isVisible())
+    yield Action("export", dialogs["export"].main_button.click, tuned.exists)
+    dialogs["export"].close()
+    yield Action("show the Check dialog", menus.check.trigger)
+    yield Action("check", dialogs["check"].main_button.click, dialogs["check"].pages.isVisible)
+    dialogs["check"].close()
+    yield Action("show the Merge dialog", menus.merge.trigger)
+    dialogs["merge"].tables.setPlainText(f"{tuned}\n{tuned}")
+    dialogs["merge"].output.set_path(merged)
+    yield Action("preview a merge", dialogs["merge"].main_button.click)
+    yield Action("merge", dialogs["merge"].main_button.click, merged.exists)
+    dialogs["merge"].close()
+    yield Action("show the Compare dialog", menus.compare.trigger)
+    yield Action("compare", dialogs["compare"].main_button.click, dialogs["compare"].pages.isVisible)
+    yield Action("plot the comparison", dialogs["compare"].plot_button.click, lambda: window.plot.plot.chart.points)
+    for name in ("retune", "validate", "contribute", "location", "help"):
+        yield Action(f"show the {name.capitalize()} dialog", getattr(menus, name).trigger)
+        dialogs[name].close()
     yield Action("", menus.save_as.trigger)
     yield Action("save the session as", _answer(window, folder / "copy.ckw")[0], lambda: "copy" in window.windowTitle())
 
@@ -167,7 +166,7 @@ def _open_menus(window: Window) -> None:
         menu.close()
 
 
-def _pick(box: Choice, text: str) -> None:
+def _pick(box: Dropdown, text: str) -> None:
     box.setCurrentText(text)
     box.activated.emit(box.currentIndex())
 
@@ -186,13 +185,7 @@ def _answer(window: Window, path: Path) -> tuple[Callable[[], None], Callable[[]
 
 
 def _working(window: Window) -> bool:
-    parts = window.shapes.model, window.editor, window.results.model, window.selection
-    return (
-        bool(window.busy or window.engine.events or window.plot.drawing)
-        or any(part.working for part in parts)
-        or any(each.jobs for each in window.findChildren(Background))
-        or any(sheet.working for sheet in window.findChildren(Sheet))
-    )
+    return window.busy or not scheduler().is_idle or any(each.working for each in window.findChildren(Dialog))
 
 
 def measure(folder: Path, shapes: int) -> dict[str, tuple[float, float, float]]:
@@ -202,7 +195,7 @@ def measure(folder: Path, shapes: int) -> dict[str, tuple[float, float, float]]:
     problems = [Problem.of(("int8", "fp8")[at % 2], M=1 + at // 2, N=1280, K=8192) for at in range(shapes)]
     window, pulse, found = Window(Engine, Options(), None), Pulse(), {}
     window.start(None)
-    while window.selectors.place.device is None or not window.outlook.text:
+    while window.selectors.setup_key.device is None or not window.sweeps.cost_preview.text:
         wait(50)
     distinct = [Problem.of("int8", M=1 + at // 2, N=(1280, 7168)[at % 2], K=4096) for at in range(shapes)]
     for part, given in ((on_shapes, distinct), (on_plots, problems), (on_rows, problems), (on_tables, problems)):

@@ -26,6 +26,7 @@ from engine.events import Event, Finished, Progress
 from engine.model import Problem
 from tests.support.made_up import write_session
 from workbench.ui.qt_application import make_application
+from workbench.ui.support.tasks import scheduler
 from workbench.ui.window import Window
 
 _FIRST_PAINT = """
@@ -89,7 +90,7 @@ def views(window: Window) -> dict[str, Callable[[], None]]:
 
     def show(tab: int, subject: str = "") -> None:
         panel.tabs.setCurrentIndex(tab)
-        window.details.tabs.setCurrentIndex(tab % 3)
+        window.inspector.tabs.setCurrentIndex(tab % 3)
         while subject and panel.subject.findText(subject) < 0:
             wait(20)
         if subject:
@@ -107,7 +108,7 @@ def measure_plots(window: Window, pulse: Pulse) -> None:
         for problem in problems[:: len(problems) // 8 + 1]:
             window.results.table.go_to(problem)
             wait(100)
-            while window.plot.drawing:
+            while not scheduler().is_idle:
                 wait(20)
         assert window.plot.plot.chart.points, name
         pulse.report(name)

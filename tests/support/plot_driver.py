@@ -1,14 +1,13 @@
-"""A user's hands on the plots and the inspector."""
+"""Drives the plots and the inspector as a user would."""
 
 from PySide6.QtCore import Qt
 
-from engine.commands import Choose
+from engine.commands import Edit
 from tests.support.window_driver import GPU, LEFT
 
 
 def drawn(ui):
     ui.settle()
-    ui.until(lambda: not ui.window.plot.drawing)
     return ui.window.plot.plot.chart
 
 
@@ -34,7 +33,7 @@ def click(ui, at, modifier=Qt.KeyboardModifier.NoModifier):
 
 def chosen(ui):
     ui.settle()
-    return [(each.problem, each.candidate) for each in ui.engine.got(Choose)]
+    return [(each.problem, each.candidate) for command in ui.engine.got(Edit) for each in command.edits]
 
 
 def measuring(launch, latencies):

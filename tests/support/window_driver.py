@@ -1,4 +1,4 @@
-"""A user's hands on the window, and an engine whose part the test plays."""
+"""Drives the window as a user would, with the real engine or with one whose events the test supplies."""
 
 import threading
 from dataclasses import replace
@@ -10,12 +10,13 @@ from engine import commands, events
 from engine.model import Candidate, Problem, Target
 from tests.support.made_up import GPU, INSTANCES, make_plan, make_result
 from workbench.ui.results.chooser import Chooser
+from workbench.ui.support.tasks import scheduler
 
 EMULATOR = replace(GPU, device="emulator")
 MI355X = Target("gfx950", 256, "MI355X")
 LEFT = Qt.MouseButton.LeftButton
 PLAIN, CONTROL, SHIFT = (getattr(Qt.KeyboardModifier, f"{name}Modifier") for name in ("No", "Control", "Shift"))
-PATIENCE_MS = 600_000  # for real compiles on a loaded machine
+COMPILING_MS = 600_000  # for real compiles on a loaded machine
 
 
 def problem(m, dtype="int8"):
@@ -33,7 +34,7 @@ def miss(m, n, k, table="a8w8"):
 
 
 class ScriptedEngine:
-    """It keeps the commands that it gets, and answers only for sessions."""
+    """An engine that records its commands. It answers only those for sessions and edits, as the real one does."""
 
     def __init__(self, emit):
         self.emit, self.commands, self._quit = emit, [], threading.Event()
@@ -43,6 +44,9 @@ class ScriptedEngine:
         if isinstance(command, commands.UseSession):
             command.path.touch()
             self.emit(events.SessionUsed(command.path, replay=True))
+        elif isinstance(command, commands.Edit):
+            for event in (*command.edits, events.Finished(stopped=False)):
+                self.emit(event)
         elif isinstance(command, commands.Quit):
             self._quit.set()
 
@@ -53,50 +57,25 @@ class ScriptedEngine:
         return [command for command in self.commands if isinstance(command, kind)]
 
 
-class EditingEngine(ScriptedEngine):
-    """It also records each edit, as the real one does."""
-
-    def __init__(self, emit):
-        super().__init__(emit)
-        self._edits = {}
-
-    def post(self, command):
-        super().post(command)
-        if isinstance(command, commands.Edit):
-            edits = command.edits
-        elif isinstance(command, commands.Choose | commands.LeaveOut):
-            edits = [replace(self._edits.get(command.problem, events.Edited(None, None, False)), **vars(command))]
-        else:
-            return
-        for edit in edits:
-            self._edits[edit.problem] = edit
-            self.emit(edit)
-        if not isinstance(command, commands.LeaveOut):
-            self.emit(events.Finished(stopped=False))
-
-
 class Driver:
+    """Clicks, types and reads cells in one window."""
+
     def __init__(self, qtbot, window, engine):
         self.qtbot, self.window, self.engine = qtbot, window, engine
         self.table, self.model = window.results.table, window.results.model
 
-    def until(self, condition):
-        self.qtbot.waitUntil(lambda: bool(condition()), timeout=30_000)
+    def until(self, condition, timeout_ms=60_000):
+        """Wait for the scheduler's idle signal, until it comes with the condition true."""
+        if not (scheduler().is_idle and condition()):
+            self.qtbot.waitSignal(scheduler().idle, timeout=timeout_ms, check_params_cb=condition).wait()
 
     def until_idle(self):
-        self.qtbot.waitUntil(lambda: not self.window.busy, timeout=PATIENCE_MS)
-        self.settle()
+        """Wait for the engine to finish as well."""
+        self.until(lambda: not self.window.busy, COMPILING_MS)
 
     def settle(self):
         """Wait until every event has been taken in, and whatever it changed has been redrawn."""
-        window = self.window
-
-        def working():
-            return window.engine.events or window.shapes.model.working or window.editor.slices.jobs
-
-        self.until(
-            lambda: not working() and not (self.model.working or window.selection.working or window.plot._drafter.busy)
-        )
+        self.until(lambda: True)
 
     def emit(self, *sent):
         for event in sent:
@@ -112,9 +91,10 @@ class Driver:
         self.click(self.window.sweep_button)
         self.emit(*records(latencies, setup), events.Finished(stopped=False))
 
-    def click(self, widget):
+    def click(self, widget, settle=True):
         self.qtbot.mouseClick(widget, LEFT, pos=widget.rect().center() if not widget.isCheckable() else _tick(widget))
-        self.until(lambda: not self.window.plot._drafter.busy)  # a slow moment puts a redraw off to a later turn
+        if settle:
+            self.settle()
 
     def select(self, box, text):
         index = box.findText(text)
@@ -179,44 +159,44 @@ class Driver:
         chooser.scrollToItem(item)
         self.qtbot.mouseClick(chooser.viewport(), LEFT, pos=chooser.visualItemRect(item).center())
 
-    def dialog(self):
+    def file_dialog(self):
         return next((each for each in self.window.findChildren(QFileDialog) if each.isVisible()), None)
 
-    def answer_dialog(self, path):
-        dialog = self.dialog()
+    def pick_file(self, path):
+        dialog = self.file_dialog()
         name = dialog.findChild(QLineEdit, "fileNameEdit")
         name.setText(str(path))
         self.qtbot.keyClick(name, Qt.Key.Key_Return)
-        self.until(lambda: self.dialog() is None and not self.window.plot._background.jobs)
+        self.until(lambda: self.file_dialog() is None)
 
     def export(self, path):
-        """Click Export and name the file. Return the sheet, with the engine's answer if that is a real one."""
+        """Click Export and name the file. Return the dialog, with the engine's answer if that is a real one."""
         self.click(self.window.results.export_button)
-        self.answer_dialog(path)
-        sheet = self.window.tables.export
-        self.until(lambda: isinstance(self.engine, ScriptedEngine) or not sheet.working)
-        return sheet
+        self.pick_file(path)
+        dialog = self.window.dialogs["export"]
+        self.until(lambda: isinstance(self.engine, ScriptedEngine) or not dialog.working)
+        return dialog
 
-    def open_sheet(self, name, **texts):
-        """Choose an item of the Tables menu, and type into its sheet's path fields."""
+    def open_dialog(self, name, **texts):
+        """Choose an item of the Tables menu, and type into its dialog's path fields."""
         getattr(self.window.menus, name).trigger()
-        sheet = getattr(self.window.tables, name)
-        assert sheet.isVisible()
+        dialog = self.window.dialogs[name]
+        assert dialog.isVisible()
         for field, text in texts.items():
-            getattr(sheet, field).edit.setText(str(text))
-        return sheet
+            getattr(dialog, field).edit.setText(str(text))
+        return dialog
 
-    def press(self, sheet, button=None):
+    def press(self, dialog, button=None):
         """Click its main button, and return what it says once it has done."""
-        button = button or sheet.main_button
+        button = button or dialog.main_button
         assert button.isVisible() and button.isEnabled()
         self.click(button)
-        self.until(lambda: not sheet.working)
-        return sheet.banner.text()
+        self.until(lambda: not dialog.working)
+        return dialog.banner.text()
 
-    def page(self, sheet, title):
+    def page(self, dialog, title):
         """The cells of the list, or the text, under the tab whose title starts so."""
-        pages = sheet.pages
+        pages = dialog.pages
         assert pages.isVisible()
         (view,) = (pages.widget(at) for at in range(pages.count()) if pages.tabText(at).startswith(title))
         if not isinstance(view, QTableView):
@@ -225,7 +205,7 @@ class Driver:
         return [[model.index(row, at).data() for at in range(model.columnCount())] for row in range(model.rowCount())]
 
     def points(self):
-        return {str(point.standing.candidate): point for point in reversed(self.window.plot.plot.chart.points)}
+        return {str(point.view.candidate): point for point in reversed(self.window.plot.plot.chart.points)}
 
 
 def records(latencies, setup):

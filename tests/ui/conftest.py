@@ -33,9 +33,9 @@ def launch(qapp, qtbot, tmp_path, monkeypatch):
         windows.append(window)
         window.resize(1366, 768)
         window.start(file)
-        if file is None:
-            qtbot.waitUntil(lambda: bool(window.shapes.model.problems))
-        return Driver(qtbot, window, engines[0])
+        driver = Driver(qtbot, window, engines[0])
+        driver.settle()
+        return driver
 
     gc.disable()  # as the application does: a collection on the engine's thread could destroy a widget
     gc.freeze()  # so that the collection below looks only at what the test made

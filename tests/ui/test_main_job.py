@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from engine.engine import Engine
 from engine.ops import NAMES, load_op
 from tests.support import simulated
-from tests.support.window_driver import CONTROL, PATIENCE_MS, SHIFT, miss
+from tests.support.window_driver import COMPILING_MS, CONTROL, SHIFT, miss
 from workbench.ui import sessions
 from workbench.ui.support.problem_table import TOOLTIP
 
@@ -19,15 +19,15 @@ def test_sweep_edit_export_and_reopen(launch, tmp_path):
     window = ui.window
     (tmp_path / "server.log").write_text(miss(1, 128, 4096) + miss(16, 128, 4096))
     window.menus.open.trigger()
-    ui.answer_dialog(tmp_path / "server.log")
+    ui.pick_file(tmp_path / "server.log")
     ui.type_shape("16 256 4096")
     ui.click(window.selectors.bias)
-    ui.qtbot.waitUntil(lambda: "6 candidates to run" in window.status.outlook.text(), timeout=PATIENCE_MS)
+    ui.until(lambda: "6 candidates to run" in window.status.cost_preview.text(), COMPILING_MS)
     ui.click(window.sweep_button)
     ui.until_idle()
     assert window.results.summary.text() == "3 ready", window.banner.text()
     assert ui.column("source") == ["estimated"] * 3
-    assert {ui.points()[name].standing.kind for name in ("78", "34")} == {"verified"}
+    assert {ui.points()[name].view.kind for name in ("78", "34")} == {"verified"}
 
     best = ui.kernels()
     other = "34" if best[0] == "78" else "78"

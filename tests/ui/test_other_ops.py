@@ -10,7 +10,7 @@ from engine.commands import UseSession
 from engine.model import Candidate, Check, Estimate, Plan, Result, Status
 from engine.ops import load_op
 from tests.support.plot_driver import drawn, open_tab
-from tests.support.window_driver import EMULATOR, EditingEngine, problem, records
+from tests.support.window_driver import EMULATOR, problem, records
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def swept(launch, tree):
     """A window on an op's examples, each with a result for every instance that serves it."""
 
     def open_window(name, baselines=0):
-        op, ui = load_op(name), launch(EditingEngine, op=name)
+        op, ui = load_op(name), launch(op=name)
         ui.find_gpu(None)
         instances = dict.fromkeys(op.instances(tree, op.default_target))
         ui.engine.emit(events.Started(replace(EMULATOR, op=name, target=op.default_target), bias=False))
@@ -58,17 +58,17 @@ def test_a_convolutions_equal_steps_share_a_column(swept):
 def test_the_stages_of_a_layer_are_told_apart_and_edited_together(swept):
     ui = swept("moe-2stage", baselines=4)
     window, board = ui.window, ui.model.board
-    assert headings(window.shapes.table)[0] == "stage" and window.shapes._count.text() == "3 examples × 2 stages"
+    assert headings(window.shapes.table)[0] == "stage" and window.shapes.count_label.text() == "3 examples × 2 stages"
     assert "vs AITER in 4 of 6" in window.results.total.text() and ui.column("vs AITER")[4:] == ["n/a"] * 2
     chart = open_tab(ui, "Heat map")
     assert chart.title == "Slowdown in stage 1" and len(chart.y.ticks) == 3
     first, second = ui.model.problems[:2]
     bond = board.op.bond(board.row(first).candidate)
-    ui.table.chosen.emit(first, next(each for each in board.results(first) if board.op.bond(each) != bond))
+    ui.table.chosen.emit([first], next(each for each in board.results(first) if board.op.bond(each) != bond))
     ui.table.go_to(second)
     ui.settle()
     assert [note.split(",")[0] for note in ui.column("note")[:2]] == ["chosen by hand", "follows stage 1"]
-    assert "goes with the kernel that you chose for stage 1" in window.details.view.toPlainText()
+    assert "goes with the kernel that you chose for stage 1" in window.inspector.summary.toPlainText()
     ui.click_cell(3, "")
     ui.until(lambda: ui.column("note")[2:4] == ["left out"] * 2)
     window.menus.undo.trigger()
@@ -78,11 +78,11 @@ def test_the_stages_of_a_layer_are_told_apart_and_edited_together(swept):
 def test_an_export_counts_layers(swept, tmp_path):
     ui = swept("moe-2stage", baselines=4)
     ui.click(ui.window.results.allow_estimates)
-    sheet, problems = ui.export(tmp_path / "t.csv"), tuple(ui.model.problems)
+    dialog, problems = ui.export(tmp_path / "t.csv"), tuple(ui.model.problems)
     changes = tuple(events.Change(each, "", "kernel 1", "a long story " * 20) for each in problems)
     ui.emit(events.Previewed(events.Exported((tmp_path / "t.csv",), problems, (), (), (), changes)))
-    assert sheet.banner.text().startswith("3 to be added")
-    rows = sheet.pages.currentWidget()
+    assert dialog.banner.text().startswith("3 to be added")
+    rows = dialog.pages.currentWidget()
     assert rows.columnWidth(4) > 300 and not rows.horizontalScrollBar().isVisible()
 
 
@@ -140,10 +140,12 @@ def test_another_ops_file_changes_the_op_unless_a_sweep_runs(ui):
 def test_a_filter_and_the_actions_for_a8w8_do_not_outlast_it(ui):
     window = ui.window
     window.results.filter.setText("1280")
-    assert window.menus.renew.isEnabled()
+    window.menus.tables.aboutToShow.emit()
+    assert window.menus.retune.isEnabled() and window.menus.validate.isEnabled()
     ui.pick(window.selectors.op_box, "deepgemm")
     assert not window.results.filter.text()
-    assert [each.isEnabled() for each in (window.menus.renew, window.menus.prove)] == [True, False]
+    window.menus.tables.aboutToShow.emit()
+    assert [each.isEnabled() for each in (window.menus.retune, window.menus.validate)] == [True, False]
 
 
 def test_a_row_that_aiter_would_never_look_up_says_so(ui):

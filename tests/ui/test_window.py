@@ -19,9 +19,8 @@ from engine.compiler import kit
 from engine.engine import Engine
 from engine.paths import cache_dir
 from engine.place import Place
-from tests.support.window_driver import CONTROL, GPU, MI355X, PATIENCE_MS, problem
+from tests.support.window_driver import COMPILING_MS, CONTROL, GPU, MI355X, problem
 from workbench.arguments import parse
-from workbench.commands.sweep import _options
 from workbench.ui.setup.selectors import ELSEWHERE
 from workbench.ui.support import theme
 
@@ -78,14 +77,14 @@ def test_damaged_settings_are_ignored(launch, tmp_path):
 
 
 def test_the_forecast_is_for_the_sweep_as_it_stands(ui):
-    outlook = ui.window.status.outlook
+    cost_preview = ui.window.status.cost_preview
     forecast(ui, builds=16, built_before=4, candidates=38, seconds=130)
-    assert outlook.text().strip() == "Next sweep: 12 of 16 kernels to build, 38 candidates to run, about 2 min"
+    assert cost_preview.text().strip() == "Next sweep: 12 of 16 kernels to build, 38 candidates to run, about 2 min"
     stale = ui.engine.got(Foresee)[-1]
     assert (list(stale.problems), stale.options) == (ui.window.shapes.model.problems, ui.window.selectors.options())
     ui.click(ui.window.selectors.split_k)
     ui.emit(events.Forecast(1, 0, 1, 1.0, number=stale.number))
-    assert not outlook.text()
+    assert not cost_preview.text()
     ui.until(lambda: ui.engine.got(Foresee)[-1].options.split_k)
 
 
@@ -93,17 +92,17 @@ def test_instances_are_filtered_by_ticks_or_by_text(ui, tree):
     instances = tuple(ui.window.selectors.op.instances(tree, GPU.target))
     forecast(ui, instances=instances)
     ui.click(ui.window.selectors.filter_button)
-    sheet = ui.window.tables.instances
-    tile_m, *_, pipelines = sheet.ticks.values()
+    dialog = ui.window.dialogs["instance_filter"]
+    tile_m, *_, pipelines = dialog.ticks.values()
     for tick in (tile_m["128"], tile_m["224"], tile_m["256"], pipelines["v1"]):
         ui.click(tick)
     kept = {each for each in instances if each.params["MPerBLOCK"] <= 64 and each.params["PIPELINE_VERSION"] > 1}
-    assert (sheet.text.text(), sheet.banner.text()) == ("m=16,32,64 v2,v3,v4,v5", f"{len(kept)} of 83 instances")
-    sheet.text.setText("m>256")
-    assert "no instance" in sheet.banner.text() and not sheet.main_button.isEnabled()
-    sheet.text.setText("M <= 16 v3")
+    assert (dialog.text.text(), dialog.banner.text()) == ("m=16,32,64 v2,v3,v4,v5", f"{len(kept)} of 83 instances")
+    dialog.text.setText("m>256")
+    assert "no instance" in dialog.banner.text() and not dialog.main_button.isEnabled()
+    dialog.text.setText("M <= 16 v3")
     assert [value for value, tick in (tile_m | pipelines).items() if tick.isChecked()] == ["16", "v3"]
-    ui.click(sheet.main_button)
+    ui.click(dialog.main_button)
     ui.click(ui.window.sweep_button)
     assert ui.engine.got(Sweep)[0].options.only == "m<=16 v3"
 
@@ -124,7 +123,7 @@ def test_a_sweep_is_paused_and_resumed(ui):
 
 def test_the_copied_command_asks_for_the_same_sweep(ui, tmp_path):
     window = ui.window
-    window.menus.clear.trigger()
+    window.menus.clear_shapes.trigger()
     ui.paste("M,N,K,dtype,calls\n1,256,512,fp8,7\n2,256,512,int8,\n")
     ui.select(window.selectors.gpu_box, str(MI355X))
     window.selectors.use_filter("m<=64 v3")
@@ -135,7 +134,8 @@ def test_the_copied_command_asks_for_the_same_sweep(ui, tmp_path):
     # A real shell reads it, with a stand-in for the program that shows what it was given.
     script = f'ck-workbench() {{ printf "%q " "$@"; echo; cat; }}\n{QApplication.clipboard().text()}'
     words, *shapes = subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout.splitlines()
-    assert replace(_options(parse(shlex.split(words))), skip_tuned=False) == window.selectors.options()
+    flags = "--op a8w8 --gpu MI355X --device emulator --top 4 -k --no-bias -i /dev/stdin"
+    assert parse(shlex.split(words)) == parse(["sweep", *flags.split(), "--only", "m<=64 v3"])
     assert shapes == ["M,N,K,q_dtype_w,calls", "1,256,512,torch.float8_e4m3fn,7", "2,256,512,torch.int8,"]
 
     window.shapes.replace([problem(m) for m in range(1, 301)])
@@ -148,10 +148,10 @@ def test_the_copied_command_asks_for_the_same_sweep(ui, tmp_path):
 def test_another_machine_is_asked_for_its_gpu_and_remembered(ui, launch):
     selectors, there = ui.window.selectors, Place(host="me@rack", container="rocm")
     ui.pick(selectors.device_box, ELSEWHERE)
-    sheet = ui.window.tables.site
+    dialog = ui.window.dialogs["location"]
     for name, text in (("host", "me@rack"), ("container", "rocm"), ("gpus", "2, 3")):
-        ui.qtbot.keyClicks(sheet.fields[name], text)
-    ui.click(sheet.main_button)
+        ui.qtbot.keyClicks(dialog.fields[name], text)
+    ui.click(dialog.main_button)
     assert ui.engine.got(FindGpu)[-1].options.place == there
     ui.emit(events.GpuFound(None), events.GpuFound(None, place=there, error="no route"))
     assert (
@@ -178,14 +178,18 @@ def test_a_real_server_is_reached_from_the_window(launch, tmp_path, monkeypatch)
     monkeypatch.setenv("PATH", f"{tools}:{os.environ['PATH']}")
     with serving(tools, {"PATH": os.environ["PATH"], "TMPDIR": tmp_path, "CK_WORKBENCH_CACHE": cache_dir()}):
         ui = launch(Engine)
-        window, sheet = ui.window, ui.window.tables.site
-        for host, says in (("two words", sheet.banner), ("stranger", window.banner), ("server", window.status.outlook)):
-            window.menus.site.trigger()
-            sheet.fields["host"].setText(host)
-            sheet.fields["python"].setText(sys.executable)
-            ui.click(sheet.main_button)
+        window, dialog = ui.window, ui.window.dialogs["location"]
+        for host, says in (
+            ("two words", dialog.banner),
+            ("stranger", window.banner),
+            ("server", window.status.cost_preview),
+        ):
+            window.menus.location.trigger()
+            dialog.fields["host"].setText(host)
+            dialog.fields["python"].setText(sys.executable)
+            ui.click(dialog.main_button)
             words = "Next sweep" if host == "server" else host
-            ui.qtbot.waitUntil(lambda says=says, words=words: words in says.text(), timeout=PATIENCE_MS)
+            ui.until(lambda says=says, words=words: words in says.text(), COMPILING_MS)
         assert "on server" in window.status.device.text() and window.sweep_button.isEnabled()
         assert not window.banner.isVisible()
         window.close()
@@ -220,8 +224,8 @@ def test_closing_does_not_wait_for_the_kit(ui, tmp_path, monkeypatch):
     pip.write_text(f"import os, time\nopen({str(tmp_path / 'pid')!r}, 'w').write(str(os.getpid()))\ntime.sleep(100)\n")
     monkeypatch.setenv("PYTHONPATH", str(pip.parent))
     monkeypatch.setenv("CK_WORKBENCH_CACHE", str(tmp_path / "cache"))
-    ui.click(ui.open_sheet("check", table=tmp_path / "tuned.csv").main_button)
-    ui.until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
+    ui.click(ui.open_dialog("check", table=tmp_path / "tuned.csv").main_button, settle=False)
+    ui.qtbot.waitUntil(lambda: bool((tmp_path / "pid").exists() and (tmp_path / "pid").read_text()), timeout=60_000)
     began = time.monotonic()
     ui.window.close()
     assert time.monotonic() - began < 20 and not kit.AITER.path.exists()
@@ -233,4 +237,4 @@ def test_no_key_has_two_uses_and_help_lists_them(ui):
     keys = [key.toString() for menu in menus for each in menu.actions() for key in each.shortcuts() if key.toString()]
     assert len(keys) == len(set(keys))
     ui.key(Key.Key_F1)
-    assert ["Ctrl+L", "Edit", "Lock"] in ui.page(ui.window.tables.keys, "Keys")
+    assert ["Ctrl+L", "Edit", "Lock"] in ui.page(ui.window.dialogs["help"], "Shortcuts")

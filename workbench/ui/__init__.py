@@ -1,1 +1,1 @@
-"""Widgets and Qt item models. No tuning logic lives here."""
+"""The window: widgets and Qt item models. It holds no tuning logic."""

@@ -1,4 +1,4 @@
-"""Opening the window."""
+"""The window's entry point, which loads Qt or explains why it cannot."""
 
 import os
 import signal

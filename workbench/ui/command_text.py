@@ -1,4 +1,4 @@
-"""The command line that does what a sweep in the window would."""
+"""The `ck-workbench sweep` command line that is equivalent to the window's next sweep."""
 
 import hashlib
 import os
@@ -22,6 +22,8 @@ _FLAGS = {
     "only": "--only",
     "split_k": "-k",
     "err_ratio": "--errRatio",
+    "warmup": "--warmup",
+    "iters": "--iters",
     "aiter": "--aiter",
     "ck": "--ck",
     "host": "--host",

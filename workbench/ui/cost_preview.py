@@ -1,45 +1,45 @@
-"""Before a sweep: how much there is to build, and how long it should take."""
+"""The status bar's estimate of the next sweep: how much there is to build, and how long it should take."""
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Signal
 
 from engine.commands import Foresee
 from engine.events import Forecast
 from engine.model import Instance
 from workbench.ui.setup.selectors import Selectors
 from workbench.ui.shapes.model import ShapesModel
+from workbench.ui.support.tasks import IdleTask
 from workbench.ui.support.text import count
 
 _PAUSE_MS = 400  # after the last change
 
 
-class Outlook(QObject):
+class CostPreview(QObject):
+    """Asks the engine for a new estimate shortly after each change, and puts the answer into words."""
+
     changed = Signal()
 
     def __init__(self, selectors: Selectors, shapes: ShapesModel, post: Callable[[Foresee], None]) -> None:
         super().__init__(selectors)
         self.text = ""
-        self.error = ""
         self.instances: dict[str, tuple[Instance, ...]] = {}  # by op
         self._selectors, self._shapes, self._post = selectors, shapes, post
         self._number = 0
-        self._timer = QTimer(self, singleShot=True, interval=_PAUSE_MS)
-        self._timer.timeout.connect(self._ask)
+        self._task = IdleTask(self, self._ask, has_work=lambda: False)  # nothing waits for an estimate
 
-    def renew(self, wanted: bool) -> None:
-        """Something has changed, so the last forecast no longer holds."""
+    def restart(self, wanted: bool) -> None:
+        """Drop the last estimate, and ask for a new one if it is `wanted`."""
         self._number += 1
-        self.text = self.error = ""
+        self.text = ""
         if wanted:
-            self._timer.start()
+            self._task.start(_PAUSE_MS)
         else:
-            self._timer.stop()
+            self._task.stop()
         self.changed.emit()
 
     def take(self, forecast: Forecast) -> None:
         if forecast.number == self._number:
-            self.error = forecast.error
             self.text = forecast.error or _in_words(forecast)
             if forecast.instances:
                 self.instances[self._selectors.op.name] = forecast.instances

@@ -15,17 +15,19 @@ _PIECE = 250  # plans or results in one queued event, so that taking in a whole 
 _TURN_S = 0.25  # the longest that the engine waits for the window to take in a piece
 
 
-class Served(Protocol):
+class EngineLike(Protocol):
+    """What the window needs of an engine. Tests supply their own."""
+
     def post(self, command: Command) -> None: ...
 
     def serve(self) -> None: ...
 
 
-MakeEngine = Callable[[Callable[[Event], None]], Served]
+MakeEngine = Callable[[Callable[[Event], None]], EngineLike]
 
 
 class EngineThread(QThread):
-    """Events wait in `events` until the window has time for them; a signal for each would flood its event loop."""
+    """The engine's thread. Its events wait in `events`, as a signal for each would flood the event loop."""
 
     def __init__(self, make_engine: MakeEngine) -> None:
         super().__init__()
@@ -65,7 +67,7 @@ class EngineThread(QThread):
             self._give_way()
 
     def _give_way(self) -> None:
-        """Take turns over a session or a long edit: on busy cores, vying for the GIL drags out every repaint."""
+        """Let the window catch up during a replay or a long edit: competing for the GIL slows every repaint."""
         if QThread.currentThread() is self and not self.isInterruptionRequested():
             self.taken.clear()
             self.taken.wait(_TURN_S)

@@ -1,7 +1,8 @@
-"""Taking the engine's events into the window's own board, a frame's worth at a time."""
+"""The flow of the engine's events into the window."""
 
 import time
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from PySide6.QtCore import QObject, Signal
 
@@ -9,13 +10,15 @@ from engine.board import Board
 from engine.events import Record, SessionUsed, Started
 from engine.model import Problem
 from workbench.ui.engine_thread import EngineThread
-from workbench.ui.support.idle import BUDGET_S, Turn
+from workbench.ui.support.tasks import SLICE_S, IdleTask
 
 _FRAME_MS = 25
 _HURRY_MS, _HURRY_S = 1, 0.1  # while the engine hands over a session a piece at a time, and for how long after one
 
 
-class Feed(QObject):
+class EventFeed(QObject):
+    """Applies queued events to the window's own copy of the results, a slice at a time, and passes them on."""
+
     arrived = Signal(object)  # each Event, in order, once the board has taken it in
     changed = Signal(object)  # the set of Problems that a frame's records touched
 
@@ -25,26 +28,24 @@ class Feed(QObject):
         self._events, self._taken = engine.events, engine.taken
         self._holds: list[None] = []
         self._hurry_until = 0.0
-        self._turn = Turn(self, self._take_some)
-        self._turn.start(_FRAME_MS)
+        self._task = IdleTask(self, self._take_some, has_work=lambda: bool(self._events))
+        self._task.start(_FRAME_MS)
 
-    @property
-    def held(self) -> bool:
-        return bool(self._holds)
-
-    def stop(self) -> None:
-        self._turn.stop()
-
-    def hold(self) -> AbstractContextManager[object]:
-        """Take nothing in from now until the context is left, so that another thread can read the board in it."""
+    def hold(self) -> AbstractContextManager[Board | None]:
+        """Take in no events from now until the context is left, so that another thread can read the results in it."""
         self._holds.append(None)
-        release = ExitStack()
-        release.callback(self._holds.pop)
-        return release
+        return self._release_after(self.board)
+
+    @contextmanager
+    def _release_after(self, board: Board | None) -> Iterator[Board | None]:
+        try:
+            yield board
+        finally:
+            self._holds.pop()
 
     def _take_some(self) -> None:
-        self._turn.start(_FRAME_MS)  # even if an event raises
-        deadline = time.perf_counter() + BUDGET_S
+        self._task.start(_FRAME_MS)  # even if an event raises
+        deadline = time.perf_counter() + SLICE_S
         touched: set[Problem] = set()
         while self._events and not self._holds and time.perf_counter() < deadline:
             event = self._events.popleft()
@@ -60,6 +61,6 @@ class Feed(QObject):
         if not self._taken.is_set():
             self._hurry_until = deadline + _HURRY_S
         hurry = deadline < self._hurry_until and not self._holds
-        self._turn.start(0 if self._events and not self._holds else _HURRY_MS if hurry else _FRAME_MS)
+        self._task.start(0 if self._events and not self._holds else _HURRY_MS if hurry else _FRAME_MS)
         if not self._events:
             self._taken.set()

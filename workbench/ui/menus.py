@@ -1,181 +1,192 @@
 """The menu bar."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
+from PySide6.QtWidgets import QMenu, QMenuBar
 
 from engine.commands import SaveSessionAs
+from engine.errors import UserError
 from engine.tables.format import JsonFormat
 from engine.tables.grid import axis
 from workbench.ui import sessions
+from workbench.ui.dialogs.lookup import Dialogs
+from workbench.ui.panes import Panes
+from workbench.ui.results.actions import RowActions
 from workbench.ui.setup.selectors import ELSEWHERE
-from workbench.ui.support.widgets import action, file_dialog, tool_icon
-
-if TYPE_CHECKING:
-    from workbench.ui.window import Window
+from workbench.ui.support.settings import Settings
+from workbench.ui.support.widgets import FileMode, action, file_dialog, tool_icon
+from workbench.ui.sweep_controls import SweepControls
+from workbench.ui.workspace import Workspace
 
 Key = QKeySequence.StandardKey
 
 
-class Menus:
-    def __init__(self, window: Window) -> None:
-        self._window = window
-        for title, fill in {
-            "&File": self._fill_file,
-            "&Edit": self._fill_edit,
-            "Sh&apes": self._fill_shapes,
-            "&Sweep": self._fill_sweep,
-            "&Tables": self._fill_tables,
-            "&View": self._fill_view,
-            "&Help": self._fill_help,
-        }.items():
-            menu = window.menuBar().addMenu(title)
-            menu.setToolTipsVisible(True)
-            fill(menu, window)
+class Menus(QMenuBar):
+    """The menus, with the actions that the window also puts on buttons or enables and disables."""
+
+    theme_picked = Signal(bool)  # True for dark
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        dialogs: Dialogs,
+        panes: Panes,
+        rows: RowActions,
+        sweeps: SweepControls,
+        settings: Settings,
+    ) -> None:
+        super().__init__()
+        self._workspace, self._dialogs, self._panes, self._settings = workspace, dialogs, panes, settings
+        self._open = workspace.open_files
+        self._fill_file(self._menu("&File"))
+        self._fill_edit(self._menu("&Edit"), rows)
+        self._fill_shapes(self._menu("Sh&apes"))
+        self._fill_sweep(self._menu("&Sweep"), sweeps)
+        self._fill_tables(self._menu("&Tables"))
+        self._fill_view(self._menu("&View"))
+        self.help = self._add_dialog(self._menu("&Help"), "&Quick start and shortcuts", "F1", "help")
 
     def refresh(self) -> None:
-        window = self._window
-        op = window.selectors.op
-        self.forget_table.setEnabled(op.name in window.selectors.tables)
-        self.renew.setEnabled(not isinstance(op.table, JsonFormat))
+        workspace, op = self._workspace, self._workspace.op
+        self.forget_table.setEnabled(workspace.options.table is not None)
+        self.retune.setEnabled(not isinstance(op.table, JsonFormat))
         self.contribute.setEnabled(op.table.aiter is not None)
-        self.prove.setEnabled(op.name == "a8w8")
-        self.save_as.setEnabled(window.feed.board is not None)
-        self.copy_command.setEnabled(bool(window.shapes.model.problems))
-        for control in (self.grid, window.shapes.grid_button):
+        self.copy_command.setEnabled(bool(workspace.shapes.problems))
+        for control in (self.grid, self._panes.shapes.grid_button):
             control.setEnabled(axis(op) is not None)
-        for control in (self.instances, self.site):
-            control.setEnabled(not window.busy)
+        for control in (self.instance_filter, self.location):
+            control.setEnabled(not workspace.busy)
 
     def ask_to_open(self) -> None:
         filters = [f"Shapes, models and sessions (*.csv *.tsv *.txt *.log *.json *{sessions.SUFFIX})", sessions.FILTER]
-        dialog = file_dialog(self._window, "Open shapes or a session", filters, self._window.open)
-        dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
-        if own := next((path for path in self._window.memory.files() if path.parent != sessions.folder()), None):
+        dialog = file_dialog(self, "Open shapes or a session", filters, self._open, FileMode.ExistingFiles)
+        if own := next((path for path in self._settings.files() if path.parent != sessions.folder()), None):
             dialog.setDirectory(str(own.parent))
         dialog.open()
 
-    def _fill_file(self, menu: QMenu, window: Window) -> None:
+    def _menu(self, title: str) -> QMenu:
+        menu = self.addMenu(title)
+        menu.setToolTipsVisible(True)
+        return menu
+
+    def _add_dialog(self, menu: QMenu, text: str, keys: str, name: str) -> QAction:
+        return _add(menu, text, keys, lambda: self._dialogs[name].present())
+
+    def _fill_file(self, menu: QMenu) -> None:
         self.open = _add(menu, "&Open…", Key.Open, self.ask_to_open)
         self.recent = menu.addMenu("Open &recent")
         self.recent.aboutToShow.connect(self._list_recent)
-        self.open_saved = _add(menu, "Open sa&ved session…", "Ctrl+Shift+O", self._ask_for_saved)
-        self.open_example = _add(menu, "Open e&xample session", "", lambda: window.open([sessions.EXAMPLE]))
+        _add(menu, "Open autosa&ved session…", "Ctrl+Shift+O", self._ask_for_saved)
+        self.open_example = _add(menu, "Open e&xample session", "", partial(self._open, [sessions.EXAMPLE]))
         self.save_as = _add(menu, "&Save session as…", "", self._ask_to_save)
         self.save_as.setShortcuts([QKeySequence("Ctrl+S"), QKeySequence("Ctrl+Shift+S")])
         menu.addSeparator()
-        self.export = _add(menu, "&Export…", "Ctrl+E", window.results.export)
+        self.export = _add(menu, "&Export…", "Ctrl+E", self._panes.results.export)
         menu.addSeparator()
-        _add(menu, "&Quit", "Ctrl+Q", window.close)
+        _add(menu, "&Quit", "Ctrl+Q", lambda: self.window().close())
 
-    def _fill_edit(self, menu: QMenu, window: Window) -> None:
-        self.undo = window.editor.stack.createUndoAction(window, "&Undo")
-        self.redo = window.editor.stack.createRedoAction(window, "&Redo")
+    def _fill_edit(self, menu: QMenu, rows: RowActions) -> None:
+        self.undo = rows.editor.stack.createUndoAction(self, "&Undo")
+        self.redo = rows.editor.stack.createRedoAction(self, "&Redo")
         self.undo.setShortcuts(Key.Undo)
         self.redo.setShortcuts([QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")])
         for each, icon in ((self.undo, "undo"), (self.redo, "redo")):
             each.setIcon(tool_icon(icon))
             each.setIconVisibleInMenu(False)
-        rows = window.rows
-        menu.addActions([self.undo, self.redo])
-        menu.addSeparator()
-        menu.addActions([rows.copy, rows.reproduce, rows.select_all])
-        menu.addSeparator()
-        menu.addActions(rows.for_rows)
-        menu.addSeparator()
+        for group in ([self.undo, self.redo], [rows.copy, rows.reproduce, rows.select_all], rows.for_rows):
+            menu.addActions(group)
+            menu.addSeparator()
         menu.addAction(rows.fewest)
 
-    def _fill_shapes(self, menu: QMenu, window: Window) -> None:
-        _add(menu, "&Type a shape", "Ctrl+N", window.shapes.entry.setFocus)
-        self.paste = _add(menu, "&Paste", Key.Paste, window.shapes.paste)
-        self.grid = _add(menu, "From a model or a &grid…", "Ctrl+G", lambda: window.tables.grid.present())
-        _add(menu, "Load the &examples", "", lambda: window.shapes.open_examples(undoable=True))
-        self.clear = _add(menu, "&Clear", "", lambda: window.shapes.replace((), "clear the shapes"))
+    def _fill_shapes(self, menu: QMenu) -> None:
+        shapes = self._panes.shapes
+        _add(menu, "&Type a shape", "Ctrl+N", shapes.entry.setFocus)
+        self.paste = _add(menu, "&Paste", Key.Paste, shapes.paste)
+        self.grid = self._add_dialog(menu, "From a model or a &grid…", "Ctrl+G", "grid")
+        _add(menu, "Load the &examples", "", lambda: shapes.open_examples(undoable=True))
+        self.clear_shapes = _add(menu, "&Clear", "", lambda: shapes.replace((), "clear the shapes"))
 
-    def _fill_sweep(self, menu: QMenu, window: Window) -> None:
-        self.sweep = _add(menu, "&Sweep", "F5", window.sweep_button.click)
-        self.pause = _add(menu, "&Pause", "F6", window.sweeps.pause_button.click)
-        self.stop = _add(menu, "S&top", "Shift+F5", window.stop_button.click)
+    def _fill_sweep(self, menu: QMenu, sweeps: SweepControls) -> None:
+        self.sweep = _add(menu, "&Sweep", "F5", sweeps.sweep_button.click)
+        self.pause = _add(menu, "&Pause", "F6", sweeps.pause_button.click)
+        self.stop = _add(menu, "S&top", "Shift+F5", sweeps.stop_button.click)
+        sweeps.pause_changed.connect(lambda paused: self.pause.setText("&Resume" if paused else "&Pause"))
         menu.addSeparator()
-        self.instances = _add(menu, "Filter the &instances…", "Ctrl+I", lambda: window.tables.instances.present())
-        self.site = _add(menu, ELSEWHERE.replace("m", "&m"), "", lambda: window.tables.site.present())
+        self.instance_filter = self._add_dialog(menu, "Filter the &instances…", "Ctrl+I", "instance_filter")
+        self.location = self._add_dialog(menu, ELSEWHERE.replace("m", "&m"), "", "location")
         menu.addSeparator()
-        self.copy_command = _add(menu, "&Copy as command", "Ctrl+Shift+C", window.sweeps.copy_command)
+        self.copy_command = _add(menu, "&Copy as command", "Ctrl+Shift+C", sweeps.copy_command)
 
-    def _fill_tables(self, menu: QMenu, window: Window) -> None:
-        self.check = _add(menu, "&Check…", "Ctrl+K", lambda: window.tables.check.present())
-        self.merge = _add(menu, "&Merge…", "", lambda: window.tables.merge.present())
-        self.compare = _add(menu, "C&ompare…", "", lambda: window.tables.compare.present())
+    def _fill_tables(self, menu: QMenu) -> None:
+        workspace, self.tables = self._workspace, menu
+        self.check = self._add_dialog(menu, "&Check…", "Ctrl+K", "check")
+        self.merge = self._add_dialog(menu, "&Merge…", "", "merge")
+        self.compare = self._add_dialog(menu, "C&ompare…", "", "compare")
         menu.addSeparator()
-        self.renew = _add(menu, "&Renew after an upgrade…", "", lambda: window.tables.renew.present())
-        self.prove = _add(menu, "&Prove a8w8 in production…", "", lambda: window.tables.prove.present())
-        self.contribute = _add(menu, "Contribute to &AITER…", "", lambda: window.tables.contribute.present())
+        self.retune = self._add_dialog(menu, "&Retune after an upgrade…", "", "retune")
+        self.validate = self._add_dialog(menu, "&Validate in AITER…", "", "validate")
+        self.contribute = self._add_dialog(menu, "Contribute to &AITER…", "", "contribute")
         menu.addSeparator()
         self.forget_table = _add(
-            menu,
-            "&Sweep without the exported table",
-            "",
-            lambda: window.selectors.use_table(window.selectors.op.name, None),
+            menu, "&Sweep without the exported table", "", lambda: workspace.use_table(workspace.op.name, None)
         )
+        menu.aboutToShow.connect(self._enable_validate)
 
-    def _fill_view(self, menu: QMenu, window: Window) -> None:
-        _add(menu, "Go to the &shapes", "Alt+1", partial(_focus, window.shapes.table))
-        _add(menu, "Go to the &results", "Alt+2", partial(_focus, window.results.table))
-        _add(menu, "&Filter the results", Key.Find, partial(_focus, window.results.filter))
+    def _fill_view(self, menu: QMenu) -> None:
+        panes, plot = self._panes, self._panes.plot
+        _add(menu, "Go to the &shapes", "Alt+1", panes.shapes.table.setFocus)
+        _add(menu, "Go to the &results", "Alt+2", panes.results.table.setFocus)
+        _add(menu, "&Filter the results", Key.Find, panes.results.filter.setFocus)
         menu.addSeparator()
-        for at in range(window.plot.tabs.count()):
-            _add(menu, f"&{at + 1}  {window.plot.tabs.tabText(at)}", f"Ctrl+{at + 1}", partial(window.plot.go_to, at))
-        _add(menu, "&Pin or unpin the instance", "Ctrl+P", window.details.pin_button.click)
-        _add(menu, "Sa&ve the plot…", "", window.plot.save_button.click)
+        for at in range(plot.tabs.count()):
+            _add(menu, f"&{at + 1}  {plot.tabs.tabText(at)}", f"Ctrl+{at + 1}", partial(plot.go_to, at))
+        _add(menu, "&Pin or unpin the instance", "Ctrl+P", panes.inspector.pin_button.click)
+        _add(menu, "Sa&ve the plot…", "", plot.save_button.click)
         menu.addSeparator()
         self.dark = _add(menu, "&Dark theme", "Ctrl+D", self._switch_theme)
         self.dark.setCheckable(True)
-        self.reset_layout = _add(menu, "Reset the &layout", "", window.panes.reset)
+        _add(menu, "Reset the &layout", "", panes.reset)
 
-    def _fill_help(self, menu: QMenu, window: Window) -> None:
-        self.keys = _add(menu, "&Steps and keys", "F1", lambda: window.tables.keys.present())
+    def _enable_validate(self) -> None:
+        from engine.production.trial import require_validatable  # not needed at start-up
+
+        try:
+            require_validatable(self._workspace.op)
+            self.validate.setEnabled(True)
+        except UserError:
+            self.validate.setEnabled(False)
 
     def _switch_theme(self) -> None:
-        self._window.memory.keep("theme", "dark" if self.dark.isChecked() else "light")
-        self._window.set_dark(self.dark.isChecked())
+        self._settings.keep("theme", "dark" if self.dark.isChecked() else "light")
+        self.theme_picked.emit(self.dark.isChecked())
 
     def _list_recent(self) -> None:
         self.recent.clear()
-        paths = self._window.memory.files()
+        paths = self._settings.files()
         for number, path in enumerate(paths, 1):
             where = "" if path.parent == sessions.folder() else f"  ({path.parent})"
             text = f"&{number % 10}  " + f"{path.name}{where}".replace("&", "&&")
-            _add(self.recent, text, "", partial(self._window.open, [path]))
+            _add(self.recent, text, "", partial(self._open, [path]))
         if not paths:
-            self.recent.addAction("Files and sessions that you open are listed here").setEnabled(False)
+            self.recent.addAction("No recent files").setEnabled(False)
 
     def _ask_for_saved(self) -> None:
-        dialog = file_dialog(self._window, "Open a session that saved itself", [sessions.FILTER], self._window.open)
-        dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+        dialog = file_dialog(self, "Open an autosaved session", [sessions.FILTER], self._open, FileMode.ExistingFile)
         dialog.setDirectory(str(sessions.folder()))
         dialog.open()
 
     def _ask_to_save(self) -> None:
         def save(paths: list[Path]) -> None:
-            self._window.post(SaveSessionAs(paths[0]))
+            self._workspace.post(SaveSessionAs(paths[0]))
 
-        dialog = file_dialog(self._window, "Save session as", [sessions.FILTER], save)
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setDefaultSuffix(sessions.SUFFIX)
-        dialog.open()
+        file_dialog(self, "Save session as", [sessions.FILTER], save, sessions.SUFFIX).open()
 
 
 def _add(menu: QMenu, text: str, keys: str | Key, run: Callable[[], object]) -> QAction:
     made = action(menu, text, keys, run)
     menu.addAction(made)
     return made
-
-
-def _focus(widget: QWidget) -> None:
-    widget.setFocus()

@@ -4,44 +4,42 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import QObject, Signal
 
-from engine.commands import Choose
 from engine.events import Event
 from engine.model import Candidate, Problem
-from workbench.ui.inspector.baseline_lookup import Today
+from workbench.ui.inspector.baseline_lookup import BaselineLookup
 from workbench.ui.inspector.code_store import CodeStore
-from workbench.ui.inspector.panel import Details
+from workbench.ui.panes import Panes
 from workbench.ui.plots.chart import Point
-from workbench.ui.plots.charts.base import Focus
+from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.marks import Palette
-from workbench.ui.plots.panel import PlotPanel
-from workbench.ui.results.panel import ResultsPanel
-from workbench.ui.shapes.panel import ShapesPanel
 from workbench.ui.support import theme
-from workbench.ui.support.idle import Turn
+from workbench.ui.support.tasks import IdleTask
 
 _PAUSE_MS = 100  # between redraws while results stream in
 _MOST_PINS = 5
 
 
 class Selection(QObject):
-    commanded = Signal(object)
+    """Keeps the two tables, the plot and the inspector on the same shape and candidate."""
 
-    def __init__(
-        self, shapes: ShapesPanel, results: ResultsPanel, plot: PlotPanel, details: Details, today: Today
-    ) -> None:
-        super().__init__(plot)
+    commanded = Signal(object)
+    chosen = Signal(object, object)  # a list of one Problem, and its Candidate or None for the best
+
+    def __init__(self, panes: Panes, baselines: BaselineLookup) -> None:
+        super().__init__(panes)
+        shapes, results, plot, inspector = panes.shapes, panes.results, panes.plot, panes.inspector
         self.problem: Problem | None = None
         self._picked: Candidate | None = None  # None follows the row's own candidate
-        self._shapes, self._results, self._plot, self._details = shapes, results, plot, details
-        self._today = today
+        self._shapes, self._results, self._plot, self._inspector = shapes, results, plot, inspector
+        self._baselines = baselines
         self._pins: tuple[Candidate, ...] = ()
         self._kept_for: tuple[str, str] | None = None  # the op and the arch that the pins and the colours belong to
         self._palette = Palette()
         self._code = CodeStore(self)
         self._code.asked.connect(self.commanded)
-        self._code.learnt.connect(self.redraw)
-        today.learnt.connect(self.redraw)
-        self._turn = Turn(self, self._draw)
+        self._code.updated.connect(self.redraw)
+        baselines.updated.connect(self.redraw)
+        self._task = IdleTask(self, self._draw)
         shapes.table.picked.connect(self._go_to)
         results.table.picked.connect(self._go_to)
         results.table.chosen.connect(lambda *_: self._pick(None))
@@ -50,28 +48,20 @@ class Selection(QObject):
         plot.plot.picked.connect(self._point_at)
         plot.plot.activated.connect(self._choose_point)
         plot.plot.pinned.connect(lambda point: self._pin(point.candidate))
-        details.pinned.connect(self._pin)
-        details.chosen.connect(self._choose)
+        inspector.pinned.connect(self._pin)
+        inspector.chosen.connect(self._choose)
         self.redraw()
-
-    @property
-    def working(self) -> bool:
-        return self._turn.pending
 
     def take(self, event: Event) -> None:
         self._code.take(event)
 
     def touch(self, problems: set[Problem]) -> None:
         self._plot.touch()
-        if self.problem in problems and not self._turn.pending:
-            self._turn.start(_PAUSE_MS)
+        if self.problem in problems and not self._task.pending:
+            self._task.start(_PAUSE_MS)
 
     def redraw(self) -> None:
-        self._turn.start()
-
-    def stop(self) -> None:
-        self._turn.stop()
-        self._plot.stop()
+        self._task.start()
 
     def _keep(self) -> None:
         """Stay on the same shape when the lists are rebuilt, in its new dtype if need be."""
@@ -103,7 +93,7 @@ class Selection(QObject):
             self._choose(point.candidate)
 
     def _pin(self, candidate: Candidate | None) -> None:
-        """Or unpin it. The oldest pin makes way."""
+        """Pin or unpin a candidate. Beyond the limit, the oldest pin is dropped."""
         if candidate:
             others = tuple(each for each in self._pins if each != candidate)
             self._pins = others if candidate in self._pins else (*others, candidate)[-_MOST_PINS:]
@@ -112,7 +102,7 @@ class Selection(QObject):
     def _choose(self, candidate: Candidate | None) -> None:
         if self.problem and (candidate is None or candidate.instance.kernel_id is not None):
             self._pick(None)
-            self.commanded.emit(Choose(self.problem, candidate))
+            self.chosen.emit([self.problem], candidate)
 
     def _draw(self) -> None:
         board, problem, focus = self._results.model.board, self.problem, None
@@ -126,5 +116,5 @@ class Selection(QObject):
             self._picked = None
         self._plot.follow(self._shapes.model.op)
         self._plot.show_focus(focus)
-        run = self._today.run(problem) if problem else None
-        self._details.show_focus(focus, f"runs {run.kernel}: {run.why}" if run else "")
+        run = self._baselines.run(problem) if problem else None
+        self._inspector.show_focus(focus, f"runs {run.kernel}: {run.why}" if run else "")

@@ -1,16 +1,15 @@
-"""Which file the results go to. Each op and device gets its own, so one device's results never bury another's."""
+"""The session files that the window saves results to."""
 
 import os
 import time
 from itertools import count
 from pathlib import Path
 
-import platformdirs
-
 from engine.commands import UseSession
 from engine.errors import UserError
-from engine.paths import APP, ASSETS
-from workbench.ui.setup.key import Place
+from engine.paths import ASSETS
+from workbench.ui.setup.key import SetupKey
+from workbench.ui.support.settings import data_folder
 
 SUFFIX = ".ckw"
 FILTER = f"Sessions (*{SUFFIX})"
@@ -18,16 +17,18 @@ EXAMPLE = ASSETS / "sessions" / f"h100-a8w8-triton{SUFFIX}"
 
 
 def folder() -> Path:
-    return Path(platformdirs.user_data_dir(APP)) / "sessions"
+    return data_folder() / "sessions"
 
 
-class Sessions:
+class SessionFiles:
+    """Chooses the session file: one for each op and device, so that their results never replace each other."""
+
     def __init__(self) -> None:
         self.path: Path | None = None
-        self._place: Place | None = None  # of the results in `path`
-        self._earlier: dict[Place, Path] = {}
+        self._key: SetupKey | None = None  # of the results in `path`
+        self._earlier: dict[SetupKey, Path] = {}
         self._recalls: list[Path] = []  # that the engine has not answered yet
-        self.recalled = False  # `path` came back with its place, and was not opened by the user
+        self.recalled = False  # `path` was reopened because its setup was selected again, and not by the user
 
     def to_open(self, path: Path) -> UseSession:
         writable = os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
@@ -37,19 +38,19 @@ class Sessions:
             return UseSession(path)
         return UseSession(new_file(path.stem), copy_of=path)
 
-    def to_sweep(self, place: Place, anew: bool = False) -> UseSession | None:
-        """The file to change to before sweeping here, if the one in use will not do."""
-        if self.path and self._place in (None, place) and not anew:
+    def to_sweep(self, key: SetupKey, anew: bool = False) -> UseSession | None:
+        """The file to switch to before sweeping this setup; None if the current one will do."""
+        if self.path and self._key in (None, key) and not anew:
             return None
-        name = f"{place.op}-{place.target.name or place.target.gfx}" if place.target else place.op
-        earlier = None if anew else self._earlier.get(place)
-        return UseSession(earlier or new_file(f"{name}-{place.device}".replace(" ", "-")))
+        name = f"{key.op}-{key.target.name or key.target.gfx}" if key.target else key.op
+        earlier = None if anew else self._earlier.get(key)
+        return UseSession(earlier or new_file(f"{name}-{key.device}".replace(" ", "-")))
 
-    def to_recall(self, place: Place) -> UseSession | None:
-        """The file to go back to, if this place has had results that are not in the one in use."""
-        if self._place in (None, place) or place not in self._earlier:
+    def to_recall(self, key: SetupKey) -> UseSession | None:
+        """The file to switch back to, if this setup has earlier results in another one."""
+        if self._key in (None, key) or key not in self._earlier:
             return None
-        self.path, self._place = self._earlier[place], place
+        self.path, self._key = self._earlier[key], key
         self._recalls.append(self.path)
         return UseSession(self.path)
 
@@ -58,16 +59,16 @@ class Sessions:
         self.recalled = path in self._recalls
         if self.recalled:
             self._recalls.remove(path)
-            self._place = next((place for place, own in self._earlier.items() if own == path), None)
+            self._key = next((key for key, own in self._earlier.items() if own == path), None)
         elif replay:
-            self._place = None
-        elif self._place:
-            self._earlier[self._place] = path
+            self._key = None
+        elif self._key:
+            self._earlier[self._key] = path
 
-    def started(self, place: Place) -> None:
-        self._place = place
+    def started(self, key: SetupKey) -> None:
+        self._key = key
         if self.path:
-            self._earlier[place] = self.path
+            self._earlier[key] = self.path
 
 
 def new_file(name: str) -> Path:

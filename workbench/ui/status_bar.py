@@ -7,13 +7,15 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from engine.events import Progress
-from workbench.ui.setup.key import Place
+from workbench.ui.setup.key import SetupKey
 from workbench.ui.support import theme
 from workbench.ui.support.text import tooltip
 from workbench.ui.support.widgets import label
 
 
-class Status(QStatusBar):
+class StatusBar(QStatusBar):
+    """A progress bar, a message, the next sweep's estimated cost, and a badge for the device."""
+
     def __init__(self) -> None:
         super().__init__(sizeGripEnabled=False)
         self.setContentsMargins(8, 0, 6, 4)
@@ -24,26 +26,26 @@ class Status(QStatusBar):
         self._paused = False
         self.message = label()
         self.message.setMinimumWidth(1)
-        self.outlook = label(style="dim", shrinks=True)
-        self.outlook.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.cost_preview = label(style="dim", shrinks=True)
+        self.cost_preview.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.device = label(style="badge")
         self.addPermanentWidget(self.bar)
         self.addPermanentWidget(self.message)
-        self.addPermanentWidget(self.outlook, 1)
+        self.addPermanentWidget(self.cost_preview, 1)
         self.addPermanentWidget(self.device)
         self.bar.hide()
 
-    def show_place(self, place: Place) -> None:
-        tone, words = place.badge()
+    def show_device(self, key: SetupKey) -> None:
+        tone, words = key.badge()
         self.device.setText(words)
         theme.set_tone(self.device, tone)
 
-    def show_outlook(self, text: str) -> None:
-        self.outlook.setText(f"{text}  " if text else "")
-        self.outlook.setToolTip(tooltip(text))
+    def show_cost(self, text: str) -> None:
+        self.cost_preview.setText(f"{text}  " if text else "")
+        self.cost_preview.setToolTip(tooltip(text))
 
     def note(self, message: str) -> None:
-        """Something that is done. It does not hide the progress of a sweep."""
+        """Show a short message, unless that would hide a sweep's progress."""
         if self.bar.isHidden():
             self.message.setText(message)
 

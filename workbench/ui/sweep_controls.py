@@ -1,148 +1,181 @@
-"""The work in hand: starting, pausing and stopping it, and showing how it goes."""
-
-from __future__ import annotations
+"""The Sweep, Pause and Stop buttons, and the state of the running sweep."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
 
 from engine import events
-from engine.commands import FindGpu, Pause, Resume, Stop, Sweep
+from engine.commands import Command, FindGpu, Pause, Resume, Stop, UseSession
 from engine.errors import UserError
 from engine.model import Problem
-from workbench.ui import sessions
+from engine.workflows.sweep_request import sweep_request
 from workbench.ui.command_text import sweep_command
+from workbench.ui.cost_preview import CostPreview
+from workbench.ui.results.panel import ResultsPanel
+from workbench.ui.sessions import SessionFiles
+from workbench.ui.setup.selectors import Selectors
+from workbench.ui.status_bar import StatusBar
 from workbench.ui.support import theme
-from workbench.ui.support.background import Background
+from workbench.ui.support.banner import Banner
+from workbench.ui.support.settings import data_folder
+from workbench.ui.support.tasks import IdleTask, Steps
 from workbench.ui.support.text import tooltip
-from workbench.ui.support.widgets import button, copy_text, icon_button, tool_icon
+from workbench.ui.support.widgets import button, copy_text, icon_button, row, tool_icon
 
-if TYPE_CHECKING:
-    from workbench.ui.window import Window
-
-_PAUSE = "Pause: start nothing new until you resume (F6)"
+_PAUSE = "Pause: start no new builds or runs until you resume (F6)"
 
 
-class Sweeps:
-    def __init__(self, window: Window) -> None:
-        self._window = window
-        self._background = Background(window)
+class SweepControls(QWidget):
+    """Starts, pauses and stops sweeps, and shows their progress in `status` and their errors in `banner`."""
+
+    busy_changed = Signal()
+    pause_changed = Signal(bool)
+
+    def __init__(self, selectors: Selectors, results: ResultsPanel, post: Callable[[Command], None]) -> None:
+        super().__init__()
+        self._selectors, self._results, self._shapes, self._post = selectors, results, results.model.shapes, post
+        self.sessions, self.status, self.banner = SessionFiles(), StatusBar(), Banner()
+        self.cost_preview = CostPreview(selectors, self._shapes, post)
         self.busy = False
-        self.paused = False
-        self._failed = False
+        self._paused = self._failed = False
         self._waits = False  # for the search for a GPU to end, or for shapes to be read
-        self._words = ""  # for the edit that the work is for
-        self._then: Callable[[], None] | None = None  # what follows the sweep in hand
+        self._edit = ""  # describes the edit that the engine is working on, if this is no sweep
+        self._then: Callable[[], None] | None = None  # what follows the running sweep
+        self._starter, self._copier = IdleTask(self), IdleTask(self)
         self.sweep_button = button("Sweep", "", self.sweep)
         self.sweep_button.setObjectName("primary")
         self.sweep_button.setIcon(theme.icon("sweep"))
-        self.pause_button = icon_button("pause", _PAUSE, lambda: window.post(Resume() if self.paused else Pause()))
+        self.pause_button = icon_button("pause", _PAUSE, lambda: post(Resume() if self._paused else Pause()))
         self.stop_button = icon_button("stop", "Stop, and keep every result so far (Shift+F5)", self._stop)
+        self.setLayout(row(self.sweep_button, self.pause_button, self.stop_button))
+        self.cost_preview.changed.connect(lambda: self.status.show_cost(self.cost_preview.text))
 
     def sweep(self, anew: Sequence[Problem] = (), then: Callable[[], None] | None = None) -> None:
-        """With `anew`, those problems in a new session. `then` follows if the sweep runs to its end."""
-        window = self._window
-        place, shapes = window.selectors.place, window.shapes.model
+        """Sweep the listed shapes, or those of `anew` in a new session. `then` follows if the sweep completes."""
+        key, shapes, focus = self._selectors.setup_key, self._shapes, self.window().focusWidget()
         self._then = then
-        if (focus := window.focusWidget()) is self.sweep_button or window.selectors.isAncestorOf(focus or window):
-            window.results.table.setFocus()  # or Qt would pass the keyboard to whichever control stays enabled
+        if focus is self.sweep_button or self._selectors.isAncestorOf(focus or self):
+            self._results.table.setFocus()  # or Qt would pass the keyboard to whichever control stays enabled
         self._set_busy(True)
-        self._waits = place.device is None or (shapes.working and not anew)
-        window.banner.clear()
-        window.results.banner.clear()
+        self._waits = key.device is None or (shapes.working and not anew)
+        self.banner.clear()
+        self._results.banner.clear()
         if self._waits:
-            window.status.show_step("Reading the shapes…" if place.device else "Looking for a GPU…")
-        elif obstacle := place.obstacle or ("" if anew or shapes.problems else "There are no shapes to sweep."):
-            self.take(events.Failed(obstacle))
-            self.take(events.Finished(stopped=False))
+            self.status.show_step("Reading the shapes…" if key.device else "Looking for a GPU…")
+        elif error := key.sweep_error or ("" if anew or shapes.problems else "There are no shapes to sweep."):
+            self._refuse(error)
         else:
-            try:
-                if session := window.sessions.to_sweep(place, bool(anew)):
-                    window.post(session)
-            except UserError as error:
-                window.banner.say("error", str(error))
-            window.post(Sweep(tuple(anew or shapes.problems), window.selectors.options(), shapes.listed.calls.copy()))
+            self._starter.run(self._start(tuple(anew or shapes.problems), bool(anew)))
 
-    def go_on(self) -> None:
-        """Something that a sweep may be waiting for has happened."""
+    def retry_if_waiting(self) -> None:
         if self._waits:
             self.sweep()
 
     def find_gpu(self) -> None:
-        selectors = self._window.selectors
-        if selectors.site.has_workers:
-            self._window.post(FindGpu(selectors.options()))
+        selectors = self._selectors
+        if selectors.location.has_workers:
+            self._post(FindGpu(selectors.options()))
         else:
             selectors.gpu_found(events.GpuFound(None, place=selectors.options().place))
 
-    def begin_edit(self, words: str) -> None:
-        """The engine answers with `Finished`, once the rows have what they lack."""
+    def post_edit(self, command: Command, description: str) -> None:
+        """The engine answers with `Finished`, once it has run whatever the edited rows still need."""
+        self._results.banner.clear()
         if not self.busy:
-            self._window.banner.clear()
+            self.banner.clear()
             self._set_busy(True)
-            self._words = words
+            self._edit = description
+        self._post(command)
 
     def copy_command(self) -> None:
-        window = self._window
-        op, options, listed = window.selectors.op, window.selectors.options(), window.shapes.model.listed
-        problems, calls = (None, {}) if listed.examples else (listed.problems.copy(), listed.calls.copy())
-        dtype = listed.dtype if listed.dtype != op.dtypes[0] else None
-        estimates = window.results.allow_estimates.isChecked()
+        op, options, shapes = self._selectors.op, self._selectors.options(), self._shapes.shape_list
+        problems, calls = (None, {}) if shapes.examples else (shapes.problems.copy(), shapes.calls.copy())
+        dtype = shapes.dtype if shapes.dtype != op.dtypes[0] else None
+        estimates, folder = self._results.allow_estimates.isChecked(), data_folder() / "shapes"
 
-        def done(text: str) -> None:
+        def steps() -> Steps[None]:
+            try:
+                text = yield partial(sweep_command, options, problems, calls, dtype, estimates, folder)
+            except UserError as error:
+                self.banner.show_message("error", str(error))
+                return
             copy_text(text)
             details = text.splitlines()[:1]
             if op.split_k_by_default and not options.split_k:
                 details.append(f"The command line always tries split-K for {op.name}.")
-            window.banner.say("good", "This command is on the clipboard.", details)
+            self.banner.show_message("good", "This command is on the clipboard.", details)
 
-        self._background.run(
-            lambda: sweep_command(options, problems, calls, dtype, estimates, sessions.folder().parent / "shapes"),
-            done,
-            lambda error: window.banner.say("error", str(error)),
-        )
+        self._copier.run(steps())
 
     def take(self, event: events.Event) -> None:
-        window = self._window
         match event:
+            case events.Forecast():
+                self.cost_preview.take(event)
             case events.Preparing(message):
                 self._set_busy(True)
-                window.status.show_step(message)
+                self.status.show_step(message)
             case events.Progress():
                 self._set_busy(True)
-                window.status.show_progress(event)
+                self.status.show_progress(event)
             case events.Paused(paused):
                 self._show_pause(paused)
             case events.Failed(message):
                 self._failed = True
-                window.banner.say("error", message)
-            case events.Finished(stopped) if self.busy:
-                self._show_pause(False)
-                window.status.end("Failed" if self._failed else "Stopped" if stopped else "Done", self._words)
-                self._set_busy(False)
-                window.results.model.rearrange()
-                then, self._then = self._then, None
-                if then and not (stopped or self._failed):
-                    then()
+                self.banner.show_message("error", message)
+            case events.Finished(stopped) if self.busy and not self._starter.pending:  # else it is an edit's
+                self._finish(stopped)
+
+    def _start(self, problems: tuple[Problem, ...], anew: bool) -> Steps[None]:
+        use: UseSession | None = None
+        try:
+            use = self.sessions.to_sweep(self._selectors.setup_key, anew)
+        except UserError as error:  # the sweep still runs, with its results in memory
+            self.banner.show_message("error", str(error))
+        options, calls = self._selectors.options(), self._shapes.shape_list.calls.copy()
+        try:
+            request = yield partial(sweep_request, problems, options, calls, use.path if use else self.sessions.path)
+        except UserError as error:
+            self._refuse(str(error))
+            return
+        if use:
+            self._post(use)
+        self._post(request)
+
+    def _refuse(self, reason: str) -> None:
+        self.take(events.Failed(reason))
+        self._finish(stopped=False)
 
     def _stop(self) -> None:
-        if self._waits:
+        if self._waits or self._starter.pending:
             self._waits = False
-            self.take(events.Finished(stopped=True))
+            self._starter.stop()
+            self._finish(stopped=True)
         else:
-            self._window.post(Stop())
+            self._post(Stop())
+
+    def _finish(self, stopped: bool) -> None:
+        self._show_pause(False)
+        self.status.end("Failed" if self._failed else "Stopped" if stopped else "Done", self._edit)
+        self._set_busy(False)
+        self._results.model.rearrange()
+        then, self._then = self._then, None
+        if then and not (stopped or self._failed):
+            then()
 
     def _show_pause(self, paused: bool) -> None:
-        self.paused = paused
+        self._paused = paused
         self.pause_button.setIcon(tool_icon("resume" if paused else "pause"))
         self.pause_button.setToolTip(tooltip("Resume (F6)" if paused else _PAUSE))
-        self._window.menus.pause.setText("&Resume" if paused else "&Pause")
-        self._window.status.show_pause(paused)
+        self.status.show_pause(paused)
+        self.pause_changed.emit(paused)
 
     def _set_busy(self, busy: bool) -> None:
         if busy != self.busy:
             self.busy = busy
             if busy:
-                self._failed, self._words = False, ""
-                self._window.status.begin()
-            self._window.selectors.set_busy(busy)
-            self._window.refresh()
+                self._failed, self._edit = False, ""
+                self.status.begin()
+            self._selectors.set_busy(busy)
+            self.busy_changed.emit()

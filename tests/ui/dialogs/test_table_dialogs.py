@@ -72,37 +72,37 @@ def aiter_at(folder, *shipped):
 def test_an_export_is_shown_first_and_ends_with_the_backup_and_the_steps(measured, line, tmp_path):
     ui, path = measured, table(tmp_path / "t.csv", line(1, 30), line(2, 34), line(9, 30, error=0.3))
     before = path.read_bytes()
-    sheet = ui.export(path)
-    assert [cells[1:4] for cells in ui.page(sheet, "Rows")] == [
+    dialog = ui.export(path)
+    assert [cells[1:4] for cells in ui.page(dialog, "Rows")] == [
         ["replaced", "kernel 30, 50.00 µs (now 20.00)", "kernel 34, 10.00 µs"],
         ["added", "", "kernel 34, 10.00 µs"],
         ["kept", "", ""],
     ]
-    assert [cells[:2] for cells in ui.page(sheet, "Findings")] == [["4", "err-ratio"]]
-    ui.click(sheet.close_button)
+    assert [cells[:2] for cells in ui.page(dialog, "Findings")] == [["4", "err-ratio"]]
+    ui.click(dialog.close_button)
     assert path.read_bytes() == before and ui.window.selectors.options().table is None
     assert f"is in {path}.bak" in ui.press(ui.export(path))
     assert kernels(path) == [(1, 34), (2, 34), (9, 30), (3, 34)]
     assert (tmp_path / "t.csv.bak").read_bytes() == before
-    ui.click(sheet.pages.currentWidget().findChild(QPushButton))
+    ui.click(dialog.pages.currentWidget().findChild(QPushButton))
     assert f"merge {path} --op a8w8 --over-shipped" in QApplication.clipboard().text()
 
 
 def test_a_row_that_may_be_slower_is_written_only_on_request(measured, line, tmp_path):
     path = table(tmp_path / "t.csv", line(1, 23, 5.0))
-    sheet = measured.export(path)
-    assert "on record at 5.00 µs against 10.00" in measured.page(sheet, "Rows")[-1][-1]
-    assert "1 replaced" in measured.press(sheet, sheet.force)
-    measured.press(sheet)
+    dialog = measured.export(path)
+    assert "on record at 5.00 µs against 10.00" in measured.page(dialog, "Rows")[-1][-1]
+    assert "1 replaced" in measured.press(dialog, dialog.force)
+    measured.press(dialog)
     assert kernels(path)[0] == (1, 34)
 
 
 def test_a_row_that_appears_after_the_preview_is_not_replaced_unseen(measured, line, tmp_path):
-    sheet = measured.export(tmp_path / "t.csv")
+    dialog = measured.export(tmp_path / "t.csv")
     path = table(tmp_path / "t.csv", line(1, 30))
-    assert "changed since the preview" in measured.press(sheet)
-    assert "1 replaced" in measured.press(sheet) and kernels(path) == [(1, 30)]
-    measured.press(sheet)
+    assert "changed since the preview" in measured.press(dialog)
+    assert "1 replaced" in measured.press(dialog) and kernels(path) == [(1, 30)]
+    measured.press(dialog)
     assert kernels(path)[0] == (1, 34)
 
 
@@ -118,14 +118,14 @@ def test_the_exported_table_takes_part_in_later_sweeps(ui, tmp_path):
     path, shape = tmp_path / "t.csv", problem(64)
     ui.play_sweep({shape: [5]})
     ui.click(ui.window.results.allow_estimates)
-    sheet = ui.export(path)
+    dialog = ui.export(path)
     plan = events.Exported((path,), (shape,), (), (), (), (events.Change(shape, "", "kernel 0", "M from 33 to 63"),))
     ui.emit(events.Previewed(plan))
-    assert ui.page(sheet, "Rows")[0][-1] == "captures M from 33 to 63"
-    ui.click(sheet.main_button)
+    assert ui.page(dialog, "Rows")[0][-1] == "also serves M from 33 to 63"
+    ui.click(dialog.main_button)
     assert ui.engine.got(Export)[-1].terms == Terms(shown=plan)
     ui.emit(plan)
-    ui.click(sheet.close_button)
+    ui.click(dialog.close_button)
     ui.play_sweep({shape: [5]})
     assert "t.csv" in ui.window.results.summary.text()
     ui.window.menus.forget_table.trigger()
@@ -136,16 +136,16 @@ def test_the_exported_table_takes_part_in_later_sweeps(ui, tmp_path):
 def test_check_repairs_and_says_what_would_run(ui, line, tmp_path):
     path = table(tmp_path / "t.csv", line(64, 30, named=34), line(2, 30, error=0.3))
     ui.window.shapes.replace([gemm(40)])
-    sheet = ui.open_sheet("check")
-    assert sheet.focusWidget() is sheet.table.edit and "Fill in" in ui.press(sheet)
-    ui.qtbot.keyClicks(sheet.table.edit, f"{path}\r")
-    ui.until(sheet.pages.isVisible)
-    assert [cells[:2] for cells in ui.page(sheet, "Findings")] == [["2", "stale-id"], ["3", "err-ratio"]]
-    assert len(ui.page(sheet, "stale-id")) == 1
-    ((_, kernel, why),) = ui.page(sheet, "What AITER")
+    dialog = ui.open_dialog("check")
+    assert dialog.focusWidget() is dialog.table.edit and "Fill in" in ui.press(dialog)
+    ui.qtbot.keyClicks(dialog.table.edit, f"{path}\r")
+    ui.until(dialog.pages.isVisible)
+    assert [cells[:2] for cells in ui.page(dialog, "Findings")] == [["2", "stale-id"], ["3", "err-ratio"]]
+    assert len(ui.page(dialog, "stale-id")) == 1
+    ((_, kernel, why),) = ui.page(dialog, "What AITER")
     assert kernel == "kernel 30" and "padded to M = 64" in why
-    assert f"{path}.bak" in ui.press(sheet, sheet.repair)
-    assert ui.page(sheet, "What AITER")[0][1] == "kernel 34" and not sheet.repair.isVisible()
+    assert f"{path}.bak" in ui.press(dialog, dialog.repair)
+    assert ui.page(dialog, "What AITER")[0][1] == "kernel 34" and not dialog.repair.isVisible()
     assert kernels(path) == [(64, 34), (2, 30)]
 
 
@@ -155,58 +155,58 @@ def test_merge_asks_and_never_guesses(ui, line, tmp_path):
         table(tmp_path / "old.csv", "2,1280,8192,34,0,9,", header=OLD_HEADER),
     )
     output = tmp_path / "out.csv"
-    sheet = ui.open_sheet("merge", output=output)
-    sheet.tables.setPlainText(f"{new}\n{old}")
-    assert ui.press(sheet).startswith("Choose the GPU")
-    ui.select(sheet.gpu, str(GPU.target))
-    assert ui.press(sheet).startswith("Choose the dtype")
-    ui.select(sheet.dtype, "int8")
-    assert "2 rows: 1 added" in ui.press(sheet)
-    ui.select(sheet.dtype, "fp8")  # which takes back the offer to write
-    ui.press(sheet)
+    dialog = ui.open_dialog("merge", output=output)
+    dialog.tables.setPlainText(f"{new}\n{old}")
+    assert ui.press(dialog).startswith("Choose the GPU")
+    ui.select(dialog.gpu, str(GPU.target))
+    assert ui.press(dialog).startswith("Choose the dtype")
+    ui.select(dialog.dtype, "int8")
+    assert "2 rows: 1 added" in ui.press(dialog)
+    ui.select(dialog.dtype, "fp8")  # which takes back the offer to write
+    ui.press(dialog)
     assert not output.exists()
-    ui.press(sheet)
+    ui.press(dialog)
     assert [each["q_dtype_w"] for each in rows_of(output)] == ["torch.int8", "torch.float8_e4m3fnuz"]
 
 
 def test_a_deployed_table_is_remade_over_the_shipped_ones(ui, line, tmp_path):
     output = table(tmp_path / "deployed.csv", line(7, 30))
-    sheet = ui.open_sheet("merge", output=output)
-    sheet.tables.setPlainText(str(table(tmp_path / "mine.csv", line(1, 34))))
-    ui.click(sheet.over_shipped)
-    sheet.aiter.edit.setText(str(aiter_at(tmp_path / "tree", line(1, 30, 5.0), line(2, 30))))
-    assert "0 replaced, 1 passed over" in ui.press(sheet)
-    ui.click(sheet.force)
-    assert "only in its backup" in ui.press(sheet)
-    assert "deployed.csv.bak" in ui.press(sheet)
+    dialog = ui.open_dialog("merge", output=output)
+    dialog.tables.setPlainText(str(table(tmp_path / "mine.csv", line(1, 34))))
+    ui.click(dialog.over_shipped)
+    dialog.aiter.edit.setText(str(aiter_at(tmp_path / "tree", line(1, 30, 5.0), line(2, 30))))
+    assert "0 replaced, 1 passed over" in ui.press(dialog)
+    ui.click(dialog.force)
+    assert "only in its backup" in ui.press(dialog)
+    assert "deployed.csv.bak" in ui.press(dialog)
     assert kernels(output) == [(1, 34), (2, 30)]
 
 
 def test_compare_a_table_with_the_window(measured, line, tmp_path):
-    sheet = measured.open_sheet(
+    dialog = measured.open_dialog(
         "compare", a=table(tmp_path / "t.csv", line(1, 30), line(2, 30, 5.0), line(3, 30, 10.1))
     )
-    assert "1 faster, 1 slower, 1 undecided" in measured.press(sheet)
-    assert measured.page(sheet, "Shapes")[0][-7:-1] == ["30", "34", "5.00", "10.00", "0.50×", "slower"]
-    sheet.a.edit.setText(str(measured.window.sessions.path))
-    assert "3 undecided" in measured.press(sheet)
-    measured.click(sheet.close_button)
+    assert "1 faster, 1 slower, 1 undecided" in measured.press(dialog)
+    assert measured.page(dialog, "Shapes")[0][-7:-1] == ["30", "34", "5.00", "10.00", "0.50×", "slower"]
+    dialog.a.edit.setText(str(measured.window.sessions.path))
+    assert "3 undecided" in measured.press(dialog)
+    measured.click(dialog.close_button)
     measured.click_cell(0, "")
     measured.until(lambda: measured.column("note")[0] == "left out")
 
 
 def test_an_estimate_decides_no_comparison(ui, line, tmp_path):
     ui.play_sweep({gemm(1): [5]})
-    sheet = ui.open_sheet("compare", a=table(tmp_path / "t.csv", line(1, 30)))
-    ui.press(sheet)
-    assert ui.page(sheet, "Shapes")[0][-4:] == ["", "", "undecided", "B is only an estimate"]
+    dialog = ui.open_dialog("compare", a=table(tmp_path / "t.csv", line(1, 30)))
+    ui.press(dialog)
+    assert ui.page(dialog, "Shapes")[0][-4:] == ["", "", "undecided", "B is only an estimate"]
 
 
-def test_renewing_sweeps_the_tables_rows_anew_and_offers_the_export(launch, line, tmp_path):
+def test_retuning_sweeps_the_tables_rows_anew_and_offers_the_export(launch, line, tmp_path):
     ui, path = launch(), table(tmp_path / "t.csv", line(1, 30), line(2, 30, cu_num=80))
     ui.find_gpu(GPU.target)
     ui.play_sweep({problem(5): [5]}, GPU)
-    ui.press(ui.open_sheet("renew", table=path))
+    ui.press(ui.open_dialog("retune", table=path))
     sweep = ui.engine.got(Sweep)[-1]
     assert (sweep.problems, sweep.options.table) == ((gemm(1),), path)
     assert len({command.path for command in ui.engine.got(UseSession)}) == 2
@@ -217,54 +217,65 @@ def test_renewing_sweeps_the_tables_rows_anew_and_offers_the_export(launch, line
 
 def test_a_contribution(measured, line, tmp_path):
     ui, checkout = measured, aiter_at(tmp_path / "tree", line(1, 30))
-    sheet = ui.open_sheet("contribute", folder=checkout)
-    ui.qtbot.keyClicks(sheet.name, "llama")
-    ui.press(sheet)
-    export = ui.window.tables.export
+    dialog = ui.open_dialog("contribute", folder=checkout)
+    ui.qtbot.keyClicks(dialog.name, "llama")
+    ui.press(dialog)
+    export = ui.window.dialogs["export"]
     ui.until(lambda: "2 to be added" in export.banner.text())
     ui.press(export)
-    ui.until(lambda: not sheet.working)
+    ui.until(lambda: not dialog.working)
     folder = checkout / "aiter/configs/model_configs"
     assert kernels(folder / "a8w8_tuned_gemm_llama.csv") == [(2, 34), (3, 34)]
     assert [each["M"] for each in rows_of(folder / "a8w8_untuned_gemm_llama.csv")] == ["2", "3"]
-    assert "| 2 | 1280 | 8192 | int8 |" in ui.page(sheet, "For the pull request")
+    assert "| 2 | 1280 | 8192 | int8 |" in ui.page(dialog, "For the pull request")
 
 
-def test_the_trial_in_a_stand_in_for_aiter_can_be_stopped_and_tells_of_a_slower_row(ui, line, tmp_path):
+def test_validation_in_a_stand_in_for_aiter_can_be_stopped_and_tells_of_a_slower_row(ui, line, tmp_path):
     checkout = aiter_at(tmp_path / "tree")
     before, after = table(tmp_path / "a.csv", line(1, 30, n=16)), table(tmp_path / "b.csv", line(1, 78, n=16))
-    sheet = ui.open_sheet("prove", before=before, after=after, aiter=checkout)
-    ui.select(sheet.shapes, "the table's rows for this GPU")
+    dialog = ui.open_dialog("validate", before=before, after=after, aiter=checkout)
+    ui.select(dialog.shapes, "the table's rows for this GPU")
     (checkout / "aiter/__init__.py").write_text("import time; time.sleep(600)")
-    ui.click(sheet.main_button)
-    assert "stopped" in ui.press(sheet, sheet.stop_button)
+    ui.click(dialog.main_button, settle=False)
+    assert "stopped" in ui.press(dialog, dialog.stop_button)
     (checkout / "aiter/__init__.py").write_text(STAND_IN)
     (checkout / "aiter/test_common.py").write_text(STAND_IN_TIMER)
-    assert f"To go back, copy {before}" in ui.press(sheet)
-    assert ui.page(sheet, "Shapes")[0][-5:-1] == ["30.00", "78.00", "0.38×", "slower"]
+    assert f"To go back, copy {before}" in ui.press(dialog)
+    assert ui.page(dialog, "Shapes")[0][-5:-1] == ["30.00", "78.00", "0.38×", "slower"]
 
 
 def test_measurements_that_name_no_gpu_are_not_given_one(launch, tmp_path):
     profile = table(tmp_path / "all.csv", "1,1280,8192,30,0,20,", "1,1280,8192,34,0,10,", header=OLD_HEADER)
     ui = launch(QuietEngine, file=profile)
-    sheet = ui.window.tables.profile
-    ui.until(lambda: sheet.isVisible() and "Choose the GPU" in sheet.banner.text())
-    ui.select(sheet.gpu, "MI355X · gfx950")
-    ui.press(sheet)
+    dialog = ui.window.dialogs["import_profile"]
+    ui.until(lambda: dialog.isVisible() and "Choose the GPU" in dialog.banner.text())
+    ui.select(dialog.gpu, "MI355X · gfx950")
+    ui.press(dialog)
     ui.until(lambda: ui.column("source") == ["measured"])
     assert ui.window.status.device.text().startswith("Recorded on MI355X")
 
 
-def test_the_details_say_what_aiter_runs_today(launch, line, tmp_path):
+def test_the_inspector_says_what_aiter_runs_today(launch, line, tmp_path):
     ui = launch(aiter=aiter_at(tmp_path / "tree", line(64, 30)))
     ui.find_gpu(None)
     ui.window.shapes.replace([gemm(40)])
-    ui.until(lambda: "AITER today runs kernel 30: padded to M = 64" in ui.window.details.view.toPlainText())
+    ui.until(lambda: "AITER today runs kernel 30: padded to M = 64" in ui.window.inspector.summary.toPlainText())
     ui.select(ui.window.selectors.gpu_box, "MI355X · gfx950")
-    ui.until(lambda: "default heuristic" in ui.window.details.view.toPlainText())
+    ui.until(lambda: "default heuristic" in ui.window.inspector.summary.toPlainText())
 
 
-def test_the_sheets_load_late_and_without_torch():
+def test_the_inspector_says_what_aiter_runs_today_for_other_ops(launch, tree):
+    ui = launch(op="a8w8-blockscale")
+    ui.find_gpu(None)
+    op, target = ui.window.selectors.op, ui.window.selectors.options().target
+    shipped = next(each for each in op.shipped(tree, target).rows if each.choice.backend == "ck")
+    ui.window.shapes.replace([shipped.problem])
+    ui.settle()
+    assert "AITER today runs kernel" in (said := ui.window.inspector.summary.toPlainText())
+    assert f"the exact row on line {shipped.line} " in said
+
+
+def test_the_dialogs_load_late_and_without_torch():
     script = """
 import importlib, pkgutil, sys, workbench.ui.window
 assert "workbench.ui.dialogs.base" not in sys.modules

@@ -32,10 +32,10 @@ def color_at(ui, at):
 
 def hover(ui, at):
     plot = ui.window.plot.plot
-    place = QPointF(plot.position(at))
+    position = QPointF(plot.position(at))
     still = Qt.MouseButton.NoButton, Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
-    QApplication.sendEvent(plot.viewport(), QMouseEvent(QEvent.Type.MouseMove, place, place, *still))
-    QApplication.sendEvent(plot.viewport(), QHelpEvent(QEvent.Type.ToolTip, place.toPoint(), place.toPoint()))
+    QApplication.sendEvent(plot.viewport(), QMouseEvent(QEvent.Type.MouseMove, position, position, *still))
+    QApplication.sendEvent(plot.viewport(), QHelpEvent(QEvent.Type.ToolTip, position.toPoint(), position.toPoint()))
     return QToolTip.text()
 
 
@@ -101,14 +101,14 @@ def test_the_scale_is_logarithmic_until_it_is_unticked(ui):
 
 def test_a_point_is_hovered_inspected_and_chosen(ui):
     ui.play_sweep({ONE: [5, 6, 7]})
-    plot, details = ui.window.plot.plot, ui.window.details
+    plot, inspector = ui.window.plot.plot, ui.window.inspector
     assert "≈6.00 µs" in hover(ui, point(ui, 1, 1))
     ui.qtbot.wait(400)  # a tooltip that is told to hide lingers for 300 ms
     assert QToolTip.isVisible()
-    assert details.title.text() == "Instance 0" and not details.use_button.isEnabled()
+    assert inspector.title.text() == "Instance 0" and not inspector.use_button.isEnabled()
     click(ui, point(ui, 1, 1))
-    assert details.title.text() == "Instance 1" and "≈+20.0%" in details.view.toPlainText()
-    ui.click(details.use_button)
+    assert inspector.title.text() == "Instance 1" and "≈+20.0%" in inspector.summary.toPlainText()
+    ui.click(inspector.use_button)
     ui.qtbot.mouseDClick(plot.viewport(), LEFT, pos=plot.position(point(ui, 1, 2)))
     assert chosen(ui) == [(ONE, candidate(1)), (ONE, candidate(2))]
 
@@ -125,7 +125,7 @@ def test_dragging_zooms_until_a_double_click_on_nothing(ui):
     ui.qtbot.mousePress(plot.viewport(), LEFT, pos=start)
     ui.qtbot.mouseRelease(plot.viewport(), LEFT, pos=end)
     ui.emit(events.Recorded((make_result(ONE, candidate(3), 90, "estimated"),)))
-    assert rise() >= 5 and ui.window.details.title.text() == "Instance 1" and not plot.grab().isNull()
+    assert rise() >= 5 and ui.window.inspector.title.text() == "Instance 1" and not plot.grab().isNull()
     ui.qtbot.mouseDClick(plot.viewport(), LEFT, pos=QPoint(plot.width() // 2, 12))
     assert rise() <= 2
 
@@ -135,7 +135,7 @@ def test_the_keyboard_walks_pins_and_chooses(ui):
     for key in (Qt.Key.Key_Right, Qt.Key.Key_Right, Qt.Key.Key_Left, Qt.Key.Key_P):
         ui.qtbot.keyClick(ui.window.plot.plot, key)
         drawn(ui)
-    assert (ui.window.details.title.text(), ui.window.details.pin_button.text()) == ("Instance 1", "Unpin")
+    assert (ui.window.inspector.title.text(), ui.window.inspector.pin_button.text()) == ("Instance 1", "Unpin")
     ui.qtbot.keyClick(ui.window.plot.plot, Qt.Key.Key_Return)
     assert chosen(ui) == [(ONE, candidate(1))]
 
@@ -154,7 +154,9 @@ def test_across_m_shows_where_the_winner_changes_and_stays_live(launch):
     other_n = Problem.of("int8", M=1, N=512, K=512)
     ui = measuring(launch, {**GRID, other_n: [9, 9.5, 4], problem(64, "fp8"): [3, 2, 1]})
     chart = open_tab(ui, "Across M")
-    assert [(reign.label, round(reign.high)) for reign in chart.reigns][:1] == [("0", 64)] and len(chart.reigns) == 2
+    assert [(winner.label, round(winner.high)) for winner in chart.winner_ranges][:1] == [("0", 64)] and len(
+        chart.winner_ranges
+    ) == 2
     faint, *winners = chart.lines
     assert faint.corners[-1] == (4096, 1.1) and point(ui, 4096, 2).mark.label == "runners-up"
     assert [line.corners for line in winners] == [
@@ -162,11 +164,13 @@ def test_across_m_shows_where_the_winner_changes_and_stays_live(launch):
         [(1, 2), (16, 1.5), (256, 1), (4096, 1)],
     ]
     ui.emit(events.Recorded((make_result(problem(4096), candidate(2), 15, "measured"),)))
-    assert [reign.label for reign in drawn(ui).reigns] == ["0", "1", "2"]
+    assert [winner.label for winner in drawn(ui).winner_ranges] == ["0", "1", "2"]
     ui.select(ui.window.plot.measure, "Latency")
     assert [y for _, y in drawn(ui).lines[2].corners] == [20, 21, 22, 15]
     ui.select(ui.window.plot.subject, "N")
-    assert [reign.label for reign in drawn(ui).reigns] == ["0", "2"] and ui.window.plot.tabs.tabText(1) == "Across N"
+    assert [winner.label for winner in drawn(ui).winner_ranges] == ["0", "2"] and ui.window.plot.tabs.tabText(
+        1
+    ) == "Across N"
 
 
 def test_one_selection_and_one_colour_in_every_plot(launch):
@@ -212,15 +216,15 @@ def test_pinned_instances_stand_side_by_side_with_their_differences_marked(launc
     ui = measuring(launch, {ONE: [5, 6, 7, 8, 9, 10, 11]})
     click(ui, point(ui, 1, 5), Qt.KeyboardModifier.ControlModifier)
     click(ui, point(ui, 1, 2))
-    ui.click(ui.window.details.pin_button)
+    ui.click(ui.window.inspector.pin_button)
     side_by_side = open_tab(ui, "Compare").table
     rows = {name: cells for name, cells, _ in side_by_side.rows}
     assert [name for name, _ in side_by_side.headings] == ["0", "5", "2"]
-    assert (rows["against the first"], rows["KPerBLOCK"]) == (["", "+100.0%", "+40.0%"], ["64", "128", "64"])
+    assert (rows["vs the first"], rows["KPerBLOCK"]) == (["", "+100.0%", "+40.0%"], ["64", "128", "64"])
     page = ui.window.plot.page.table.document()
     tints = [page.find(text).charFormat().foreground().color() for text in ("128", "Intrawave")]
     assert tints == [theme.color("warning"), theme.color("dim")]
-    ui.click(ui.window.details.pin_button)
+    ui.click(ui.window.inspector.pin_button)
     click(ui, point(ui, 1, 0))
     assert [name for name, _ in drawn(ui).table.headings] == ["0", "5"]
 
@@ -243,7 +247,7 @@ def test_dtypes_and_todays_kernel_are_compared_shape_by_shape(launch):
 
 def against(ui, path):
     ui.qtbot.keyClick(ui.window.plot.subject, Qt.Key.Key_End)
-    ui.answer_dialog(path)
+    ui.pick_file(path)
     ui.until(lambda: path.name in ui.window.plot.subject.currentText() or ui.window.plot.banner.isVisible())
 
 
@@ -263,10 +267,10 @@ def test_another_session_or_gpu_is_compared(launch, tmp_path):
 
 
 def test_estimates_decide_nothing_and_two_files_need_no_sweep(ui, tmp_path):
-    sheet = ui.open_sheet("compare", a=table(tmp_path / "a.csv", row(1)), b=table(tmp_path / "b.csv", row(1, us=25)))
-    ui.press(sheet)
-    ui.click(sheet.plot_button)
-    assert verdicts(ui) == [(2, "faster")] and not sheet.isVisible()
+    dialog = ui.open_dialog("compare", a=table(tmp_path / "a.csv", row(1)), b=table(tmp_path / "b.csv", row(1, us=25)))
+    ui.press(dialog)
+    ui.click(dialog.plot_button)
+    assert verdicts(ui) == [(2, "faster")] and not dialog.isVisible()
     ui.play_sweep({ONE: [5, 50]})
     drawn(ui)
     ui.select(ui.window.plot.subject, "Against AITER today")
@@ -282,7 +286,7 @@ def test_every_plot_of_the_recorded_session_saves_as_png_and_svg(launch, tmp_pat
 
     def save(name):
         ui.click(ui.window.plot.save_button)
-        ui.answer_dialog(tmp_path / name)
+        ui.pick_file(tmp_path / name)
         return tmp_path / name
 
     for tab in TABS:
@@ -323,11 +327,11 @@ def test_every_op_is_plotted_and_inspected(launch, tree, name):
         ui.engine.emit(events.Recorded(results))
     drawn(ui)
     for at in range(len(TABS)):
-        ui.window.details.tabs.setCurrentIndex(at)
+        ui.window.inspector.tabs.setCurrentIndex(at)
         chart = open_tab(ui, ui.window.plot.tabs.tabText(at))
         assert chart.selected or f"differ from this one only in {chart.subject}" in chart.empty_text, at
-    assert "nothing was timed" in ui.window.details.view.toPlainText()
-    assert "A workgroup of" in ui.window.details.kernel.toPlainText()
+    assert "nothing was timed" in ui.window.inspector.summary.toPlainText()
+    assert "A workgroup of" in ui.window.inspector.kernel.toPlainText()
 
 
 def test_the_controls_stay_beside_the_tabs_where_there_is_room(launch):

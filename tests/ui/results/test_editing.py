@@ -8,7 +8,7 @@ from engine import events
 from engine.commands import Edit, Remeasure, Sweep
 from engine.model import Plan, Rival
 from tests.support.made_up import make_plan
-from tests.support.window_driver import CONTROL, GPU, LEFT, SHIFT, EditingEngine, candidate, problem
+from tests.support.window_driver import CONTROL, GPU, LEFT, SHIFT, candidate, problem
 
 ONE, TWO, TEN = problem(1), problem(2), problem(10)
 Key = Qt.Key
@@ -17,7 +17,7 @@ Key = Qt.Key
 @pytest.fixture
 def ui(launch):
     """Three measured rows, whose winners are instances 0, 1 and 0. AITER runs instance 2."""
-    driver = launch(EditingEngine)
+    driver = launch()
     driver.find_gpu(GPU.target)
     driver.play_sweep({ONE: [10, 10.02, 40], TWO: [30, 20, 20.5], TEN: [100, 100.1, 200]}, GPU)
     return driver
@@ -53,7 +53,7 @@ def test_every_edit_is_undone_and_redone_in_order(ui):
         lambda: (ui.click_cell(2, "M"), ui.key(Key.Key_Space)),
         lambda: ui.type_shape("7 256 512"),
         lambda: ui.click(ui.window.shapes.remove_button),
-        ui.window.menus.clear.trigger,
+        ui.window.menus.clear_shapes.trigger,
     ]
     states = [state()]
     for edit in edits:
@@ -133,7 +133,7 @@ def test_the_total_follows_edits_the_filter_and_call_counts(ui):
     ui.until(lambda: total.text() == f"{8**0.5:.2f}× vs AITER · 1 kernel")
     ui.paste("M,N,K,dtype,calls\n1,256,512,int8,90\n10,256,512,int8,1\n")
     assert ui.column("calls") == ["90", "", "1"] and not ui.table.isColumnHidden(ui.model.column("calls"))
-    assert total.text() == f"{(90 * 40 + 200) / (90 * 10 + 100):.2f}× vs AITER, by calls · 1 kernel"
+    assert total.text() == f"{(90 * 40 + 200) / (90 * 10 + 100):.2f}× vs AITER, weighted by calls · 1 kernel"
     ui.qtbot.keyClicks(ui.window.results.filter, "10")
     ui.until(lambda: total.text().startswith("2.00×"))
     ui.click(ui.window.sweep_button)
@@ -150,9 +150,9 @@ def test_one_action_takes_the_fewest_kernels(ui):
 
 
 def test_another_back_ends_figure_is_shown_where_there_is_one(ui):
-    column = ui.model.column("to beat")
+    column = ui.model.column("other back end")
     assert ui.table.isColumnHidden(column)
     plan = Plan(TWO, make_plan(TWO, [30, 20, 20.5]).estimates, rival=Rival("asm", "<b>_ZN5aiter", 12.5))
     ui.emit(events.Planned((plan,)))
-    assert ui.column("to beat") == ["", "asm 12.50", ""] and not ui.table.isColumnHidden(column)
+    assert ui.column("other back end") == ["", "asm 12.50", ""] and not ui.table.isColumnHidden(column)
     assert "&lt;b&gt;_ZN5aiter" in ui.model.index(1, column).data(Qt.ItemDataRole.ToolTipRole)

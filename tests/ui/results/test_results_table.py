@@ -4,8 +4,9 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QApplication
 
 from engine import events
-from engine.commands import Choose, Edit, Export, Terms
+from engine.commands import Edit, Export, Terms
 from engine.model import Result, Status
+from tests.support.plot_driver import chosen
 from tests.support.window_driver import GPU, LEFT, candidate, problem
 
 ONE, TWO, TEN = problem(1), problem(2), problem(10)
@@ -46,10 +47,10 @@ def test_the_lists_show_latencies_and_untried_splits(ui):
     ui.qtbot.keyClick(QApplication.activePopupWidget(), Qt.Key.Key_Escape)
     ui.offers(0, "splitK")
     ui.qtbot.mousePress(QApplication.activePopupWidget(), LEFT, pos=QPoint(-20, -20))
-    assert QApplication.activePopupWidget() is None and not ui.engine.got(Choose)
+    assert QApplication.activePopupWidget() is None and not ui.engine.got(Edit)
     ui.choose(0, "splitK", "4")
     ui.choose(0, "instance", "Best")
-    assert ui.engine.got(Choose) == [Choose(ONE, candidate(1, 4)), Choose(ONE, None)]
+    assert chosen(ui) == [(ONE, candidate(1, 4)), (ONE, None)]
 
 
 def test_the_keyboard_edits_a_row(ui):
@@ -58,7 +59,15 @@ def test_the_keyboard_edits_a_row(ui):
     ui.key(Qt.Key.Key_Return)
     for key in (Qt.Key.Key_Down, Qt.Key.Key_Return):
         ui.qtbot.keyClick(QApplication.activePopupWidget(), key)
-    assert ui.engine.got(Edit | Choose) == [Edit((events.Edited(ONE, None, True),)), Choose(ONE, candidate(1))]
+    assert ui.engine.got(Edit) == [Edit((events.Edited(ONE, each, True),)) for each in (None, candidate(1))]
+
+
+def test_choosing_a_rows_own_kernel_again_asks_for_its_missing_checks(ui):
+    ui.play_sweep({ONE: [5, 6]})
+    for _ in range(2):
+        ui.choose(0, "instance", "1")
+        ui.settle()
+    assert chosen(ui) == [(ONE, candidate(1))] * 2 and ui.window.editor.stack.count() == 1
 
 
 def test_a_blocked_row_says_why_in_plain_text(ui):
@@ -69,7 +78,7 @@ def test_a_blocked_row_says_why_in_plain_text(ui):
     assert ui.column("µs")[0] == ""
     assert ui.window.results.blocker.isVisible() and "cannot be exported" in ui.window.results.blocker.text()
     assert "&lt;u&gt;row 3" in ui.model.index(0, ui.model.column("note")).data(Qt.ItemDataRole.ToolTipRole)
-    assert "<u>row 3</u>" in ui.window.details.view.toPlainText()
+    assert "<u>row 3</u>" in ui.window.inspector.summary.toPlainText()
     assert ui.window.results.summary.text() == "1 blocked · 1 ready"
 
 
@@ -82,14 +91,14 @@ def test_estimates_are_exported_only_when_allowed_and_only_the_rows_shown(ui, tm
     results = ui.window.results
     ui.play_sweep({ONE: [5], TWO: [5], TEN: [5]})
     ui.click(results.export_button)
-    assert ui.dialog() is None and "allow estimates" in results.banner.text()
+    assert ui.file_dialog() is None and "allow estimates" in results.banner.text()
     ui.click(results.allow_estimates)
     ui.qtbot.keyClicks(results.filter, "1 int8")
     ui.until(lambda: ui.column("M") == ["1"])
     existing = tmp_path / "tuned.csv"
     existing.touch()
     ui.click(results.export_button)
-    ui.answer_dialog(existing)
+    ui.pick_file(existing)
     assert ui.engine.got(Export) == [Export(existing, True, (ONE,), Terms(preview=True))]
 
 
@@ -98,13 +107,13 @@ def test_an_export_is_accounted_for(launch):
     ui.find_gpu(GPU.target)
     ui.play_sweep({ONE: [5]}, GPU)
     ui.type_shape("7 256 512")
-    sheet = ui.export("tuned.csv")
+    dialog = ui.export("tuned.csv")
     ui.emit(events.Failed("<b>tuned.csv</b> is read-only"))
-    assert sheet.banner.text() == "<b>tuned.csv</b> is read-only"
+    assert dialog.banner.text() == "<b>tuned.csv</b> is read-only"
     ui.emit(events.Exported((Path("tuned.csv"),), (ONE,), (), ((TWO, "no instance supports it"),), ("Now rebuild.",)))
     assert ui.window.results.banner.text() == "Wrote 1 row to tuned.csv · 1 left without a row · 1 not swept yet"
-    assert ui.page(sheet, "Rows") == [["2×256×512 int8", "no row", "", "", "no instance supports it"]]
-    assert ui.page(sheet, "Notes and next steps") == "Now rebuild."
+    assert ui.page(dialog, "Rows") == [["2×256×512 int8", "no row", "", "", "no instance supports it"]]
+    assert ui.page(dialog, "Notes and next steps") == "Now rebuild."
 
 
 def test_a_large_session_arrives_whole(ui):
@@ -127,7 +136,7 @@ def test_an_export_starts_where_the_last_one_went(ui, tmp_path):
     (tmp_path / "out").mkdir()
     ui.export(tmp_path / "out/t.csv").close()
     ui.window.menus.open.trigger()
-    ui.dialog().setDirectory(str(tmp_path))
-    ui.dialog().reject()
+    ui.file_dialog().setDirectory(str(tmp_path))
+    ui.file_dialog().reject()
     ui.click(ui.window.results.export_button)
-    assert ui.dialog().directory().absolutePath() == str(tmp_path / "out")
+    assert ui.file_dialog().directory().absolutePath() == str(tmp_path / "out")

@@ -83,7 +83,7 @@ def test_a_session_file_is_made_at_the_first_sweep_and_kept_for_the_next(ui, tmp
     assert used.path.parent == tmp_path / "data/ck-workbench/sessions"
     assert used.path.name in ui.window.windowTitle()
     ui.window.menus.save_as.trigger()
-    ui.answer_dialog(tmp_path / "mine")
+    ui.pick_file(tmp_path / "mine")
     assert ui.engine.got(SaveSessionAs) == [SaveSessionAs(tmp_path / "mine.ckw")]
 
 

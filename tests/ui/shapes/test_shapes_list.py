@@ -11,8 +11,9 @@ from engine.commands import Sweep
 from engine.ops import NAMES, load_op
 from engine.tables.shapes import read_shapes
 from tests.support.window_driver import CONTROL, LEFT, miss
-from tests.test_grid import LLAMA_70B
 from workbench.ui.shapes import shape_list
+
+LLAMA_70B = {"hidden_size": 8192, "intermediate_size": 28672, "num_attention_heads": 64, "num_key_value_heads": 8}
 
 
 def test_the_first_click_sweeps_the_examples(ui):
@@ -24,7 +25,7 @@ def test_the_first_click_sweeps_the_examples(ui):
 
 
 def test_only_shapes_that_name_no_dtype_follow_the_selector(ui):
-    ui.window.menus.clear.trigger()
+    ui.window.menus.clear_shapes.trigger()
     assert not ui.window.sweep_button.isEnabled()
     for line in ("1 2 3", "4x5x6 int8", "7 8 9 fp8"):
         ui.type_shape(line)
@@ -35,7 +36,7 @@ def test_only_shapes_that_name_no_dtype_follow_the_selector(ui):
 
 
 def test_a_shape_listed_twice_is_one_row_and_goes_in_one_step(ui):
-    ui.window.menus.clear.trigger()
+    ui.window.menus.clear_shapes.trigger()
     for line in ("1 2 3", "1 2 3 int8", "4 5 6"):
         ui.type_shape(line)
     table = ui.window.shapes.table
@@ -114,7 +115,7 @@ def test_a_gpu_that_an_op_lacks_is_greyed_out_with_the_reason(ui):
 
 
 def test_shapes_that_an_op_cannot_take_come_back_with_their_own(ui):
-    ui.window.menus.clear.trigger()
+    ui.window.menus.clear_shapes.trigger()
     ui.paste("1 2 3 int8\n4 5 6 fp8")
     ui.pick(ui.window.selectors.op_box, "a8w8-blockscale")
     assert ui.shapes() == ["4×5×6 fp8"] and "not shown" in ui.window.shapes.banner.text()
@@ -124,12 +125,12 @@ def test_shapes_that_an_op_cannot_take_come_back_with_their_own(ui):
 
 def test_a_grid_starts_from_the_listed_layers_and_warns_of_gaps(ui):
     ui.click(ui.window.shapes.grid_button)
-    sheet = ui.window.tables.grid
-    ui.until(lambda: sheet.banner.text().startswith("24 shapes, at M = 1, 16, 32,"))
-    sheet.ms.setText("1 16 64")
-    assert not sheet.main_button.isEnabled()
-    ui.until(lambda: "M = 17 to 32 would miss these rows: add 32" in sheet.banner.text())
-    ui.click(sheet.main_button)
+    dialog = ui.window.dialogs["grid"]
+    ui.until(lambda: dialog.banner.text().startswith("24 shapes, at M = 1, 16, 32,"))
+    dialog.ms.setText("1 16 64")
+    assert not dialog.main_button.isEnabled()
+    ui.until(lambda: "M = 17 to 32 would miss these rows: add 32" in dialog.banner.text())
+    ui.click(dialog.main_button)
     assert ui.shapes() == [f"{m}×{layer} int8" for layer in ("1280×8192", "8192×1024") for m in (1, 16, 64)]
     ui.key(Qt.Key.Key_Z, CONTROL)
     assert len(ui.shapes()) == 8
@@ -138,15 +139,15 @@ def test_a_grid_starts_from_the_listed_layers_and_warns_of_gaps(ui):
 def test_a_models_config_fills_the_grid(ui, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(LLAMA_70B))
     ui.window.open([tmp_path / "config.json"])
-    sheet = ui.window.tables.grid
-    sheet.ms.setText("1")
-    ui.pick(sheet.tp, "3")
-    ui.until(lambda: "3 GPUs cannot share" in sheet.banner.text())
-    assert not sheet.main_button.isEnabled()
-    ui.pick(sheet.tp, "8")
-    ui.until(sheet.replace.isEnabled)
-    assert "1280  8192   # qkv_proj" in sheet.layers.toPlainText()
-    ui.click(sheet.replace)
+    dialog = ui.window.dialogs["grid"]
+    dialog.ms.setText("1")
+    ui.pick(dialog.tp, "3")
+    ui.until(lambda: "3 GPUs cannot share" in dialog.banner.text())
+    assert not dialog.main_button.isEnabled()
+    ui.pick(dialog.tp, "8")
+    ui.until(dialog.replace.isEnabled)
+    assert "1280  8192   # qkv_proj" in dialog.layers.toPlainText()
+    ui.click(dialog.replace)
     ui.select(ui.window.selectors.dtype_box, "fp8")
     assert ui.shapes() == [f"1×{layer} fp8" for layer in ("1280×8192", "8192×1024", "7168×8192", "8192×3584")]
 
@@ -189,7 +190,7 @@ def test_an_odd_line_of_a_log_is_named_and_the_rest_are_listed(ui, tmp_path):
 def test_sizes_that_every_row_shares_are_folded_away(ui):
     shapes = ui.window.shapes
     ui.pick(ui.window.selectors.op_box, "conv-bwd-weight")
-    ui.window.menus.clear.trigger()
+    ui.window.menus.clear_shapes.trigger()
     ui.paste("N,C,K,H,W,Y,X,G\n2,8,8,9,9,3,3,1")
     column = ui.model.column("G")
     assert ui.table.isColumnHidden(column) and "G 1" in shapes.common.toolTip()
@@ -200,7 +201,7 @@ def test_sizes_that_every_row_shares_are_folded_away(ui):
 
 def test_a_moe_layer_keeps_its_own_kind_and_is_removed_whole(ui):
     ui.pick(ui.window.selectors.op_box, "moe-2stage")
-    ui.window.menus.clear.trigger()
+    ui.window.menus.clear_shapes.trigger()
     ui.paste("1 256 128 8 2 fp8-gelu\n2 256 128 8 2")
     own = ui.shapes()[:2]
     ui.qtbot.keyClick(ui.window.selectors.dtype_box, Qt.Key.Key_Down)
@@ -239,14 +240,14 @@ def test_a_model_for_another_op_is_told_of(ui, tmp_path):
     blocks = {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}
     (tmp_path / "config.json").write_text(json.dumps(LLAMA_70B | blocks))
     ui.window.open([tmp_path / "config.json"])
-    ui.until(lambda: "the table of a8w8-blockscale" in ui.window.tables.grid.banner.text())
+    ui.until(lambda: "the table of a8w8-blockscale" in ui.window.dialogs["grid"].banner.text())
 
 
 def test_a_grid_says_when_its_layers_differ_in_their_values(ui):
     ui.pick(ui.window.selectors.op_box, "a8w8-blockscale")
     ui.window.menus.grid.trigger()
-    sheet = ui.window.tables.grid
-    sheet.layers.setPlainText("512 512\n8192 512")
-    ui.until(lambda: "do not all need the same values" in sheet.banner.text())
-    sheet.ms.setText("1 16")
-    ui.until(lambda: sheet.banner.text().partition("\n")[0] == "4 shapes, at M = 1, 16")
+    dialog = ui.window.dialogs["grid"]
+    dialog.layers.setPlainText("512 512\n8192 512")
+    ui.until(lambda: "do not all need the same values" in dialog.banner.text())
+    dialog.ms.setText("1 16")
+    ui.until(lambda: dialog.banner.text().partition("\n")[0] == "4 shapes, at M = 1, 16")

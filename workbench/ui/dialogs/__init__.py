@@ -1,1 +1,1 @@
-"""The dialogs that work on tuned tables. They gather inputs and show outcomes; `engine.tables` decides."""
+"""The dialogs. They gather inputs and show outcomes, and see the window only through `Workspace`."""

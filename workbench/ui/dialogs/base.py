@@ -1,12 +1,10 @@
-"""What every sheet has: a purpose, a form, one main button, and room for the outcome."""
-
-from __future__ import annotations
+"""The base class of the dialogs."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from PySide6.QtCore import QPoint, QSize, Qt
 from PySide6.QtWidgets import (
@@ -27,29 +25,32 @@ from engine.model import Target
 from engine.tables.format import JsonFormat
 from engine.tables.question import Question
 from engine.targets import amd_targets
-from workbench.ui.dialogs.pages import Listing, Pages, Text
-from workbench.ui.support.background import Background
+from workbench.ui.dialogs.pages import Page, Pages
 from workbench.ui.support.banner import Banner
-from workbench.ui.support.widgets import Choice, button, label, row
-
-if TYPE_CHECKING:
-    from workbench.ui.window import Window
+from workbench.ui.support.tasks import Background
+from workbench.ui.support.widgets import Dropdown, button, label, row
+from workbench.ui.workspace import Workspace
 
 T = TypeVar("T")
-_FIELDS = (QLineEdit, QPlainTextEdit, QAbstractButton, Choice)
+_FIELDS = (QLineEdit, QPlainTextEdit, QAbstractButton, Dropdown)
 _HEIGHT = 600
 
 
-class Sheet(QDialog):
-    """Closing one only hides it: its work goes on, and its outcome is there when it is opened again."""
+class Dialog(QDialog):
+    """A description, a form, one main button, and room for the outcome.
 
-    def __init__(self, main: Window, title: str, purpose: str, verb: str, width: int = 1040) -> None:
-        super().__init__(main)
-        self.main, self.working = main, False
-        self.setWindowTitle(title)
-        self.setObjectName("sheet")
+    Closing a dialog only hides it: its work goes on, and its outcome is there when it is opened again.
+    """
+
+    TITLE, PURPOSE, VERB, WIDTH = "", "", "", 1040  # VERB is the main button's text
+
+    def __init__(self, parent: QWidget, workspace: Workspace) -> None:
+        super().__init__(parent)
+        self.workspace, self.working = workspace, False
+        self.setWindowTitle(self.TITLE)
+        self.setObjectName("dialog")
         self.background = Background(self)
-        self.purpose = label(purpose, "dim")
+        self.purpose = label(self.PURPOSE, "dim")
         self.purpose.setWordWrap(True)
         self._inputs = QWidget()
         self.form = QFormLayout(self._inputs)
@@ -62,26 +63,30 @@ class Sheet(QDialog):
         self._bar.hide()
         self.step = label(style="dim", shrinks=True)
         self.close_button = button("Close", "", self.close)
-        self.main_button = button(verb, "", lambda: self.attempt(self.act))
+        self.main_button = button(self.VERB, "", lambda: self.try_action(self.act))
         self.main_button.setObjectName("primary")
         self.main_button.setDefault(True)
         self.buttons = row(self._bar, self.step, self.close_button, self.main_button, stretch=self.step)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(16, 14, 16, 12)
         layout.setSpacing(8)
-        for part in (label(title, "title"), self.purpose, self._inputs, self.banner):
+        for part in (label(self.TITLE, "title"), self.purpose, self._inputs, self.banner):
             layout.addWidget(part)
         layout.addWidget(self.pages, 1000)
         layout.addStretch(1)
         layout.addLayout(self.buttons)
         self.background.reported.connect(self.step.setText)
-        self.finished.connect(main.activateWindow)
-        self._full = QSize(width, _HEIGHT).boundedTo(main.size())
+        self.finished.connect(parent.activateWindow)
+        self._full = QSize(self.WIDTH, _HEIGHT).boundedTo(parent.size())
         self.resize(self._full.width(), 0)
-        self.move(main.geometry().center() - QPoint(self._full.width(), self._full.height()) / 2)
+        self.move(parent.geometry().center() - QPoint(self._full.width(), self._full.height()) / 2)
+        self.build()
+
+    def build(self) -> None:
+        """Create the form's fields."""
 
     def prepare(self) -> None:
-        """Fill in what the window knows, each time that the sheet is opened."""
+        """Fill in the form from the workspace, each time that the dialog is opened."""
 
     def act(self) -> None:
         """What the main button does. It may raise `UserError`."""
@@ -94,10 +99,9 @@ class Sheet(QDialog):
         self.show()
         self.raise_()
         self.activateWindow()
-        fields = [
-            each for each in self._inputs.findChildren(QWidget) if isinstance(each, _FIELDS) and each.window() is self
-        ]
-        fields = sorted(fields, key=lambda field: field.mapTo(self._inputs, QPoint()).y())
+        fields = [each for each in self._inputs.findChildren(QWidget) if isinstance(each, _FIELDS)]
+        fields = [each for each in fields if each.window() is self]
+        fields.sort(key=lambda field: field.mapTo(self._inputs, QPoint()).y())
         for first, second in pairwise([*fields, self.main_button, self.close_button]):
             self.setTabOrder(first, second)
         if fields:
@@ -107,18 +111,18 @@ class Sheet(QDialog):
         for field in fields:
             name = "" if isinstance(field, QCheckBox) else field.accessibleName()
             self.form.addRow(label(name), field)
-            if isinstance(field, Choice):
+            if isinstance(field, Dropdown):
                 self.form.setAlignment(field, Qt.AlignmentFlag.AlignLeft)
 
     def add_button(self, text: str, tip: str, pressed: Callable[[], None]) -> QWidget:
-        """A further one, hidden until it has a use."""
-        made = button(text, tip, lambda: self.attempt(pressed))
+        """Add a secondary button, which starts hidden."""
+        made = button(text, tip, lambda: self.try_action(pressed))
         made.setAutoDefault(False)
         self.buttons.insertWidget(2, made)
         made.hide()
         return made
 
-    def attempt(self, action: Callable[[], None]) -> None:
+    def try_action(self, action: Callable[[], None]) -> None:
         try:
             action()
         except UserError as error:
@@ -129,7 +133,7 @@ class Sheet(QDialog):
 
         def take(outcome: T) -> None:
             self.set_working("")
-            self.attempt(partial(done, outcome))
+            self.try_action(partial(done, outcome))
 
         self.clear()
         self.set_working(step)
@@ -147,8 +151,8 @@ class Sheet(QDialog):
         self.banner.clear()
         self.pages.hide()
 
-    def tell(self, tone: str, headline: str, details: Sequence[str], pages: Sequence[Listing | Text]) -> None:
-        self.banner.say(tone, headline, details)
+    def show_outcome(self, tone: str, headline: str, details: Sequence[str] = (), pages: Sequence[Page] = ()) -> None:
+        self.banner.show_message(tone, headline, details)
         self.pages.show_pages(pages)
         self.pages.setVisible(bool(pages))
         self._grow(self._full.height() if pages else 0)
@@ -156,26 +160,26 @@ class Sheet(QDialog):
     def fail(self, error: UserError) -> None:
         self.set_working("")
         if isinstance(error, Question):
-            self.tell("warning", f"Choose the {error.wanted} above, and try again.", [error.cause], ())
+            self.show_outcome("warning", f"Choose the {error.wanted} above, and try again.", [error.cause])
         else:
-            self.tell("error", str(error), (), ())
+            self.show_outcome("error", str(error))
 
     def _grow(self, least: int = 0) -> None:
-        """A sheet is no taller than its form until it has lists to show."""
+        """A dialog is no taller than its form until it has tables to show."""
         self.resize(self.width(), max(self.height(), self.heightForWidth(self.width()), least))
 
     @property
     def card(self) -> Target:
         """The selected GPU, if AITER's tables can have rows for it."""
-        target = self.main.selectors.place.target
+        target = self.workspace.setup_key.target
         return target if target and target.amd else amd_targets()[0]
 
     @property
     def table_in_use(self) -> Path | None:
-        op = self.main.selectors.op
-        return None if isinstance(op.table, JsonFormat) else self.main.selectors.tables.get(op.name)
+        """The tuned CSV that the selected op was last exported to."""
+        return None if isinstance(self.workspace.op.table, JsonFormat) else self.workspace.options.table
 
     def tree_opener(self) -> Callable[[], AiterTree]:
-        """For a job to call, since it may have to fetch the kit."""
-        options = self.main.selectors.local
+        """A function that opens the AITER tree. Call it in the background, since it may download the kit."""
+        options = self.workspace.local_options
         return partial(open_tree, options.aiter, options.ck, self.background.report)

@@ -1,66 +1,58 @@
-"""A model's pair of files for AITER, and the text of its pull request."""
-
-from __future__ import annotations
+"""Tables > Contribute to AITER."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QLineEdit
 
-from engine.commands import Export
 from engine.errors import UserError
 from engine.model import Problem
 from engine.tables.contribution import ModelFiles, contribute, model_files_in
-from workbench.ui.dialogs.base import Sheet
+from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import PathField
-from workbench.ui.dialogs.pages import Text
-
-if TYPE_CHECKING:
-    from workbench.ui.window import Window
+from workbench.ui.dialogs.pages import TextPage
 
 _PURPOSE = (
-    "Writes the ticked rows that are shown as a model's tuned and untuned pair under model_configs, leaving out the "
-    "keys that AITER's other tables own, and gives you a before-and-after table for the pull request."
+    "Writes the ticked rows that are shown to a model's tuned and untuned CSVs under model_configs, without the "
+    "shapes that AITER's other tables already have. It also makes a before-and-after table for the pull request."
 )
 
 
-class ContributeSheet(Sheet):
-    def __init__(self, main: Window) -> None:
-        super().__init__(main, "Contribute to AITER", _PURPOSE, "Preview")
+class ContributeDialog(Dialog):
+    """Writes a model's tuned and untuned CSVs, and the text for their pull request."""
+
+    TITLE, PURPOSE, VERB = "Contribute to AITER", _PURPOSE, "Preview"
+
+    def build(self) -> None:
         self.name = QLineEdit(placeholderText="such as llama70B")
         self.name.setAccessibleName("Model")
         self.folder = PathField("Folder", "your checkout of AITER, or any folder", ())
-        self.folder.set_path(main.selectors.local.aiter or Path.cwd())
+        self.folder.set_path(self.workspace.local_options.aiter or Path.cwd())
         self.add(self.name, self.folder)
 
     def act(self) -> None:
-        self.main.results.exportable()
-        op = self.main.selectors.op
+        self.workspace.export_command(Path())  # refused now, and not after the search for AITER's tables
+        op = self.workspace.op
         name, folder, open_tree = self.name.text().strip(), self.folder.required(), self.tree_opener()
         if not name:
             raise UserError("Fill in “Model” first.")
         self.work("Finding AITER's tables…", lambda: model_files_in(op, folder, name, open_tree), self._export)
 
     def _export(self, files: ModelFiles) -> None:
-        problems = self.main.results.exportable()
-        command = Export(files.tuned, self.main.results.allow_estimates.isChecked(), problems, files.terms())
-        self.main.tables.export.begin(command, lambda: self._finish(problems, files))
+        command = self.workspace.export_command(files.tuned, files.terms())
+        self.workspace.begin_export(command, lambda: self._finish(command.problems or (), files))
 
     def _finish(self, problems: tuple[Problem, ...], files: ModelFiles) -> None:
         self.present()
-        board = self.main.feed.board
-        if board is None:
-            return
-        held = self.main.feed.hold()
+        held = self.workspace.hold_results()
 
         def job() -> str | None:
-            with held:
-                return contribute(board, problems, files) if files.tuned.exists() else None
+            with held as board:
+                return contribute(board, problems, files) if board and files.tuned.exists() else None
 
         def done(markdown: str | None) -> None:
             if markdown is None:
-                raise UserError("There is nothing to contribute: none of these rows belongs in a new table.")
-            paths = [str(files.tuned), str(files.untuned)]
-            self.tell("good", "The model's files are ready.", paths, [Text("For the pull request", markdown)])
+                raise UserError("There is nothing to contribute: the export added none of these rows.")
+            page = TextPage("For the pull request", markdown)
+            self.show_outcome("good", "The model's files are ready.", [str(files.tuned), str(files.untuned)], [page])
 
         self.work("Writing…", job, done)

@@ -1,4 +1,4 @@
-"""The inputs that the sheets share."""
+"""The form fields that several dialogs use."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 from engine.errors import UserError
 from engine.ops import NAMES, load_op
 from engine.targets import amd_targets
-from workbench.ui.support.widgets import Choice, button, file_dialog, row
+from workbench.ui.support.widgets import Dropdown, FileMode, button, file_dialog, row
 
 TABLES = ("Tuned tables (*.csv)",)
 
@@ -43,9 +43,8 @@ class PathField(QWidget):
             self.set_path(path)
 
     def _browse(self) -> None:
-        dialog = file_dialog(self, self.accessibleName(), self._filters, lambda paths: self.set_path(paths[0]))
-        mode = QFileDialog.FileMode
-        dialog.setFileMode(mode.AnyFile if self._new else mode.ExistingFile if self._filters else mode.Directory)
+        mode = FileMode.AnyFile if self._new else FileMode.ExistingFile if self._filters else FileMode.Directory
+        dialog = file_dialog(self, self.accessibleName(), self._filters, lambda paths: self.set_path(paths[0]), mode)
         dialog.setLabelText(QFileDialog.DialogLabel.Accept, "Choose")
         dialog.selectFile(self.edit.text())
         dialog.open()
@@ -62,19 +61,13 @@ def aiter_field(given: Path | None) -> PathField:
     return field
 
 
-def gpu_choice(unset: str, tip: str) -> Choice:
-    choice = Choice("GPU", tip)
-    choice.offer([(unset, None), *((str(card), card) for card in amd_targets())], None)
-    return choice
+def gpu_choice(unset: str, tip: str) -> Dropdown:
+    return Dropdown("GPU", tip, [(unset, None), *((str(card), card) for card in amd_targets())])
 
 
-def dtype_choice(unset: str, tip: str) -> Choice:
-    choice = Choice("dtype", tip)
-    choice.offer([(unset, None), ("int8", "int8"), ("fp8", "fp8")], None)
-    return choice
+def dtype_choice(unset: str, tip: str) -> Dropdown:
+    return Dropdown("dtype", tip, [(unset, None), ("int8", "int8"), ("fp8", "fp8")])
 
 
-def op_choice(unset: str, tip: str) -> Choice:
-    choice = Choice("op", tip)
-    choice.offer([(unset, None), *((name, name) for name in NAMES if load_op(name).table.aiter)], None)
-    return choice
+def op_choice(unset: str, tip: str) -> Dropdown:
+    return Dropdown("op", tip, [(unset, None), *((name, name) for name in NAMES if load_op(name).table.aiter)])

@@ -1,11 +1,7 @@
-"""Shapes made from a model's layers and the values of M that AITER's lookup pads to."""
-
-from __future__ import annotations
+"""Shapes > From a model or a grid."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QTimer
 from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QLabel, QLineEdit, QPlainTextEdit, QWidget
 
@@ -15,32 +11,33 @@ from engine.ops.base import Op
 from engine.tables import grid
 from engine.tables.layers import format_layers, other_columns, parse_layers
 from engine.tables.model_config import op_advice, read_layers
-from workbench.ui.dialogs.base import Sheet
+from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import PathField
+from workbench.ui.support.tasks import IdleTask
 from workbench.ui.support.text import count
-from workbench.ui.support.widgets import Choice, label, row
-
-if TYPE_CHECKING:
-    from workbench.ui.window import Window
+from workbench.ui.support.widgets import Dropdown, label, row
 
 _PURPOSE = (
-    "When AITER has no row for a call's own batch size ({m}), it pads that and looks again. So a few rows for "
+    "If AITER has no row for a call's batch size ({m}), it rounds the size up and looks again. So a few rows for "
     "each layer serve every call. Take the layers from a model, or type them."
 )
+_TP = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32, 64)
 _MOST_OFFERED = 2000  # shapes of the list whose layers are offered
 _PAUSE_MS = 150  # after the last key
 
 
-class GridSheet(Sheet):
-    def __init__(self, main: Window) -> None:
-        super().__init__(main, "Shapes from a model or a grid", "", "Add to the list", width=720)
+class GridDialog(Dialog):
+    """Makes shapes from a model's layers and the values of M that AITER's lookup pads to."""
+
+    TITLE, VERB, WIDTH = "Shapes from a model or a grid", "Add to the list", 720
+
+    def build(self) -> None:
         self._filled: object = None
         self._advice = ""  # on the model
         self._edits = 0  # a preview holds only until the next
         self._made: tuple[Problem, ...] = ()
         self.config = PathField("Model", "a Hugging Face config.json, if you have one", ("Model configs (*.json)",))
-        self.tp = Choice("Tensor-parallel size", "How many GPUs share each layer")
-        self.tp.offer(((str(size), size) for size in (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32, 64)), 1)
+        self.tp = Dropdown("Tensor-parallel size", "How many GPUs share each layer", ((str(n), n) for n in _TP))
         model = QWidget()
         model.setAccessibleName("Model")
         model.setLayout(row(self.config, 6, label("tensor-parallel"), self.tp, stretch=self.config))
@@ -50,30 +47,23 @@ class GridSheet(Sheet):
         self.layers.setFixedHeight(self.layers.fontMetrics().lineSpacing() * 9 + 14)
         self.ms = QLineEdit(grid.USUAL, placeholderText="1 16 32 64, or a range such as 1..4096")
         self.add(model, self.layers, self.ms)
-        self.replace = self.add_button("Replace the list", "Instead of adding to it", lambda: self.act(replace=True))
+        self.replace = self.add_button("Replace the list", "Discard the listed shapes", lambda: self.act(replace=True))
         self.replace.show()
-        self._timer = QTimer(self, singleShot=True, interval=_PAUSE_MS)
-        self._timer.timeout.connect(self._preview)
-        self._model_timer = QTimer(self, singleShot=True, interval=_PAUSE_MS)
-        self._model_timer.timeout.connect(self._read_model)
-        self.config.edit.textChanged.connect(lambda: self._expect(self._model_timer))
-        self.tp.activated.connect(lambda: self._expect(self._model_timer))
+        self._previewer, self._model_reader = IdleTask(self, self._preview), IdleTask(self, self._read_model)
+        self.config.edit.textChanged.connect(lambda: self._schedule(self._model_reader))
+        self.tp.activated.connect(lambda: self._schedule(self._model_reader))
         for signal in (self.layers.textChanged, self.ms.textChanged):
-            signal.connect(lambda *_: self._expect(self._timer))
+            signal.connect(lambda *_: self._schedule(self._previewer))
 
     def load(self, path: Path) -> None:
-        try:
-            grid.require_axis(self.main.selectors.op)
-        except UserError as error:
-            self.main.banner.say("error", str(error))
-            return
+        grid.require_axis(self.workspace.op)
         self.present()
         self.config.set_path(path)
-        self._expect(self._model_timer)
+        self._schedule(self._model_reader)
         self.tp.setFocus()
 
     def prepare(self) -> None:
-        op, listed = self.main.selectors.op, self.main.shapes.model.listed
+        op, listed = self.workspace.op, self.workspace.shapes
         name, columns = grid.require_axis(op), " ".join(other_columns(op))
         self.purpose.setText(_PURPOSE.format(m=name))
         self.layers.setPlaceholderText(f"{columns} of each layer, one to a line")
@@ -85,26 +75,26 @@ class GridSheet(Sheet):
             self._filled, self._advice = listed, ""
             self.config.set_path(None)
             self.layers.setPlainText(format_layers(op, list(listed.entries)[:_MOST_OFFERED]))
-        self._expect(self._timer)
+        self._schedule(self._previewer)
 
     def act(self, replace: bool = False) -> None:
-        shapes = self.main.shapes
-        if self._op is not shapes.model.op:
+        workspace = self.workspace
+        if self._op is not workspace.shapes.op:
             raise UserError(f"These shapes are for {self._op.name}: choose that op in the window first.")
-        (shapes.replace if replace else shapes.include)(self._made, "make a grid")
+        (workspace.replace_shapes if replace else workspace.add_shapes)(self._made, "make a grid")
         self.close()
 
-    def _expect(self, timer: QTimer) -> None:
+    def _schedule(self, task: IdleTask) -> None:
         self._edits += 1
         self._allow(False)
-        timer.start()
+        task.start(_PAUSE_MS)
 
     def _allow(self, allowed: bool) -> None:
         for each in (self.main_button, self.replace):
             each.setEnabled(allowed)
 
     def _read_model(self) -> None:
-        path, op, tp = self.config.path, self.main.selectors.op, self.tp.value
+        path, op, tp = self.config.path, self.workspace.op, self.tp.value
 
         def read(path: Path) -> tuple[str, str]:
             config = path / "config.json" if path.is_dir() else path
@@ -118,11 +108,11 @@ class GridSheet(Sheet):
         if path is None:
             self._preview()
         else:
-            self._timer.stop()
+            self._previewer.stop()
             self.background.run(lambda: read(path), take, self._refuse)
 
     def _preview(self) -> None:
-        op, layers, ms, edits = self.main.selectors.op, self.layers.toPlainText(), self.ms.text(), self._edits
+        op, layers, ms, edits = self.workspace.op, self.layers.toPlainText(), self.ms.text(), self._edits
 
         def work() -> tuple[tuple[Problem, ...], list[str], str]:
             bases = parse_layers(op, layers)
@@ -135,7 +125,7 @@ class GridSheet(Sheet):
             return made, grid.gap_warnings(op, made), headline
 
         def done(outcome: tuple[tuple[Problem, ...], list[str], str]) -> None:
-            if edits == self._edits and not self._model_timer.isActive():
+            if edits == self._edits and not self._model_reader.pending:
                 self._show(op, *outcome)
 
         self.background.run(work, done, self._refuse)
@@ -143,9 +133,9 @@ class GridSheet(Sheet):
     def _show(self, op: Op, made: tuple[Problem, ...], gaps: list[str], headline: str) -> None:
         self._op, self._made = op, made
         warnings = [*filter(None, [self._advice]), *gaps]
-        self.tell("warning" if warnings else "good", headline, warnings, ())
+        self.show_outcome("warning" if warnings else "good", headline, warnings)
         self._allow(True)
 
     def _refuse(self, error: UserError) -> None:
-        self.tell("error", str(error), (), ())
+        self.show_outcome("error", str(error))
         self._allow(False)

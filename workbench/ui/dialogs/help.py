@@ -1,17 +1,12 @@
-"""The main steps, and every key, read from the menus."""
+"""Help > Quick start and shortcuts."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from typing import cast
 
 from PySide6.QtGui import QKeySequence
-from PySide6.QtWidgets import QMenu
+from PySide6.QtWidgets import QMainWindow, QMenu
 
-from workbench.ui.dialogs.base import Sheet
-from workbench.ui.dialogs.pages import Listing
-
-if TYPE_CHECKING:
-    from workbench.ui.window import Window
+from workbench.ui.dialogs.base import Dialog
+from workbench.ui.dialogs.pages import TablePage
 
 _STEPS = (
     "1.  Drop a server log, a CSV of shapes or a model's config.json on the window.\n"
@@ -21,18 +16,21 @@ _STEPS = (
 )
 
 
-class KeysSheet(Sheet):
-    def __init__(self, main: Window) -> None:
-        super().__init__(main, "Steps and keys", _STEPS, "", width=620)
+class HelpDialog(Dialog):
+    """Lists the main steps, and every keyboard shortcut in the menus."""
+
+    TITLE, PURPOSE, WIDTH = "Quick start and shortcuts", _STEPS, 620
+
+    def build(self) -> None:
         self.purpose.setObjectName("")
         self.main_button.hide()
 
     def prepare(self) -> None:
         keys = []
-        for menu in self.main.menuBar().findChildren(QMenu):
+        for menu in cast(QMainWindow, self.parent()).menuBar().findChildren(QMenu):
             for action in menu.actions():
                 text, _, key = action.text().replace("&", "").partition("\t")
                 if key := key or action.shortcut().toString(QKeySequence.SequenceFormat.NativeText):
                     keys.append((key, menu.title().replace("&", ""), text))
-        self.tell("plain", "", (), [Listing("Keys", ("key", "menu", "does"), keys, tuple)])
+        self.show_outcome("plain", "", (), [TablePage("Shortcuts", ("key", "menu", "action"), keys, tuple)])
         self.banner.clear()

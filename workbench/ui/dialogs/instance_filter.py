@@ -1,9 +1,6 @@
-"""Which instances a sweep may try, by tile and pipeline."""
-
-from __future__ import annotations
+"""Sweep > Filter the instances."""
 
 import re
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QWidget
@@ -11,56 +8,53 @@ from PySide6.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QWidget
 from engine.errors import UserError
 from engine.model import Instance
 from engine.search import filters
-from workbench.ui.dialogs.base import Sheet
+from workbench.ui.dialogs.base import Dialog
 from workbench.ui.support.text import count
 from workbench.ui.support.widgets import label
 
-if TYPE_CHECKING:
-    from workbench.ui.window import Window
-
 _PURPOSE = (
-    "Fewer instances make a shorter sweep. The kernel that AITER runs today is tried whatever the filter, "
-    "for comparison."
+    "Fewer instances make a shorter sweep. The kernel that AITER runs today is always tried as well, for comparison."
 )
 _TITLES = {"m": "tile M", "n": "tile N", "k": "tile K", "threads": "threads"}
 _KINDS = ("pipeline", r"v\d+"), ("scheduler", r"int..wave")
 _PER_ROW = 9
 
 
-class InstancesSheet(Sheet):
-    """The ticks and the text say the same, and either can be changed."""
+class InstanceFilterDialog(Dialog):
+    """Limits a sweep by tile and pipeline. The tick boxes and the text show the same filter."""
 
-    def __init__(self, main: Window) -> None:
-        super().__init__(main, "Filter the instances", _PURPOSE, "Use this filter", width=760)
+    TITLE, PURPOSE, VERB, WIDTH = "Filter the instances", _PURPOSE, "Use this filter", 760
+
+    def build(self) -> None:
         self.ticks: dict[filters.Facet, dict[str, QCheckBox]] = {}
         self._instances: list[Instance] | None = None
         self._holder = QWidget()
         self._grid = QGridLayout(self._holder)
         self._grid.setContentsMargins(0, 0, 0, 4)
         self._grid.setHorizontalSpacing(14)
-        self.text = QLineEdit(placeholderText="every instance; or, say, m<=64 n=64,128 v3", clearButtonEnabled=True)
+        self.text = QLineEdit(placeholderText="all instances; for example: m<=64 n=64,128 v3", clearButtonEnabled=True)
         self.text.setAccessibleName("Filter")
         self.form.addRow(self._holder)
         self.add(self.text)
         self.text.textChanged.connect(self._follow_text)
-        main.outlook.changed.connect(self._take_instances)
+        self.workspace.instances_changed.connect(self._take_instances)
 
     def prepare(self) -> None:
-        self._op = self.main.selectors.op
+        self._op = self.workspace.op
         self._instances = None
-        self.text.setText(self.main.selectors.only)
+        self.text.setText(self.workspace.options.only)
         self._take_instances()
 
     def act(self) -> None:
-        if self.main.busy or self._op is not self.main.selectors.op:
-            raise UserError(f"This filter is for the next sweep of {self._op.name}: choose that op, with none running.")
-        self.main.selectors.use_filter(" ".join(map(str, filters.parse(self.text.text()))))
+        if self.workspace.busy or self._op is not self.workspace.op:
+            raise UserError(f"This filter is for {self._op.name}: stop any sweep, and choose that op first.")
+        self.workspace.use_filter(" ".join(map(str, filters.parse(self.text.text()))))
         self.close()
 
     def _take_instances(self) -> None:
-        """They come with a forecast, which may take a moment."""
-        instances = filters.tunable(self.main.outlook.instances.get(self._op.name, ()))
-        if instances == self._instances:
+        """List the instances. They arrive with the engine's cost estimate, which may take a moment."""
+        instances = filters.tunable(self.workspace.instances)
+        if instances == self._instances or self._op is not self.workspace.op:
             return
         self._instances, self.ticks = instances, {}
         for old in self._holder.findChildren(QWidget):
@@ -70,9 +64,9 @@ class InstancesSheet(Sheet):
         for facet in filters.facets(self._op, instances):
             self._grid.addWidget(label(_title(facet), "dim"), at, 0)
             self.ticks[facet] = {value: QCheckBox(value) for value in facet.values}
-            for place, tick in enumerate(self.ticks[facet].values()):
+            for position, tick in enumerate(self.ticks[facet].values()):
                 tick.clicked.connect(self._follow_ticks)
-                self._grid.addWidget(tick, at + place // _PER_ROW, 1 + place % _PER_ROW)
+                self._grid.addWidget(tick, at + position // _PER_ROW, 1 + position % _PER_ROW)
             at += -(-len(facet.values) // _PER_ROW)
         self._grid.setColumnStretch(_PER_ROW + 1, 1)
         self._follow_text()
@@ -101,15 +95,15 @@ class InstancesSheet(Sheet):
             if instances:
                 filters.require_some(self._op, instances, text)
         except UserError as error:
-            self.tell("error", str(error), (), ())
+            self.show_outcome("error", str(error))
             self.main_button.setEnabled(False)
             return
         passing = sum(filters.admits(self._op, each, text) for each in instances)
-        unknown = "The instances are listed here once the status bar has a forecast. A typed filter works already."
-        self.tell("plain", f"{passing} of {count(len(instances), 'instance')}" if instances else unknown, (), ())
+        unknown = "The list of instances is not available yet. You can already type a filter."
+        self.show_outcome("plain", f"{passing} of {count(len(instances), 'instance')}" if instances else unknown)
         self.main_button.setEnabled(True)
 
 
 def _title(facet: filters.Facet) -> str:
-    """Words that say what they are, such as `4warps`, need none."""
+    """A label for a row of tick boxes. Values that explain themselves, such as `4warps`, need none."""
     return _TITLES.get(facet.side) or next((title for title, form in _KINDS if re.fullmatch(form, facet.values[0])), "")

@@ -1,73 +1,55 @@
-"""Several tables into one, with a preview before anything is written."""
+"""Tables > Merge."""
 
-from __future__ import annotations
-
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QFileDialog, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QWidget
 
 from engine.errors import UserError
 from engine.export.merge import Merged, MergeOptions, merge_files
-from workbench.ui.dialogs.base import Sheet
+from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import TABLES, PathField, aiter_field, dtype_choice, gpu_choice, op_choice, typed_path
-from workbench.ui.dialogs.pages import Listing
-from workbench.ui.support.widgets import button, file_dialog, label, row
-
-if TYPE_CHECKING:
-    from workbench.ui.window import Window
+from workbench.ui.dialogs.pages import TablePage
+from workbench.ui.support.widgets import FileMode, button, file_dialog, label, row
 
 _PURPOSE = (
-    "Makes one table with each key once, under a header that has every column. A later table's row wins only if it is "
-    "more than 3 % faster. If the output exists, its rows take part first, and it is backed up."
+    "Combines tuned tables into one, with a single row for each shape. A later table's row replaces an earlier one "
+    "only if it is more than 3 % faster. If the output exists, it counts as the first table, and is backed up."
 )
 
 
-class MergeSheet(Sheet):
-    def __init__(self, main: Window) -> None:
-        super().__init__(main, "Merge tables", _PURPOSE, "Preview")
+class MergeDialog(Dialog):
+    """Merges several tuned tables into one, with a preview before anything is written."""
+
+    TITLE, PURPOSE, VERB = "Merge tables", _PURPOSE, "Preview"
+
+    def build(self) -> None:
         self._previewed = False
-        self.tables = QPlainTextEdit(placeholderText="one tuned CSV a line", tabChangesFocus=True)
+        self.tables = QPlainTextEdit(placeholderText="one tuned CSV per line", tabChangesFocus=True)
         self.tables.setObjectName("field")
         self.tables.setFixedHeight(3 * self.fontMetrics().height() + 16)
         self.add_tables = button("Add…", "", self._ask_for_tables)
         self.add_tables.setAutoDefault(False)
         self.output = PathField("Output", "a new or an existing CSV", new=True)
         self.add_tables.setFixedWidth(self.output.browse.sizeHint().width())
-        self.gpu = gpu_choice("ask if needed", "For rows whose header names no GPU")
-        self.dtype = dtype_choice("ask if needed", "For rows whose header names no dtype")
-        self.over_shipped = QCheckBox("remake a deployed table: lay these rows over those that AITER ships")
-        self.op = op_choice("ask if needed", "For tables whose kernels do not tell their op")
-        self.force = QCheckBox("take measured rows even where they may be slower than those they displace")
-        self.aiter = aiter_field(main.selectors.local.aiter)
+        self.gpu = gpu_choice("ask if needed", "For tables that have no GPU columns")
+        self.dtype = dtype_choice("ask if needed", "For tables that have no dtype column")
+        self.over_shipped = QCheckBox("Start from the rows that AITER ships, to make a complete table for deployment")
+        self.op = op_choice("ask if needed", "For tables whose op cannot be told from their kernel names")
+        self.force = QCheckBox("Also take measured rows that may be slower than the rows they replace")
+        self.aiter = aiter_field(self.workspace.local_options.aiter)
         listed, gap = row(self.tables, self.add_tables), QWidget()
         listed.setAlignment(self.add_tables, Qt.AlignmentFlag.AlignTop)
         self.form.addRow(label("Tables"), listed)
         self.add(self.output)
-        choices = row(
-            label("GPU", "dim"),
-            self.gpu,
-            6,
-            label("dtype", "dim"),
-            self.dtype,
-            6,
-            label("op", "dim"),
-            self.op,
-            gap,
-            stretch=gap,
-        )
-        self.form.addRow(label("If a table omits its"), choices)
+        boxes = self.gpu, self.dtype, self.op
+        choices = (part for box in boxes for part in (label(box.accessibleName(), "dim"), box, 6))
+        self.form.addRow(label("If a table omits its"), row(*choices, gap, stretch=gap))
         self.add(self.over_shipped, self.aiter, self.force)
         for edit in (self.tables, self.output.edit, self.aiter.edit):
             edit.textChanged.connect(self._edited)
-        for signal in (
-            self.gpu.activated,
-            self.dtype.activated,
-            self.op.activated,
-            self.over_shipped.toggled,
-            self.force.toggled,
-        ):
+        for signal in (*(box.activated for box in boxes), self.over_shipped.toggled, self.force.toggled):
             signal.connect(self._edited)
         self._edited()
 
@@ -80,33 +62,25 @@ class MergeSheet(Sheet):
         if not paths:
             raise UserError("Add the tables to merge first.")
         output, preview, over = self.output.required(), not self._previewed, self.over_shipped.isChecked()
-        options = MergeOptions(
-            self.gpu.value,
-            self.dtype.value,
-            self.op.value,
-            self.aiter.path,
-            over,
-            force=self.force.isChecked(),
-            preview=preview,
-        )
+        assumed = self.gpu.value, self.dtype.value, self.op.value
+        options = MergeOptions(*assumed, self.aiter.path, over, force=self.force.isChecked(), preview=preview)
         self._set_previewed(False)
-        self.work(
-            "Merging…", lambda: merge_files(paths, output, options), lambda done: self._show(done, output, preview)
-        )
+        self.work("Merging…", partial(merge_files, paths, output, options), partial(self._show, output, preview))
 
-    def _show(self, merged: Merged, output: Path, preview: bool) -> None:
+    def _show(self, output: Path, preview: bool, merged: Merged) -> None:
         state = "Nothing has been written yet." if preview else f"Wrote {output}"
-        details = [state if merged.changed else f"{output} has all of this already.", *merged.notes]
+        details = [state if merged.changed else f"{output} already has all of these rows.", *merged.notes]
         if preview and merged.changed and self.over_shipped.isChecked() and output.exists():
-            details.append("The output is made anew: the rows that it has now will be only in its backup.")
+            details.append("The output is rewritten from scratch: its present rows will be only in its backup.")
         if merged.backup:
-            details.append(f"What was there before is in {merged.backup}")
+            details.append(f"The previous version is in {merged.backup}")
         pages = [
-            Listing(fate.capitalize(), ("row",), lines, lambda line: (line,))
+            TablePage(fate.capitalize(), ("row",), lines, lambda line: (line,))
             for fate, lines in merged.account.items()
             if lines
         ]
-        self.tell("warning" if merged.left_out else "plain" if preview else "good", merged.summary, details, pages)
+        tone = "warning" if merged.left_out else "plain" if preview else "good"
+        self.show_outcome(tone, merged.summary, details, pages)
         self._set_previewed(preview and merged.changed)
 
     def _edited(self) -> None:
@@ -122,6 +96,4 @@ class MergeSheet(Sheet):
         def take(paths: list[Path]) -> None:
             self.tables.appendPlainText("\n".join(map(str, paths)))
 
-        dialog = file_dialog(self, "Tables to merge", TABLES, take)
-        dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
-        dialog.open()
+        file_dialog(self, "Tables to merge", TABLES, take, FileMode.ExistingFiles).open()

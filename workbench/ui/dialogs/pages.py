@@ -1,27 +1,29 @@
-"""The tabs in which a sheet shows its outcome: lists of any length, and text to copy."""
+"""The tabs in which a dialog shows its outcome: tables of any length, and text to copy."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, Qt
-from PySide6.QtGui import QColor, QFontDatabase, QResizeEvent
-from PySide6.QtWidgets import QApplication, QPlainTextEdit, QTableView, QTabWidget, QVBoxLayout, QWidget
+from PySide6.QtGui import QFontDatabase, QResizeEvent
+from PySide6.QtWidgets import QPlainTextEdit, QTableView, QTabWidget, QVBoxLayout, QWidget
 
 from engine.events import Finding
 from workbench.ui.support import theme
 from workbench.ui.support.problem_table import ALIGNMENT, DISPLAY, FOREGROUND, LEFT, RIGHT, ROOT, TOOLTIP, Index
 from workbench.ui.support.text import tooltip
-from workbench.ui.support.widgets import button
+from workbench.ui.support.widgets import button, copy_text
 
 _WRAPPED = 100  # rows; a longer list keeps each to one line, and has the rest in its tooltip
 _NARROWEST = 160  # pixels, for a column that is cut short
 _NUMBERS = ("line", "µs", "speed-up")  # a column whose heading ends so is aligned to the right
+_COLORS = {"added": "good", "faster": "good", "replaced": "warning", "kept": "dim", "undecided": "dim"}
+_COLORS |= dict.fromkeys(("no row", "left out", "slower"), "error")
 
 
 @dataclass(frozen=True)
-class Listing:
-    """An item becomes a row only when it comes into view."""
+class TablePage:
+    """A tab with a table. `cells` turns an item into a row, only when that comes into view."""
 
     title: str
     headings: Sequence[str]
@@ -31,45 +33,54 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Text:
+class TextPage:
+    """A tab with text and a Copy button."""
+
     title: str
     text: str
 
 
-def findings_page(title: str, findings: Sequence[Finding]) -> Listing:
+Page = TablePage | TextPage
+
+
+def findings_page(title: str, findings: Sequence[Finding]) -> TablePage:
     def cells(finding: Finding) -> tuple[object, ...]:
         return finding.line, finding.rule, finding.message
 
-    return Listing(title, ("line", "rule", "what is wrong"), findings, cells, "The check finds nothing.")
+    return TablePage(title, ("line", "rule", "what is wrong"), findings, cells, "The check finds nothing.")
 
 
 class Pages(QTabWidget):
-    def show_pages(self, pages: Sequence[Listing | Text]) -> None:
+    """The tab widget that holds a dialog's pages."""
+
+    def show_pages(self, pages: Sequence[Page]) -> None:
         while old := self.widget(0):
             self.removeTab(0)
             old.deleteLater()
         for page in pages:
-            if isinstance(page, Text):
+            if isinstance(page, TextPage):
                 self.addTab(_text_view(page), page.title)
             else:
                 view = _ListView(page) if page.items else QPlainTextEdit(readOnly=True, placeholderText=page.empty_text)
                 self.addTab(view, f"{page.title} ({len(page.items):,})")
 
 
-def _text_view(page: Text) -> QWidget:
+def _text_view(page: TextPage) -> QWidget:
     holder, view = QWidget(), QPlainTextEdit(page.text, readOnly=True)
     view.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
     layout = QVBoxLayout(holder)
     layout.setContentsMargins(4, 4, 6, 6)
     layout.addWidget(view)
-    copy = button("Copy", "Put this text on the clipboard", lambda: QApplication.clipboard().setText(page.text))
+    copy = button("Copy", "Put this text on the clipboard", lambda: copy_text(page.text))
     copy.setAutoDefault(False)
     layout.addWidget(copy, alignment=Qt.AlignmentFlag.AlignRight)
     return holder
 
 
 class _ListModel(QAbstractTableModel):
-    def __init__(self, page: Listing, parent: QWidget) -> None:
+    """The Qt model of a `TablePage`."""
+
+    def __init__(self, page: TablePage, parent: QWidget) -> None:
         super().__init__(parent)
         self._page = page
         self._rows: dict[int, list[str]] = {}
@@ -95,25 +106,14 @@ class _ListModel(QAbstractTableModel):
             self._rows[index.row()] = list(map(str, self._page.cells(self._page.items[index.row()])))
         text = self._rows[index.row()][index.column()]
         if role == FOREGROUND:
-            return _color(text)
+            return theme.color(_COLORS[text]) if text in _COLORS else None
         return text if role == DISPLAY else tooltip(text if len(text) > 30 else "")
 
 
-def _color(word: str) -> QColor | None:
-    colors = theme.colors()
-    for color, words in (
-        (colors.good, ("added", "faster")),
-        (colors.warning, ("replaced",)),
-        (colors.error, ("no row", "left out", "slower")),
-        (colors.dim, ("kept", "undecided")),
-    ):
-        if word in words:
-            return QColor(color)
-    return None
-
-
 class _ListView(QTableView):
-    def __init__(self, page: Listing) -> None:
+    """The view of a `TablePage`, whose columns share the width."""
+
+    def __init__(self, page: TablePage) -> None:
         super().__init__()
         self.setModel(_ListModel(page, self))
         self.setAccessibleName(page.title)

@@ -1,46 +1,42 @@
-"""Timing AITER's own op with a table as it was and as it is."""
-
-from __future__ import annotations
+"""Tables > Validate in AITER."""
 
 from threading import Event
-from typing import TYPE_CHECKING
 
 from engine.aiter import locate_tree
 from engine.errors import UserError
-from engine.ops import load_op
-from engine.production.trial import try_table
+from engine.production.trial import require_validatable, try_table
 from engine.tables.compare import Comparison
 from engine.tables.retune import tuned_problems
-from workbench.ui.dialogs.base import Sheet
+from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.compare import pairs_page
 from workbench.ui.dialogs.fields import PathField, aiter_field
-from workbench.ui.support.widgets import Choice
-
-if TYPE_CHECKING:
-    from workbench.ui.window import Window
+from workbench.ui.support.widgets import Dropdown
 
 _PURPOSE = (
-    "Times aiter.gemm_a8w8 on this machine with the table as it was (A) and as it is (B), and checks its outputs. "
+    "Times aiter.gemm_a8w8 on this machine with the old table (A) and the new one (B), and checks its outputs. "
     "AITER gets copies of the tables and builds twice into a scratch folder, which takes minutes."
 )
 
 
-class ProveSheet(Sheet):
-    def __init__(self, main: Window) -> None:
-        super().__init__(main, "Prove it in production", _PURPOSE, "Time both")
+class ValidateDialog(Dialog):
+    """Times AITER's own op with the old and the new table, and checks its outputs."""
+
+    TITLE, PURPOSE, VERB = "Validate a table in AITER", _PURPOSE, "Time both"
+
+    def build(self) -> None:
         self._stop = Event()
         self._filled: object = None
         self.before = PathField("Before (A)", "the tables that AITER ships")
         self.after = PathField("After (B)", "your a8w8 tuned CSV")
-        self.aiter = aiter_field(main.selectors.local.aiter)
-        self.shapes = Choice("Shapes", "What to time")
+        self.aiter = aiter_field(self.workspace.local_options.aiter)
+        self.shapes = Dropdown("Shapes", "What to time")
         self.shapes.offer([("those in the window's list", True), ("the table's rows for this GPU", False)], True)
         self.add(self.before, self.after, self.aiter, self.shapes)
-        self.stop_button = self.add_button("Stop", "End the trial", self._stop.set)
+        self.stop_button = self.add_button("Stop", "Stop the validation", self._stop.set)
 
     def prepare(self) -> None:
         table = self.table_in_use
-        backup = self.main.tables.backups.get(table) if table else None
+        backup = self.workspace.backups.get(table) if table else None
         if table and (table, backup) != self._filled:
             self._filled = table, backup
             self.after.set_path(table)
@@ -52,15 +48,16 @@ class ProveSheet(Sheet):
 
     def act(self) -> None:
         table, former, aiter, card = self.after.required(), self.before.path, self.aiter.path, self.card
-        listed = tuple(self.main.shapes.model.problems) if self.shapes.value else None
-        dtype, background, stop = self.main.selectors.dtype, self.background, self._stop
+        listed = tuple(self.workspace.shapes.problems) if self.shapes.value else None
+        dtype, background, stop = self.workspace.shapes.dtype, self.background, self._stop
+        require_validatable(op := self.workspace.op)
         if listed == ():
             raise UserError("The window's list has no shapes.")
-        if self.main.busy:
+        if self.workspace.busy:
             raise UserError("A sweep is running, and would disturb the timing: stop it first.")
 
         def job() -> tuple[Comparison, bool]:
-            problems, tree = listed or tuned_problems(load_op("a8w8"), table, card, dtype), locate_tree(aiter)
+            problems, tree = listed or tuned_problems(op, table, card, dtype), locate_tree(aiter)
             report = background.reported.emit
             return try_table(
                 table, former, problems, tree, card, report, stopped=lambda: stop.is_set() or background.closing
@@ -71,4 +68,4 @@ class ProveSheet(Sheet):
 
     def _show(self, comparison: Comparison, sound: bool) -> None:
         headline = f"In AITER, after against before: {comparison.summary}"
-        self.tell("good" if sound else "error", headline, comparison.notes, [pairs_page(comparison, "A", "B")])
+        self.show_outcome("good" if sound else "error", headline, comparison.notes, [pairs_page(comparison, "A", "B")])

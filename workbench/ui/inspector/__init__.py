@@ -1,1 +1,1 @@
-"""The pages of the inspector, which `details` holds."""
+"""The inspector: the panel that shows everything known about the selected candidate."""

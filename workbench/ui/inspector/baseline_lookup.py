@@ -1,55 +1,52 @@
-"""What AITER runs today for a shape, and why, by the tables that it ships."""
-
-from __future__ import annotations
+"""The kernel that AITER runs today for a shape, according to the tables that it ships."""
 
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING
+from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
+from engine.aiter import locate_tree
+from engine.commands import Options
 from engine.model import Problem, Target
+from engine.ops.base import Op
+from engine.ops.ck import CkOp
+from engine.tables.lookup import Run
 from workbench.ui.setup.selectors import Selectors
-from workbench.ui.support.background import Background
-
-if TYPE_CHECKING:
-    from engine.tables.lookup import Run
+from workbench.ui.support.tasks import Background
 
 
-class Today(QObject):
-    """The tables are read in the background, once for each GPU. The kit is not fetched for this alone."""
+class BaselineLookup(QObject):
+    """Reads those tables in the background, once for each op and GPU. It never downloads the kit."""
 
-    learnt = Signal()
+    updated = Signal()
 
     def __init__(self, selectors: Selectors) -> None:
         super().__init__(selectors)
         self._selectors = selectors
         self._background = Background(self)
-        self._predictors: dict[Target, Callable[[Problem], Run] | None] = {}
+        self._lookups: dict[tuple[Op, Target], Callable[[Problem], Run] | None] = {}
 
     def run(self, problem: Problem) -> Run | None:
         """None if it is not known, or not yet."""
-        op, target = self._selectors.place.op, self._selectors.place.target
-        if op != "a8w8" or target is None:
+        op, target = self._selectors.op, self._selectors.setup_key.target
+        if not (isinstance(op, CkOp) and op.table.aiter and target and problem.dtype in op.dtypes):
             return None
-        if target not in self._predictors:
-            self._predictors[target], aiter = None, self._selectors.local.aiter
-            self._background.run(lambda: _read(aiter, target), lambda made: self._take(target, made), lambda _: None)
-        predict = self._predictors[target]
-        return predict(problem) if predict else None
+        if (op, target) not in self._lookups:
+            self._lookups[op, target] = None
+            read = partial(_read, op, self._selectors.local, target)
+            self._background.run(read, partial(self._take, op, target), lambda _: None)
+        find = self._lookups[op, target]
+        return find(problem) if find else None
 
     def retry(self) -> None:
-        """A sweep has fetched the kit by the time that it starts."""
-        self._predictors = {target: each for target, each in self._predictors.items() if each}
+        """Read the missing tables again: a sweep has fetched the kit by the time that it starts."""
+        self._lookups = {key: find for key, find in self._lookups.items() if find}
 
-    def _take(self, target: Target, predict: Callable[[Problem], Run] | None) -> None:
-        self._predictors[target] = predict
-        self.learnt.emit()
+    def _take(self, op: Op, target: Target, find: Callable[[Problem], Run] | None) -> None:
+        self._lookups[op, target] = find
+        self.updated.emit()
 
 
-def _read(aiter: Path | None, target: Target) -> Callable[[Problem], Run] | None:
-    from engine.aiter import locate_tree
-    from engine.ops.a8w8.spec import OP
-
-    tree = locate_tree(aiter)
-    return OP.shipped(tree, target).lookup.find if tree.configs.is_dir() else None
+def _read(op: CkOp, options: Options, target: Target) -> Callable[[Problem], Run] | None:
+    tree = locate_tree(options.aiter, options.ck)
+    return op.shipped(tree, target).lookup.find if tree.configs.is_dir() else None

@@ -1,4 +1,4 @@
-"""What the engine has said of code objects. They are asked for when something shows them."""
+"""A cache of what the engine has read from code objects."""
 
 from PySide6.QtCore import QObject, Signal
 
@@ -9,8 +9,10 @@ _KEPT = 40  # answers; each holds a disassembly
 
 
 class CodeStore(QObject):
+    """Asks the engine about a code object when something shows it, and keeps the latest answers."""
+
     asked = Signal(object)  # a command for the engine
-    learnt = Signal()
+    updated = Signal()
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -18,7 +20,7 @@ class CodeStore(QObject):
         self._waiting = False
 
     def of(self, artefact: str) -> Inspected | None:
-        """None until the answer is here. One question is out at a time, as a later one would replace it."""
+        """None until the answer has arrived. Only one request is sent at a time, as a later one would replace it."""
         if answer := self._answers.pop(artefact, None):
             self._answers[artefact] = answer
         elif not self._waiting:
@@ -30,8 +32,8 @@ class CodeStore(QObject):
         if isinstance(event, Inspected):
             self._answers = dict([*self._answers.items(), (event.artefact, event)][-_KEPT:])
             self._waiting = False
-            self.learnt.emit()
+            self.updated.emit()
         elif isinstance(event, Finished | GpuFound) and not all(each.facts for each in self._answers.values()):
             # It may have been built by now, or be on the machine that is now in use.
             self._answers = {key: answer for key, answer in self._answers.items() if answer.facts}
-            self.learnt.emit()
+            self.updated.emit()

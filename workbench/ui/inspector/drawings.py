@@ -13,7 +13,7 @@ _BINS = 18
 
 
 def samples(values: Sequence[float], us: float, color: str, painter: QPainter, width: int, height: int) -> None:
-    """In the order taken, with their histogram at the right and a line at the reported latency."""
+    """Draw the samples in the order taken, with a histogram at the right and a line at the reported latency."""
     low, high = min(*values, us), max(*values, us)
     low, high = (low, high) if high > low else (0.99 * low, 1.01 * high + 1e-6)
     metrics = painter.fontMetrics()
@@ -42,7 +42,7 @@ def samples(values: Sequence[float], us: float, color: str, painter: QPainter, w
 
 
 def error_map(lines: Sequence[str], painter: QPainter, width: int, height: int) -> None:
-    """As `Result.error_map` has it: the stronger the colour, the more of a region is wrong."""
+    """Draw `Result.error_map`: the stronger the colour, the more of a region is wrong."""
     wide, tall = (width - 1) / max(map(len, lines)), (height - 1) / len(lines)
     for row, line in enumerate(lines):
         for column, cell in enumerate(line):

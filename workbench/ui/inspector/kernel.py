@@ -1,37 +1,20 @@
-"""The page on what the kernel is: its tile, how that covers the problem and the GPU, and what its code takes."""
+"""The inspector's Kernel tab: the tile, how it covers the problem and the GPU, and the registers and LDS used."""
 
 from collections.abc import Iterator
 
-from engine.compiler.code_facts import CodeFacts, KernelFacts, occupancy
+from engine.compiler.code_facts import KernelFacts, occupancy
 from engine.insight.fit import fit_of, seen_as
 from engine.insight.words import in_words
 from engine.ops.base import Tile
-from engine.ops.ck import CkOp
 from engine.targets import rating
-from workbench.ui.plots.charts.base import Focus
-from workbench.ui.support.candidates import Standing, parameter
-from workbench.ui.support.rich_text import Page, heading, meter, paragraph, shortened, table
-from workbench.ui.support.text import count
+from workbench.ui.plots.focus import Focus
+from workbench.ui.support.candidates import CandidateView, parameter
+from workbench.ui.support.rich_text import RichText, heading, meter, paragraph, table
+from workbench.ui.support.text import count, shortened
 
 
-def code_of(focus: Focus, standing: Standing) -> tuple[CodeFacts | None, str]:
-    """The facts, or why there are none."""
-    if not isinstance(focus.board.op, CkOp):
-        return None, "There is no code object to read: Triton compiles this kernel into a cache of its own."
-    if standing.result is None:
-        return None, "It has not been built yet. Use it for this row, or sweep more candidates."
-    if not standing.result.artefact:
-        return None, f"No code object was recorded for this result. {standing.trouble}".strip()
-    if (answer := focus.code(standing.result.artefact)) is None:
-        return None, "Reading the code object…"
-    gone = (
-        "Its code object is not in this machine's cache: the session was recorded elsewhere, or the cache was cleared."
-    )
-    return answer.facts, "" if answer.facts else answer.error or gone
-
-
-def kernel(page: Page, focus: Focus, standing: Standing) -> Iterator[str]:
-    op, candidate, target = focus.board.op, standing.candidate, focus.board.setup.target
+def kernel(page: RichText, focus: Focus, view: CandidateView) -> Iterator[str]:
+    op, candidate, target = focus.board.op, view.candidate, focus.board.setup.target
     tile, fit = op.tile(candidate.instance), fit_of(op, focus.problem, candidate, target)
     units = "CUs" if target.amd else "SMs"
     yield paragraph(
@@ -42,8 +25,8 @@ def kernel(page: Page, focus: Focus, standing: Standing) -> Iterator[str]:
     yield meter(f"{grid} tiles on {fit.cus} {units}", f"{fit.balance:.0%} used", fit.balance)
     yield meter("Work that is not padding", f"{1 - fit.padding:.0%}", 1 - fit.padding)
     if products := seen_as(op, focus.problem):
-        yield table([("Taken as", products)])
-    code, why_not = code_of(focus, standing)
+        yield table([("As a GEMM", products)])
+    code, why_not = focus.code_of(view)
     if code is None:
         yield heading("Registers and LDS") + paragraph(why_not, "dim")
     else:
@@ -61,10 +44,10 @@ def kernel(page: Page, focus: Focus, standing: Standing) -> Iterator[str]:
 
 
 def _resources(kernel: KernelFacts, gfx: str, tile: Tile | None, lds_kib: int) -> Iterator[str]:
-    """The tile's threads are known to be those of the main kernel only."""
+    """One kernel's resource use. `tile` is given only for the main kernel, whose thread count it has."""
     room = occupancy(kernel, gfx, tile.threads) if tile else None
     if room:
-        yield meter("Occupancy", f"{room.waves:g} of {room.most_waves} waves a SIMD", room.waves / room.most_waves)
+        yield meter("Occupancy", f"{room.waves:g} of {room.most_waves} waves per SIMD", room.waves / room.most_waves)
     yield meter("LDS", f"{kernel.lds_bytes / 1024:.3g} of {lds_kib} KiB", kernel.lds_bytes / 1024 / lds_kib)
     spills = kernel.vgpr_spills + kernel.sgpr_spills
     if spills:
@@ -74,12 +57,12 @@ def _resources(kernel: KernelFacts, gfx: str, tile: Tile | None, lds_kib: int) -
             ("VGPRs", f"{kernel.vgprs}" + f", of which {kernel.agprs} are AGPRs" * bool(kernel.agprs)),
             ("SGPRs", str(kernel.sgprs)),
             ("Spills", str(spills or "none")),
-            ("Scratch", f"{kernel.scratch_bytes:,} bytes a thread" if kernel.scratch_bytes else "none"),
+            ("Scratch", f"{kernel.scratch_bytes:,} bytes per thread" if kernel.scratch_bytes else "none"),
             ("Code", f"{kernel.code_bytes / 1024:.1f} KiB"),
         ]
     )
     if room:
-        yield heading("Workgroups that there is room for")
+        yield heading("Workgroups that fit, by resource")
         most = max(number for _, number in room.allowed)
         for resource, number in room.allowed:
             limits = number == room.workgroups

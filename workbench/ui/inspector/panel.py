@@ -1,22 +1,26 @@
-"""The inspector: what is known of the selected candidate, and the buttons that make it a row's own."""
+"""The inspector's panel."""
 
-from PySide6.QtCore import QTimer, Signal, SignalInstance
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QApplication, QStackedWidget, QTabBar
+from PySide6.QtWidgets import QStackedWidget, QTabBar
 
 from engine.compiler.code_facts import CodeFacts
+from engine.model import Candidate
 from workbench.ui.inspector import kernel, summary
-from workbench.ui.inspector.text_view import Listing
-from workbench.ui.plots.charts.base import Focus
-from workbench.ui.support.candidates import standing_of
-from workbench.ui.support.rich_text import Page, heading, paragraph
+from workbench.ui.inspector.text_view import TextView
+from workbench.ui.plots.focus import Focus
+from workbench.ui.support.candidates import view_of
+from workbench.ui.support.rich_text import RichText, heading, paragraph
+from workbench.ui.support.tasks import IdleTask
 from workbench.ui.support.text import candidate_title
-from workbench.ui.support.widgets import Panel, button, label, row
+from workbench.ui.support.widgets import Panel, button, copy_text, label, row
 
-_HINT = "Click a point in a plot to see what is known of that candidate."
+_HINT = "Click a point in a plot to inspect that candidate."
 
 
-class Details(Panel):
+class Inspector(Panel):
+    """The tabs on the selected candidate, and the buttons that pin it or choose it for its row."""
+
     chosen = Signal(object)  # the Candidate, or None for the best
     pinned = Signal(object)  # the Candidate, to pin or to unpin
 
@@ -26,25 +30,27 @@ class Details(Panel):
         self._today = self._reproducer = ""
         self.title = label(style="heading", shrinks=True)
         self.pin_button = button(
-            "Pin", "Keep it in the Compare tab (or Ctrl-click its point)", lambda: self._emit(self.pinned)
+            "Pin", "Keep it in the Compare tab (or Ctrl-click its point)", lambda: self.pinned.emit(self._candidate)
         )
-        self.view, self.kernel, self.samples = Page("Summary"), Page("Kernel"), Page("Samples")
-        self.isa = Listing("Disassembly", "Find: main loop, mfma…", wrap=False)
-        self.build = Listing("Build log", "Find", wrap=True)
-        self._writers = {self.view: summary.summary, self.kernel: kernel.kernel, self.samples: summary.samples}
+        self.summary, self.kernel, self.samples = RichText("Summary"), RichText("Kernel"), RichText("Samples")
+        self.isa = TextView("Disassembly", "Find: main loop, mfma…", wrap=False)
+        self.build = TextView("Build log", "Find", wrap=True)
+        self._writers = {self.summary: summary.summary, self.kernel: kernel.kernel, self.samples: summary.samples}
         self.tabs, self._pages = QTabBar(drawBase=False, usesScrollButtons=False), QStackedWidget()
         self.tabs.setObjectName("narrow")
         self.tabs.setAccessibleName("Inspector")
-        pages = (self.view, self.kernel, self.samples, self.isa, self.build)
+        pages = (self.summary, self.kernel, self.samples, self.isa, self.build)
         for name, page in zip(("Summary", "Kernel", "Samples", "ISA", "Build"), pages, strict=True):
             self.tabs.addTab(name)
             self._pages.addWidget(page)
-        self.reproducer_button = button("Copy reproducer", "Copy the command line that runs this problem", self._copy)
-        self.use_button = button(
-            "Use for this row", "Or double-click its point in a plot", lambda: self._emit(self.chosen)
+        self.reproducer_button = button(
+            "Copy reproducer", "Copy a command that runs this problem", lambda: copy_text(self._reproducer)
         )
-        self.best_button = button("Back to the best", "Let the results decide this row", lambda: self.chosen.emit(None))
-        self._resized = QTimer(self, singleShot=True, interval=50)
+        self.use_button = button(
+            "Use for this row", "Or double-click its point in a plot", lambda: self.chosen.emit(self._candidate)
+        )
+        self.best_button = button("Back to the best", "Unlock this row", lambda: self.chosen.emit(None))
+        self._resized = IdleTask(self, self._write)
         self.body.setContentsMargins(10, 5, 10, 8)
         self.body.addLayout(row(self.title, self.pin_button, stretch=self.title))
         self.body.addWidget(self.tabs)
@@ -52,7 +58,10 @@ class Details(Panel):
         self.body.addWidget(self.reproducer_button)
         self.body.addLayout(row(self.use_button, self.best_button))
         self.tabs.currentChanged.connect(self._write)
-        self._resized.timeout.connect(self._write)
+
+    @property
+    def _candidate(self) -> Candidate | None:
+        return self._focus.candidate if self._focus else None
 
     def show_focus(self, focus: Focus | None, today: str) -> None:
         """`today` is what AITER runs for the problem, and why."""
@@ -70,28 +79,22 @@ class Details(Panel):
         self._write()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._resized.start()  # the pictures are as wide as the page
-
-    def _emit(self, signal: SignalInstance) -> None:
-        signal.emit(self._focus.candidate if self._focus else None)
-
-    def _copy(self) -> None:
-        QApplication.clipboard().setText(self._reproducer)
+        self._resized.start(50)  # the pictures are as wide as the page
 
     def _write(self) -> None:
-        """Only the page in view."""
+        """Fill the tab that is in view."""
         self._pages.setCurrentIndex(self.tabs.currentIndex())
         page, focus = self._pages.currentWidget(), self._focus
-        standing = standing_of(focus.board, focus.problem, focus.candidate) if focus and focus.candidate else None
+        view = view_of(focus.board, focus.problem, focus.candidate) if focus and focus.candidate else None
         hint = focus.board.row(focus.problem).blocker if focus else _HINT
-        if isinstance(page, Page):
-            parts = [*self._writers[page](page, focus, standing)] if focus and standing else [paragraph(hint, "dim")]
-            if page is self.view:
+        if isinstance(page, RichText):
+            parts = [*self._writers[page](page, focus, view)] if focus and view else [paragraph(hint, "dim")]
+            if page is self.summary:
                 parts.append(paragraph(self._today and f"AITER today {self._today}", style="margin-top: 8px"))
                 parts += [heading("Reproducer"), paragraph(self._reproducer)] if self._reproducer else []
             page.show_html("".join(parts))
-        elif isinstance(page, Listing):
-            code, why_not = kernel.code_of(focus, standing) if focus and standing else (None, hint)
+        elif isinstance(page, TextView):
+            code, why_not = focus.code_of(view) if focus and view else (None, hint)
             page.show_text("" if code is None else code.log if page is self.build else _disassembly(code), why_not)
 
 

@@ -1,4 +1,4 @@
-"""The pages on what happened: the verdict with its account, and the samples."""
+"""The inspector's Summary and Samples tabs."""
 
 import statistics
 from collections.abc import Iterator
@@ -10,22 +10,21 @@ from engine.insight.words import percent
 from engine.model import Result, Status
 from engine.search.ties import standard_error, tie_band
 from workbench.ui.inspector import drawings
-from workbench.ui.inspector.kernel import code_of
-from workbench.ui.plots.charts.base import Focus
-from workbench.ui.support.candidates import Standing
-from workbench.ui.support.rich_text import Page, heading, meter, paragraph, table
+from workbench.ui.plots.focus import Focus
+from workbench.ui.support.candidates import CandidateView
+from workbench.ui.support.rich_text import RichText, heading, meter, paragraph, table
 from workbench.ui.support.text import figure, marked, rates
 
 _TONES = {"measured": "good", "verified": "good", "failed": "error"}
 _MOST_SAMPLES = 1000
 
 
-def summary(page: Page, focus: Focus, standing: Standing) -> Iterator[str]:
-    board, result = focus.board, standing.result
-    yield paragraph(board.op.summary(standing.candidate.instance), "dim")
-    if standing.us:
-        yield paragraph(standing.latency, style="font-size: x-large; font-weight: bold; margin-bottom: 0")
-    yield paragraph(standing.verdict, _TONES.get(standing.kind, "dim"))
+def summary(page: RichText, focus: Focus, view: CandidateView) -> Iterator[str]:
+    board, result = focus.board, view.result
+    yield paragraph(board.op.summary(view.candidate.instance), "dim")
+    if view.us:
+        yield paragraph(view.latency, style="font-size: x-large; font-weight: bold; margin-bottom: 0")
+    yield paragraph(view.verdict, _TONES.get(view.kind, "dim"))
     if result and result.status is Status.OK:
         yield paragraph(result.reason, "warning")
     if result and (lines := result.error_map.split()):
@@ -42,22 +41,22 @@ def summary(page: Page, focus: Focus, standing: Standing) -> Iterator[str]:
             said = marked(f"{figure(value)} {unit}, {percent(value / most)} of {roof.standing}", estimated)
             rows.append((name, said, value / most))
         yield table(each[:2] for each in rows) if estimated else "".join(meter(*each) for each in rows)
-    if result and not standing.trouble:
-        code, _ = code_of(focus, standing)
+    if result and not view.trouble:
+        code, _ = focus.code_of(view)
         yield heading(
-            "Why it has this row" if standing.candidate == board.row(focus.problem).candidate else "How it stands"
+            "Why it was chosen" if view.candidate == board.row(focus.problem).candidate else "How it compares"
         )
         yield from map(paragraph, account(board, result, code))
-    yield table(_facts(focus, standing))
+    yield table(_facts(focus, view))
 
 
-def _facts(focus: Focus, standing: Standing) -> Iterator[tuple[str, str]]:
-    result, estimate, winner = standing.result, standing.estimate, focus.board.row(focus.problem).result
+def _facts(focus: Focus, view: CandidateView) -> Iterator[tuple[str, str]]:
+    result, estimate, winner = view.result, view.estimate, focus.board.row(focus.problem).result
     if result and result.rank_us and result.us and abs(result.rank_us / result.us - 1) > 0.005:
-        yield "Ranks as", f"{figure(result.rank_us)} µs, at the winner's clock"
-    if standing.ranked_us and winner and winner.us and winner is not result:
+        yield "Ranks as", f"{figure(result.rank_us)} µs, relative to the winner's run"
+    if view.ranked_us and winner and winner.us and winner is not result:
         estimated = not (result and result.source == "measured")
-        yield "vs this row", marked(f"{standing.ranked_us / winner.standing_us - 1:+.1%}", estimated)
+        yield "vs the chosen", marked(f"{view.ranked_us / winner.standing_us - 1:+.1%}", estimated)
     if estimate and estimate.published_us:
         yield "AMD published", f"{figure(estimate.published_us)} µs"
     if result is None:
@@ -72,21 +71,21 @@ def _facts(focus: Focus, standing: Standing) -> Iterator[tuple[str, str]]:
         yield "Also run at", f"{check.case}: {check.status.value}"
 
 
-def samples(page: Page, focus: Focus, standing: Standing) -> Iterator[str]:
-    result = standing.result
+def samples(page: RichText, focus: Focus, view: CandidateView) -> Iterator[str]:
+    result = view.result
     if not (result and result.us and result.samples):
         emulated = focus.board.setup.source == "estimated"
         yield paragraph(
             "The emulator times nothing, so there are no samples." if emulated else "No samples were recorded.", "dim"
         )
         return
-    values, color = result.samples, focus.palette.color(standing.candidate.instance)
+    values, color = result.samples, focus.palette.color(view.candidate.instance)
     yield paragraph("Latency (µs), in the order taken", "dim")
     shown = values[:: -(-len(values) // _MOST_SAMPLES)]
     yield page.picture("samples", 130, partial(drawings.samples, shown, result.us, color))
     yield table(_statistics(result, result.us))
     if len(values) < 5:
-        yield paragraph("A candidate that is clearly losing gets few samples.", "dim")
+        yield paragraph("Timing stops early for a candidate that is clearly slower.", "dim")
 
 
 def _statistics(result: Result, us: float) -> Iterator[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Draws any chart with pyqtgraph, and tells which point the pointer or the keyboard is on."""
+"""The plotting widget."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QToolTip
 
 from workbench.ui.plots.chart import CELL, Axis, Chart, Point
 from workbench.ui.plots.marks import Mark
-from workbench.ui.plots.overlay import STRIP, Scenery
+from workbench.ui.plots.overlay import STRIP, PlotOverlay
 from workbench.ui.plots.scale import Scale
 from workbench.ui.support import theme
 from workbench.ui.support.text import tooltip
@@ -20,7 +20,9 @@ _DEEPEST = 1e-3  # the least that a zoomed axis spans
 _STEPS = {Qt.Key.Key_Left: (-1, 0), Qt.Key.Key_Right: (1, 0), Qt.Key.Key_Up: (0, -1), Qt.Key.Key_Down: (0, 1)}
 
 
-class Plot(pg.PlotWidget):  # type: ignore[misc]
+class PlotCanvas(pg.PlotWidget):  # type: ignore[misc]
+    """Draws any `Chart` with pyqtgraph, and reports which point the pointer or the keyboard is on."""
+
     picked = Signal(object)  # the Point that was clicked, or None
     activated = Signal(object)  # and double-clicked
     pinned = Signal(object)  # and clicked with Ctrl
@@ -75,7 +77,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
             self.plotItem.getAxis(side).setLabel(axis.title, color=theme.colors().dim)
         widest = max((self.fontMetrics().horizontalAdvance(text) for _, text in self._y.ticks(10)), default=0)
         self.plotItem.getAxis("left").setWidth(max(widest, 30) + (32 if chart.y.title else 14))
-        self.plotItem.layout.setContentsMargins(1, 7 + STRIP * bool(chart.reigns), 8, 1)
+        self.plotItem.layout.setContentsMargins(1, 7 + STRIP * bool(chart.winner_ranges), 8, 1)
         self.plotItem.layout.activate()
         x, y = self._x, self._y
         self.plotItem.vb.setRange(xRange=(x.low, x.high), yRange=(y.low, y.high), padding=0)
@@ -84,12 +86,12 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
 
     def position(self, point: Point) -> QPoint:
         """Where the point is, in the viewport's pixels."""
-        at: QPoint = self.mapFromScene(self._scenery.at(point.x, point.y))
+        at: QPoint = self.mapFromScene(self._overlay.at(point.x, point.y))
         return at
 
     @contextmanager
     def as_shapes(self) -> Iterator[None]:
-        """On the screen, symbols are copied from a bitmap. A saved picture needs their outlines."""
+        """Draw symbols as outlines, for a saved picture. On the screen they are copied from a bitmap."""
         for item in self._scatters.values():
             item.setExportMode(True, {"antialias": True})
         self._hovered = None
@@ -103,13 +105,13 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         super().drawBackground(painter, rect)
         if self.chart.points:
             painter.save()
-            self._scenery.paint_behind(painter)
+            self._overlay.paint_behind(painter)
             painter.restore()
 
     def drawForeground(self, painter: QPainter, rect: QRectF) -> None:
         painter.save()
         if self.chart.points:
-            self._scenery.paint_in_front(painter, self._hovered)
+            self._overlay.paint_in_front(painter, self._hovered)
             painter.setPen(theme.color("point"))
             if self._drag is not None:
                 painter.setBrush(theme.color("point", 30))
@@ -149,7 +151,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         if drag is None:
             return
         drag.setBottomRight(self.mapToScene(event.position().toPoint()))
-        box = drag.normalized() & self._scenery.frame
+        box = drag.normalized() & self._overlay.frame
         if min(box.width(), box.height()) > _REACH / 2:
             zoom = self.plotItem.vb.mapSceneToView(box).boundingRect()
             self._zoom_to(zoom if min(zoom.width(), zoom.height()) > _DEEPEST else self._zoom)
@@ -189,16 +191,16 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         points = [each for each in self.chart.points if each.problem]
         if start is None:
             return next(iter(points), None)
-        origin, options = self._scenery.at(start.x, start.y), []
+        origin, options = self._overlay.at(start.x, start.y), []
         for point in points:
-            gap = self._scenery.at(point.x, point.y) - origin
+            gap = self._overlay.at(point.x, point.y) - origin
             ahead, aside = gap.x() * right + gap.y() * down, abs(gap.x() * down + gap.y() * right)
             if ahead > 0 and (point.problem, point.candidate) != (start.problem, start.candidate):
                 options.append(((round(ahead), aside) if right else (round(aside), ahead), point))
         return min(options, key=lambda option: option[0])[1] if options else None
 
     def _under(self, event: QMouseEvent) -> Point | None:
-        return self._scenery.nearest(self.mapToScene(event.position().toPoint()), _REACH)
+        return self._overlay.nearest(self.mapToScene(event.position().toPoint()), _REACH)
 
     def _hover(self, point: Point | None) -> Point | None:
         if point is not self._hovered:
@@ -218,7 +220,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
                 item.setZValue(mark.size)
                 self.plotItem.vb.addItem(item, ignoreBounds=True)
                 self._scatters[mark] = item
-            xs, ys = [self._x.place(each.x) for each in points], [self._y.place(each.y) for each in points]
+            xs, ys = [self._x.position(each.x) for each in points], [self._y.position(each.y) for each in points]
             self._scatters[mark].setData(xs, ys)
 
     def _drop(self, marks: set[Mark]) -> None:
@@ -229,32 +231,32 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
 
     def _frame(self) -> None:
         frame, x = self.plotItem.vb.mapRectToScene(self.plotItem.vb.rect()), self._x
-        self._scenery = Scenery(self.chart, x, self._y, frame)
+        self._overlay = PlotOverlay(self.chart, x, self._y, frame)
         wanted, font = x.ticks(max(3, min(16, int(frame.width() / 60)))), QFont(self.font())
         if len(ticks := _spaced(wanted, x, frame, font)) < len(wanted):
             font.setPointSizeF(0.85 * font.pointSizeF())
             ticks = _spaced(wanted, x, frame, font)
         self.plotItem.getAxis("bottom").setTickFont(font)
         self.plotItem.getAxis("bottom").setTicks([ticks])
-        self.plotItem.getAxis("left").setTicks([self._scenery.rungs()])
+        self.plotItem.getAxis("left").setTicks([self._overlay.y_ticks()])
         self.viewport().update()
 
 
 def _spaced(ticks: list[tuple[float, str]], x: Scale, frame: QRectF, font: QFont) -> list[tuple[float, str]]:
-    """Those whose labels clear the one before, and the widget's edges."""
+    """The ticks whose labels overlap neither each other nor the widget's edges."""
     pitch, metrics, kept, filled = frame.width() / (x.high - x.low), QFontMetricsF(font), [], -frame.left()
-    for place, label in ticks:
-        at = (place - x.low) * pitch
+    for position, label in ticks:
+        at = (position - x.low) * pitch
         if (
             at > filled
             and filled <= at - (half := metrics.horizontalAdvance(label) / 2 + 1.2)
             and at + half < frame.width() + 10
         ):
-            kept.append((place, label))
+            kept.append((position, label))
             filled = at + half
     return kept
 
 
 def _subject(chart: Chart) -> tuple[object, ...]:
-    """A zoom lasts while this stays the same."""
+    """What the chart is of. A zoom lasts while this stays the same."""
     return chart.title, chart.x.title, chart.y.title, chart.y.log, chart.scroll

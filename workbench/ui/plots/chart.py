@@ -1,33 +1,37 @@
-"""What a plot holds, apart from how it is drawn."""
+"""The contents of a plot as plain data, apart from how it is drawn."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from engine.model import Candidate, Problem
 from workbench.ui.plots.marks import Mark
-from workbench.ui.support.candidates import Standing
+from workbench.ui.support.candidates import CandidateView
 
 CELL = "cell"  # a mark with this symbol fills the unit square around its point
 
 
 @dataclass(slots=True)
 class Point:
+    """One symbol or cell, with the shape and the candidate that it stands for."""
+
     x: float
     y: float | None  # None for one with no figure, which goes in a lane at the top
     mark: Mark
     problem: Problem | None = None
-    standing: Standing | None = None
+    view: CandidateView | None = None
     note: str = ""  # what hovering tells, beside what is known of the candidate
     spread: float = 0.0  # of y, each way
     text: str = ""  # for a cell that has room for it
 
     @property
     def candidate(self) -> Candidate | None:
-        return self.standing.candidate if self.standing else None
+        return self.view.candidate if self.view else None
 
 
 @dataclass(frozen=True)
 class Axis:
+    """An axis's title, scale and ticks."""
+
     title: str = ""
     log: bool = False
     ticks: Sequence[tuple[float, str]] | None = None  # None for round numbers
@@ -38,6 +42,8 @@ class Axis:
 
 @dataclass(frozen=True)
 class Line:
+    """A polyline in the plot's coordinates."""
+
     corners: Sequence[tuple[float, float]]
     color: str
     weight: float = 1.4
@@ -47,7 +53,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Level:
-    """A figure to beat, across the whole plot."""
+    """A horizontal reference line, such as the latency of what AITER runs today."""
 
     y: float
     label: str
@@ -57,7 +63,7 @@ class Level:
 
 @dataclass(frozen=True)
 class Band:
-    """A stretch of one axis, behind the points."""
+    """A shaded range of one axis, behind the points."""
 
     low: float
     high: float
@@ -67,8 +73,8 @@ class Band:
 
 
 @dataclass(frozen=True)
-class Reign:
-    """A stretch of x in which one instance wins, shown in a strip along the top."""
+class WinnerRange:
+    """A range of x in which one instance wins, shown in a strip along the top."""
 
     low: float
     high: float
@@ -87,6 +93,8 @@ class Table:
 
 @dataclass
 class Chart:
+    """Everything that one plot shows."""
+
     title: str = ""
     x: Axis = field(default_factory=Axis)
     y: Axis = field(default_factory=Axis)
@@ -94,7 +102,7 @@ class Chart:
     lines: list[Line] = field(default_factory=list)
     levels: list[Level] = field(default_factory=list)
     bands: list[Band] = field(default_factory=list)
-    reigns: list[Reign] = field(default_factory=list)
+    winner_ranges: list[WinnerRange] = field(default_factory=list)
     legend: dict[Mark, str] = field(default_factory=dict)
     selected: Point | None = None
     table: Table | None = None

@@ -16,6 +16,8 @@ from workbench.ui.support.candidates import Kind
 
 @dataclass(frozen=True)
 class Mark:
+    """The symbol, size and colour of a point."""
+
     label: str
     symbol: str  # as pyqtgraph names it
     size: int
@@ -50,7 +52,7 @@ def star(label: str, measured: bool, color: str) -> Mark:
 
 
 class Palette:
-    """An instance gets a hue and a symbol when it first matters, and keeps them in every plot."""
+    """The colour and symbol of each instance. They are assigned on first use, and are the same in every plot."""
 
     def __init__(self) -> None:
         self._slots: dict[Instance, tuple[int, int]] = {}
@@ -75,13 +77,13 @@ class Palette:
 
 
 class Legend(QWidget):
-    """A title, and then entries that flow onto as many lines as they need."""
+    """A plot's title and legend, which flows onto as many lines as it needs."""
 
     def __init__(self) -> None:
         super().__init__()
         self.title = ""
         self.entries: Mapping[Mark, str] = {}
-        self._places: list[QRectF] = []
+        self._positions: list[QRectF] = []
 
     def set_entries(self, title: str, entries: Mapping[Mark, str]) -> None:
         if (title, entries) != (self.title, self.entries):
@@ -95,10 +97,10 @@ class Legend(QWidget):
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(theme.color("dim"))
-            for (mark, text), place in zip(self.entries.items(), self._places, strict=True):
-                painter.drawText(place.adjusted(18, 0, 0, 0), Qt.AlignmentFlag.AlignVCenter, text)
+            for (mark, text), position in zip(self.entries.items(), self._positions, strict=True):
+                painter.drawText(position.adjusted(18, 0, 0, 0), Qt.AlignmentFlag.AlignVCenter, text)
                 painter.save()
-                painter.translate(place.left() + 8, place.center().y())
+                painter.translate(position.left() + 8, position.center().y())
                 drawSymbol(painter, mark.symbol, min(mark.size, 13), mark.pen(), mark.brush())
                 painter.restore()
             painter.setPen(theme.color("text"))
@@ -110,12 +112,12 @@ class Legend(QWidget):
     def _flow(self) -> None:
         height, top = self.fontMetrics().height() + 4, 0
         left = QFontMetrics(bold(self.font())).horizontalAdvance(self.title) + 14
-        self._places = []
+        self._positions = []
         for text in self.entries.values():
             width = self.fontMetrics().horizontalAdvance(text) + 27
             if left and left + width - 8 > self.width():
                 left, top = 0, top + height
-            self._places.append(QRectF(left, top, width, height))
+            self._positions.append(QRectF(left, top, width, height))
             left += width
         self.setFixedHeight(top + height)
         self.update()

@@ -1,4 +1,4 @@
-"""All of a chart that is not a symbol or an axis, painted in the plot's pixels."""
+"""The parts of a plot that pyqtgraph does not draw: cells, bands, lines, error bars and labels."""
 
 import math
 from collections.abc import Sequence
@@ -18,29 +18,29 @@ _MOST_TEXTS = 800  # cells with a figure in them; more are slow to paint, and to
 _CENTRE = Qt.AlignmentFlag.AlignCenter
 
 
-class Scenery:
-    """Made anew whenever the chart or the plot's size changes."""
+class PlotOverlay:
+    """Paints those parts, and maps points to pixels. It is made anew when the chart or the plot's size changes."""
 
     def __init__(self, chart: Chart, x: Scale, y: Scale, frame: QRectF) -> None:
         self._chart, self._x, self._y, self.frame = chart, x, y, frame
         self._left, self._bottom = frame.left(), frame.bottom()
         self._wide, self._tall = frame.width() / (x.high - x.low), frame.height() / (y.high - y.low)
-        self._places = np.array([(self.x(each.x), self.y(each.y)) for each in chart.points]).reshape(-1, 2)
+        self._pixels = np.array([(self.x(each.x), self.y(each.y)) for each in chart.points]).reshape(-1, 2)
 
     def x(self, value: float) -> float:
-        return self._left + (self._x.place(value) - self._x.low) * self._wide
+        return self._left + (self._x.position(value) - self._x.low) * self._wide
 
     def y(self, value: float | None) -> float:
-        return self._height(self._y.place(value))
+        return self._height(self._y.position(value))
 
     def at(self, x: float, y: float | None) -> QPointF:
         return QPointF(self.x(x), self.y(y))
 
     def nearest(self, at: QPointF, reach: float) -> Point | None:
-        """Of points in one place, the last, which is drawn on top."""
+        """The point within `reach` pixels. Of several at one position, the last, which is drawn on top."""
         if not (self._chart.points and self.frame.contains(at)):
             return None
-        gaps = np.abs(self._places - (at.x(), at.y()))
+        gaps = np.abs(self._pixels - (at.x(), at.y()))
         cells = self._chart.points[0].mark.symbol == CELL
         distances = (gaps / (self._wide / 2, self._tall / 2)).max(1) if cells else np.hypot(*gaps.T) / reach
         index = len(distances) - 1 - int(distances[::-1].argmin())
@@ -55,13 +55,13 @@ class Scenery:
             else:
                 box = _box(frame, top=self.y(band.high) - 0.5, bottom=self.y(band.low) + 0.5)
             painter.fillRect(box & frame, theme.color(band.color, band.alpha))
-        self._paint_reigns(painter)
+        self._paint_winner_ranges(painter)
         painter.setClipRect(frame)
         self._paint_cells(painter)
         if self._y.axis.ticks is None:
             painter.setPen(theme.color("border", 130))
-            rungs = (self._height(place) for place, _ in self.rungs() if place <= self._y.top)
-            painter.drawLines([QLineF(frame.left(), y, frame.right(), y) for y in rungs])
+            y_ticks = (self._height(position) for position, _ in self.y_ticks() if position <= self._y.top)
+            painter.drawLines([QLineF(frame.left(), y, frame.right(), y) for y in y_ticks])
         self._paint_spreads(painter)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for line in chart.lines:
@@ -85,11 +85,11 @@ class Scenery:
                 else:
                     painter.drawEllipse(at, radius, radius)
 
-    def rungs(self) -> list[tuple[float, str]]:
+    def y_ticks(self) -> list[tuple[float, str]]:
         return self._y.ticks(max(3, min(14, int(self.frame.height() / 28))))
 
-    def _height(self, place: float) -> float:
-        return self._bottom - (place - self._y.low) * self._tall
+    def _height(self, position: float) -> float:
+        return self._bottom - (position - self._y.low) * self._tall
 
     def _cell(self, point: Point) -> QRectF:
         left, top = round(self.x(point.x) - self._wide / 2), round(self.y(point.y) - self._tall / 2)
@@ -103,7 +103,7 @@ class Scenery:
             if point.mark.symbol == CELL:
                 groups.setdefault(point.mark, []).append(point)
         sample = "0.00" if all(mark.filled for mark in groups) else "≈0.00"
-        room = len(self._places) <= _MOST_TEXTS and painter.fontMetrics().horizontalAdvance(sample) + 6 <= self._wide
+        room = len(self._pixels) <= _MOST_TEXTS and painter.fontMetrics().horizontalAdvance(sample) + 6 <= self._wide
         for mark, points in groups.items():
             boxes = [self._cell(point) for point in points]
             painter.setPen(Qt.PenStyle.NoPen)
@@ -117,24 +117,22 @@ class Scenery:
             for box, point in zip(boxes, points, strict=True) if room else ():
                 painter.drawText(box, _CENTRE, point.text)
 
-    def _paint_reigns(self, painter: QPainter) -> None:
+    def _paint_winner_ranges(self, painter: QPainter) -> None:
         painter.save()
         painter.setFont(bold(painter.font()))
-        for reign in self._chart.reigns:
-            left, right = max(self.frame.left(), self.x(reign.low)), min(self.frame.right(), self.x(reign.high))
+        for winner in self._chart.winner_ranges:
+            left, right = max(self.frame.left(), self.x(winner.low)), min(self.frame.right(), self.x(winner.high))
             if right - left < 3:
                 continue
-            box, color = (
-                QRectF(left + 1, self.frame.top() - STRIP, right - left - 2, STRIP - 3),
-                theme.color(reign.color),
-            )
-            painter.fillRect(_box(self.frame, left=left + 1, right=right - 1), theme.color(reign.color, 18))
+            box = QRectF(left + 1, self.frame.top() - STRIP, right - left - 2, STRIP - 3)
+            color = theme.color(winner.color)
+            painter.fillRect(_box(self.frame, left=left + 1, right=right - 1), theme.color(winner.color, 18))
             painter.setPen(color)
-            painter.setBrush(color if reign.measured else Qt.BrushStyle.NoBrush)
+            painter.setBrush(color if winner.measured else Qt.BrushStyle.NoBrush)
             painter.drawRect(box)
-            if painter.fontMetrics().horizontalAdvance(reign.label) < box.width():
-                painter.setPen(ink_on(color) if reign.measured else theme.color("text"))
-                painter.drawText(box, _CENTRE, reign.label)
+            if painter.fontMetrics().horizontalAdvance(winner.label) < box.width():
+                painter.setPen(ink_on(color) if winner.measured else theme.color("text"))
+                painter.drawText(box, _CENTRE, winner.label)
         painter.restore()
 
     def _paint_spreads(self, painter: QPainter) -> None:
@@ -148,7 +146,7 @@ class Scenery:
             painter.drawLines(whiskers)
 
     def _paint_line(self, painter: QPainter, line: Line) -> None:
-        """In separate stretches, since Qt is slow to join thick ones."""
+        """Draw it segment by segment, since Qt is slow to join thick lines."""
         style = Qt.PenStyle.DashLine if line.dashed else Qt.PenStyle.SolidLine
         painter.setPen(QPen(theme.color(line.color), line.weight, style, Qt.PenCapStyle.FlatCap))
         stretches = [QLineF(*ends) for ends in pairwise(self.at(*corner) for corner in line.corners)]
@@ -164,10 +162,10 @@ class Scenery:
         """The middle of the part of a stretch, this wide, that has the fewest points near it."""
         free = 1 - width / stretch.length()
         middles = [stretch.pointAt(0.5 + free * shift) for shift in (0, 0.2, -0.2, 0.45, -0.45)]
-        return min(middles, key=lambda at: int((np.hypot(*(self._places - (at.x(), at.y())).T) < width / 2 + 6).sum()))
+        return min(middles, key=lambda at: int((np.hypot(*(self._pixels - (at.x(), at.y())).T) < width / 2 + 6).sum()))
 
     def _paint_level(self, painter: QPainter, level: Level, taken: list[QRectF]) -> None:
-        """Its label goes where it covers least, and that place joins `taken`."""
+        """Draw a reference line. Its label goes where it covers least, and is added to `taken`."""
         frame, y, metrics = self.frame, self.y(level.y), painter.fontMetrics()
         pen = QPen(theme.color(level.color))
         pen.setDashPattern(level.dashes)
@@ -182,7 +180,7 @@ class Scenery:
 
     def _covers(self, box: QRectF, labels: Sequence[QRectF]) -> tuple[bool, int, int]:
         reach = box.width() / 2 + 8, box.height() / 2 + 8
-        points = (np.abs(self._places - (box.center().x(), box.center().y())) < reach).all(1).sum()
+        points = (np.abs(self._pixels - (box.center().x(), box.center().y())) < reach).all(1).sum()
         crossed = sum(box.top() < self.y(level.y) < box.bottom() for level in self._chart.levels)
         return not self.frame.contains(box.center()), sum(map(box.intersects, labels)), int(points) + crossed
 

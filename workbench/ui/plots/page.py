@@ -1,4 +1,4 @@
-"""A chart as it is seen and saved: its title and legend, the plot, any table beside it, and any caveat."""
+"""The area under the plot tabs, which is also what gets saved as a picture."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,20 +10,23 @@ from PySide6.QtGui import QImage, QPaintDevice, QPainter
 from PySide6.QtWidgets import QScrollBar, QVBoxLayout, QWidget
 
 from engine.files import replacing, require_replaceable
-from workbench.ui.plots.canvas import Plot
+from workbench.ui.plots.canvas import PlotCanvas
 from workbench.ui.plots.chart import Chart, Point, Table
 from workbench.ui.plots.marks import Legend
 from workbench.ui.support import theme
-from workbench.ui.support.rich_text import Page, shortened
+from workbench.ui.support.rich_text import RichText
+from workbench.ui.support.text import shortened
 from workbench.ui.support.widgets import label, row
 
 _MARGIN = 12  # around a saved picture
 
 
 class PlotPage(QWidget):
+    """A chart's title and legend, its plot, any table beside it, and any caveat below."""
+
     def __init__(self, describe: Callable[[Point], str]) -> None:
         super().__init__()
-        self.legend, self.plot, self.table = Legend(), Plot(describe), Page("Figures and parameters")
+        self.legend, self.plot, self.table = Legend(), PlotCanvas(describe), RichText("Figures and parameters")
         self.rows = QScrollBar(Qt.Orientation.Vertical)
         self.rows.setAccessibleName("Shapes shown")
         self.caveat = label(style="caveat", shrinks=True)

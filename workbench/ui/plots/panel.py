@@ -1,46 +1,43 @@
-"""The five plots in their tabs, with their controls. Only the one in view is ever made."""
+"""The plot panel."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QBoxLayout, QCheckBox, QFileDialog, QTabBar, QWidget
+from PySide6.QtWidgets import QBoxLayout, QCheckBox, QTabBar, QWidget
 
 from engine.errors import UserError
 from engine.ops.base import Op
 from workbench.ui.plots.chart import Chart
 from workbench.ui.plots.charts import across, heat_map, instances, roofline
-from workbench.ui.plots.charts.base import OPEN, PINNED, Focus, Maker, Settings, Steps, describe
-from workbench.ui.plots.drafter import Drafter
+from workbench.ui.plots.charts.base import OPEN, PINNED, ChartOptions, LoadedTimings, Maker, describe
+from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.page import PlotPage
 from workbench.ui.sessions import SUFFIX
-from workbench.ui.support.background import Background
 from workbench.ui.support.banner import Banner
-from workbench.ui.support.idle import Turn
+from workbench.ui.support.tasks import Background, IdleTask, Steps
 from workbench.ui.support.text import tooltip
-from workbench.ui.support.widgets import Choice, Panel, button, file_dialog, row
-
-if TYPE_CHECKING:
-    from workbench.ui.plots.charts.comparison import Versus
+from workbench.ui.support.widgets import Dropdown, FileMode, Panel, button, file_dialog, row
 
 SIDES = (f"Sessions and tables (*{SUFFIX} *.csv)",)
 _PAUSE_MS = 400  # between redraws of a plot of many shapes, while results stream in
 _PICTURES = {"PNG image (*.png)": "png", "SVG drawing (*.svg)": "svg"}
 
 
-def _compare(focus: Focus, settings: Settings) -> Steps[Chart]:
+def _compare(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     yield partial(import_module, "workbench.ui.plots.charts.comparison")  # it brings the readers of tables with it
     from workbench.ui.plots.charts import comparison
 
-    return (yield from comparison.make(focus, settings))
+    return (yield from comparison.make(focus, options))
 
 
 @dataclass(eq=False)
 class _Tab:
+    """One plot's tab: the function that makes its chart, and the state of its controls."""
+
     title: str
     tip: str
     make: Maker
@@ -49,6 +46,8 @@ class _Tab:
 
 
 class PlotPanel(Panel):
+    """The plots in their tabs, with their controls. Only the chart in view is ever made."""
+
     def __init__(self) -> None:
         super().__init__()
         self._tabs = self._instances, self._across, self._heat, _, self._compare = (
@@ -56,11 +55,11 @@ class PlotPanel(Panel):
             _Tab("Across M", "Where the winner changes as one size grows", across.make),
             _Tab("Heat map", "Each instance's slowdown from each shape's best", heat_map.make, None),
             _Tab("Roofline", "Each row against the GPU's rated bandwidth and peak", roofline.make),
-            _Tab("Compare", "Pinned instances, dtypes, or another session or table", _compare),
+            _Tab("Compare", "Compare pinned instances, dtypes, or another session or table", _compare),
         )
         self._op: Op | None = None
         self._focus: Focus | None = None
-        self._loaded: list[Versus] = []
+        self._loaded: list[LoadedTimings] = []
         self._first_row: int | None = None
         self._offers: list[tuple[str, object]] = []
         self.tabs = QTabBar(expanding=False, drawBase=False)
@@ -68,18 +67,18 @@ class PlotPanel(Panel):
         self.tabs.setAccessibleName("Plots")
         for tab in self._tabs:
             self.tabs.setTabToolTip(self.tabs.addTab(tab.title), tooltip(tab.tip))
-        self.subject = Choice("Subject", "What to plot")
+        self.subject = Dropdown("Subject", "What to plot")
         self.subject.setMaximumWidth(190)
-        self.measure = Choice("Measure", "What the height of a point stands for")
+        self.measure = Dropdown("Measure", "What the y axis shows")
         self.measure.offer([("Slowdown", "slowdown"), ("Latency", "latency"), ("TFLOP/s", "rate")], None)
-        self.columns = Choice("Instances shown", "How many instances to plot")
+        self.columns = Dropdown("Instances shown", "How many instances to plot")
         self.columns.offer([("Best 12", 12), ("Best 30", 30), ("All", None)], 30)
         self.log = QCheckBox("log scale")
         self.save_button = button("Save…", "Save this plot as PNG or SVG", self._ask_to_save)
         self.page = PlotPage(lambda point: describe(self._focus.board if self._focus else None, point))
         self.plot, self.banner = self.page.plot, Banner()
-        self._drafter, self._background = Drafter(self), Background(self)
-        self._later = Turn(self, self._refresh)
+        self._builder, self._background = IdleTask(self), Background(self)
+        self._later = IdleTask(self, self._refresh)
         gap = QWidget()
         self._controls = row(gap, self.subject, self.measure, self.columns, self.log, self.save_button, stretch=gap)
         self._header = row(self.tabs)
@@ -89,7 +88,6 @@ class PlotPanel(Panel):
         self.body.addLayout(self._header)
         self.body.addWidget(self.banner)
         self.body.addWidget(self.page, 1)
-        self._drafter.done.connect(self._show)
         self.tabs.currentChanged.connect(self._switch)
         self.subject.activated.connect(self._take_subject)
         self.measure.activated.connect(self._draw)
@@ -97,10 +95,6 @@ class PlotPanel(Panel):
         self.log.clicked.connect(self._take_log)
         self.page.rows.valueChanged.connect(self._scroll)
         self._switch()
-
-    @property
-    def drawing(self) -> bool:
-        return self._drafter.busy or self._later.pending
 
     def follow(self, op: Op) -> None:
         if op is not self._op:
@@ -118,15 +112,11 @@ class PlotPanel(Panel):
         self._draw()
 
     def touch(self) -> None:
-        """Some shape has new results."""
+        """Redraw soon, as some shape has new results."""
         if self._wide and not self._later.pending:
             self._later.start(_PAUSE_MS)
 
-    def stop(self) -> None:
-        self._later.stop()
-        self._drafter.stop()
-
-    def invite(self, text: str) -> None:
+    def set_empty_text(self, text: str) -> None:
         """What to say while there is nothing to plot."""
         self.plot.empty_text = text
         self.plot.viewport().update()
@@ -135,8 +125,8 @@ class PlotPanel(Panel):
         self.tabs.setCurrentIndex(tab)
         self.plot.setFocus()
 
-    def show_versus(self, sides: Sequence["Versus"]) -> None:
-        """Add these to what the Compare tab offers, and show the first."""
+    def show_comparison(self, sides: Sequence[LoadedTimings]) -> None:
+        """Add these to the Compare tab's choices, and show the first."""
         names = {each.name for each in sides}
         self._loaded = [*(each for each in self._loaded if each.name not in names), *sides]
         self._compare.subject = sides[0]
@@ -145,9 +135,7 @@ class PlotPanel(Panel):
         self._draw()
 
     def _ask_to_save(self) -> None:
-        dialog = file_dialog(self, "Save the plot", list(_PICTURES), lambda paths: self._save(paths[0]))
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setDefaultSuffix("png")
+        dialog = file_dialog(self, "Save the plot", list(_PICTURES), lambda paths: self._save(paths[0]), "png")
         dialog.filterSelected.connect(lambda name: dialog.setDefaultSuffix(_PICTURES.get(name, "png")))
         dialog.selectFile(self._tab.title.lower().replace(" ", "-"))
         dialog.open()
@@ -179,25 +167,34 @@ class PlotPanel(Panel):
         self._draw()
 
     def _refresh(self) -> None:
-        if self._drafter.busy:
+        if self._builder.pending:
             self._later.start(_PAUSE_MS)
         else:
             self._draw()
 
     def _draw(self) -> None:
-        self.stop()
+        self._later.stop()
+        self._builder.stop()
         tab, rows = self._tab, max(4, (self.page.height() - 70) // (self.fontMetrics().height() + 1))
-        settings = Settings(
+        options = ChartOptions(
             bool(tab.log), self.columns.value, tab.subject, self.measure.value, rows, self._first_row, self._loaded
         )
         if self._focus:
-            self._drafter.start(tab.make(self._focus, settings))
+            self._builder.run(self._build(tab.make(self._focus, options)))
         elif tab is self._compare and self._loaded:
             from workbench.ui.plots.charts import comparison
 
-            self._drafter.start(comparison.of_files(tab.subject, settings))
+            self._builder.run(self._build(comparison.of_files(tab.subject, options)))
         else:
             self._show(Chart())
+
+    def _build(self, steps: Steps[Chart]) -> Steps[None]:
+        try:
+            chart = yield from steps
+        except UserError as error:
+            chart = Chart(empty_text=str(error))
+        yield from self._builder.make_room()
+        self._show(chart)
 
     def _show(self, chart: Chart) -> None:
         if self._tab is self._across and chart.subject:
@@ -224,9 +221,7 @@ class PlotPanel(Panel):
     def _take_subject(self) -> None:
         if self.subject.value == OPEN:
             self.subject.offer(self._offers, self._tab.subject)
-            dialog = file_dialog(self, "Compare against", SIDES, lambda paths: self._read(paths[0]))
-            dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
-            dialog.open()
+            file_dialog(self, "Compare with", SIDES, lambda paths: self._read(paths[0]), FileMode.ExistingFile).open()
         else:
             self._tab.subject = self.subject.value
             self._draw()
@@ -243,14 +238,14 @@ class PlotPanel(Panel):
         from workbench.ui.plots.charts import comparison
 
         op = self._focus.board.op if self._focus else None
-        self._background.run(lambda: comparison.read(path, op), self.show_versus, self._complain)
+        self._background.run(lambda: comparison.read(path, op), self.show_comparison, self._show_error)
 
     def _save(self, path: Path) -> None:
         if path.suffix.lower()[1:] in _PICTURES.values():
             self.banner.clear()
-            self._background.run(self.page.saver(path), lambda _: None, self._complain)
+            self._background.run(self.page.saver(path), lambda _: None, self._show_error)
         else:
-            self._complain(UserError(f"{path}: a plot's name must end in .png or .svg"))
+            self._show_error(UserError(f"{path}: a plot's name must end in .png or .svg"))
 
-    def _complain(self, error: UserError) -> None:
-        self.banner.say("error", str(error))
+    def _show_error(self, error: UserError) -> None:
+        self.banner.show_message("error", str(error))

@@ -9,21 +9,24 @@ _MARGIN = 0.08  # of the range of values
 
 
 class Scale:
-    """`low`, `top` and `high` are in the plot's own coordinates. Points with no value go between `top` and `high`."""
+    """Maps values to the plot's coordinates.
+
+    `low`, `top` and `high` are in the plot's own coordinates. Points with no value go between `top` and `high`.
+    """
 
     def __init__(self, axis: Axis, values: Sequence[float], lane: bool = False) -> None:
         self.axis = axis
         if axis.span:
-            self.low, self.top = map(self.place, axis.span)
+            self.low, self.top = map(self.position, axis.span)
         else:
             least, most = min(values, default=1.0), max(values, default=10.0)
-            low, high = self.place(least), self.place(max(most, 1.1 * least, least + 1e-9))
+            low, high = self.position(least), self.position(max(most, 1.1 * least, least + 1e-9))
             margin = _MARGIN * (high - low)
             self.low, self.top = 0.0 if axis.from_zero and not axis.log else low - margin, high + 1.2 * margin
         self.high = self.top + lane * _MARGIN * (self.top - self.low)
         self._lane = (self.top + self.high) / 2
 
-    def place(self, value: float | None) -> float:
+    def position(self, value: float | None) -> float:
         return self._lane if value is None else math.log10(value) if self.axis.log else value
 
     def narrow(self, low: float, high: float) -> None:
@@ -34,8 +37,8 @@ class Scale:
         if self.axis.ticks is None and self.low < self.top:
             low, high = (10**self.low, 10**self.top) if self.axis.log else (self.low, self.top)
             named = [(value, f"{value:,g}{self.axis.suffix}") for value in _round(low, high, self.axis.log, most)]
-        placed = [(self.place(value), text) for value, text in named] + [(self._lane, "n/a")] * (self.high > self.top)
-        return [tick for tick in placed if self.low <= tick[0] <= self.high]
+        ticks = [(self.position(value), text) for value, text in named] + [(self._lane, "n/a")] * (self.high > self.top)
+        return [tick for tick in ticks if self.low <= tick[0] <= self.high]
 
 
 def _round(low: float, high: float, log: bool, most: int) -> list[float]:

@@ -1,4 +1,4 @@
-"""What can be done to the selected rows, from the Edit menu, the table's own menu and the keyboard."""
+"""The actions on the selected rows, for the Edit menu, the context menu and the keyboard."""
 
 from collections.abc import Callable
 
@@ -7,29 +7,28 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMenu
 
 from engine.board import Row
-from engine.commands import Choose, LeaveOut
 from engine.model import Problem
 from workbench.ui.results.editor import Editor
 from workbench.ui.results.model import ResultsModel
 from workbench.ui.results.row_text import INSTANCE, LATENCY, SPLIT_K, TICK, copied
 from workbench.ui.results.table import ResultsTable
 from workbench.ui.setup.selectors import Selectors
-from workbench.ui.support.slices import Steps
+from workbench.ui.support.tasks import Steps
 from workbench.ui.support.text import count, tooltip
 from workbench.ui.support.widgets import action, copy_text
 
 _FEWEST = (
-    "Each distinct kernel costs AITER build time. This gives the rows shown the fewest that keep every row within "
-    "the tie band. Locked rows stay."
+    "Each distinct kernel adds to AITER's build time. This changes the rows shown to use as few kernels as possible, "
+    "while each stays tied with its best. Locked rows are not changed."
 )
 
 
 class RowActions(QObject):
-    """The current row says which way a switch goes for the whole selection."""
+    """Creates those actions and keeps them enabled. A toggle such as Lock follows the current row's state."""
 
     def __init__(self, table: ResultsTable, model: ResultsModel, editor: Editor, selectors: Selectors) -> None:
         super().__init__(table)
-        self._table, self._model, self._editor, self._selectors = table, model, editor, selectors
+        self._table, self._model, self.editor, self._selectors = table, model, editor, selectors
         self.copy = self._add("&Copy", QKeySequence.StandardKey.Copy, self._copy, in_table=True)
         self.select_all = self._add("Select &all rows", QKeySequence.StandardKey.SelectAll, table.selectAll, True)
         self.choose = self._add("Choose &instance…\tEnter", "", lambda: table.offer(INSTANCE))
@@ -39,16 +38,15 @@ class RowActions(QObject):
         self.leave_out = self._add("Leave &out", "Space", self._leave_out, in_table=True)
         self.remeasure = self._add("Re-&measure", "Ctrl+R", lambda: editor.remeasure(table.selected_problems()))
         self.reproduce = self._add("Copy ck&Profiler command", "", self._copy_reproducer)
-        self.fewest = self._add("&Fewest kernels", "", lambda: editor.take_fewest(not selectors.place.recorded))
+        self.fewest = self._add("&Fewest kernels", "", lambda: editor.take_fewest(not selectors.setup_key.recorded))
         self.fewest.setToolTip(tooltip(_FEWEST))
         self.lock.setToolTip(tooltip("A locked row keeps its kernel in later sweeps (Ctrl+L)"))
         self.for_rows = [self.choose, self.choose_split, self.lock, self.unlock, self.leave_out, self.remeasure]
         table.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         table.customContextMenuRequested.connect(self._pop_up)
-        table.chosen.connect(lambda problem, candidate: editor.take(Choose(problem, candidate)))
-        table.chosen_for_many.connect(editor.choose)
+        table.chosen.connect(editor.choose)
         table.lock_clicked.connect(lambda row: self._switch_lock(row, [row.problem]))
-        model.ticked.connect(lambda problem, ticked: editor.take(LeaveOut(problem, not ticked)))
+        model.ticked.connect(lambda problem, ticked: editor.leave_out([problem], not ticked))
         for signal in (table.selectionModel().selectionChanged, table.picked, model.updated, selectors.changed):
             signal.connect(self._update)
         self._update()
@@ -63,7 +61,7 @@ class RowActions(QObject):
         return made
 
     def _update(self) -> None:
-        row, op, place = self._table.current_row(), self._model.shapes.op, self._selectors.place
+        row, op, key = self._table.current_row(), self._model.shapes.op, self._selectors.setup_key
         number = sum(map(len, self._table.selected_spans()))
         some = row is not None and number > 0
         self.copy.setEnabled(number > 0)
@@ -74,13 +72,11 @@ class RowActions(QObject):
         self.unlock.setEnabled(some and (number > 1 or bool(row and row.by_hand)))
         self.leave_out.setEnabled(some)
         self.leave_out.setText("Put back i&n" if row and row.left_out else "Leave &out")
-        bar = place.obstacle or (
-            "The emulator measures nothing: its latencies are estimates." * (place.device != "gpu")
-        )
+        bar = key.sweep_error or ("The emulator measures nothing: its latencies are estimates." * (key.device != "gpu"))
         self.remeasure.setEnabled(some and not bar)
-        self.remeasure.setToolTip(tooltip(bar or "Time the selected rows again, in turns with their rivals (Ctrl+R)"))
+        self.remeasure.setToolTip(tooltip(bar or "Time the selected rows again, with their runners-up (Ctrl+R)"))
         self.reproduce.setVisible(bool(self._reproducer()))
-        self.fewest.setEnabled(bool(self._model.tally.states.total()))
+        self.fewest.setEnabled(bool(self._model.totals.states.total()))
 
     def _pop_up(self, at: QPoint) -> None:
         menu = QMenu(self._table)
@@ -96,16 +92,16 @@ class RowActions(QObject):
 
     def _switch_lock(self, row: Row, problems: list[Problem]) -> None:
         if row.by_hand:
-            self._editor.choose(problems, None)
+            self.editor.choose(problems, None)
         else:
-            self._editor.lock(problems)
+            self.editor.lock(problems)
 
     def _unlock(self) -> None:
-        self._editor.choose(self._table.selected_problems(), None)
+        self.editor.choose(self._table.selected_problems(), None)
 
     def _leave_out(self) -> None:
         if row := self._table.current_row():
-            self._editor.leave_out(self._table.selected_problems(), not row.left_out)
+            self.editor.leave_out(self._table.selected_problems(), not row.left_out)
 
     def _reproducer(self) -> str:
         row = self._table.current_row()
@@ -123,13 +119,13 @@ class RowActions(QObject):
         if model.board and model.board.setup.source == "estimated":  # the cells lose their ≈
             names[LATENCY] = "estimated µs"
 
-        def steps() -> Steps:
+        def steps() -> Steps[None]:
             rows = ["\t".join(names.get(title, title) for title in titles.values())]
             for problem in problems:
-                line = model.line(problem)
-                rows.append("\t".join(copied(line, column, title) for column, title in titles.items()))
-                yield
+                row = model.row_text(problem)
+                rows.append("\t".join(copied(row, column, title) for column, title in titles.items()))
+                yield None
             copy_text("\n".join(rows) + "\n")
-            self._editor.noted.emit(f"Copied {count(len(problems), 'row')}")
+            self.editor.noted.emit(f"Copied {count(len(problems), 'row')}")
 
-        self._editor.slices.run(steps())
+        self.editor.task.run(steps())

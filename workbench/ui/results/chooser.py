@@ -1,4 +1,4 @@
-"""The pop-up list from which a row takes another instance or split-K."""
+"""The pop-up list for choosing a row's instance or split-K."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,21 +9,21 @@ from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QWidget
 from engine.board import Board
 from engine.model import Candidate, Problem
 from workbench.ui.support import theme
-from workbench.ui.support.candidates import Standing, by_instance, standing_of
+from workbench.ui.support.candidates import CandidateView, by_instance, view_of
 from workbench.ui.support.text import tooltip
 
 _MOST_SPLIT_K = 4  # always on offer, whatever the sweep tried
 _ROWS = 12
 
-Offer = tuple[str, str, Standing]  # name, description
+Offer = tuple[str, str, CandidateView]  # name, description
 
 
 def instance_offers(board: Board, problem: Problem) -> list[Offer]:
     """Each instance that a table can name, at its best split-K."""
     offers = []
-    for instance, standings in by_instance(board, problem).items():
+    for instance, views in by_instance(board, problem).items():
         if instance.kernel_id is not None:
-            best = next((each for each in standings if not each.trouble), standings[0])
+            best = next((each for each in views if not each.trouble), views[0])
             split = f", splitK {best.candidate.split_k}" if best.candidate.split_k else ""
             offers.append((instance.label, board.op.summary(instance) + split, best))
     return offers
@@ -34,14 +34,16 @@ def split_k_offers(board: Board, problem: Problem, current: Candidate) -> list[O
     return [
         (
             str(split),
-            f"the sum in {1 << split} parts" if split else "no split",
-            standing_of(board, problem, Candidate(current.instance, split)),
+            f"K split {1 << split} ways" if split else "no split",
+            view_of(board, problem, Candidate(current.instance, split)),
         )
         for split in range(max(_MOST_SPLIT_K, current.split_k, *known) + 1)
     ]
 
 
 class Chooser(QTreeWidget):
+    """Lists the candidates with their latencies, and calls `choose` with the one picked, or None for the best."""
+
     def __init__(
         self,
         parent: QWidget,
@@ -60,8 +62,8 @@ class Chooser(QTreeWidget):
         self.setMouseTracking(True)
         self.ensurePolished()  # or the rows would keep the height that they have without the style sheet
         self._choose = choose
-        self._candidates = [None, *(standing.candidate for _, _, standing in offers)]
-        items = [QTreeWidgetItem(["Best", "let the results decide"]), *map(_item, offers)]
+        self._candidates = [None, *(view.candidate for _, _, view in offers)]
+        items = [QTreeWidgetItem(["Best", "choose automatically"]), *map(_item, offers)]
         self.addTopLevelItems(items)
         if current in self._candidates:
             self.setCurrentItem(items[self._candidates.index(current)])
@@ -101,11 +103,11 @@ class Chooser(QTreeWidget):
 
 
 def _item(offer: Offer) -> QTreeWidgetItem:
-    name, description, standing = offer
-    item = QTreeWidgetItem([name, description, standing.latency, standing.verdict])
+    name, description, view = offer
+    item = QTreeWidgetItem([name, description, view.latency, view.verdict])
     item.setTextAlignment(2, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-    item.setToolTip(3, tooltip(standing.trouble))
-    color = QColor(theme.colors().error if standing.kind == "failed" else theme.colors().dim)
-    for column in (3,) if standing.kind in ("measured", "verified") else range(4):
+    item.setToolTip(3, tooltip(view.trouble))
+    color = QColor(theme.colors().error if view.kind == "failed" else theme.colors().dim)
+    for column in (3,) if view.kind in ("measured", "verified") else range(4):
         item.setForeground(column, color)
     return item

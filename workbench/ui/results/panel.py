@@ -1,29 +1,33 @@
-"""The result table with its filter, and the export of the rows that it shows."""
+"""The Results panel."""
 
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QToolButton
 
-from engine.commands import Export
+from engine.commands import PLAIN, Export, Terms
 from engine.errors import UserError
 from engine.model import Problem
+from engine.tables.format import JsonFormat
 from workbench.ui.results.model import ResultsModel
 from workbench.ui.results.table import ResultsTable
 from workbench.ui.shapes.model import ShapesModel
 from workbench.ui.support import theme
 from workbench.ui.support.banner import Banner
 from workbench.ui.support.text import count, figure, marked, tooltip
-from workbench.ui.support.widgets import Panel, button, file_dialog, label, row
+from workbench.ui.support.widgets import FileMode, Panel, button, file_dialog, label, row
 
 _ESTIMATES = (
     "The kernels are verified, but no GPU has timed them. With “allow estimates” ticked, their rows are written with "
-    "us, tflops and bw left empty, and never displace a measured row."
+    "us, tflops and bw left empty, and never replace a measured row."
 )
 
 
 class ResultsPanel(Panel):
+    """The results table with its filter, its totals and the Export button."""
+
     export_asked = Signal(object)  # an Export, still to be previewed
 
     def __init__(self, shapes: ShapesModel) -> None:
@@ -57,21 +61,37 @@ class ResultsPanel(Panel):
         self.model.updated.connect(self._summarise)
         self.total.hide()
 
-    def add_tool(self, action: QAction) -> QToolButton:
-        """A button for it, before the filter."""
+    def add_tool(self, action: QAction) -> None:
+        """Add a button for this action, before the filter."""
         made = QToolButton()
         made.setObjectName("tool")
         made.setDefaultAction(action)
         self._bar.insertWidget(self._bar.indexOf(self.filter), made)
-        return made
 
     def show_table(self, path: Path | None) -> None:
         if path != self._table:
             self._table = path
             self._summarise()
 
-    def exportable(self) -> tuple[Problem, ...]:
-        """The rows shown that have been swept. Raise `UserError` if an export of them would be pointless."""
+    def export_command(self, path: Path, terms: Terms = PLAIN, problems: tuple[Problem, ...] = ()) -> Export:
+        """An export of `problems`, or else of the swept rows that are shown. `UserError` if those cannot be written."""
+        return Export(path, self.allow_estimates.isChecked(), problems or self._exportable(), terms)
+
+    def export(self, path: Path | None = None) -> None:
+        try:
+            command = self.export_command(path or Path())
+        except UserError as error:
+            headline, *details = str(error).splitlines()
+            self.banner.show_message("warning", headline, details)
+            return
+        if path is None:
+            self._ask_where()
+        else:
+            self._folder = path.parent
+            self.banner.clear()
+            self.export_asked.emit(command)
+
+    def _exportable(self) -> tuple[Problem, ...]:
         board = self.model.board
         swept = tuple(filter(board.plans.__contains__, self.model.problems)) if board else ()
         if not (board and swept):
@@ -80,67 +100,52 @@ class ResultsPanel(Panel):
             raise UserError(f"These latencies are estimates: tick “allow estimates” to export.\n{_ESTIMATES}")
         return swept
 
-    def export(self, path: Path | None = None) -> None:
-        try:
-            problems = self.exportable()
-        except UserError as error:
-            headline, *details = str(error).splitlines()
-            self.banner.say("warning", headline, details)
-            return
-        if path is None:
-            self._ask_where(self._table, Path(self._shapes.op.table.file_name))
-        else:
-            self._folder = path.parent
-            self.banner.clear()
-            self.export_asked.emit(Export(path, self.allow_estimates.isChecked(), problems))
-
-    def _ask_where(self, last: Path | None, default: Path) -> None:
+    def _ask_where(self) -> None:
         """A tuned CSV is one file. Other configs are several, named by AITER's rules, so they go into a folder."""
-        dialog = file_dialog(self, "", [f"Tuned tables (*{default.suffix})"], lambda paths: self.export(paths[0]))
-        if default.suffix == ".csv":
-            dialog.setWindowTitle("Export to a new table, or update an existing one")
-            dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-            dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)
-            dialog.setDefaultSuffix(default.suffix)
-            dialog.selectFile(str((last or self._folder / default).absolute()))
-        else:
-            dialog.setWindowTitle("Export to a folder, updating any configs that it holds")
-            dialog.setFileMode(QFileDialog.FileMode.Directory)
+        last, default = self._table, Path(self._shapes.op.table.file_name)
+        filters = [f"Tuned tables (*{default.suffix})"]
+        ask = partial(file_dialog, self, filters=filters, chosen=lambda paths: self.export(paths[0]))
+        if isinstance(self._shapes.op.table, JsonFormat):
+            dialog = ask("Export to a folder, updating any configs that it holds", mode=FileMode.Directory)
             dialog.setDirectory(str((last or self._folder).absolute()))
+        else:
+            dialog = ask("Export to a new table, or update an existing one", mode=default.suffix)
+            dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)
+            dialog.selectFile(str((last or self._folder / default).absolute()))
         dialog.setLabelText(QFileDialog.DialogLabel.Accept, "Preview")
         dialog.open()
 
     def _explain(self) -> None:
-        """The current row's blocker in full, since its cell may be too narrow."""
+        """Show in full why the current row is blocked, since its cell may be too narrow."""
         current = self.table.current_row()
-        self.blocker.setVisible(current is not None and self.model.line(current.problem).state == "blocked")
+        self.blocker.setVisible(current is not None and self.model.row_text(current.problem).state == "blocked")
         if current:
             self.blocker.setText(f"{current.problem} cannot be exported: {current.blocker}")
 
     def _summarise(self) -> None:
         self._explain()
-        board, tally = self.model.board, self.model.states()
+        board, states = self.model.board, self.model.states()
         shown, listed = len(self.model.problems), len(self._shapes.problems)
         parts = [f"{shown:,} of {listed:,} shown"] if shown < listed else []
-        parts += [f"{number:,} {state}" for state, number in sorted(tally.items())]
+        parts += [f"{number:,} {state}" for state, number in sorted(states.items())]
         parts += [f"later sweeps also try the kernels in {self._table.name}"] if self._table else []
         self.summary.setText(" · ".join(parts))
         self.table.empty_text = "No row matches the filter." if listed else "Each shape gets a row here."
-        self.export_button.setEnabled(shown > tally["not swept"])
+        self.export_button.setEnabled(shown > states["not swept"])
         self.allow_estimates.setVisible(board is None or board.setup.source == "estimated")
         self._show_total()
         if not shown:
             self.table.viewport().update()
 
     def _show_total(self) -> None:
-        board, tally = self.model.board, self.model.tally
-        name, total = ("AITER", tally.over_aiter) if tally.over_aiter.rows else ("vendor", tally.over_vendor)
-        kernels = len(+tally.kernels)
+        board, totals = self.model.board, self.model.totals
+        name, total = ("AITER", totals.over_aiter) if totals.over_aiter.rows else ("vendor", totals.over_vendor)
+        kernels = len(+totals.kernels)
         words, tips = [count(kernels, "kernel")], ["The ready rows that are shown use this many distinct kernels."]
         speed_up, estimated = total.speed_up, board is not None and board.setup.source == "estimated"
         if speed_up:
-            words.insert(0, f"{marked(figure(speed_up), estimated)}× vs {name}{', by calls' * total.weighted}")
-            if total.rows < (ready := tally.states["ready"]):
+            words.insert(0, f"{marked(figure(speed_up), estimated)}× vs {name}{', weighted by calls' * total.weighted}")
+            if total.rows < (ready := totals.states["ready"]):
                 words[0] += f" in {total.rows:,} of {ready:,}"
             reference = "what AITER runs today" if name == "AITER" else "the vendor's library"
             tips.insert(0, f"{'Estimated speed' if estimated else 'Speed'}-up over {reference}: {total.basis}.")

@@ -1,4 +1,4 @@
-"""A row of the result table as text, with a key to sort each cell by."""
+"""The columns of the results table, and the text of each row."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from engine.model import Instance, Problem, Status
 from engine.ops.base import Op
 from engine.search.gains import Gain, over_aiter, over_vendor
 from workbench.ui.shapes.model import CALLS, CALLS_TIP
-from workbench.ui.shapes.shape_list import Listed
+from workbench.ui.shapes.shape_list import ShapeList
 from workbench.ui.support.problem_table import CENTRE, LEFT, RIGHT, Heading
 from workbench.ui.support.text import figure, marked, rates, spread
 
@@ -19,7 +19,8 @@ State = Literal["ready", "unverified", "blocked", "left out", "not swept"]
 Cell = tuple[str, float | str]
 
 TICK, LOCK, DTYPE, INSTANCE, SPLIT_K, SOURCE, NOTE = "", "lock", "dtype", "instance", "splitK", "source", "note"
-LATENCY, SPREAD, ERR_RATIO, VS_AITER, VS_VENDOR, RIVAL = "µs", "± µs", "errRatio", "vs AITER", "vs vendor", "to beat"
+LATENCY, SPREAD, ERR_RATIO = "µs", "± µs", "errRatio"
+VS_AITER, VS_VENDOR, RIVAL = "vs AITER", "vs vendor", "other back end"
 FIRST_SIZE = 2  # its column
 _SHARES = "shares its kernel"
 _NO_NUMBER: Cell = ("", math.inf)
@@ -27,7 +28,9 @@ _NO_WORD: Cell = ("", "")
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class RowText:
+    """One row's cells as text, a sort key for each, and the facts that the totals need."""
+
     state: State
     texts: tuple[str, ...]
     keys: tuple[float | str, ...]
@@ -51,7 +54,7 @@ def headings(op: Op) -> list[Heading]:
         (DTYPE, CENTRE, ""),
         (CALLS, RIGHT, CALLS_TIP),
         (INSTANCE, LEFT, "Click a row's instance to choose another"),
-        (SPLIT_K, LEFT, "The sum is cut into 2^splitK parts. Click a row's value to choose another."),
+        (SPLIT_K, LEFT, "K is split into 2^splitK parts. Click a row's value to choose another."),
         (LATENCY, RIGHT, "Kernel time. ≈ marks an estimate."),
         (SPREAD, RIGHT, "Standard deviation of the samples"),
         ("TFLOP/s", RIGHT, ""),
@@ -59,19 +62,19 @@ def headings(op: Op) -> list[Heading]:
         (ERR_RATIO, RIGHT, "The share of outputs that differ from the reference by more than AITER allows"),
         (VS_AITER, RIGHT, "Speed-up over the kernel that AITER runs today"),
         (VS_VENDOR, RIGHT, "Speed-up over the vendor's library, called through torch"),
-        (RIVAL, RIGHT, "A table has a row for this shape from another back end. This is its time there, in µs."),
+        (RIVAL, RIGHT, "The time in µs of a tuned row that gives this shape to another back end, such as asm"),
         (SOURCE, CENTRE, "Whether the latency was measured on a GPU or estimated"),
         (NOTE, LEFT, ""),
     ]
 
 
-def make_line(board: Board | None, listed: Listed, problem: Problem) -> Line:
-    calls = listed.calls.get(problem)
+def make_row_text(board: Board | None, shape_list: ShapeList, problem: Problem) -> RowText:
+    calls = shape_list.calls.get(problem)
     shape: list[Cell] = [*((str(size), size) for size in problem.shape), (problem.dtype,) * 2]
     shape.append(_NO_NUMBER if calls is None else (str(calls), calls))
     if board is None or problem not in board.plans:
-        note = " · ".join(filter(None, ["not swept yet", _unread(listed.op, problem)]))
-        return Line("not swept", *_joined("not swept", False, [*shape, *[_NO_NUMBER] * 10, _NO_WORD], note))
+        note = " · ".join(filter(None, ["not swept yet", _never_read(shape_list.op, problem)]))
+        return RowText("not swept", *_joined("not swept", False, [*shape, *[_NO_NUMBER] * 10, _NO_WORD], note))
     row, rival, baseline = board.row(problem), board.plans[problem].rival, board.plans[problem].baseline
     result = row.result if row.result and row.result.status is Status.OK else None
     gains = over_aiter(board, problem), over_vendor(board, problem)
@@ -86,20 +89,20 @@ def make_line(board: Board | None, listed: Listed, problem: Problem) -> Line:
     beaten = bool(rival and result and result.source == "measured" and result.us and rival.us < result.us)
     texts = _joined(state, row.by_hand, cells, _note(board, row))
     known = baseline is not None, rival is not None, beaten
-    return Line(state, *texts, calls, row.by_hand, instance, *gains, *known, no_vendor=_no_vendor(board, problem))
+    return RowText(state, *texts, calls, row.by_hand, instance, *gains, *known, no_vendor=_no_vendor(board, problem))
 
 
-def matches(line: Line, query: str) -> bool:
+def matches(row: RowText, query: str) -> bool:
     """Each word must be in the row. Some must be whole, so that 1 does not find 1280, nor `locked` `blocked`."""
     words = query.lower().split()
-    return all((f" {word} " if word.isdigit() or word == "locked" else word) in line.words for word in words)
+    return all((f" {word} " if word.isdigit() or word == "locked" else word) in row.words for word in words)
 
 
-def copied(line: Line, column: int, title: str) -> str:
+def copied(row: RowText, column: int, title: str) -> str:
     """The cell for a spreadsheet: a figure is a bare number, and nothing can be taken for a formula."""
-    text, key = line.texts[column], line.keys[column]
+    text, key = row.texts[column], row.keys[column]
     if title in (TICK, LOCK):
-        return line.state if title == TICK else "locked" * line.locked
+        return row.state if title == TICK else "locked" * row.locked
     if not isinstance(key, str) and text and title not in (INSTANCE, RIVAL):
         return f"{key:.4f}".rstrip("0").rstrip(".")
     text = " ".join(text.split())
@@ -164,8 +167,8 @@ def _note(board: Board, row: Row) -> str:
         f"blocked: {row.blocker}" if _state(row) == "blocked" else row.blocker,
         row.result.reason if row.result and row.result.status is Status.OK else "",  # a doubt about its time
         _passed_over(board, row),
-        _unread(board.op, row.problem, board.dialect),
-        f"{chosen}{_price(board, row)}" if row.by_hand else "",
+        _never_read(board.op, row.problem, board.dialect),
+        f"{chosen}{_slowdown_note(board, row)}" if row.by_hand else "",
         f"{_SHARES} with {others}" if row.shared else "",
     ]
     return " · ".join(filter(None, notes))
@@ -176,8 +179,8 @@ def _passed_over(board: Board, row: Row) -> str:
     return f"{faster.candidate} is faster here, but {board.drawback(faster)}" if faster else ""
 
 
-def _unread(op: Op, problem: Problem, dialect: Dialect | None = None) -> str:
-    """Where AITER rounds a size before it looks for a row."""
+def _never_read(op: Op, problem: Problem, dialect: Dialect | None = None) -> str:
+    """A note if AITER would never find this row, because it rounds a size before the lookup."""
     tried = op.table.lookups(problem, dialect or op.table.latest)
     if problem in tried:
         return ""
@@ -185,8 +188,8 @@ def _unread(op: Op, problem: Problem, dialect: Dialect | None = None) -> str:
     return f"AITER never reads this row: it looks up {', '.join(rounded)}"
 
 
-def _price(board: Board, row: Row) -> str:
-    """How much a choice by hand gives away."""
+def _slowdown_note(board: Board, row: Row) -> str:
+    """How much slower a kernel chosen by hand is than the best."""
     if not (row.result and row.result.us):
         return ""
     own = row.result.standing_us

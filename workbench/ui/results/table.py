@@ -1,11 +1,12 @@
-"""The result table, whose instance and split-K cells open a list to choose from."""
+"""The view of the results table."""
+
+from functools import partial
 
 from PySide6.QtCore import QModelIndex, QPoint, QRect, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QPainter
 from PySide6.QtWidgets import QApplication, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from engine.board import Row
-from engine.model import Candidate
 from workbench.ui.results.chooser import Chooser, instance_offers, split_k_offers
 from workbench.ui.results.model import ResultsModel
 from workbench.ui.results.row_text import (
@@ -26,7 +27,7 @@ from workbench.ui.shapes.model import CALLS
 from workbench.ui.support import theme
 from workbench.ui.support.problem_table import Index, ProblemTable
 
-_DIGITS = {TICK: 3, LOCK: 3, SPLIT_K: 7, LATENCY: 8, SPREAD: 6, VS_VENDOR: 10, RIVAL: 12, SOURCE: 11}  # others take 9
+_DIGITS = {TICK: 3, LOCK: 3, SPLIT_K: 7, LATENCY: 8, SPREAD: 6, VS_VENDOR: 10, RIVAL: 14, SOURCE: 11}  # others take 9
 _ROOMY = 5  # columns of a shape; more are set close
 _INSTANCE_DIGITS = 28, 48  # the least and the most
 _MARKED = QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_HasFocus
@@ -34,8 +35,9 @@ _MARGIN, _ELIDE = 3, Qt.TextElideMode.ElideRight  # as the style has them
 
 
 class ResultsTable(ProblemTable):
-    chosen = Signal(object, object)  # a Problem, and its Candidate or None for the best
-    chosen_for_many = Signal(object, object)  # the selected Problems, and the same
+    """Lays out and paints the columns. Its instance and split-K cells open a list to choose from."""
+
+    chosen = Signal(object, object)  # some Problems, and their Candidate or None for the best
     lock_clicked = Signal(object)
 
     def __init__(self, model: ResultsModel) -> None:
@@ -79,13 +81,7 @@ class ResultsTable(ProblemTable):
         else:
             return
         selected = self.selected_problems() if title == INSTANCE else []
-
-        def choose(candidate: Candidate | None) -> None:
-            if len(selected) > 1:
-                self.chosen_for_many.emit(selected, candidate)
-            else:
-                self.chosen.emit(row.problem, candidate)
-
+        choose = partial(self.chosen.emit, selected if len(selected) > 1 else [row.problem])
         index = self.currentIndex().siblingAtColumn(self._results.column(title))
         self.scrollTo(index)
         cell = self.visualRect(index).translated(self.viewport().mapToGlobal(QPoint()))
@@ -109,7 +105,7 @@ class ResultsTable(ProblemTable):
                 self.setColumnHidden(column, False)
                 self.setColumnWidth(column, self._width(_DIGITS.get(title, 9)))
                 self.setItemDelegateForColumn(column, self._delegates.get(title, self._plain))
-        hidden = self._useless()
+        hidden = self._empty_columns()
         for column in range(len(titles)):
             if self.isColumnHidden(column) != (column in hidden):
                 self.setColumnHidden(column, column in hidden)
@@ -119,23 +115,23 @@ class ResultsTable(ProblemTable):
             self._widen(column, max(self._width(7 if len(shape) <= _ROOMY else 3), self.width_for(column)))
         self._widen(titles.index(INSTANCE), min(most, max(least, self._longest_instance() + 36)))
 
-    def _useless(self) -> set[int]:
-        board, tally, listed = self._results.board, self._results.tally, self._results.shapes.listed
+    def _empty_columns(self) -> set[int]:
+        board, totals, shape_list = self._results.board, self._results.totals, self._results.shapes.shape_list
         measured = board is not None and board.setup.source == "measured"
         useful = {
-            CALLS: bool(listed.calls),
-            SPLIT_K: listed.op.has_split_k,
+            CALLS: bool(shape_list.calls),
+            SPLIT_K: shape_list.op.has_split_k,
             SPREAD: measured,
-            VS_AITER: tally.baselines > 0,
-            VS_VENDOR: measured and any(map(listed.op.vendor_baseline, listed.problems[:1])),
-            RIVAL: tally.rivals > 0,
+            VS_AITER: totals.baselines > 0,
+            VS_VENDOR: measured and any(map(shape_list.op.vendor_baseline, shape_list.problems[:1])),
+            RIVAL: totals.rivals > 0,
         }
-        folded = {FIRST_SIZE + at for at in listed.folded}
+        folded = {FIRST_SIZE + at for at in shape_list.folded}
         return folded | {self._titles.index(title) for title, wanted in useful.items() if not wanted}
 
     def _longest_instance(self) -> int:
         op = self._results.shapes.op
-        texts = (f"{each.label} · {op.summary(each)}" for each in self._results.tally.kernels)
+        texts = (f"{each.label} · {op.summary(each)}" for each in self._results.totals.kernels)
         return self.fontMetrics().horizontalAdvance(max(texts, key=len, default=""))
 
     def _widen(self, column: int, width: int) -> None:
@@ -159,10 +155,10 @@ class _TextDelegate(QStyledItemDelegate):
             super().paint(painter, option, index)
             return
         model, column = self._model, index.column()
-        line = model.line(model.problems[index.row()])
-        if text := model.text(line, column):
+        row = model.row_text(model.problems[index.row()])
+        if text := model.text(row, column):
             box = option.rect.adjusted(_MARGIN, 0, -_MARGIN, 0)
-            painter.setPen(model.color(line, column) or option.palette.text().color())
+            painter.setPen(model.color(row, column) or option.palette.text().color())
             painter.drawText(box, model.headings[column][1], option.fontMetrics.elidedText(text, _ELIDE, box.width()))
 
 
@@ -180,6 +176,8 @@ class _ArrowDelegate(_TextDelegate):
 
 
 class _LockDelegate(QStyledItemDelegate):
+    """Paints a row's padlock."""
+
     def __init__(self, parent: ResultsTable) -> None:
         super().__init__(parent)
         self._icons = {True: theme.icon("locked"), False: theme.icon("unlocked")}
@@ -188,7 +186,7 @@ class _LockDelegate(QStyledItemDelegate):
         super().paint(painter, option, index)
         model = index.model()
         assert isinstance(model, ResultsModel)
-        line = model.line(model.problems[index.row()])
-        if line.instance or line.locked:
+        row = model.row_text(model.problems[index.row()])
+        if row.instance or row.locked:
             centre = option.rect.center()
-            self._icons[line.locked].paint(painter, QRect(centre.x() - 7, centre.y() - 7, 15, 15))
+            self._icons[row.locked].paint(painter, QRect(centre.x() - 7, centre.y() - 7, 15, 15))

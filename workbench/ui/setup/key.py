@@ -1,4 +1,4 @@
-"""Where results come from: an op on a device. The window shows only the results of the place that is selected."""
+"""The op and device that a set of results belongs to."""
 
 from __future__ import annotations
 
@@ -8,25 +8,27 @@ from engine.model import DeviceKind, Setup, Target
 
 
 @dataclass(frozen=True)
-class Place:
+class SetupKey:
+    """An op on a device. The window shows only the results whose key is the selected one."""
+
     op: str
     device: DeviceKind | None  # None while the search for a GPU goes on
     target: Target | None  # None if the op needs a GPU and there is none
     recorded: bool = field(default=False, compare=False)  # a GPU that this machine does not have
-    site: str = field(default="", compare=False)  # the name of another machine, container or cluster
+    location: str = field(default="", compare=False)  # the name of another machine, container or cluster
     fault: str = field(default="", compare=False)  # why no worker can run there
 
     @classmethod
-    def of(cls, setup: Setup) -> Place:
+    def of(cls, setup: Setup) -> SetupKey:
         return cls(setup.op, setup.device, setup.target)
 
     @property
-    def obstacle(self) -> str:
+    def sweep_error(self) -> str:
         """Why nothing can be swept here; empty if it can."""
         if self.recorded:
             return f"These results were recorded on {self.target}, which this machine does not have."
         if self.fault:
-            return f"Cannot run on {self.site}: {self.fault}" if self.site else self.fault
+            return f"Cannot run on {self.location}: {self.fault}" if self.location else self.fault
         if self.device == "gpu" and self.target is None:
             return (
                 f"No GPU that can run {self.op} was found. Device > Remote or container… reaches another machine, "
@@ -36,9 +38,9 @@ class Place:
 
     def badge(self) -> tuple[str, str]:
         """The tone and the words that name the device."""
-        there = f" on {self.site}" * bool(self.site)
+        there = f" on {self.location}" * bool(self.location)
         if self.fault:
-            return "error", f"Cannot run on {self.site or 'this machine'}"
+            return "error", f"Cannot run on {self.location or 'this machine'}"
         if self.device is None:
             return "plain", f"Looking for a GPU{there}…"
         if self.target is None:

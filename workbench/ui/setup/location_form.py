@@ -9,8 +9,8 @@ from engine.commands import Options
 from engine.place import HERE
 
 
-class Site(NamedTuple):
-    """As the user types it. The folders are on that machine."""
+class LocationForm(NamedTuple):
+    """A location's fields as the user typed them. The folders are on that machine."""
 
     host: str = ""
     container: str = ""
@@ -21,7 +21,7 @@ class Site(NamedTuple):
     gpus: str = ""
 
     @classmethod
-    def of(cls, options: Options) -> "Site":
+    def of(cls, options: Options) -> "LocationForm":
         folders = (str(path or "") for path in (options.aiter, options.ck))
         gpus = ",".join(map(str, options.gpus))
         return cls._make((options.host, options.container, options.ray, options.python, *folders, gpus))
@@ -41,8 +41,8 @@ class Site(NamedTuple):
     @property
     def name(self) -> str:
         """Empty for this machine."""
-        place = replace(self.onto(Options()).place, python="")
-        return "" if place == HERE else str(place)
+        location = replace(self.onto(Options()).place, python="")
+        return "" if location == HERE else str(location)
 
     @property
     def has_workers(self) -> bool:

@@ -1,4 +1,4 @@
-"""The bar that says what to sweep, and where."""
+"""The row of drop-downs at the top of the window: Op, dtype, GPU, Device and Search."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -13,63 +13,67 @@ from engine.model import Target
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
 from engine.targets import amd_targets
-from workbench.ui.setup.key import Place
-from workbench.ui.setup.location_form import Site
+from engine.workflows.resume import resumed_options
+from engine.workflows.sweep_request import default_options
+from workbench.ui.setup.key import SetupKey
+from workbench.ui.setup.location_form import LocationForm
 from workbench.ui.support import theme
-from workbench.ui.support.settings import Memory
-from workbench.ui.support.text import tooltip
-from workbench.ui.support.widgets import Choice, SnugChoice, icon_button, label, row
+from workbench.ui.support.settings import Settings
+from workbench.ui.support.text import shortened, tooltip
+from workbench.ui.support.widgets import CompactDropdown, Dropdown, icon_button, label, row
 
 ELSEWHERE = "Remote or container…"
 _SEARCHES = {1: "Top 1", 2: "Top 2", FEW: f"Top {FEW}", QUICK: f"Quick ({QUICK})", EVERY: "Every candidate"}
 _FILTER_TIP = "Filter the instances by tile and pipeline"
+_MOST_LOCATIONS = 4
 Entries = list[tuple[str, Any]]
 
 
 class Selectors(QWidget):
-    """Each box offers only what goes with the others. What the user picked is taken again whenever it is on offer."""
+    """Holds the next sweep's options.
+
+    Each drop-down offers only what goes with the others, and returns to the user's last pick whenever that is on offer.
+    """
 
     changed = Signal()
     picked = Signal()  # by the user, after `changed`
-    moved = Signal()  # to another site, whose GPUs are not known yet
-    site_asked = Signal()
+    moved = Signal()  # to another location, whose GPUs are not known yet
+    location_asked = Signal()
     filter_asked = Signal()
 
-    def __init__(self, options: Options, dtype: str | None, memory: Memory) -> None:
+    def __init__(self, options: Options, dtype: str | None, settings: Settings) -> None:
         super().__init__()
-        self._given, self._memory = options, memory
-        self.site = Site.of(options)
-        self.local = Options() if self.site.name else options  # its trees are on this machine
-        self.tables = {options.op: options.table} if options.table else {}  # by op: its kernels take part in sweeps
+        self._given, self._settings = options, settings
+        self.location = LocationForm.of(options)
+        self.local = Options() if self.location.name else options  # its trees are on this machine
+        self.tables = {options.op: options.table} if options.table else {}  # by op: sweeps also try its kernels
         self._filters = {options.op: options.only}
+        self._resumed: dict[SetupKey, Options] = {}  # the options of the sessions that were opened
         self._found: GpuFound | None = None
-        self._session: Place | None = None
+        self._session: SetupKey | None = None
         self._busy = False
-        self.op_box = SnugChoice("Op", "The kernel family")
-        self.dtype_box = SnugChoice("dtype", "For shapes that name no dtype. A shape that names one keeps it.")
-        self.gpu_box = SnugChoice("GPU", "The card to tune for. On a real GPU it is that card.")
-        self.device_box = SnugChoice(
-            "Device", "A GPU measures latency. The emulator runs the kernel on the CPU to check it."
-        )
-        self.search_box = SnugChoice("Search", "How many candidates to try for each shape, best estimate first")
+        self.op_box = CompactDropdown("Op", "The kernel family")
+        self.dtype_box = CompactDropdown("dtype", "For shapes that name no dtype. A shape that names one keeps it.")
+        self.gpu_box = CompactDropdown("GPU", "The GPU model to tune for. Only the emulator offers a choice.")
+        self.device_box = CompactDropdown("Device", "A GPU verifies and times. The emulator only verifies, on the CPU.")
+        self.search_box = CompactDropdown("Search", "")
         self.filter_button = icon_button("filter", _FILTER_TIP, self.filter_asked.emit)
         self.split_k = QCheckBox("split-K")
-        self.split_k.setToolTip(
-            tooltip("Also try cutting the sum across workgroups, which helps shapes with few tiles")
-        )
+        self.split_k.setToolTip(tooltip("Also try splitting K across workgroups, which helps shapes with few tiles"))
         self.bias = QCheckBox("bias")
-        self.bias.setToolTip(tooltip("Production may pass a bias, so a row must also be right with one"))
+        self.bias.setToolTip(tooltip("Also verify each chosen kernel with a bias, since production may pass one"))
         self.bias.setChecked(options.bias)
-        top = memory.text("Search")
-        self._wanted: dict[Choice, Any] = {
+        top = settings.text("Search")
+        search = options.instances or (int(top) if options.top is None and top.isdecimal() else options.top)
+        self._wanted: dict[Dropdown, Any] = {
             self.op_box: options.op,
-            self.dtype_box: dtype or memory.text("dtype"),
-            self.gpu_box: options.target or next((t for t in amd_targets() if str(t) == memory.text("GPU")), None),
-            self.device_box: options.device or {"gpu": "gpu", "emulator": "emulator"}.get(memory.text("Device")),
-            self.search_box: int(top) if options.top is None and top.isdecimal() else options.top,
+            self.dtype_box: dtype or settings.text("dtype"),
+            self.gpu_box: options.target or next((t for t in amd_targets() if str(t) == settings.text("GPU")), None),
+            self.device_box: options.device or {"gpu": "gpu", "emulator": "emulator"}.get(settings.text("Device")),
+            self.search_box: search,
         }
-        if memory.text("remote") and self.site == Site() and not options.target:
-            self.site = next(iter(memory.sites()), self.site)
+        if settings.text("remote") and self.location == LocationForm() and not options.target:
+            self.location = next(iter(self._recent_locations()), self.location)
         parts: list[QWidget | int] = []
         for box in self._wanted:
             box.activated.connect(lambda _, box=box: self._picked(box))
@@ -93,27 +97,27 @@ class Selectors(QWidget):
         return self._filters.get(self.op_box.value, "")
 
     @property
-    def place(self) -> Place:
+    def setup_key(self) -> SetupKey:
         device = self.device_box.value
         if device == "recorded":
-            return Place(self.op_box.value, "gpu", self.gpu_box.value, recorded=True)
-        fault = self._found.error if self._found and self.site.name else ""  # here, the emulator may still work
-        if not self.site.has_workers:
+            return SetupKey(self.op_box.value, "gpu", self.gpu_box.value, recorded=True)
+        fault = self._found.error if self._found and self.location.name else ""  # here, the emulator may still work
+        if not self.location.has_workers:
             fault = f"Kernels are built and run on Linux: choose Device > {ELSEWHERE}"
-        return Place(self.op_box.value, device, self.gpu_box.value, site=self.site.name, fault=fault)
+        return SetupKey(self.op_box.value, device, self.gpu_box.value, location=self.location.name, fault=fault)
 
     def options(self) -> Options:
-        place = self.place
-        given = self._given if place.op == self._given.op else replace(self._given, instances=())
-        if given.err_ratio == Options.err_ratio:
-            given = replace(given, err_ratio=load_op(place.op).err_ratio)
+        """The options of the next sweep. The Search box holds either a count of candidates or a tuple of instances."""
+        key, base, search = self.setup_key, self._base_options(), self.search_box.value
+        named = isinstance(search, tuple)
         return replace(
-            self.site.onto(given),
-            op=place.op,
-            table=self.tables.get(place.op),
-            device=place.device,
-            target=place.target if place.device == "emulator" else None,
-            top=self.search_box.value,
+            self.location.onto(base),
+            op=key.op,
+            table=self.tables.get(key.op),
+            device=key.device,
+            target=key.target if key.device == "emulator" else None,
+            top=base.top if named else search,
+            instances=search if named else (),
             only=self.only,
             split_k=self.split_k.isChecked() and self.op.has_split_k,
             bias=self.bias.isChecked(),
@@ -134,14 +138,14 @@ class Selectors(QWidget):
         self._filters[self.op_box.value] = text
         self._offer()
 
-    def move_to(self, site: Site) -> None:
-        self.site, self._found, self._wanted[self.device_box] = site, None, None
-        if site.name:
-            self._memory.note_site(site)
+    def move_to(self, location: LocationForm) -> None:
+        self.location, self._found, self._wanted[self.device_box] = location, None, None
+        if location.name:
+            self._settings.put_first("sites", "\t".join(location), _MOST_LOCATIONS)
         else:
-            self.local = site.onto(self.local)
-        self._memory.keep("remote", site.name)
-        self._memory.keep("Device", "")
+            self.local = location.onto(self.local)
+        self._settings.keep("remote", location.name)
+        self._settings.keep("Device", "")
         self._offer()
         self.moved.emit()
 
@@ -153,7 +157,7 @@ class Selectors(QWidget):
     def adopt(self, started: Started) -> None:
         """Show the setup that results are now coming from."""
         setup = started.setup
-        self._session = Place.of(setup)
+        self._session = SetupKey.of(setup)
         self._wanted[self.op_box] = setup.op
         self._wanted[self.device_box] = "recorded" if setup.device == "gpu" else "emulator"
         if setup.device == "emulator":
@@ -161,11 +165,13 @@ class Selectors(QWidget):
         self.bias.setChecked(started.bias)
         self._offer()
 
-    def adopt_search(self, started: Started) -> None:
-        """Show how an opened session was searched. `adopt` must follow."""
-        self._wanted[self.search_box] = started.settings.get("top")
-        self._filters[started.setup.op] = str(started.settings.get("only", ""))
-        self.split_k.setChecked(bool(started.settings.get("split_k")))
+    def resume(self, started: Started) -> None:
+        """Take an opened session's options, so that the next sweep adds to its results. `adopt` must follow."""
+        options = resumed_options(self._launch_options(started.setup.op), started)
+        self._resumed[SetupKey.of(started.setup)] = options
+        self._wanted[self.search_box] = options.instances or options.top
+        self._filters[options.op] = options.only
+        self.split_k.setChecked(options.split_k)
 
     def adopt_dtype(self, dtype: str) -> None:
         self._wanted[self.dtype_box] = dtype
@@ -184,75 +190,97 @@ class Selectors(QWidget):
     def _gpu(self) -> Target | None:
         return self._found.target if self._found else None
 
-    def _picked(self, box: Choice) -> None:
+    def _launch_options(self, op: str) -> Options:
+        """Those that the window was started with, as far as they apply to this op."""
+        given = self._given if op == self._given.op else replace(self._given, op=op, instances=(), only="")
+        chosen = given.err_ratio != Options.err_ratio
+        return given if chosen else replace(given, err_ratio=default_options(op).err_ratio)
+
+    def _base_options(self) -> Options:
+        """The source of the options that have no control, such as errRatio."""
+        return self._resumed.get(self.setup_key) or self._launch_options(self.op.name)
+
+    def _picked(self, box: Dropdown) -> None:
         value = box.value
-        if isinstance(value, Site):
+        if isinstance(value, LocationForm):
             self.move_to(value)
         elif value == ELSEWHERE:
             self._offer()
-            self.site_asked.emit()
+            self.location_asked.emit()
         else:
             if box is self.op_box and value != self._wanted[box]:
                 self.split_k.setChecked(self._usual_split_k())
             self._wanted[box] = value
-            self._memory.keep(box.accessibleName(), str(value))
+            self._settings.keep(box.accessibleName(), str(value))
             self._offer()
             self.picked.emit()
 
     def _usual_split_k(self) -> bool:
-        last = self._memory.text(f"split-K/{self.op.name}")
+        last = self._settings.text(f"split-K/{self.op.name}")
         return self.op.has_split_k and (last == "True" if last else self.op.split_k_by_default)
 
     def _note_split_k(self) -> None:
-        self._memory.keep(f"split-K/{self.op.name}", str(self.split_k.isChecked()))
+        self._settings.keep(f"split-K/{self.op.name}", str(self.split_k.isChecked()))
         self.changed.emit()
 
     def _offer(self) -> None:
         self.op_box.offer(((name, name) for name in NAMES), self._wanted[self.op_box])
         op = self.op
         self.op_box.setToolTip(tooltip(f"The kernel family. {op.name} is {op.title}."))
-        devices, barred = self._devices(op)
-        self.device_box.offer([*devices, *self._sites()], self._wanted_device(), barred)
-        targets, barred = self._targets(op)
+        devices, disabled = self._devices(op)
+        self.device_box.offer([*devices, *self._locations()], self._wanted_device(), disabled)
+        targets, disabled = self._targets(op)
         target = self._wanted[self.gpu_box]
         target = target if target in targets else op.default_target
-        self.gpu_box.offer(((str(each or "none"), each) for each in targets), target, barred)
-        barred = {each: why for each in op.dtypes if (why := op.obstacle(each, self.gpu_box.value or target))}
-        dtypes = [each for each in op.dtypes if each not in barred] or op.dtypes
-        self.dtype_box.offer(((each, each) for each in dtypes), self._wanted[self.dtype_box], barred)
-        top = self._wanted[self.search_box]
-        if top is None:
-            top = Options().settled(self.place.device or "emulator", target).top
-        tops = dict.fromkeys([*_SEARCHES, top])
-        self.search_box.offer(((_SEARCHES.get(each, f"Top {each}"), each) for each in tops), top)
+        self.gpu_box.offer(((str(each or "none"), each) for each in targets), target, disabled)
+        disabled = {each: why for each in op.dtypes if (why := op.obstacle(each, self.gpu_box.value or target))}
+        dtypes = [each for each in op.dtypes if each not in disabled] or op.dtypes
+        self.dtype_box.offer(((each, each) for each in dtypes), self._wanted[self.dtype_box], disabled)
+        self._offer_searches(target)
         self.filter_button.setToolTip(tooltip(f"Only the instances with {self.only}" if self.only else _FILTER_TIP))
         theme.set_tone(self.filter_button, "warning" if self.only else "")
         self.set_busy(self._busy)
         self.changed.emit()
 
+    def _offer_searches(self, target: Target) -> None:
+        base, wanted = self._base_options(), self._wanted[self.search_box]
+        searches: dict[object, str] = dict(_SEARCHES.items())
+        if base.instances:
+            searches[base.instances] = shortened(f"Instances {', '.join(map(str, base.instances))}", 28)
+        if wanted is None or (isinstance(wanted, tuple) and wanted not in searches):
+            wanted = Options().settled(self.setup_key.device or "emulator", target).top
+        searches.setdefault(wanted, f"Top {wanted}")
+        self.search_box.offer(((text, search) for search, text in searches.items()), wanted)
+        limits = f"The errRatio limit is {base.err_ratio:g}, and a GPU takes up to {base.iters} samples of each."
+        self.search_box.setToolTip(tooltip(f"How many candidates to try per shape, best estimate first. {limits}"))
+
     def _devices(self, op: Op) -> tuple[Entries, dict[str, str]]:
-        there = f" on {self.site.name}" * bool(self.site.name)
+        there = f" on {self.location.name}" * bool(self.location.name)
         devices: Entries = [] if self._found else [(f"Automatic{there}", None)]
-        barred = {}
+        disabled = {}
         if self._found and self._gpu and op.runs_on(self._gpu):
             number = self._found.gpus.count(self._gpu)
             devices.append((f"{number} GPUs{there}" if number > 1 else f"GPU{there}", "gpu"))
         elif self._found:
             none = self._found.error[:100] or f"none was found{there}"
-            barred["GPU"] = f"{op.name} does not run on {self._gpu}" if self._gpu else none
-        if op.emulated and self.site.has_workers:
+            disabled["GPU"] = f"{op.name} does not run on {self._gpu}" if self._gpu else none
+        if op.emulated and self.location.has_workers:
             devices.append((f"Emulator{there}", "emulator"))
         else:
-            barred["Emulator"] = "it needs Linux" if op.emulated else f"{op.name} needs a real GPU"
+            disabled["Emulator"] = "it needs Linux" if op.emulated else f"{op.name} needs a real GPU"
         session = self._session
         if session and (session.op, session.device) == (op.name, "gpu") and session.target != self._gpu:
             devices.append(("Recorded", "recorded"))
-        return devices or [("No GPU", "gpu")], barred
+        return devices or [("No GPU", "gpu")], disabled
 
-    def _sites(self) -> Entries:
-        others = [site for site in self._memory.sites() if site != self.site]
-        home = [("This machine", Site.of(self.local))] if self.site.name else []
-        return [*home, *((f"On {site.name}", site) for site in others), (ELSEWHERE, ELSEWHERE)]
+    def _recent_locations(self) -> list[LocationForm]:
+        rows = (line.split("\t") for line in self._settings.text("sites").splitlines())
+        return [LocationForm._make(fields) for fields in rows if len(fields) == len(LocationForm._fields)]
+
+    def _locations(self) -> Entries:
+        others = [location for location in self._recent_locations() if location != self.location]
+        home = [("This machine", LocationForm.of(self.local))] if self.location.name else []
+        return [*home, *((f"On {location.name}", location) for location in others), (ELSEWHERE, ELSEWHERE)]
 
     def _wanted_device(self) -> object:
         """Asking at launch for a card other than this machine's is asking for the emulator."""

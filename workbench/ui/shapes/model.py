@@ -1,4 +1,4 @@
-"""The model of the shapes list, and the queue through which every change to it goes."""
+"""The Qt model of the shapes list."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -10,10 +10,10 @@ from PySide6.QtGui import QColor
 from engine.errors import UserError
 from engine.model import Problem
 from engine.ops.base import Op
-from workbench.ui.shapes.shape_list import Entry, Listed
+from workbench.ui.shapes.shape_list import Entry, ShapeList
 from workbench.ui.support import theme
-from workbench.ui.support.background import Background
 from workbench.ui.support.problem_table import ALIGNMENT, DISPLAY, FOREGROUND, RIGHT, TOOLTIP, Index, ProblemModel
+from workbench.ui.support.tasks import Background
 
 _QUICK = 1000  # shapes that can be gone through at once, with no stall
 CALLS = "calls"
@@ -21,13 +21,17 @@ CALLS_TIP = "How often production runs the shape, from a column of counts in the
 
 
 class _Change(NamedTuple):
-    make: Callable[[Listed], Listed]
-    done: Callable[[Listed, Listed], object]
+    """A queued change: how to make the new list, and what to call afterwards."""
+
+    make: Callable[[ShapeList], ShapeList]
+    done: Callable[[ShapeList, ShapeList], object]
     failed: Callable[[UserError], object]
     size: int | None
 
 
 class ShapesModel(ProblemModel):
+    """Shows a `ShapeList`. Changes are made in order, and large ones in the background."""
+
     appended = Signal(object)  # the Problems that were added at the end
     failed = Signal(object)  # the UserError of a change that has no other use for it
     working_changed = Signal()
@@ -36,30 +40,30 @@ class ShapesModel(ProblemModel):
         super().__init__()
         self._background = Background(self)
         self._changes: deque[_Change] = deque()
-        self.reset(Listed(op, dtype))
+        self.reset(ShapeList(op, dtype))
 
     @property
     def op(self) -> Op:
-        return self.listed.op
+        return self.shape_list.op
 
     @property
     def dtype(self) -> str:
-        return self.listed.dtype
+        return self.shape_list.dtype
 
     @property
     def working(self) -> bool:
         return bool(self._changes)
 
-    def reset(self, listed: Listed) -> None:
+    def reset(self, shape_list: ShapeList) -> None:
         """Show this list at once, and give up the changes that are under way."""
         self._changes = deque()
-        self._take(listed)
+        self._take(shape_list)
         self.working_changed.emit()
 
     def change(
         self,
-        make: Callable[[Listed], Listed],
-        done: Callable[[Listed, Listed], object] = lambda before, after: None,
+        make: Callable[[ShapeList], ShapeList],
+        done: Callable[[ShapeList, ShapeList], object] = lambda before, after: None,
         size: int | None = 0,
         failed: Callable[[UserError], object] | None = None,
     ) -> None:
@@ -69,20 +73,20 @@ class ShapesModel(ProblemModel):
             self._begin()
 
     def add(self, entries: Sequence[Entry]) -> None:
-        """A few more, as a session is replayed. This costs the same however long the list is."""
+        """Append a few shapes as a session is replayed. This costs the same however long the list is."""
         if self.working:
-            self.change(lambda listed: listed.plus(entries))
+            self.change(lambda shape_list: shape_list.plus(entries))
             return
-        self.listed.extend(entries)
-        new = self.listed.problems[len(self.problems) :]
+        self.shape_list.extend(entries)
+        new = self.shape_list.problems[len(self.problems) :]
         self._show_more(new)
         self.appended.emit(new)
 
     def title(self, column: int) -> str:
-        return self.listed.title(column) if column < len(self.op.sizes) else super().title(column)
+        return self.shape_list.title(column) if column < len(self.op.sizes) else super().title(column)
 
     def hidden_columns(self) -> list[int]:
-        return self.listed.folded + [len(self.headings) - 1] * (not self.listed.calls)
+        return self.shape_list.folded + [len(self.headings) - 1] * (not self.shape_list.calls)
 
     def data(self, index: Index, role: int = DISPLAY) -> Any:
         if role == ALIGNMENT:
@@ -95,22 +99,22 @@ class ShapesModel(ProblemModel):
                 return QColor(theme.colors().dim)
             return str(problem.sizes[column][1]) if role == DISPLAY else None
         if column > len(problem.sizes):
-            return str(self.listed.calls.get(problem, "")) if role == DISPLAY else None
+            return str(self.shape_list.calls.get(problem, "")) if role == DISPLAY else None
         if role == DISPLAY:
             return problem.dtype
-        if problem in self.listed.entries:
+        if problem in self.shape_list.entries:
             return "This shape names its own dtype" if role == TOOLTIP else None
-        return "Follows the dtype selector" if role == TOOLTIP else QColor(theme.colors().dim)
+        return "Uses the dtype that is selected at the top" if role == TOOLTIP else QColor(theme.colors().dim)
 
     def _repeats(self, problem: Problem, column: int) -> bool:
-        """Whether the cell only says again what the first part of its row has said."""
+        """Whether the cell repeats the first part of its row, as a later stage of a layer does."""
         return problem.sizes[column] == (first := self.op.table.parts(problem)[0]).sizes[column] and first != problem
 
     def _begin(self) -> None:
-        changes, before = self._changes, self.listed
+        changes, before = self._changes, self.shape_list
         make, done, failed, size = changes[0]
 
-        def end(outcome: Listed | UserError) -> None:
+        def end(outcome: ShapeList | UserError) -> None:
             if changes is not self._changes:
                 return
             if isinstance(outcome, UserError):
@@ -129,7 +133,7 @@ class ShapesModel(ProblemModel):
             self._background.run(lambda: make(before), end, end)
             self.working_changed.emit()
 
-    def _take(self, listed: Listed) -> None:
-        self.listed = listed
-        headings = [*((title, RIGHT, "") for title in (*listed.op.sizes, "dtype")), (CALLS, RIGHT, CALLS_TIP)]
-        self._show(listed.problems.copy(), headings, listed.rows.copy())
+    def _take(self, shape_list: ShapeList) -> None:
+        self.shape_list = shape_list
+        headings = [*((title, RIGHT, "") for title in (*shape_list.op.sizes, "dtype")), (CALLS, RIGHT, CALLS_TIP)]
+        self._show(shape_list.problems.copy(), headings, shape_list.rows.copy())

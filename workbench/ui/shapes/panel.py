@@ -1,4 +1,4 @@
-"""The shapes list, with the ways to fill it: files, the clipboard, typing and grids."""
+"""The Shapes panel."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,16 +16,16 @@ from engine.tables.other_op import OtherOp
 from engine.tables.shapes import Shapes, format_shapes, parse_shapes
 from workbench.ui.setup.selectors import Selectors
 from workbench.ui.shapes.model import ShapesModel
-from workbench.ui.shapes.shape_list import Listed, read_entries, uncounted
-from workbench.ui.support.background import Background
+from workbench.ui.shapes.shape_list import ShapeList, read_entries, uncounted
 from workbench.ui.support.banner import Banner
 from workbench.ui.support.problem_table import ProblemTable
+from workbench.ui.support.tasks import Background
 from workbench.ui.support.text import count, tooltip
 from workbench.ui.support.widgets import Panel, action, button, copy_text, icon_button, label, row
 
 
 class ShapesPanel(Panel):
-    """A file replaces the list; what is pasted or typed is added to it."""
+    """The shapes list and the ways to fill it. A file replaces the list; pasted or typed shapes are added."""
 
     open_asked = Signal()
     grid_asked = Signal()
@@ -37,7 +37,7 @@ class ShapesPanel(Panel):
         super().__init__()
         self._selectors = selectors
         self._followed = selectors.op, selectors.dtype
-        self._own: dict[tuple[str, ...], Listed] = {}  # the user's last list, for each set of sizes
+        self._own: dict[tuple[str, ...], ShapeList] = {}  # the user's last list, for each set of sizes
         self._logs: Sequence[Path] = ()
         self._background = Background(self)
         self.model = ShapesModel(*self._followed)
@@ -55,28 +55,29 @@ class ShapesPanel(Panel):
         self.entry.returnPressed.connect(lambda: self.add_text(self.entry.text(), "typed shape"))
         self.remove_button = icon_button("remove", "Remove the selected shapes (Del)", self._remove_selected)
         opener = button("Open…", "Replace the list with the shapes of a CSV or a server log", self.open_asked.emit)
-        self.grid_button = button("Grid…", "Make the shapes of a model, at each M that matters", self.grid_asked.emit)
-        self._count = label(style="dim", shrinks=True)
-        self.body.addLayout(row(label("Shapes", "heading"), self._count, self.remove_button, stretch=self._count))
+        self.grid_button = button("Grid…", "Make shapes from a model's layers", self.grid_asked.emit)
+        self.count_label = label(style="dim", shrinks=True)
+        heading = label("Shapes", "heading")
+        self.body.addLayout(row(heading, self.count_label, self.remove_button, stretch=self.count_label))
         for part in (self.table, self.common, self.banner, self.entry):
             self.body.addWidget(part)
         self.body.addLayout(row(opener, button("Paste", "Add the clipboard's shapes", self.paste), self.grid_button))
         for signal in (self.model.modelReset, self.model.appended, self.model.working_changed):
             signal.connect(self._describe)
-        self.model.failed.connect(self._complain)
+        self.model.failed.connect(self._show_error)
         selectors.changed.connect(self._follow_selectors)
         self._describe()
 
     def open_examples(self, undoable: bool = False) -> None:
-        def make(listed: Listed) -> Listed:
-            made = listed.of_files([listed.op.example_shapes], None)
+        def make(shape_list: ShapeList) -> ShapeList:
+            made = shape_list.of_files([shape_list.op.example_shapes], None)
             made.examples = True
             return made
 
         self._change("load the examples" * undoable, make, size=None)
 
     def open_files(self, paths: Sequence[Path]) -> None:
-        make = partial(Listed.of_files, paths=paths, target=self._selectors.place.target)
+        make = partial(ShapeList.of_files, paths=paths, target=self._selectors.setup_key.target)
         again = partial(self.open_files, paths)
         self._change(f"open {paths[0].name}", make, lambda: self.opened.emit(paths[0]), size=None, again=again)
 
@@ -84,15 +85,15 @@ class ShapesPanel(Panel):
         self.add_text(QApplication.clipboard().text(), "pasted text")
 
     def add_text(self, text: str, name: str) -> None:
-        target, first = self._selectors.place.target, []
+        target, first = self._selectors.setup_key.target, []
 
-        def make(listed: Listed) -> Listed:
+        def make(shape_list: ShapeList) -> ShapeList:
             def read(dtype: str) -> Shapes:
-                return parse_shapes(text, listed.op, dtype, target, name)
+                return parse_shapes(text, shape_list.op, dtype, target, name)
 
-            entries, shapes = read_entries(read, listed.op)
-            first.append(listed.resolve(entries[0][0]))
-            return listed.plus(entries, shapes.notices)
+            entries, shapes = read_entries(read, shape_list.op)
+            first.append(shape_list.resolve(entries[0][0]))
+            return shape_list.plus(entries, shapes.notices)
 
         def then() -> None:
             self.table.go_to(first[0])
@@ -102,42 +103,42 @@ class ShapesPanel(Panel):
         self._change(f"add the {name}", make, then, size=None, again=partial(self.add_text, text, name))
 
     def include(self, problems: Sequence[Problem], what: str = "add shapes") -> None:
-        """The examples make way for these; the user's own shapes stay."""
+        """Add these shapes. They replace the examples, but not the user's own shapes."""
 
-        def make(listed: Listed) -> Listed:
-            return (listed.of if listed.examples else listed.plus)(uncounted(problems))
+        def make(shape_list: ShapeList) -> ShapeList:
+            return (shape_list.of if shape_list.examples else shape_list.plus)(uncounted(problems))
 
         self._change(what, make, size=len(problems))
 
     def replace(self, problems: Sequence[Problem], what: str = "") -> None:
-        self._change(what, lambda listed: listed.of(uncounted(problems)), size=len(problems))
+        self._change(what, lambda shape_list: shape_list.of(uncounted(problems)), size=len(problems))
 
-    def restore(self, earlier: Listed) -> None:
-        def make(listed: Listed) -> Listed:
-            return earlier.retargeted(listed.op, listed.dtype)
+    def restore(self, earlier: ShapeList) -> None:
+        def make(shape_list: ShapeList) -> ShapeList:
+            return earlier.retargeted(shape_list.op, shape_list.dtype)
 
-        self._change("", make, lambda: self._note_own(self.model.listed), size=len(earlier.problems))
+        self._change("", make, lambda: self._note_own(self.model.shape_list), size=len(earlier.problems))
 
     def empty_for(self, op: Op) -> None:
         """Empty the list for the shapes of a session or a file, before the selectors take their op."""
         self._followed = op, op.dtypes[0]
         self.banner.clear()
-        self.model.reset(Listed(*self._followed))
-        self._note_own(self.model.listed)
+        self.model.reset(ShapeList(*self._followed))
+        self._note_own(self.model.shape_list)
 
     def _change(
         self,
         what: str,
-        make: Callable[[Listed], Listed],
+        make: Callable[[ShapeList], ShapeList],
         then: Callable[[], None] | None = None,
         *,
         size: int | None,
         again: Callable[[], None] | None = None,
     ) -> None:
-        """One that is named can be undone. If its shapes are another op's, `again` follows a change to that op."""
+        """Queue a change, undoable if `what` names it. If its shapes are another op's, switch op and call `again`."""
 
-        def done(before: Listed, after: Listed) -> None:
-            self._tell_of(after)
+        def done(before: ShapeList, after: ShapeList) -> None:
+            self._show_notices(after)
             if what or not after.examples:
                 self._note_own(after)
             if what:
@@ -146,14 +147,14 @@ class ShapesPanel(Panel):
                 then()
 
         def failed(error: UserError) -> None:
-            self._complain(error)
+            self._show_error(error)
             if again and isinstance(error, OtherOp):
                 QTimer.singleShot(0, self, partial(self._switch, error.op, again))  # once this change has ended
 
         self.model.change(make, done, size, failed)
 
-    def _complain(self, error: UserError) -> None:
-        self.banner.say("error", str(error))
+    def _show_error(self, error: UserError) -> None:
+        self.banner.show_message("error", str(error))
 
     def _switch(self, op: Op, again: Callable[[], None]) -> None:
         if self._selectors.op_box.isEnabled():
@@ -162,12 +163,12 @@ class ShapesPanel(Panel):
             self.op_changed.emit()
             again()
 
-    def _note_own(self, listed: Listed) -> None:
-        self._logs = listed.logs
-        if listed.examples:
-            self._own.pop(listed.op.sizes, None)
+    def _note_own(self, shape_list: ShapeList) -> None:
+        self._logs = shape_list.logs
+        if shape_list.examples:
+            self._own.pop(shape_list.op.sizes, None)
         else:
-            self._own[listed.op.sizes] = listed
+            self._own[shape_list.op.sizes] = shape_list
 
     def _follow_selectors(self) -> None:
         op, dtype = self._selectors.op, self._selectors.dtype
@@ -176,13 +177,18 @@ class ShapesPanel(Panel):
             self._change_op(op, dtype)
             self.op_changed.emit()
         elif dtype != last_dtype:
-            self._change("", lambda listed: listed.retargeted(op, dtype), self._explain_dtypes, size=0)
+            self._change("", lambda shape_list: shape_list.retargeted(op, dtype), self._explain_dtypes, size=0)
 
     def _change_op(self, op: Op, dtype: str) -> None:
-        """An op takes its own misses from an open log, else what it can of the user's last list, else its examples."""
-        own, logs, target = self._own.get(op.sizes) or Listed(op, dtype), self._logs, self._selectors.place.target
+        """Fill the list for a new op.
 
-        def make(empty: Listed) -> Listed:
+        It takes that op's shapes from the open server log, or else the user's last shapes with the same sizes, or else
+        the op's examples.
+        """
+        own = self._own.get(op.sizes) or ShapeList(op, dtype)
+        logs, target = self._logs, self._selectors.setup_key.target
+
+        def make(empty: ShapeList) -> ShapeList:
             with suppress(UserError):  # the log has no miss of this op
                 if logs:
                     return empty.of_files(logs, target)
@@ -191,32 +197,32 @@ class ShapesPanel(Panel):
                 made.notices = [f"Shapes of a dtype that {op.name} lacks are not shown."]
             return made
 
-        def done(_: Listed, after: Listed) -> None:
-            self._tell_of(after)
+        def done(_: ShapeList, after: ShapeList) -> None:
+            self._show_notices(after)
             if not after.problems:
                 self.open_examples()
             elif not after.unnamed and after.problems[0].dtype != dtype:
                 self.banner.add(f"Your shapes keep their own dtypes. Shapes > Load the examples has {op.name}'s.")
 
-        self.model.reset(Listed(op, dtype))
+        self.model.reset(ShapeList(op, dtype))
         self.model.change(make, done, None if logs else len(own.problems))
 
-    def _tell_of(self, listed: Listed) -> None:
+    def _show_notices(self, shape_list: ShapeList) -> None:
         self.banner.clear()
-        for notice in listed.notices:
+        for notice in shape_list.notices:
             self.banner.add(notice)
-        listed.notices = ()
+        shape_list.notices = ()
 
     def _explain_dtypes(self) -> None:
-        if self.model.problems and not self.model.listed.unnamed:
+        if self.model.problems and not self.model.shape_list.unnamed:
             self.banner.add("Each of these shapes names its own dtype, and keeps it.")
 
     def _remove_selected(self) -> None:
-        spans, shown = self.table.selected_spans(), self.model.listed
+        spans, shown = self.table.selected_spans(), self.model.shape_list
 
-        def make(listed: Listed) -> Listed:
+        def make(shape_list: ShapeList) -> ShapeList:
             picked = (part for span in spans for at in span for part in shown.op.table.parts(shown.problems[at]))
-            return listed.without({listed.rows[problem] for problem in picked if problem in listed.rows})
+            return shape_list.without({shape_list.rows[problem] for problem in picked if problem in shape_list.rows})
 
         def then() -> None:
             if left := self.model.problems:
@@ -226,33 +232,30 @@ class ShapesPanel(Panel):
             self._change("remove shapes", make, then, size=0)
 
     def _copy_selected(self) -> None:
-        problems, op, target = self.table.selected_problems(), self.model.op, self._selectors.place.target
-        self._background.run(
-            lambda: format_shapes(problems, op, target).replace(",", "\t"),
-            copy_text,
-            self._complain,
-        )
+        problems, op, target = self.table.selected_problems(), self.model.op, self._selectors.setup_key.target
+        as_csv = partial(format_shapes, problems, op, target)
+        self._background.run(lambda: as_csv().replace(",", "\t"), copy_text, self._show_error)
 
     def _describe(self) -> None:
-        listed = self.model.listed
-        op, number = listed.op, len(listed.problems)
-        parts = len(op.table.parts(listed.problems[0])) if number else 1
-        counted = f"{number // parts:,}{' examples' * listed.examples}"
-        counted += "".join(
-            f" × {count(parts, name)}" for each in listed.problems[:1] for name in op.spelling.part(each)
-        )
-        self._count.setText("reading…" if self.model.working else counted)
+        shape_list = self.model.shape_list
+        op, number, first = shape_list.op, len(shape_list.problems), shape_list.problems[:1]
+        parts = len(op.table.parts(shape_list.problems[0])) if number else 1
+        counted = f"{number // parts:,}{' examples' * shape_list.examples}"
+        counted += "".join(f" × {count(parts, name)}" for each in first for name in op.spelling.part(each))
+        self.count_label.setText("reading…" if self.model.working else counted)
         self.remove_button.setEnabled(number > 0)
         columns = " ".join(op.spelling.columns)
         self.entry.setPlaceholderText(f"Add a shape: {'128 1280 8192' if columns == 'M N K' else columns}")
         self.entry.setToolTip(tooltip(f"Type {columns}, then a dtype if you like, and press Enter"))
-        common = ", ".join(f"{op.sizes[at]} {listed.problems[0].shape[at]}" for at in listed.constant) if number else ""
-        self.common.setText(f"Not shown: {count(len(listed.constant), 'constant size')}")
+        common = ", ".join(f"{op.sizes[at]} {each.shape[at]}" for each in first for at in shape_list.constant)
+        self.common.setText(f"Not shown: {count(len(shape_list.constant), 'constant size')}")
         self.common.setToolTip(tooltip(common))
         self.common.setVisible(bool(common))
 
 
 class _ShapesTable(ProblemTable):
+    """The view of the shapes list, which sizes its columns to their contents."""
+
     measured = Signal()
 
     def __init__(self, model: ShapesModel) -> None:
@@ -282,11 +285,11 @@ class _ShapesTable(ProblemTable):
         self.measured.emit()
 
     def _lead_with_the_part(self) -> None:
-        """Where a row has several, such as stages. Scrolled out of sight, it would leave lines that look alike."""
+        """Put a column such as `stage` first. Scrolled out of sight, it would leave rows that look alike."""
         header, op = self.horizontalHeader(), self._shapes.op
         leading = [op.sizes.index(name) for each in self._shapes.problems[:1] for name in op.spelling.part(each)]
-        for place, column in enumerate(dict.fromkeys([*leading, *range(header.count())])):
-            header.moveSection(header.visualIndex(column), place)
+        for position, column in enumerate(dict.fromkeys([*leading, *range(header.count())])):
+            header.moveSection(header.visualIndex(column), position)
 
     def _share_room(self) -> None:
         spare = max(0, self.viewport().width() - self.needed_width) // max(1, len(self._needed))

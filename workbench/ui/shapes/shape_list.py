@@ -1,4 +1,4 @@
-"""A list of shapes, ready to be shown. Each change makes a new one, so a long one is made on another thread."""
+"""The list of shapes to sweep, as plain data."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ Entry = tuple[Problem, int | None]  # with its count of calls; a shape that name
 
 
 @dataclass(eq=False)
-class Listed:
+class ShapeList:
+    """Shapes with their call counts. Each change returns a new list, so a long one can be made in the background."""
+
     op: Op
     dtype: str  # for the entries that name none
     examples: bool = False
@@ -32,40 +34,40 @@ class Listed:
     _varying: set[int] = field(default_factory=set)
     _unequal: set[tuple[int, int]] = field(default_factory=set)  # of the pairs of sizes with one stem
 
-    def of(self, entries: Iterable[Entry], notices: Sequence[str] = ()) -> Listed:
+    def of(self, entries: Iterable[Entry], notices: Sequence[str] = ()) -> ShapeList:
         """Another list for the same op and dtype. Of two counts for one entry, the later holds."""
         unique: dict[Problem, int | None] = {}
         for entry, calls in entries:
             unique[entry] = unique.get(entry) if calls is None else calls
         if len(unique) > MOST_SHAPES:
             raise UserError(f"That would make more than {MOST_SHAPES:,} shapes: split them over several sweeps.")
-        made = Listed(self.op, self.dtype, notices=notices)
+        made = ShapeList(self.op, self.dtype, notices=notices)
         made.extend(unique.items())
         return made
 
-    def of_files(self, paths: Sequence[Path], target: Target | None) -> Listed:
+    def of_files(self, paths: Sequence[Path], target: Target | None) -> ShapeList:
         entries, shapes = read_entries(lambda dtype: read_shapes(paths, self.op, dtype, target), self.op)
         made = self.of(entries, [_brief(notice, paths) for notice in shapes.notices])
         made.logs = paths if shapes.logged else ()
         return made
 
-    def plus(self, entries: Iterable[Entry], notices: Sequence[str] = ()) -> Listed:
+    def plus(self, entries: Iterable[Entry], notices: Sequence[str] = ()) -> ShapeList:
         return self.of((entry for some in (self.entries.items(), entries) for entry in some), notices)
 
-    def without(self, rows: Container[int]) -> Listed:
+    def without(self, rows: Container[int]) -> ShapeList:
         return self.of(each for each in self.entries.items() if self.rows[self.resolve(each[0])] not in rows)
 
-    def retargeted(self, op: Op, dtype: str) -> Listed:
+    def retargeted(self, op: Op, dtype: str) -> ShapeList:
         """The shapes that this op, which has the same sizes, can take."""
         if (op, dtype) == (self.op, self.dtype):
             return self
         fitting = (each for each in self.entries.items() if op is self.op or each[0].dtype in ("", *op.dtypes))
-        made = Listed(op, dtype).of(fitting)
+        made = ShapeList(op, dtype).of(fitting)
         made.examples, made.logs = self.examples, self.logs
         return made
 
     def extend(self, entries: Iterable[Entry]) -> None:
-        """In place, which only a list that nothing else reads may be."""
+        """Add entries to this very list, which is safe only while no other thread reads it."""
         for entry, calls in entries:
             if entry in self.entries:
                 continue
@@ -80,34 +82,34 @@ class Listed:
                 first = self.problems[0].sizes
                 self._varying.update(at for at, size in enumerate(problem.sizes) if size != first[at])
                 shape = problem.shape
-                self._unequal.update(pair for pair in _akin(self.op.sizes) if shape[pair[0]] != shape[pair[1]])
+                self._unequal.update(pair for pair in _same_stem(self.op.sizes) if shape[pair[0]] != shape[pair[1]])
 
     def resolve(self, entry: Problem) -> Problem:
         return entry if entry.dtype else Problem(entry.sizes, self.dtype)
 
     @property
     def constant(self) -> list[int]:
-        """The places of the sizes that need no column: a file may leave them out, and every row has the same."""
+        """The indices of the sizes that need no column: a file may omit them, and every row has the same value."""
         needed = self.op.spelling.columns
         return [at for at, name in enumerate(self.op.sizes) if name not in needed and at not in self._varying]
 
     @property
     def folded(self) -> list[int]:
-        """Those, and the sizes that only repeat another."""
-        return sorted({*self.constant, *(second for _, second in self._twins())})
+        """The indices of the hidden sizes: the constant ones, and those that always equal another."""
+        return sorted({*self.constant, *(second for _, second in self._equal_pairs())})
 
     def title(self, at: int) -> str:
-        """A size that stands for all that vary of its kind goes by their stem."""
+        """A size's heading. One that stands for several equal sizes takes their stem, such as `pad`."""
         name = self.op.sizes[at]
-        kin = {pair for pair in _akin(self.op.sizes) if at in pair and self._varying.issuperset(pair)}
-        return stem(name) if kin and kin <= self._twins() else name
+        related = {pair for pair in _same_stem(self.op.sizes) if at in pair and self._varying.issuperset(pair)}
+        return stem(name) if related and related <= self._equal_pairs() else name
 
-    def _twins(self) -> set[tuple[int, int]]:
-        return {pair for pair in _akin(self.op.sizes) if self._varying.issuperset(pair)} - self._unequal
+    def _equal_pairs(self) -> set[tuple[int, int]]:
+        return {pair for pair in _same_stem(self.op.sizes) if self._varying.issuperset(pair)} - self._unequal
 
 
 @cache
-def _akin(sizes: tuple[str, ...]) -> list[tuple[int, int]]:
+def _same_stem(sizes: tuple[str, ...]) -> list[tuple[int, int]]:
     return [(a, b) for a, b in combinations(range(len(sizes)), 2) if stem(sizes[a]) == stem(sizes[b])]
 
 
@@ -126,7 +128,7 @@ def read_entries(read: Callable[[str], Shapes], op: Op) -> tuple[list[Entry], Sh
 
 
 def _brief(notice: str, paths: Sequence[Path]) -> str:
-    """With the file's name alone, for a narrow panel."""
+    """The notice with only the file's name instead of its path, for a narrow panel."""
     return next((path.name + notice[len(str(path)) :] for path in paths if notice.startswith(f"{path}:")), notice)
 
 

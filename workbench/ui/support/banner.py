@@ -1,4 +1,4 @@
-"""A message shown in place, which stays until it is dismissed or replaced."""
+"""A message box inside a panel or dialog."""
 
 from collections.abc import Sequence
 
@@ -12,13 +12,13 @@ _MOST_DETAILS = 200
 
 
 class Banner(QFrame):
-    """It grows to `lines` lines, and scrolls beyond that."""
+    """A message that stays until it is dismissed or replaced. It grows to `lines` lines, then scrolls."""
 
     def __init__(self, lines: int = 4) -> None:
         super().__init__()
         self.setObjectName("banner")
         self._lines = lines
-        self._said: list[str] = []
+        self._messages: list[str] = []
         self._view = QTextEdit(readOnly=True)
         self._view.document().setDocumentMargin(1)
         dismiss = QToolButton()
@@ -36,34 +36,34 @@ class Banner(QFrame):
     def text(self) -> str:
         return self._view.toPlainText()
 
-    def say(self, tone: str, headline: str, details: Sequence[str] = ()) -> None:
-        self._said = [headline, *details[:_MOST_DETAILS]]
+    def show_message(self, tone: str, headline: str, details: Sequence[str] = ()) -> None:
+        self._messages = [headline, *details[:_MOST_DETAILS]]
         if len(details) > _MOST_DETAILS:
-            self._said.append(f"and {len(details) - _MOST_DETAILS:,} more")
+            self._messages.append(f"and {len(details) - _MOST_DETAILS:,} more")
         self._view.clear()
         strong = QTextCharFormat()
         strong.setFontWeight(QFont.Weight.Bold if details else QFont.Weight.Normal)
         cursor = QTextCursor(self._view.document())
         cursor.insertText(headline, strong)
-        cursor.insertText("".join(f"\n{line}" for line in self._said[1:]), QTextCharFormat())
+        cursor.insertText("".join(f"\n{line}" for line in self._messages[1:]), QTextCharFormat())
         self._view.moveCursor(QTextCursor.MoveOperation.Start)
         theme.set_tone(self, tone)
         self.show()
         self._fit()
 
     def add(self, line: str) -> None:
-        """Say something more, without hiding what is there."""
-        if not self._said:
-            self.say("plain", line)
-        elif line not in self._said and len(self._said) <= _MOST_DETAILS:
-            self._said.append(line)
+        """Append a line to the message."""
+        if not self._messages:
+            self.show_message("plain", line)
+        elif line not in self._messages and len(self._messages) <= _MOST_DETAILS:
+            self._messages.append(line)
             cursor = QTextCursor(self._view.document())
             cursor.movePosition(QTextCursor.MoveOperation.End)
             cursor.insertText(f"\n{line}", QTextCharFormat())
             self._fit()
 
     def clear(self) -> None:
-        self._said = []
+        self._messages = []
         self._view.clear()
         self.hide()
 

@@ -1,8 +1,9 @@
-"""A problem's candidates, each with whatever is known of it, in the order that the plot and the lists show them."""
+"""A problem's candidates, in the order that the plots and the lists show them."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from engine.board import Board
@@ -13,7 +14,9 @@ Kind = Literal["measured", "verified", "pending", "failed", "unsupported"]
 
 
 @dataclass(slots=True)
-class Standing:
+class CandidateView:
+    """A candidate with its estimate, its result and its status."""
+
     candidate: Candidate
     estimate: Estimate | None
     result: Result | None
@@ -25,13 +28,12 @@ class Standing:
     def order(self) -> tuple[int, float]:
         """Fastest first, with what ran on a GPU ahead of estimates. A failure stands where it was expected to."""
         on_gpu = self.result is not None and self.result.source == "measured"
-        return 2 if self.kind == "unsupported" else int(not on_gpu), self.us or (
-            self.estimate.us if self.estimate else math.inf
-        )
+        us = self.us or (self.estimate.us if self.estimate else math.inf)
+        return 2 if self.kind == "unsupported" else int(not on_gpu), us
 
     @property
     def ranked_us(self) -> float | None:
-        """What a slowdown is reckoned from, so that it agrees with the choice of the winner."""
+        """The latency that slowdowns are computed from, so that they agree with the choice of the winner."""
         return self.result.standing_us if self.result and self.us else self.us
 
     @property
@@ -49,51 +51,47 @@ class Standing:
         return "verified and measured" if self.kind == "measured" else "not tried yet"
 
 
-def standing(board: Board, candidate: Candidate, estimate: Estimate | None, result: Result | None) -> Standing:
+def make_view(board: Board, candidate: Candidate, estimate: Estimate | None, result: Result | None) -> CandidateView:
+    view = partial(CandidateView, candidate, estimate, result)
     if result is None:
         if estimate and estimate.refusal:
-            return Standing(
-                candidate, estimate, None, "unsupported", None, f"expected to be refused: {estimate.refusal}"
-            )
-        return Standing(candidate, estimate, None, "pending", estimate.us if estimate else None, "")
+            return view("unsupported", None, f"expected to be unsupported: {estimate.refusal}")
+        return view("pending", estimate.us if estimate else None, "")
     if result.status is not Status.OK:
-        kind: Kind = "unsupported" if result.status is Status.UNSUPPORTED else "failed"
-        return Standing(candidate, estimate, result, kind, None, board.fault(result))
+        return view("unsupported" if result.status is Status.UNSUPPORTED else "failed", None, board.fault(result))
     if result.checks and candidate.instance.kernel_id is not None and (fault := board.fault(result)):
-        return Standing(candidate, estimate, result, "failed", result.us, fault)
-    return Standing(
-        candidate, estimate, result, "measured" if result.source == "measured" else "verified", result.us, ""
-    )
+        return view("failed", result.us, fault)
+    return view("measured" if result.source == "measured" else "verified", result.us, "")
 
 
-def standing_of(board: Board, problem: Problem, candidate: Candidate) -> Standing:
+def view_of(board: Board, problem: Problem, candidate: Candidate) -> CandidateView:
     estimate = next((each for each in board.plans[problem].estimates if each.candidate == candidate), None)
-    return standing(board, candidate, estimate, board.results(problem).get(candidate))
+    return make_view(board, candidate, estimate, board.results(problem).get(candidate))
 
 
-def by_instance(board: Board, problem: Problem) -> dict[Instance, list[Standing]]:
+def by_instance(board: Board, problem: Problem) -> dict[Instance, list[CandidateView]]:
     """Instances by their best candidate, which leads each list. A vendor's library is not one of them."""
     estimates = {each.candidate: each for each in board.plans[problem].estimates}
     results = board.results(problem)
-    standings = [standing(board, each, estimates.get(each), results.get(each)) for each in {**estimates, **results}]
-    instances: dict[Instance, list[Standing]] = {}
-    for each in sorted(standings, key=lambda each: each.order):
+    views = [make_view(board, each, estimates.get(each), results.get(each)) for each in {**estimates, **results}]
+    instances: dict[Instance, list[CandidateView]] = {}
+    for each in sorted(views, key=lambda each: each.order):
         if not each.candidate.instance.vendor:
             instances.setdefault(each.candidate.instance, []).append(each)
     return instances
 
 
-def leaders(board: Board, problem: Problem) -> dict[Instance, Standing]:
-    """Each instance's best sound candidate, or else its failure. Estimates are left out where a GPU measures."""
+def leaders(board: Board, problem: Problem) -> dict[Instance, CandidateView]:
+    """Each instance's best valid candidate, or else its failure. Estimates are left out where a GPU measures."""
     found = {}
-    for instance, standings in by_instance(board, problem).items():
-        if known := [each for each in standings if board.setup.source == "estimated" or each.kind != "pending"]:
+    for instance, views in by_instance(board, problem).items():
+        if known := [each for each in views if board.setup.source == "estimated" or each.kind != "pending"]:
             found[instance] = next((each for each in known if not each.trouble), known[0])
     return found
 
 
-def least_us(standings: Iterable[Standing]) -> float | None:
-    return min((us for each in standings if not each.trouble and (us := each.ranked_us)), default=None)
+def least_us(views: Iterable[CandidateView]) -> float | None:
+    return min((us for each in views if not each.trouble and (us := each.ranked_us)), default=None)
 
 
 def parameter(value: object) -> str:

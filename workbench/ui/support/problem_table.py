@@ -1,4 +1,4 @@
-"""What the shapes list and the result table share: a row per problem, and a current one."""
+"""The base classes of the shapes list and the results table."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -36,6 +36,8 @@ _MOST_KEPT = 500  # selected rows that stay selected when the rows move
 
 
 class ProblemModel(QAbstractTableModel):
+    """A Qt table model with one row for each problem."""
+
     def __init__(self) -> None:
         super().__init__()
         self.problems: list[Problem] = []
@@ -75,6 +77,8 @@ class ProblemModel(QAbstractTableModel):
 
 
 class ProblemTable(QTableView):
+    """A view of a `ProblemModel`, which keeps its selection when the rows are reordered."""
+
     picked = Signal(object)  # the Problem that became current
 
     def __init__(self, model: ProblemModel, name: str) -> None:
@@ -104,7 +108,7 @@ class ProblemTable(QTableView):
         return [range(top, end) for top, end in sorted({(span.top(), span.bottom() + 1) for span in spans})]
 
     def selected_problems(self) -> list[Problem]:
-        """In the order shown."""
+        """The selected problems, in the order shown."""
         found: list[Problem] = []
         end = 0
         for span in self.selected_spans():
@@ -113,7 +117,7 @@ class ProblemTable(QTableView):
         return found
 
     def width_for(self, column: int) -> int:
-        """Enough for its heading and for a sample of its cells."""
+        """A width that fits the column's heading and a sample of its cells."""
         number = len(self._model.problems)
         rows = {*range(0, number, number // _SAMPLED + 1), number - 1} if number else ()
         texts = [self._model.title(column), *(self._model.index(row, column).data() for row in rows)]

@@ -1,4 +1,4 @@
-"""Rich text for the inspector. Whatever is passed in as text is escaped here."""
+"""HTML fragments for the inspector and the plots. Any text that is passed in is escaped here."""
 
 from collections.abc import Callable, Iterable
 from html import escape
@@ -10,7 +10,9 @@ from PySide6.QtWidgets import QTextEdit
 from workbench.ui.support import theme
 
 
-class Page(QTextEdit):
+class RichText(QTextEdit):
+    """A read-only HTML view that keeps its scroll position when it is updated."""
+
     def __init__(self, name: str) -> None:
         super().__init__(readOnly=True)
         self._html = ""
@@ -26,7 +28,7 @@ class Page(QTextEdit):
         self.viewport().update()
 
     def picture(self, name: str, height: int, paint: Callable[[QPainter, int, int], None]) -> str:
-        """One as wide as the page, less room for a scroll bar."""
+        """An image as wide as the view, less room for a scroll bar."""
         width, ratio = max(120, self.width() - 14), self.devicePixelRatioF()
         image = QImage(round(width * ratio), round(height * ratio), QImage.Format.Format_RGB32)
         image.setDevicePixelRatio(ratio)
@@ -44,13 +46,8 @@ def paragraph(text: str, color: str = "text", style: str = "") -> str:
 
 
 def heading(text: str) -> str:
-    """In a table, since Qt drops the margin of a paragraph that follows one."""
+    """A heading. It is set in a table, since Qt drops the margin of a paragraph that follows one."""
     return f"<table cellspacing='0' style='margin: 11px 0 2px 0'><tr><td><b>{escape(text)}</b></td></tr></table>"
-
-
-def shortened(text: str, most: int) -> str:
-    tail = most // 4
-    return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
 
 
 def table(facts: Iterable[tuple[str, str]]) -> str:

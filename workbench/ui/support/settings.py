@@ -1,22 +1,25 @@
-"""What the window remembers from one launch to the next. It is written when the window closes."""
+"""The window's settings, which last from one launch to the next."""
 
 from pathlib import Path
 from typing import Any
 
+import platformdirs
 from PySide6.QtCore import QByteArray, QSettings
 
-from workbench.ui import sessions
-from workbench.ui.setup.location_form import Site
+from engine.paths import APP
 
-_MOST_FILES, _MOST_SITES = 10, 4
-_BETWEEN = "\t"
+_MOST_FILES = 10
 
 
-class Memory:
-    """A value that is missing or damaged reads as empty."""
+def data_folder() -> Path:
+    return Path(platformdirs.user_data_dir(APP))
+
+
+class Settings:
+    """The settings file, written when the window closes. A missing or damaged value reads as empty."""
 
     def __init__(self) -> None:
-        self._settings = QSettings(str(sessions.folder().parent / "window.ini"), QSettings.Format.IniFormat)
+        self._settings = QSettings(str(data_folder() / "window.ini"), QSettings.Format.IniFormat)
         self._new: dict[str, Any] = {}
 
     def text(self, key: str) -> str:
@@ -31,18 +34,11 @@ class Memory:
         self._new[key] = value
 
     def files(self) -> list[Path]:
-        """Latest first."""
+        """The recently opened files, latest first."""
         return [Path(name) for name in self.text("files").splitlines()]
 
     def note_file(self, path: Path) -> None:
-        self._put_first("files", str(path.absolute()), _MOST_FILES)
-
-    def sites(self) -> list[Site]:
-        rows = (line.split(_BETWEEN) for line in self.text("sites").splitlines())
-        return [Site._make(row) for row in rows if len(row) == len(Site._fields)]
-
-    def note_site(self, site: Site) -> None:
-        self._put_first("sites", _BETWEEN.join(site), _MOST_SITES)
+        self.put_first("files", str(path.absolute()), _MOST_FILES)
 
     def save(self) -> None:
         for key, value in self._new.items():
@@ -52,5 +48,6 @@ class Memory:
     def _value(self, key: str) -> object:
         return self._new[key] if key in self._new else self._settings.value(key)
 
-    def _put_first(self, key: str, line: str, most: int) -> None:
+    def put_first(self, key: str, line: str, most: int) -> None:
+        """Move a line to the top of a most-recently-used list."""
         self.keep(key, "\n".join(list(dict.fromkeys([line, *self.text(key).splitlines()]))[:most]))

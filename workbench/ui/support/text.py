@@ -1,4 +1,4 @@
-"""How figures and the user's own text are put into words."""
+"""Formatting of numbers, latencies and tooltips."""
 
 import html
 
@@ -11,17 +11,17 @@ def figure(value: float) -> str:
 
 
 def marked(text: str, estimated: bool) -> str:
-    """Whatever is derived from an estimate carries this mark."""
+    """Prefix ≈ to anything derived from an estimate."""
     return f"≈{text}" if estimated else text
 
 
 def spread(result: Result) -> float | None:
-    """One sample, which is all that a clear loser may get, has none."""
+    """The samples' spread; None for a single sample, which is all that a clear loser may get."""
     return None if len(result.samples) == 1 else result.spread_us
 
 
 def latency(result: Result) -> str:
-    """With its unit and spread; the status, if there is no latency."""
+    """The latency with its unit and spread, or the status if there is none."""
     if result.us is None:
         return "no estimate" if result.status is Status.OK else result.status.value
     doubt = "" if (us := spread(result)) is None else f" ± {figure(us)}"
@@ -49,6 +49,11 @@ def stem(size: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shortened(text: str, most: int) -> str:
+    tail = most // 4
+    return text if len(text) <= most else f"{text[: most - tail - 1]}…{text[-tail:]}"
 
 
 def tooltip(text: str) -> str:

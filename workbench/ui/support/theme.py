@@ -15,6 +15,8 @@ _ICONS = ASSETS / "icons"
 
 @dataclass(frozen=True)
 class Colors:
+    """A colour scheme. The style sheet refers to these fields by name."""
+
     window: str
     panel: str
     stripe: str

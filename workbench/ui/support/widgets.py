@@ -1,4 +1,4 @@
-"""Small parts that the panels are put together from."""
+"""Small widgets that the panels and dialogs are built from."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -24,6 +24,8 @@ from PySide6.QtWidgets import (
 from workbench.ui.support import theme
 from workbench.ui.support.text import tooltip
 
+FileMode = QFileDialog.FileMode
+
 
 class Panel(QFrame):
     """A card whose parts are stacked in `body`."""
@@ -36,30 +38,30 @@ class Panel(QFrame):
         self.body.setSpacing(6)
 
 
-class Choice(QComboBox):
+class Dropdown(QComboBox):
     """A combo box over Python values, which Qt would otherwise copy or convert."""
 
-    def __init__(self, name: str, tip: str) -> None:
+    def __init__(self, name: str, tip: str, entries: Iterable[tuple[str, Any]] = ()) -> None:
         super().__init__()
-        self._values: list[Any] = []
         self.setAccessibleName(name)
         self.setItemDelegate(QStyledItemDelegate(self))  # the default one ignores the style sheet
         self.setToolTip(tooltip(tip))
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.setMaxVisibleItems(24)
+        self.offer(entries, None)
 
-    def offer(self, entries: Iterable[tuple[str, Any]], wanted: Any, barred: Mapping[str, str] | None = None) -> None:
+    def offer(self, entries: Iterable[tuple[str, Any]], wanted: Any, disabled: Mapping[str, str] | None = None) -> None:
         """Replace the entries and select `wanted`, or else the first, without a signal.
 
         Those that are `barred` follow in grey, each with the reason.
         """
         with QSignalBlocker(self):
             self.clear()
-            self._values = []
+            self._values: list[Any] = []
             for text, value in entries:
                 self._values.append(value)
                 self.addItem(text)
-            for text, reason in (barred or {}).items():
+            for text, reason in (disabled or {}).items():
                 self.addItem(f"{text} – {reason}")
                 cast(QStandardItemModel, self.model()).item(self.count() - 1).setEnabled(False)
             self.setCurrentIndex(self._values.index(wanted) if wanted in self._values else 0)
@@ -74,8 +76,8 @@ class Choice(QComboBox):
         return self._values[self.currentIndex()] if self._values else None
 
 
-class SnugChoice(Choice):
-    """No wider than the entry that it shows."""
+class CompactDropdown(Dropdown):
+    """A drop-down that is no wider than its current entry."""
 
     def sizeHint(self) -> QSize:
         metrics = self.fontMetrics()
@@ -103,7 +105,7 @@ def button(text: str, tip: str, pressed: Callable[[], object]) -> QPushButton:
 
 
 def tool_icon(name: str) -> QIcon:
-    """One that fades when it is disabled. The style would lighten it, which on a dark ground makes it stand out."""
+    """An icon that fades when disabled. The style would lighten it, which stands out on a dark background."""
     icon, faded = theme.icon(name), QPixmap(64, 64)
     faded.fill(Qt.GlobalColor.transparent)
     with QPainter(faded) as painter:
@@ -149,10 +151,15 @@ def row(*parts: QWidget | int, stretch: QWidget | None = None) -> QHBoxLayout:
 
 
 def file_dialog(
-    parent: QWidget, title: str, filters: Sequence[str], chosen: Callable[[list[Path]], None]
+    parent: QWidget, title: str, filters: Sequence[str], chosen: Callable[[list[Path]], None], mode: FileMode | str
 ) -> QFileDialog:
-    """A dialog to `open()`, which does not hold up the caller, so a sweep stays live behind it."""
+    """A dialog to `open()`, so that a sweep stays live behind it. To save a file, `mode` is its default suffix."""
     dialog = QFileDialog(parent, title)
+    if isinstance(mode, str):
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix(mode)
+    else:
+        dialog.setFileMode(mode)
     dialog.setNameFilters([*filters, "All files (*)"])
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.finished.connect(parent.activateWindow)  # with no window manager, nothing else hands the keyboard back

@@ -1,1 +1,1 @@
-"""A module for each plot, which makes its `Chart` from the board and the selection."""
+"""One module for each plot, whose `make` builds a `Chart` from the selection and its results."""

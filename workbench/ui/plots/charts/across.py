@@ -1,4 +1,4 @@
-"""A line for each instance that wins somewhere, as one size changes and the others stay."""
+"""The Across M plot: a line for each instance that wins somewhere, as one size changes and the others stay."""
 
 import math
 from collections import Counter
@@ -9,20 +9,22 @@ from itertools import groupby, islice, pairwise
 from engine.model import Instance, Problem
 from engine.ops.base import Op
 from engine.tables.grid import axis
-from workbench.ui.plots.chart import Axis, Band, Chart, Line, Point, Reign
-from workbench.ui.plots.charts.base import ESTIMATED, Focus, Settings, Steps, planned, select, spread_of, thinned
+from workbench.ui.plots.chart import Axis, Band, Chart, Line, Point, WinnerRange
+from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, planned, select, spread_of, thinned
+from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.marks import Mark
-from workbench.ui.support.candidates import Standing, leaders, least_us, standing_of
+from workbench.ui.support.candidates import CandidateView, leaders, least_us, view_of
+from workbench.ui.support.tasks import Steps
 from workbench.ui.support.text import marked
 
 _MEASURES = {"slowdown": "slowdown from the best", "latency": "latency (µs)", "rate": "TFLOP/s"}
 _MOST_SHAPES, _MOST_WINNERS = 48, 8
 
 
-def make(focus: Focus, settings: Settings) -> Steps[Chart]:
+def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     board, palette = focus.board, focus.palette
     families = yield from _families(focus)
-    size = settings.subject if settings.subject in families else next(iter(families))
+    size = options.subject if options.subject in families else next(iter(families))
     family = sorted(families[size], key=lambda each: each.shape)
     problems = thinned(family, _MOST_SHAPES, focus.problem)
     xs = [dict(each.sizes)[size] for each in problems]
@@ -33,12 +35,12 @@ def make(focus: Focus, settings: Settings) -> Steps[Chart]:
     if len(problems) < 2:
         chart.empty_text = f"Sweep shapes that differ from this one only in {size}, to see where the winner changes."
         return chart
-    chart.empty_text = "No instance has a row and a latency on these shapes yet."
+    chart.empty_text = "None of these shapes has a winner with a latency yet."
     fields, winners = [], []
     for problem in problems:
         field, chosen = leaders(board, problem), board.row(problem).candidate
         if chosen:
-            field[chosen.instance] = standing_of(board, problem, chosen)
+            field[chosen.instance] = view_of(board, problem, chosen)
         fields.append(field)
         winners.append(chosen.instance if chosen else None)
         yield None
@@ -49,14 +51,12 @@ def make(focus: Focus, settings: Settings) -> Steps[Chart]:
     log = xs[0] > 0
     edges = _edges(xs, log)
     chart.x = Axis(size, log, [(x, str(x)) for x in xs], (edges[0], edges[-1]))
-    slowdown = settings.measure == "slowdown"
-    chart.y = Axis(
-        focus.titled(_MEASURES[settings.measure]), settings.log, suffix="×" * slowdown, from_zero=not slowdown
-    )
+    slowdown = options.measure == "slowdown"
+    chart.y = Axis(focus.titled(_MEASURES[options.measure]), options.log, suffix="×" * slowdown, from_zero=not slowdown)
     bests = [least_us(field.values()) for field in fields]
     for instance in (*instances, *_runners_up(fields, bests, instances)):
         points = [
-            _point(focus, settings.measure, x, problem, each, best)
+            _point(focus, options.measure, x, problem, each, best)
             for x, problem, field, best in zip(xs, problems, fields, bests, strict=True)
             if (each := field.get(instance)) and best and each.us and not each.trouble
         ]
@@ -64,8 +64,8 @@ def make(focus: Focus, settings: Settings) -> Steps[Chart]:
         yield None
     for winner, run in groupby(range(len(xs)), winners.__getitem__):
         if winner:
-            at, measured = list(run), board.setup.source == "measured"
-            chart.reigns.append(Reign(edges[at[0]], edges[at[-1] + 1], palette.color(winner), winner.label, measured))
+            at, measured, color = list(run), board.setup.source == "measured", palette.color(winner)
+            chart.winner_ranges.append(WinnerRange(edges[at[0]], edges[at[-1] + 1], color, winner.label, measured))
     here = problems.index(focus.problem)
     chart.bands.append(Band(edges[here], edges[here + 1], "text", 14))
     if board.setup.source == "estimated":
@@ -91,12 +91,12 @@ def _families(focus: Focus) -> Steps[dict[str, list[Problem]]]:
 
 
 def usual_size(op: Op) -> str:
-    """The one that grows with the batch."""
+    """The size that grows with the batch."""
     return axis(op) or op.sizes[0]
 
 
 def _runners_up(
-    fields: Sequence[Mapping[Instance, Standing]], bests: Sequence[float | None], shown: Sequence[Instance]
+    fields: Sequence[Mapping[Instance, CandidateView]], bests: Sequence[float | None], shown: Sequence[Instance]
 ) -> list[Instance]:
     """The instances that have been run and come nearest to a win, to fill the plot up to its number of lines."""
     nearest: dict[Instance, float] = {}
@@ -110,13 +110,13 @@ def _runners_up(
 
 def _edges(xs: Sequence[int], log: bool) -> list[float]:
     """Halfway between neighbours, and a little beyond each end."""
-    places = [math.log(x) if log else x for x in xs]
-    margin = (places[-1] - places[0]) * 0.04
-    edges = [places[0] - margin, *((low + high) / 2 for low, high in pairwise(places)), places[-1] + margin]
+    positions = [math.log(x) if log else x for x in xs]
+    margin = (positions[-1] - positions[0]) * 0.04
+    edges = [positions[0] - margin, *((low + high) / 2 for low, high in pairwise(positions)), positions[-1] + margin]
     return [math.exp(edge) for edge in edges] if log else edges
 
 
-def _point(focus: Focus, measure: str, x: int, problem: Problem, each: Standing, best: float) -> Point:
+def _point(focus: Focus, measure: str, x: int, problem: Problem, each: CandidateView, best: float) -> Point:
     us, slowdown = each.us or best, (each.ranked_us or best) / best
     y = {"slowdown": slowdown, "latency": us, "rate": focus.board.op.work(problem)[0] / us / 1e6}[measure]
     note = marked(f"{slowdown:.2f}× the best", each.kind != "measured")
@@ -135,7 +135,7 @@ def _add_line(chart: Chart, focus: Focus, instance: Instance, points: Sequence[P
 
 
 def _add_faint_line(chart: Chart, focus: Focus, instance: Instance, points: Sequence[Point]) -> None:
-    """Beneath the others."""
+    """Add a runner-up's line, beneath the others."""
     measured = focus.board.setup.source == "measured"
     mark = Mark("runners-up", "o", 5, "dim", measured)
     chart.lines.insert(0, Line([(each.x, each.y) for each in points if each.y], "border", 1.0, dashed=not measured))

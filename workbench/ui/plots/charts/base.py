@@ -1,53 +1,41 @@
-"""What every chart is made from, and the parts that several share."""
+"""The helpers that several charts share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from engine.board import Board
-from engine.events import Inspected
-from engine.model import Candidate, Problem
+from engine.model import Problem
 from workbench.ui.plots import marks
 from workbench.ui.plots.chart import Chart, Point
-from workbench.ui.plots.marks import Mark, Palette
-from workbench.ui.support import theme
-from workbench.ui.support.candidates import Standing
-from workbench.ui.support.rich_text import shortened
-from workbench.ui.support.text import candidate_title, spread, stem
+from workbench.ui.plots.focus import Focus
+from workbench.ui.plots.marks import Mark
+from workbench.ui.support.candidates import CandidateView
+from workbench.ui.support.tasks import Steps
+from workbench.ui.support.text import candidate_title, shortened, spread, stem
 
 if TYPE_CHECKING:
-    from workbench.ui.plots.charts.comparison import Versus
+    from engine.tables.compare import Comparison
+    from engine.tables.sides import Side
 
 T = TypeVar("T")
-# A chart in the making. It yields None where the window may take a turn, or a job whose outcome is to be sent back.
-Steps = Generator[Callable[[], Any] | None, Any, T]
 PINNED, TODAY, OPEN = "pinned", "today", "open"  # subjects of the Compare tab
 ESTIMATED = Mark("estimated", "o", 9, "neutral", False, 2.0)
 
 
-@dataclass(frozen=True)
-class Focus:
-    """The selection, with all that it points into."""
+@dataclass(frozen=True, eq=False)
+class LoadedTimings:
+    """A file's timings to compare the window's results with, or a finished comparison of two files."""
 
-    board: Board
-    problem: Problem
-    candidate: Candidate | None
-    pins: tuple[Candidate, ...]
-    palette: Palette
-    colors: theme.Colors
-    problems: Sequence[Problem] = field(compare=False)  # the shapes list; the board may not have them all
-    code: Callable[[str], Inspected | None] = field(compare=False)
-
-    def titled(self, quantity: str) -> str:
-        """An axis says so when nothing on it was measured."""
-        return f"estimated {quantity}" if self.board.setup.source == "estimated" else quantity
+    name: str
+    other: Side | Comparison
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The state of the controls."""
+class ChartOptions:
+    """The state of the plot panel's controls."""
 
     log: bool
     columns: int | None
@@ -55,13 +43,14 @@ class Settings:
     measure: str
     rows: int  # how many fit
     first_row: int | None  # None brings the current shape into view
-    loaded: Sequence[Versus]
+    loaded: Sequence[LoadedTimings]
 
 
-Maker = Callable[[Focus, Settings], Steps[Chart]]
+Maker = Callable[[Focus, ChartOptions], Steps[Chart]]
 
 
 def planned(focus: Focus) -> Steps[list[Problem]]:
+    """The listed shapes that have been swept."""
     listed = tuple(focus.problems)
     found: list[Problem] = []
     for start in range(0, len(listed), 2000):
@@ -71,7 +60,7 @@ def planned(focus: Focus) -> Steps[list[Problem]]:
 
 
 def thinned(items: Sequence[T], most: int, keep: T) -> list[T]:
-    """Evenly spaced, with the last one and `keep`."""
+    """About `most` evenly spaced items, including the last one and `keep`."""
     step, last = -(-len(items) // most), len(items) - 1
     kept = {*range(0, last, step), last, *([items.index(keep)] if keep in items else [])}
     return [items[index] for index in sorted(kept)]
@@ -91,8 +80,8 @@ def shape_labels(problems: Sequence[Problem]) -> tuple[str, list[str]]:
     return names, ["×".join(str(each.shape[at]) for at in varied) + f" {each.dtype}" * dtypes for each in problems]
 
 
-def spread_of(standing: Standing) -> float:
-    return (spread(standing.result) or 0.0) if standing.result and standing.us else 0.0
+def spread_of(view: CandidateView) -> float:
+    return (spread(view.result) or 0.0) if view.result and view.us else 0.0
 
 
 def select(chart: Chart, focus: Focus) -> Chart:
@@ -103,9 +92,9 @@ def select(chart: Chart, focus: Focus) -> Chart:
 
 
 def describe(board: Board | None, point: Point) -> str:
-    """What hovering over a point tells."""
+    """A point's tooltip."""
     lines = [str(point.problem or "")]
-    if board and (each := point.standing):
+    if board and (each := point.view):
         lines += [candidate_title(each.candidate), board.op.summary(each.candidate.instance)]
         if point.mark is not marks.PUBLISHED:
             lines += [each.latency if each.us else "", each.verdict]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -17,8 +17,19 @@ from engine.tables.sides import Figure, Side
 from engine.tables.table import Key
 from workbench.ui.plots.chart import Axis, Band, Chart, Level, Line, Point, columns_axis
 from workbench.ui.plots.charts import pinned
-from workbench.ui.plots.charts.base import OPEN, PINNED, TODAY, Focus, Settings, Steps, planned, shape_labels, thinned
+from workbench.ui.plots.charts.base import (
+    OPEN,
+    PINNED,
+    TODAY,
+    ChartOptions,
+    LoadedTimings,
+    planned,
+    shape_labels,
+    thinned,
+)
+from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.marks import Mark
+from workbench.ui.support.tasks import Steps
 from workbench.ui.support.text import figure, marked
 
 _MOST_SHAPES = 400
@@ -31,21 +42,13 @@ _GUESSED = Mark("both estimated", "o", 9, "neutral", False, 2.0)
 _NO_FIGURES = Mark("not both measured", "o", 6, "dim", False)
 
 
-@dataclass(frozen=True, eq=False)
-class Versus:
-    """A file to hold the window's results against, or a comparison of two files that is made already."""
-
-    name: str
-    other: Side | Comparison
-
-
-def read(path: Path, op: Op | None) -> list[Versus]:
-    """One for each GPU that the file has rows for."""
+def read(path: Path, op: Op | None) -> list[LoadedTimings]:
+    """A file's timings, split by GPU."""
     parts = sides.by_gpu(sides.read_side(path, op))
-    return [Versus(f"{path.name} ({gpu})" if len(parts) > 1 else path.name, side) for gpu, side in parts.items()]
+    return [LoadedTimings(f"{path.name} ({gpu})" if len(parts) > 1 else path.name, side) for gpu, side in parts.items()]
 
 
-def make(focus: Focus, settings: Settings) -> Steps[Chart]:
+def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     problems = yield from planned(focus)
     present = {problem.dtype for problem in problems}
     pairs = combinations([dtype for dtype in focus.board.op.dtypes if dtype in present], 2)
@@ -55,21 +58,21 @@ def make(focus: Focus, settings: Settings) -> Steps[Chart]:
         *((f"{b} against {a}", (a, b)) for a, b in pairs),
         *(
             (each.name if isinstance(each.other, Comparison) else f"Against {each.name}", each)
-            for each in settings.loaded
+            for each in options.loaded
         ),
         ("Against a file…", OPEN),
     ]
-    subject = settings.subject if any(settings.subject == value != OPEN for _, value in offers) else PINNED
+    subject = options.subject if any(options.subject == value != OPEN for _, value in offers) else PINNED
     chart = (
-        pinned.make(focus, settings) if subject == PINNED else (yield from _shapes(focus, settings, subject, problems))
+        pinned.make(focus, options) if subject == PINNED else (yield from _shapes(focus, options, subject, problems))
     )
     chart.offers, chart.subject = offers, subject
     return chart
 
 
-def _shapes(focus: Focus, settings: Settings, subject: object, problems: list[Problem]) -> Steps[Chart]:
-    if isinstance(subject, Versus) and isinstance(subject.other, Comparison):
-        return (yield from of_files(subject, settings))
+def _shapes(focus: Focus, options: ChartOptions, subject: object, problems: list[Problem]) -> Steps[Chart]:
+    if isinstance(subject, LoadedTimings) and isinstance(subject.other, Comparison):
+        return (yield from of_files(subject, options))
     board, keys = focus.board, {}
     own: dict[Key, Figure] = {}
     today: dict[Key, Figure] = {}
@@ -80,7 +83,7 @@ def _shapes(focus: Focus, settings: Settings, subject: object, problems: list[Pr
             today[key] = sides.result_figure(board.baseline(problem))
         yield None
     b = Side("These results", sides.board_columns(board), own)
-    if isinstance(subject, Versus) and isinstance(subject.other, Side):
+    if isinstance(subject, LoadedTimings) and isinstance(subject.other, Side):
         a = replace(subject.other, name=subject.name)
     elif isinstance(subject, tuple):
         a, b = (Side(name, b.columns, {k: v for k, v in own.items() if keys[k].dtype == name}) for name in subject)
@@ -101,17 +104,17 @@ def _shapes(focus: Focus, settings: Settings, subject: object, problems: list[Pr
             return Chart(empty_text=f"Sweep the same shapes in both {a.name} and {b.name} to compare them.")
         sizes, labels = shape_labels(shown)
         entries = [(pairs[each], label, each) for each, label in zip(shown, labels, strict=True)]
-        return _chart(entries, sizes, (a.name, b.name), comparison.notes, settings.log, focus.problem)
+        return _chart(entries, sizes, (a.name, b.name), comparison.notes, options.log, focus.problem)
 
     chart: Chart = yield job
     return chart
 
 
-def of_files(subject: object, settings: Settings) -> Steps[Chart]:
-    """Two files need no results in the window, and their shapes need not be the window's."""
-    if not (isinstance(subject, Versus) and isinstance(subject.other, Comparison)):
+def of_files(subject: object, options: ChartOptions) -> Steps[Chart]:
+    """The chart of two files. It needs no results in the window, and the shapes need not be the window's."""
+    if not (isinstance(subject, LoadedTimings) and isinstance(subject.other, Comparison)):
         return Chart()
-    chart: Chart = yield partial(_verdicts, subject.other, settings.log)
+    chart: Chart = yield partial(_verdicts, subject.other, options.log)
     chart.title = subject.name
     return chart
 
@@ -121,11 +124,9 @@ def _verdicts(comparison: Comparison, log: bool) -> Chart:
     varied = varied or list(range(len(comparison.columns)))
     sizes = " ".join(comparison.columns[at] for at in varied)
     entries = [(pair, " ".join(pair.key[at] for at in varied), None) for pair in comparison.pairs]
-    return (
-        _chart(entries, sizes, ("A", "B"), comparison.notes, log, None)
-        if entries
-        else Chart(empty_text="Both are empty.")
-    )
+    if not entries:
+        return Chart(empty_text="Both are empty.")
+    return _chart(entries, sizes, ("A", "B"), comparison.notes, log, None)
 
 
 def _chart(
@@ -156,11 +157,8 @@ def _chart(
             chart.selected = point
             chart.bands.append(Band(column - 0.5, column + 0.5, "point", 26))
     counts = Counter(_mark(pair) for pair, _, _ in entries)
-    chart.legend = {
-        mark: f"{mark.label} ({counts[mark]:,})"
-        for mark in (*_VERDICTS.values(), _GUESSED, _NO_FIGURES)
-        if counts[mark]
-    }
+    marks = (*_VERDICTS.values(), _GUESSED, _NO_FIGURES)
+    chart.legend = {mark: f"{mark.label} ({counts[mark]:,})" for mark in marks if counts[mark]}
     gaps = Counter(pair.reason for pair, _, _ in entries if not pair.speedup)
     said = [*notes, *(f"{number:,} undecided: {reason}." for reason, number in gaps.most_common(1))]
     chart.caveat = " ".join(
@@ -174,7 +172,7 @@ def _mark(pair: Pair) -> Mark:
 
 
 def _guess(pair: Pair) -> float | None:
-    """An estimate is only ever held against another."""
+    """The estimated speed-up. An estimate is only ever compared with another estimate."""
     return pair.a.estimated_us / pair.b.estimated_us if pair.a.estimated_us and pair.b.estimated_us else None
 
 

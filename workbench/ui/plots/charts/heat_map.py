@@ -1,4 +1,4 @@
-"""Instances by shapes, coloured by slowdown from each shape's best."""
+"""The Heat map plot: instances by shapes, coloured by slowdown from each shape's best."""
 
 import math
 from bisect import bisect_left
@@ -9,11 +9,12 @@ from engine.insight.words import part_name
 from engine.model import Instance
 from workbench.ui.plots import marks
 from workbench.ui.plots.chart import CELL, Axis, Chart, Point
-from workbench.ui.plots.charts.base import Focus, Settings, Steps, planned, select, shape_labels
+from workbench.ui.plots.charts.base import ChartOptions, planned, select, shape_labels
+from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.marks import Mark
-from workbench.ui.support.candidates import Standing, leaders, least_us
-from workbench.ui.support.rich_text import shortened
-from workbench.ui.support.text import marked
+from workbench.ui.support.candidates import CandidateView, leaders, least_us
+from workbench.ui.support.tasks import Steps
+from workbench.ui.support.text import marked, shortened
 
 _STEPS = (1.02, 1.05, 1.1, 1.25, 1.5, 2.0)  # the slowdowns at which the colour changes
 _MOST_CELLS = 2400
@@ -22,16 +23,16 @@ _FAILED = replace(marks.KINDS["failed"], size=8)
 _REFUSED = replace(marks.KINDS["unsupported"], size=5)
 
 
-def make(focus: Focus, settings: Settings) -> Steps[Chart]:
+def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     board, colors = focus.board, focus.colors
     everything = yield from planned(focus)
     if part := part_name(board.op, focus.problem):  # the parts of a row have no instance in common
         sizes_of_part = {each for each in focus.problem.sizes if each[0] in board.op.spelling.part(focus.problem)}
         everything = [each for each in everything if sizes_of_part.issubset(each.sizes)] or [focus.problem]
-    width = settings.columns or len({each.candidate.instance for each in board.plans[focus.problem].estimates})
-    count = min(len(everything), settings.rows, max(4, _MOST_CELLS // max(1, width)))
+    width = options.columns or len({each.candidate.instance for each in board.plans[focus.problem].estimates})
+    count = min(len(everything), options.rows, max(4, _MOST_CELLS // max(1, width)))
     here = everything.index(focus.problem) if focus.problem in everything else 0
-    first = here - count // 2 if settings.first_row is None else settings.first_row
+    first = here - count // 2 if options.first_row is None else options.first_row
     first = max(0, min(first, len(everything) - count))
     problems, fields, winners = everything[first : first + count], [], []
     for problem in problems:
@@ -39,7 +40,7 @@ def make(focus: Focus, settings: Settings) -> Steps[Chart]:
         winners.append(board.row(problem).candidate)
         yield None
     wanted = [each.instance for each in (*winners, *focus.pins, focus.candidate) if each]
-    instances = _columns(focus, fields, wanted, settings.columns)
+    instances = _columns(focus, fields, wanted, options.columns)
     sizes, labels = shape_labels(problems)
     labels = [
         f"{'▸ ' * (problem == focus.problem)}{shortened(label, _LONGEST)}"
@@ -50,7 +51,7 @@ def make(focus: Focus, settings: Settings) -> Steps[Chart]:
     y = Axis(
         sizes,
         ticks=[(-row, label) for row, label in enumerate(labels)],
-        span=(0.5 - max(count, settings.rows // 3 * (count == len(everything))), 0.5),
+        span=(0.5 - max(count, options.rows // 3 * (count == len(everything))), 0.5),
     )
     chart = Chart(f"Slowdown in {part}" if part else "Slowdown", x, y, scroll=(first, count, len(everything)))
     chart.empty_text = "No shape here has a result yet."
@@ -95,9 +96,9 @@ def _on_pale(star: Mark) -> Mark:
 
 
 def _columns(
-    focus: Focus, fields: Sequence[Mapping[Instance, Standing]], wanted: Sequence[Instance], most: int | None
+    focus: Focus, fields: Sequence[Mapping[Instance, CandidateView]], wanted: Sequence[Instance], most: int | None
 ) -> list[Instance]:
-    """Those that are wanted and those that come nearest to a win, in the order of their tiles."""
+    """The `wanted` instances and those that come nearest to a win, ordered by tile size."""
     nearest: dict[Instance, float] = {}
     for field in fields:
         best = least_us(field.values())

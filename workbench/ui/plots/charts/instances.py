@@ -1,4 +1,4 @@
-"""Latency per instance, for the current shape."""
+"""The Instances plot: the latency of each instance, for the current shape."""
 
 from collections import Counter
 from dataclasses import replace
@@ -8,23 +8,25 @@ from engine.model import Problem, Status
 from engine.search.ties import tie_band
 from workbench.ui.plots import marks
 from workbench.ui.plots.chart import Axis, Band, Chart, Level, Point, columns_axis
-from workbench.ui.plots.charts.base import Focus, Settings, Steps, select, spread_of
-from workbench.ui.support.candidates import by_instance, standing_of
+from workbench.ui.plots.charts.base import ChartOptions, select, spread_of
+from workbench.ui.plots.focus import Focus
+from workbench.ui.support.candidates import by_instance, view_of
+from workbench.ui.support.tasks import Steps
 from workbench.ui.support.text import figure, latency, marked
 
 _ASIDE = 0.5  # of a column: on top of a hollow mark, a published figure would make it look filled
 
 
-def make(focus: Focus, settings: Settings) -> Steps[Chart]:
-    """The leading instances, and wherever they stand the row's own, the selected one and the pinned ones."""
+def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
+    """The fastest instances, plus the row's own, the selected one and the pinned ones."""
     yield from ()
     board, problem, palette = focus.board, focus.problem, focus.palette
     everything, row, plan = by_instance(board, problem), board.row(problem), board.plans[problem]
     notable = [each.instance for each in (row.candidate, *focus.pins) if each]
-    wanted = {*list(everything)[: settings.columns], *notable, focus.candidate and focus.candidate.instance}
+    wanted = {*list(everything)[: options.columns], *notable, focus.candidate and focus.candidate.instance}
     instances = [instance for instance in everything if instance in wanted]
     labels = [each.label[:3] if each.kernel_id is None else each.label for each in instances]
-    chart = Chart(str(problem), columns_axis("instance", labels), Axis(focus.titled("latency (µs)"), settings.log))
+    chart = Chart(str(problem), columns_axis("instance", labels), Axis(focus.titled("latency (µs)"), options.log))
     chart.levels = levels(board, problem)
     chart.empty_text = f"No instance supports this shape. {plan.caveat}"
     for column, instance in enumerate(instances):
@@ -42,11 +44,11 @@ def make(focus: Focus, settings: Settings) -> Steps[Chart]:
             if each.estimate and (us := each.estimate.published_us):
                 note = f"AMD published {figure(us)} µs"
                 chart.points.append(Point(column + _ASIDE, us, marks.PUBLISHED, problem, each, note))
-    standings = [each for column in everything.values() for each in column]
-    timed = [each.result for each in standings if each.kind == "measured" and each.result and each.us]
+    views = [each for column in everything.values() for each in column]
+    timed = [each.result for each in views if each.kind == "measured" and each.result and each.us]
     if timed and (best := min(timed, key=lambda result: result.us or 0.0)).us:
         chart.bands.append(Band(best.us, best.us + tie_band(best), "tie", upright=False))
-    counts = Counter(each.kind for each in standings)  # beyond the last column too
+    counts = Counter(each.kind for each in views)  # beyond the last column too
     chart.legend |= {mark: f"{mark.label} ({counts[kind]})" for kind, mark in marks.KINDS.items() if counts[kind]}
     extras = {
         marks.SPLIT_K: any(point.mark.symbol == marks.SPLIT_K.symbol for point in chart.points),
@@ -54,15 +56,15 @@ def make(focus: Focus, settings: Settings) -> Steps[Chart]:
         marks.TIE_BAND: bool(timed),
     }
     chart.legend |= {mark: mark.label for mark, used in extras.items() if used}
-    if plan.caveat and any(point.standing and point.standing.kind in ("pending", "verified") for point in chart.points):
+    if plan.caveat and any(point.view and point.view.kind in ("pending", "verified") for point in chart.points):
         chart.caveat = f"Estimates: {plan.caveat}"
     return select(chart, focus)
 
 
 def levels(board: Board, problem: Problem) -> list[Level]:
-    """The figures to beat."""
+    """The reference lines: what AITER runs today, the vendor's library, and another back end's row."""
     found, plan = [], board.plans[problem]
-    if plan.baseline and (today := standing_of(board, problem, plan.baseline)).us:
+    if plan.baseline and (today := view_of(board, problem, plan.baseline)).us:
         us = marked(f"{figure(today.us)} µs", not (today.result and today.result.source == "measured"))
         found.append(Level(today.us, f"AITER today ({plan.baseline}): {us}"))
     for candidate, result in board.results(problem).items():

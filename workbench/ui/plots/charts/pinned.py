@@ -1,4 +1,4 @@
-"""A few candidates side by side on the current shape: every sample, and their figures and parameters."""
+"""The Compare tab's default view: a few candidates side by side, with their samples, figures and parameters."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,25 +6,25 @@ from engine.compiler.code_facts import occupancy
 from engine.insight.account import contenders, tied
 from engine.insight.fit import fit_of
 from engine.model import Candidate
-from workbench.ui.inspector.kernel import code_of
 from workbench.ui.plots.chart import Axis, Chart, Line, Point, Table, columns_axis
-from workbench.ui.plots.charts.base import ESTIMATED, Focus, Settings, select, spread_of
+from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, select, spread_of
+from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.marks import Mark
-from workbench.ui.support.candidates import Standing, parameter, standing_of
+from workbench.ui.support.candidates import CandidateView, parameter, view_of
 from workbench.ui.support.text import figure, marked
 
 _MOST_SAMPLES = 120
 _WIDTH = 0.6  # of a column
 
 
-def make(focus: Focus, settings: Settings) -> Chart:
+def make(focus: Focus, options: ChartOptions) -> Chart:
     board, problem, palette = focus.board, focus.problem, focus.palette
-    standings = [standing_of(board, problem, each) for each in _candidates(focus)]
-    palette.assign(each.candidate.instance for each in standings)
-    names = [_short(each.candidate) for each in standings]
-    chart = Chart(str(problem), columns_axis("instance", names, 2), Axis(focus.titled("latency (µs)"), settings.log))
-    chart.empty_text = "Pin instances with Ctrl and a click in any plot, or with Pin in the inspector."
-    for column, each in enumerate(standings):
+    views = [view_of(board, problem, each) for each in _candidates(focus)]
+    palette.assign(each.candidate.instance for each in views)
+    names = [_short(each.candidate) for each in views]
+    chart = Chart(str(problem), columns_axis("instance", names, 2), Axis(focus.titled("latency (µs)"), options.log))
+    chart.empty_text = "To pin an instance, Ctrl-click it in any plot, or click Pin in the inspector."
+    for column, each in enumerate(views):
         color = palette.color(each.candidate.instance)
         if each.result and each.us and (samples := each.result.samples[:_MOST_SAMPLES]):
             dot = Mark("sample", "o", 3, color, True, 0.1)
@@ -37,15 +37,15 @@ def make(focus: Focus, settings: Settings) -> Chart:
             chart.legend[ESTIMATED] = "hollow: estimated"
         mark = palette.mark(each.candidate.instance, each.kind)
         chart.points.append(Point(column, each.us, mark, problem, each, spread=spread_of(each)))
-    if standings:
-        headings = [(name, palette.color(each.candidate.instance)) for name, each in zip(names, standings, strict=True)]
-        chart.table = Table(headings, [*_figures(focus, standings), *_parameters(standings)])
+    if views:
+        headings = [(name, palette.color(each.candidate.instance)) for name, each in zip(names, views, strict=True)]
+        chart.table = Table(headings, [*_figures(focus, views), *_parameters(views)])
         chart.legend[Mark("", "s", 11, "warning_ground", True)] = "differs from the first"
     return select(chart, focus)
 
 
 def _candidates(focus: Focus) -> list[Candidate]:
-    """The row's own comes first. With nothing pinned, the runner-up and what AITER runs today stand in."""
+    """The row's candidate, then the pinned ones; with none pinned, the runner-up and what AITER runs today."""
     board, row = focus.board, focus.board.row(focus.problem)
     others: Sequence[Candidate | None] = focus.pins
     if not others:
@@ -58,32 +58,28 @@ def _short(candidate: Candidate) -> str:
     return candidate.instance.label + (f" k{candidate.split_k}" if candidate.split_k else "")
 
 
-def _figures(focus: Focus, standings: Sequence[Standing]) -> Iterator[tuple[str, list[str], bool]]:
-    columns = [dict(_cells(focus, each, standings[0])) for each in standings]
+def _figures(focus: Focus, views: Sequence[CandidateView]) -> Iterator[tuple[str, list[str], bool]]:
+    columns = [dict(_cells(focus, each, views[0])) for each in views]
     for name in dict.fromkeys(name for column in columns for name in column):
         yield name, [column.get(name, "") for column in columns], False
 
 
-def _cells(focus: Focus, each: Standing, first: Standing) -> Iterator[tuple[str, str]]:
+def _cells(focus: Focus, each: CandidateView, first: CandidateView) -> Iterator[tuple[str, str]]:
     board, candidate = focus.board, each.candidate
-    roles = {"row": board.row(focus.problem).candidate, "today": board.plans[focus.problem].baseline}
-    yield (
-        "",
-        ", ".join(
-            [*(role for role, its in roles.items() if its == candidate), *["pinned"] * (candidate in focus.pins)]
-        ),
-    )
+    roles = {"chosen": board.row(focus.problem).candidate, "AITER today": board.plans[focus.problem].baseline}
+    names = [role for role, its in roles.items() if its == candidate] + ["pinned"] * (candidate in focus.pins)
+    yield "", ", ".join(names)
     yield "µs", each.kind if each.trouble else marked(figure(each.us), each.kind != "measured") if each.us else ""
     gap = ""
     if each is not first and each.ranked_us and first.ranked_us and not each.trouble:
         estimated = {each.kind, first.kind} != {"measured"}
         gap = marked(f"{each.ranked_us / first.ranked_us - 1:+.1%}", estimated)
         gap += " tie" * bool(each.result and first.result and tied(each.result, first.result))
-    yield "against the first", gap
+    yield "vs the first", gap
     fit = fit_of(board.op, focus.problem, candidate, board.setup.target)
     yield f"tiles, for {fit.cus} {'CUs' if board.setup.target.amd else 'SMs'}", f"{fit.tiles:,}"
     yield "padding", f"{fit.padding:.0%}"
-    if (code := code_of(focus, each)[0]) and code.launched and code.kernels:
+    if (code := focus.code_of(each)[0]) and code.launched and code.kernels:
         kernel = code.kernels[0]
         yield "VGPRs, spills", f"{kernel.vgprs}, {kernel.vgpr_spills + kernel.sgpr_spills}"
         yield "LDS (KiB)", f"{kernel.lds_bytes / 1024:.3g}"
@@ -91,12 +87,11 @@ def _cells(focus: Focus, each: Standing, first: Standing) -> Iterator[tuple[str,
             yield "waves per SIMD", f"{room.waves:g}"
 
 
-def _parameters(standings: Sequence[Standing]) -> list[tuple[str, list[str], bool]]:
-    """Those that differ come first."""
-    split = any(each.candidate.split_k for each in standings)
+def _parameters(views: Sequence[CandidateView]) -> list[tuple[str, list[str], bool]]:
+    """A row for each template parameter. Those that differ come first."""
+    split = any(each.candidate.split_k for each in views)
     columns = [
-        {**({"splitK": each.candidate.split_k} if split else {}), **each.candidate.instance.params}
-        for each in standings
+        {**({"splitK": each.candidate.split_k} if split else {}), **each.candidate.instance.params} for each in views
     ]
     names = dict.fromkeys(name for column in columns for name in column)
     rows = [(name, [parameter(column.get(name, "")) for column in columns], True) for name in names]

@@ -1,4 +1,4 @@
-"""Each shape's row against the GPU's rated bandwidth and peak rate."""
+"""The Roofline plot: each shape's chosen kernel against the GPU's rated bandwidth and peak rate."""
 
 from collections import Counter
 from dataclasses import replace
@@ -7,21 +7,23 @@ from engine.insight.fit import intensity_of, roof_of
 from engine.insight.words import percent
 from engine.model import Problem
 from workbench.ui.plots.chart import Axis, Chart, Line, Point
-from workbench.ui.plots.charts.base import ESTIMATED, Focus, Settings, Steps, planned, select, thinned
+from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, planned, select, thinned
+from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.marks import Mark
-from workbench.ui.support.candidates import Kind, Standing, leaders, standing, standing_of
+from workbench.ui.support.candidates import CandidateView, Kind, leaders, make_view, view_of
+from workbench.ui.support.tasks import Steps
 from workbench.ui.support.text import figure, marked
 
 _MOST_SHAPES, _MOST_COLORS = 500, 8
 
 
-def make(focus: Focus, settings: Settings) -> Steps[Chart]:
+def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     board, palette, target = focus.board, focus.palette, focus.board.setup.target
     everything = yield from planned(focus)
     problems, rows = thinned(everything, _MOST_SHAPES, focus.problem), {}
     for problem in problems:
         if (result := board.row(problem).result) and result.us:
-            rows[problem] = standing(board, result.candidate, None, result)
+            rows[problem] = make_view(board, result.candidate, None, result)
         yield None
     wins = Counter(each.candidate.instance for each in rows.values())
     named = [instance for instance, _ in wins.most_common(_MOST_COLORS)]
@@ -33,7 +35,7 @@ def make(focus: Focus, settings: Settings) -> Steps[Chart]:
         if each.us and not each.trouble:
             chart.points.append(_point(focus, focus.problem, each, other))
     shown = list(rows.items())
-    if focus.candidate and (picked := standing_of(board, focus.problem, focus.candidate)).us:
+    if focus.candidate and (picked := view_of(board, focus.problem, focus.candidate)).us:
         shown.append((focus.problem, picked))
     for problem, each in shown:
         chart.points.append(_point(focus, problem, each, palette.mark(each.candidate.instance, each.kind)))
@@ -44,9 +46,9 @@ def make(focus: Focus, settings: Settings) -> Steps[Chart]:
     xs, ys = [each.x for each in chart.points], [each.y or 0.0 for each in chart.points]
     left, right = min(*xs, roof.ridge / 8) / 1.5, max(*xs, roof.ridge * 4) * 1.5
     low, high = min(*ys, roof.at(left)) / 1.4, max(*ys, roof.tflops)
-    left, low, high = (left, low, high * (high / low) ** 0.1) if settings.log else (0, 0, high * 1.12)
-    chart.x = Axis("operations per byte", settings.log, span=(left, right))
-    chart.y = Axis(focus.titled("TFLOP/s"), settings.log, span=(low, high))
+    left, low, high = (left, low, high * (high / low) ** 0.1) if options.log else (0, 0, high * 1.12)
+    chart.x = Axis("operations per byte", options.log, span=(left, right))
+    chart.y = Axis(focus.titled("TFLOP/s"), options.log, span=(low, high))
     ridge = roof.ridge, roof.tflops
     chart.lines = [
         Line([(left, roof.at(left)), ridge], "text", label=f"memory, {roof.standing} {roof.gb_s / 1000:.3g} TB/s"),
@@ -62,7 +64,7 @@ def make(focus: Focus, settings: Settings) -> Steps[Chart]:
     return select(chart, focus)
 
 
-def _point(focus: Focus, problem: Problem, each: Standing, mark: Mark) -> Point:
+def _point(focus: Focus, problem: Problem, each: CandidateView, mark: Mark) -> Point:
     op, estimated = focus.board.op, not (each.result and each.result.source == "measured")
     intensity, rate = intensity_of(op, problem), op.work(problem)[0] / (each.us or 1.0) / 1e6
     share = rate / roof_of(op, problem, focus.board.setup.target).at(intensity)

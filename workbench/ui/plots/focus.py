@@ -1,0 +1,45 @@
+"""The selection as the plots and the inspector receive it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from engine.board import Board
+from engine.compiler.code_facts import CodeFacts
+from engine.events import Inspected
+from engine.model import Candidate, Problem
+from engine.ops.ck import CkOp
+from workbench.ui.plots.marks import Palette
+from workbench.ui.support import theme
+from workbench.ui.support.candidates import CandidateView
+
+_NOT_CACHED = "The code object is not in this machine's cache: the session ran elsewhere, or the cache was cleared."
+
+
+@dataclass(frozen=True)
+class Focus:
+    """The selected shape and candidate, the pinned candidates, and the results that they belong to."""
+
+    board: Board
+    problem: Problem
+    candidate: Candidate | None
+    pins: tuple[Candidate, ...]
+    palette: Palette
+    colors: theme.Colors
+    problems: Sequence[Problem] = field(compare=False)  # the shapes list; some may not have been swept
+    code: Callable[[str], Inspected | None] = field(compare=False)
+
+    def titled(self, quantity: str) -> str:
+        """An axis title, which says so when nothing on the axis was measured."""
+        return f"estimated {quantity}" if self.board.setup.source == "estimated" else quantity
+
+    def code_of(self, view: CandidateView) -> tuple[CodeFacts | None, str]:
+        """What was read from the candidate's code object, or why nothing was."""
+        if not isinstance(self.board.op, CkOp):
+            return None, "There is no code object to read: Triton compiles this kernel into its own cache."
+        if view.result is None:
+            return None, "This instance has not been built yet. Use it for this row, or sweep more candidates."
+        if not view.result.artefact:
+            return None, f"No code object was recorded for this result. {view.trouble}".strip()
+        if (answer := self.code(view.result.artefact)) is None:
+            return None, "Reading the code object…"
+        return answer.facts, "" if answer.facts else answer.error or _NOT_CACHED

@@ -1,0 +1,93 @@
+"""The interface between the window and its dialogs."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from engine.board import Board
+from engine.commands import Command, Export, Options
+from engine.model import Instance
+from engine.ops.base import Op
+from workbench.ui.feed import EventFeed
+from workbench.ui.panes import Panes
+from workbench.ui.setup.key import SetupKey
+from workbench.ui.setup.selectors import Selectors
+from workbench.ui.shapes.shape_list import ShapeList
+from workbench.ui.sweep_controls import SweepControls
+
+
+class Workspace:
+    """All that a dialog may read from the window or ask of it. It exposes no widget."""
+
+    def __init__(
+        self,
+        selectors: Selectors,
+        panes: Panes,
+        sweeps: SweepControls,
+        feed: EventFeed,
+        *,
+        post: Callable[[Command], None],
+        open_files: Callable[[Sequence[Path]], None],
+        begin_export: Callable[[Export, Callable[[], None] | None], None],
+    ) -> None:
+        self._selectors, self._panes, self._sweeps, self._feed = selectors, panes, sweeps, feed
+        self.backups: dict[Path, Path | None] = {}  # of each table, from before the last export that changed it
+        self.instances_changed = sweeps.cost_preview.changed
+        # Commands and files.
+        self.post, self.open_files, self.sweep_anew = post, open_files, sweeps.sweep
+        self.export_command, self.begin_export = panes.results.export_command, begin_export
+        # Changes to the next sweep.
+        self.use_table, self.use_filter, self.move_to = selectors.use_table, selectors.use_filter, selectors.move_to
+        self.add_shapes, self.replace_shapes = panes.shapes.include, panes.shapes.replace
+        self.open_shapes = panes.shapes.open_files
+        # Output.
+        self.show_status, self.add_notice = sweeps.status.note, sweeps.banner.add
+        self.show_above_results, self.show_comparison = panes.results.banner.show_message, panes.plot.show_comparison
+
+    @property
+    def op(self) -> Op:
+        return self._selectors.op
+
+    @property
+    def setup_key(self) -> SetupKey:
+        return self._selectors.setup_key
+
+    @property
+    def options(self) -> Options:
+        """Those of the next sweep."""
+        return self._selectors.options()
+
+    @property
+    def local_options(self) -> Options:
+        """Options whose AITER and CK folders are on this machine, even when sweeps run on another."""
+        return self._selectors.local
+
+    @property
+    def shapes(self) -> ShapeList:
+        return self._panes.shapes.model.shape_list
+
+    @property
+    def instances(self) -> Sequence[Instance]:
+        """The op's instances; empty until the engine has listed them."""
+        return self._sweeps.cost_preview.instances.get(self.op.name, ())
+
+    @property
+    def busy(self) -> bool:
+        return self._sweeps.busy
+
+    @property
+    def session_path(self) -> Path | None:
+        return self._sweeps.sessions.path
+
+    @property
+    def has_results(self) -> bool:
+        return self._panes.results.model.board is not None
+
+    @property
+    def unswept(self) -> int:
+        """How many of the rows shown have not been swept."""
+        return self._panes.results.model.states()["not swept"]
+
+    def hold_results(self) -> AbstractContextManager[Board | None]:
+        """Freeze the results from now until a background job leaves this context, in which it may read them."""
+        return self._feed.hold()
