@@ -19,11 +19,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMenu
 
 from benchmarks.window import Pulse, held, views, wait
-from engine.aiter import open_tree
-from engine.commands import Options
-from engine.engine import Engine
-from engine.model import Problem
+from engine.compiler.aiter_tree import open_tree
+from engine.core.commands import Options
+from engine.core.model import Problem
 from engine.ops.a8w8.instances import read_instances
+from engine.scheduler.engine import Engine
 from tests.support.made_up import write_session
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.qt_application import make_application

@@ -8,11 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from engine.aiter import AiterTree
+from engine.compiler.aiter_tree import AiterTree
 from engine.compiler.flags import aiter_flags
 from engine.compiler.toolchain import Toolchain
-from engine.model import Instance
-from engine.paths import CSRC
+from engine.core.model import Instance
+from engine.core.paths import CSRC
 
 _TYPES = {"int8": "I8, B16", "fp8": "F8, F32, B16"}
 

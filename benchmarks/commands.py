@@ -14,8 +14,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.aiter import open_tree
-from engine.model import Problem
+from engine.compiler.aiter_tree import open_tree
+from engine.core.model import Problem
 from engine.ops.a8w8.instances import read_instances
 from engine.tables.tuned_csv import HEADER
 from tests.support.made_up import write_session

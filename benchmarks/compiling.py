@@ -15,17 +15,17 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import aiter_build
-from engine.aiter import open_tree
-from engine.building import UNITS_A_BUILD
 from engine.compiler import cache
+from engine.compiler.aiter_tree import open_tree
 from engine.compiler.ck import CODE_OBJECT, CkCompiler
 from engine.compiler.toolchain import stock_toolchain
-from engine.model import Candidate, Case
+from engine.core.model import Candidate, Case
+from engine.core.targets import amd_targets
 from engine.ops.a8w8.instances import read_instances
 from engine.ops.a8w8.spec import OP
 from engine.ops.base import Environment
-from engine.tables.shapes import read_shapes
-from engine.targets import amd_targets
+from engine.scheduler.build_queue import UNITS_A_BUILD
+from engine.shapes.read import read_shapes
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:

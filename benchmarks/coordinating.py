@@ -10,9 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from engine import commands, events
-from engine.engine import Engine
-from engine.model import Problem
+from engine.core import commands, events
+from engine.core.model import Problem
+from engine.scheduler.engine import Engine
 from tests.support import simulated
 
 CANDIDATE_MS = 6.0  # about what an H100 takes for one in `benchmarks.measuring`, less start-up

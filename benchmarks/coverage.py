@@ -11,16 +11,16 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from engine.board import Board
-from engine.commands import Options, Sweep
-from engine.model import Status, Target
+from engine.core.commands import Options, Sweep
+from engine.core.model import Status, Target
+from engine.core.paths import ASSETS
+from engine.core.targets import amd_targets
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
-from engine.paths import ASSETS
-from engine.session import read_board
-from engine.tables.shapes import read_shapes
-from engine.targets import amd_targets
-from workbench.headless import sweep_headless
+from engine.session.leaderboard import Leaderboard
+from engine.session.store import read_board
+from engine.shapes.read import read_shapes
+from workbench.cli.progress import sweep_headless
 
 
 def _emulated(op: Op, dtype: str, target: Target, folder: Path) -> tuple[str, str]:
@@ -42,7 +42,7 @@ def _emulated(op: Op, dtype: str, target: Target, folder: Path) -> tuple[str, st
     return f"{len(compiled)} of {len(offered)}", ", ".join([str(len(right)), *(f"**some {each}**" for each in faults)])
 
 
-def _measured(boards: Sequence[Board], op: Op, dtype: str, gfx: str) -> str:
+def _measured(boards: Sequence[Leaderboard], op: Op, dtype: str, gfx: str) -> str:
     timed = {
         (board.setup.target.name, result.candidate.instance)
         for board in boards
@@ -54,7 +54,7 @@ def _measured(boards: Sequence[Board], op: Op, dtype: str, gfx: str) -> str:
     return f"{len(timed)}, on {', '.join(sorted({card for card, _ in timed}))}" if timed else "none"
 
 
-def _rows(op: Op, folder: Path, boards: Sequence[Board]) -> Iterator[tuple[str, ...]]:
+def _rows(op: Op, folder: Path, boards: Sequence[Leaderboard]) -> Iterator[tuple[str, ...]]:
     cards = {target.gfx: target for target in reversed(amd_targets()) if op.emulated and op.runs_on(target)}
     refused: dict[tuple[str, str], list[str]] = {}
     on_hardware = {board.setup.target.gfx for board in boards if board.setup.op == op.name}

@@ -13,15 +13,15 @@ from pathlib import Path
 
 import torch
 
-from engine.aiter import open_tree
-from engine.commands import Options
+from engine.compiler.aiter_tree import open_tree
+from engine.core.commands import Options
+from engine.core.model import Case, Problem, Status
+from engine.core.targets import amd_targets
+from engine.devices.batch import Entry, Measure
 from engine.devices.emulator import EmulatorBench
-from engine.model import Case, Problem, Status
 from engine.ops import load_op
 from engine.ops.base import Environment
-from engine.tables.shapes import read_shapes
-from engine.targets import amd_targets
-from engine.workers.jobs import Entry, Measure
+from engine.shapes.read import read_shapes
 
 
 def main() -> None:

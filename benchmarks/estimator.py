@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from engine.aiter import AiterTree, open_tree
 from engine.compiler import kit
-from engine.errors import UserError
-from engine.model import Candidate, Instance, Measurement, Problem
+from engine.compiler.aiter_tree import AiterTree, open_tree
+from engine.core.errors import UserError
+from engine.core.model import Candidate, Instance, Measurement, Problem
+from engine.core.targets import amd_targets
 from engine.ops.a8w8.instances import read_instances
 from engine.ops.a8w8.spec import OP
-from engine.search.ranker import Ranker, tunable
-from engine.targets import amd_targets
+from engine.ops.ck.ranker import Ranker, tunable
 
 Rows = Sequence[Measurement]
 Outcome = tuple[int, float | None]  # the winner's place from 0, and the relative error of its estimated latency

@@ -10,13 +10,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from engine import commands, events
-from engine.aiter import open_tree
+from engine.compiler.aiter_tree import open_tree
 from engine.compiler.toolchain import stock_toolchain
-from engine.engine import Engine
+from engine.core import commands, events
+from engine.core.paths import cache_dir
 from engine.ops import load_op
-from engine.paths import cache_dir
-from engine.tables.shapes import read_shapes
+from engine.scheduler.engine import Engine
+from engine.shapes.read import read_shapes
 
 
 def _sweep() -> str:

@@ -22,8 +22,8 @@ from pathlib import Path
 from typing import Any
 
 from engine.compiler import kit
-from engine.model import Problem
-from engine.search.race import summarise
+from engine.core.model import Problem
+from engine.devices.race import summarise
 
 _SERIES = {
     (1280, 8192, "int8"): (1, 32, 256, 2048, 8192),

@@ -10,12 +10,12 @@ from typing import Any
 import torch
 import triton
 
-from engine.aiter import open_tree
-from engine.commands import Options
+from engine.compiler.aiter_tree import open_tree
+from engine.core.commands import Options
+from engine.core.model import Candidate, Case, Problem
 from engine.devices.detect import find_gpu
 from engine.devices.gpu import GpuBench
 from engine.devices.timer import time_bursts
-from engine.model import Candidate, Case, Problem
 from engine.ops import load_op
 from engine.ops.a8w8_triton.source import KernelSource
 from engine.ops.base import Environment

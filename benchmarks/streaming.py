@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from queue import SimpleQueue
 
-from engine import commands, events
-from engine.model import Estimate, Plan, Problem, Result, Status
+from engine.core import commands, events
+from engine.core.model import Estimate, Plan, Problem, Result, Status
 from tests.support.made_up import GPU, make_plan, make_result
 
 

@@ -20,10 +20,10 @@ from pathlib import Path
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 
 from benchmarks.streaming import StreamingEngine
-from engine.commands import Options
-from engine.engine import Engine
-from engine.events import Event, Finished, Progress
-from engine.model import Problem
+from engine.core.commands import Options
+from engine.core.events import Event, Finished, Progress
+from engine.core.model import Problem
+from engine.scheduler.engine import Engine
 from tests.support.made_up import write_session
 from workbench.ui.qt_application import make_application
 from workbench.ui.support.tasks import scheduler
@@ -31,7 +31,7 @@ from workbench.ui.window import Window
 
 _FIRST_PAINT = """
 import sys, time
-from workbench import cli
+from workbench.cli.main import main as cli
 from workbench.ui.window import Window
 from PySide6.QtCore import QTimer
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from engine.aiter import AiterTree
 from engine.compiler import kit
+from engine.compiler.aiter_tree import AiterTree
 from engine.devices.driver import has_driver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -23,7 +23,7 @@ def pytest_generate_tests(metafunc):
 def kernel_device(request):
     with pytest.MonkeyPatch.context() as patch:
         if hasattr(request, "param"):
-            patch.setattr("kernels.DEVICE", request.param)
+            patch.setattr("tests.support.kernels.DEVICE", request.param)
         yield
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from engine.compiler.eviction import trim_when_due
-from engine.paths import cache_dir
+from engine.core.paths import cache_dir
 
 _SEAL = ".checksums"
 _TRUSTED_S = 600  # for so long after it was checked. That also marks it as in use.

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from engine.aiter import AiterTree
 from engine.compiler import bundle, cache
+from engine.compiler.aiter_tree import AiterTree
 from engine.compiler.flags import aiter_flags
 from engine.compiler.library import FILE_NAME, EmulatedLibrary
 from engine.compiler.retarget import retarget
 from engine.compiler.toolchain import BuildError, Toolchain
-from engine.model import DeviceKind, Target
-from engine.paths import CSRC
+from engine.core.model import DeviceKind, Target
+from engine.core.paths import CSRC
 
 CODE_OBJECT = "kernels.hsaco"
 _X86 = "-march=x86-64-v3"

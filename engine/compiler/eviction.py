@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from engine.errors import UserError
+from engine.core.errors import UserError
 
 CAP_VARIABLE, _DEFAULT_GB = "CK_WORKBENCH_CACHE_GB", 20
 _EVERY_S = 120

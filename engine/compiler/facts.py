@@ -8,9 +8,9 @@ from pathlib import Path
 
 from engine.compiler import cache
 from engine.compiler.ck import CODE_OBJECT
-from engine.compiler.code_facts import CodeFacts, KernelFacts
 from engine.compiler.toolchain import BuildError, Toolchain
-from engine.errors import UserError
+from engine.core.code_facts import CodeFacts, KernelFacts
+from engine.core.errors import UserError
 
 LAUNCHED = "launched"  # a file in the artefact: the mangled names of the kernels that its call launches
 _KINDS = {

@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 
-from engine.aiter import AiterTree, read_source
+from engine.compiler.aiter_tree import AiterTree, read_source
 from engine.compiler.toolchain import BuildError, Toolchain
 
 # Each holds from the HIP version given. AITER says "above", but the version that it reads has a commit after it.

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from engine.errors import UserError
-from engine.paths import cache_dir
+from engine.core.errors import UserError
+from engine.core.paths import cache_dir
 
 Report = Callable[[str], None]
 LLVM_MAJOR = 22  # the emulator rewrites this version's IR

@@ -11,8 +11,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from engine.compiler.kit import AITER, HIP, LLVM, Part, Report
-from engine.errors import UserError
-from engine.files import replacing, require_replaceable
+from engine.core.errors import UserError
+from engine.core.files import replacing, require_replaceable
 
 PARTS = (AITER, HIP, LLVM)
 

@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.model import Target
+from engine.core.model import Target
 
 FILE_NAME = "library.so"
 

@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 
 from engine.compiler import cache, kit
-from engine.errors import UserError
+from engine.core.errors import UserError
 
 _TOOLS = ("ld.lld", "llvm-objdump", "llvm-cxxfilt")
 _FULL = (errno.ENOSPC, errno.EDQUOT)

@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from engine.commands import Options
 from engine.compiler.library import KernelFault
+from engine.core.commands import Options
+from engine.core.model import Case, Result, Source, Status
+from engine.devices.batch import Entry, Measure
 from engine.devices.verdict import Verdict
-from engine.model import Case, Result, Source, Status
 from engine.ops import load_op, op_module
 from engine.ops.base import Environment
 from engine.ops.runner import Runner, Unsupported, Workload
-from engine.workers.jobs import Entry, Measure
 
 
 class Bench(ABC):

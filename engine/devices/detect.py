@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from engine.commands import Options
+from engine.core.commands import Options
+from engine.core.errors import UserError
+from engine.core.model import DeviceKind, Target
+from engine.core.targets import amd_targets
+from engine.core.trust import EVENTS, PROFILER
 from engine.devices.driver import has_driver
-from engine.errors import UserError
-from engine.model import DeviceKind, Target
 from engine.ops.base import Op
-from engine.search.trust import EVENTS, PROFILER
-from engine.targets import amd_targets
 
 BY_EVENTS = "torch's profiler sees no kernels here, so times are taken with events, and run longer than AITER's would."
 

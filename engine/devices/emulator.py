@@ -9,14 +9,14 @@ import torch
 
 from engine.compiler import cache
 from engine.compiler.library import EmulatedLibrary
+from engine.core.extent import WHOLE
+from engine.core.model import Case, Result
+from engine.devices.batch import Entry, Measure
 from engine.devices.bench import Bench
 from engine.devices.guarded import GuardedBuffer, make_read_only
 from engine.devices.sampled import judge_scattered, judge_tiles, written_tiles
 from engine.devices.verdict import POISON, Verdict, judge_workload
-from engine.extent import WHOLE
-from engine.model import Case, Result
 from engine.ops.runner import Kernel, Sample, Workload, bits_of
-from engine.workers.jobs import Entry, Measure
 
 OPERATIONS = 2**28  # what one run may cost before workgroups are sampled; K is never shortened
 # For each workload, the byte that fills the output, and the zero that it holds if the kernel clears it for atomic adds.

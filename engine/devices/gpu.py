@@ -11,16 +11,16 @@ from functools import cached_property, partial
 import torch
 
 from engine.compiler import cache
+from engine.core.extent import WHOLE
+from engine.core.model import Candidate, Case, Result, Status
+from engine.devices.batch import Entry, Measure
 from engine.devices.bench import Bench
 from engine.devices.hip import load_on_hip
+from engine.devices.race import Race, summarise
 from engine.devices.timer import time_bursts
 from engine.devices.verdict import POISON, Verdict, judge_workload
 from engine.devices.watch import Watch, gpu_probe
-from engine.extent import WHOLE
-from engine.model import Candidate, Case, Result, Status
 from engine.ops.runner import Kernel
-from engine.search.race import Race, summarise
-from engine.workers.jobs import Entry, Measure
 
 _GUARD = 2**16  # bytes of poison on each side of the output
 _MOST_COPIES = 101  # AITER's

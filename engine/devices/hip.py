@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from engine.compiler.library import Library
-from engine.errors import UserError
+from engine.core.errors import UserError
 
 
 def load_on_hip(folder: Path) -> Library:

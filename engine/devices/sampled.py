@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import torch
 
+from engine.core.extent import sample_extent
 from engine.devices.verdict import Verdict, error_map, judge_workload, wrong_elements
-from engine.extent import sample_extent
 from engine.ops.runner import Block, Sample, Workload, bits_of
 
 

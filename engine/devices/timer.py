@@ -7,8 +7,8 @@ from functools import cache
 
 import torch
 
-from engine.errors import UserError
-from engine.search.trust import times_among
+from engine.core.errors import UserError
+from engine.core.trust import times_among
 
 Bursts = Sequence[tuple[Callable[[], None], int]]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-from engine.search.trust import is_time, times_among
+from engine.core.trust import is_time, times_among
 
 # Passes over the same memory. The long probe outlasts any time slice, and the short one does not.
 _SHORT, _LONG = 1, 24

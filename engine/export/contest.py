@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from engine.model import Candidate, Displaced, Plan, Problem
+from engine.core.model import Candidate, Displaced, Plan, Problem
 from engine.tables.lookup import Lookup
 
 

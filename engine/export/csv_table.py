@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from engine.board import Board
-from engine.commands import Terms
-from engine.events import Exported, Finding
+from engine.core.commands import ExportOptions
+from engine.core.events import Exported, Finding
+from engine.core.files import require_writable
+from engine.core.lock import locked
+from engine.core.model import Problem, Result
 from engine.export.decisions import Decisions, Proposal
 from engine.export.existing import ExistingTable
 from engine.export.new_faults import culprits
-from engine.export.outcome import steps_to_use
-from engine.files import require_writable
-from engine.model import Problem, Result
-from engine.tables.lock import locked
+from engine.export.report import steps_to_use
+from engine.session.leaderboard import Leaderboard
 from engine.tables.reader import Reader
 from engine.tables.registry import merged_with
 from engine.tables.rules import find_faults
@@ -21,20 +21,22 @@ from engine.tables.table import TunedTable
 from engine.tables.tuned_csv import is_spaced
 
 
-def reader_of(board: Board) -> Reader:
+def reader_of(board: Leaderboard) -> Reader:
     """For the AITER that the session was swept with. An older session has only its header and its own instances."""
     op, setup = board.op, board.setup
     dialect = board.dialect or op.table.dialect_of(setup.dialect.split(","))
     return op.reader(dialect, setup.target, board.started.instances or board.instances(board.plans))
 
 
-def export_csv(board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms) -> Exported:
+def export_csv(
+    board: Leaderboard, problems: Sequence[Problem], path: Path, allow_estimates: bool, export_options: ExportOptions
+) -> Exported:
     require_writable(path)
     with locked(path.resolve().parent):
-        export = _Export(board, problems, path, terms)
+        export = _Export(board, problems, path, export_options)
         refused: dict[Problem, str] = {}
         while True:  # leaving a row out changes what the others capture, so all are decided again
-            decisions = Decisions(board, export.existing, allow_estimates, terms, refused)
+            decisions = Decisions(board, export.existing, allow_estimates, export_options, refused)
             decisions.decide(problems)
             content, findings, faulty = export.draft(decisions)
             if not faulty:
@@ -43,22 +45,29 @@ def export_csv(board: Board, problems: Sequence[Problem], path: Path, allow_esti
         outcome, table = decisions.outcome, export.existing.table
         export.explain(decisions)
         outcome.found(findings)
-        outcome.confirm(path, table.content, terms.shown)
+        outcome.confirm(path, table.content, export_options.shown)
         # A table with no rows is still made, for the merge over the shipped rows that follows.
         if content != table.content and (outcome.written or not table.new or (outcome.kept and not export.siblings)):
-            outcome.write(path, content, terms.preview)
+            outcome.write(path, content, export_options.preview)
     if (kind := board.op.table.aiter) and (outcome.written or outcome.kept):
         outcome.notes += steps_to_use(path, kind, export.siblings, board.op.name)
     return outcome.event(problems)
 
 
 class _Export:
-    def __init__(self, board: Board, problems: Sequence[Problem], path: Path, terms: Terms) -> None:
-        self._board, self._terms, self._reader, self._kind = board, terms, reader_of(board), board.op.table.aiter
+    def __init__(
+        self, board: Leaderboard, problems: Sequence[Problem], path: Path, export_options: ExportOptions
+    ) -> None:
+        self._board, self._export_options, self._reader, self._kind = (
+            board,
+            export_options,
+            reader_of(board),
+            board.op.table.aiter,
+        )
         self._order = {problem: at for at, problem in enumerate(dict.fromkeys(problems))}
-        self.existing = ExistingTable(self._reader, path, board.setup.err_ratio, terms.beside)
+        self.existing = ExistingTable(self._reader, path, board.setup.err_ratio, export_options.beside)
         self.existing.lookup.add_below(row for plan in board.plans.values() for row in plan.shipped)
-        self.siblings = merged_with(path, self._kind, terms.beside) if self._kind else []
+        self.siblings = merged_with(path, self._kind, export_options.beside) if self._kind else []
 
     def draft(self, decisions: Decisions) -> tuple[bytes, Sequence[Finding], dict[Problem, str]]:
         """The file as these decisions would leave it, its findings, and the problems whose rows would add one."""
@@ -72,7 +81,7 @@ class _Export:
         if not self._kind:
             return content, (), {}
         after = self._as_table(content)
-        if self._terms.sort:
+        if self._export_options.sort:
             after = self._as_table(after.sorted())
         findings, by_text = self._findings(after), dict(zip(texts, writes, strict=True))
         written = {line.number: by_text[line.text] for line in after.rows if line.text in by_text}
@@ -131,10 +140,10 @@ class _Export:
         unsplit = [each for each in results if not (each.candidate.split_k or board.fault(each))]
         if not unsplit:
             return f"{split.problem} has no unsplit kernel that passed"
-        best, how = min(unsplit, key=lambda each: each.standing_us), " by estimate" * (split.source == "estimated")
+        best, how = min(unsplit, key=lambda each: each.ranking_us), " by estimate" * (split.source == "estimated")
         return (
-            f"{split.problem} takes {split.standing_us:.2f} µs{how}, and the best unsplit row, "
-            f"kernel {best.candidate}, would take {best.standing_us:.2f}"
+            f"{split.problem} takes {split.ranking_us:.2f} µs{how}, and the best unsplit row, "
+            f"kernel {best.candidate}, would take {best.ranking_us:.2f}"
         )
 
     def _as_table(self, content: bytes) -> TunedTable:

@@ -3,17 +3,17 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from engine.board import Board
-from engine.commands import Terms
-from engine.events import Change
+from engine.core.commands import ExportOptions
+from engine.core.events import Change
+from engine.core.model import Case, Problem, Result, TableRow
+from engine.core.targets import gfx_of
+from engine.core.ties import pick
 from engine.export.existing import ExistingTable
-from engine.export.outcome import ONLY_ESTIMATED, Outcome, in_words
 from engine.export.policy import OVERRIDE, Policy, Speed, Verdict, failure, is_timed, worst
 from engine.export.policy import in_words as runs_in_words
-from engine.model import Case, Problem, Result, TableRow
-from engine.search.ties import pick
+from engine.export.report import ONLY_ESTIMATED, ExportReport, in_words
+from engine.session.leaderboard import Leaderboard
 from engine.tables.lookup import Run
-from engine.targets import gfx_of
 
 _UNRECORDED = "the session does not record what AITER runs without it. Sweep again, which keeps every result; or"
 
@@ -48,14 +48,24 @@ class Decisions:
     """`refused` has the problems whose rows would add a finding, with the reason."""
 
     def __init__(
-        self, board: Board, existing: ExistingTable, allow_estimates: bool, terms: Terms, refused: Mapping[Problem, str]
+        self,
+        board: Leaderboard,
+        existing: ExistingTable,
+        allow_estimates: bool,
+        export_options: ExportOptions,
+        refused: Mapping[Problem, str],
     ) -> None:
-        self._board, self._existing, self._allow_estimates, self._terms = board, existing, allow_estimates, terms
+        self._board, self._existing, self._allow_estimates, self._export_options = (
+            board,
+            existing,
+            allow_estimates,
+            export_options,
+        )
         self._reader, self._form, self._refused = existing.reader, existing.reader.form, refused
-        self._policy = Policy(board, terms.min_gain_pct)
+        self._policy = Policy(board, export_options.min_gain_pct)
         self._new_keys: set[Hashable] = set()
         self._swept: dict[Hashable, list[Problem]] = {}
-        self.outcome = Outcome()
+        self.outcome = ExportReport()
         self.writes: list[Proposal] = []
         self.shared: list[str] = []  # shapes whose dtypes were given one kernel
         self.bound: list[str] = []  # rows that had to take the kernel of a row of the other dtype
@@ -112,7 +122,7 @@ class Decisions:
     def _settle(self, proposals: list[Proposal]) -> None:
         """The rows of one group, which AITER gives one kernel."""
         by_hand = any(self._board.row(problem).by_hand for each in proposals for problem in each.problems)
-        overridden = by_hand or self._terms.force
+        overridden = by_hand or self._export_options.force
         if not overridden and (standing := self._standing(proposals)):
             for proposal, why in standing:
                 self._stand(proposal, why)
@@ -144,7 +154,7 @@ class Decisions:
         verdicts = [self._policy.at_own_size(each.results, self._runs(each.problems)) for each in tuned]
         if any(verdict.speed in (Speed.FASTER, Speed.UNKNOWN) for verdict in verdicts):
             return []
-        margin = f" by more than {self._terms.min_gain_pct:g} %" if self._terms.min_gain_pct else ""
+        margin = f" by more than {self._export_options.min_gain_pct:g} %" if self._export_options.min_gain_pct else ""
         level = [f"nothing in this sweep beats the kernel on {each.old[0].place}{margin}" for each in tuned]
         reasons = (why if verdict.passes else verdict.reason for why, verdict in zip(level, verdicts, strict=True))
         return list(zip(tuned, reasons, strict=True))
@@ -222,7 +232,7 @@ class Decisions:
         if not proposals:
             return
         keys = {self._form.row_key(each.problems[0], dialect) for each in proposals}
-        one_line = self._form.spelling.dtype_column not in columns or len(keys) == 1
+        one_line = self._form.schema.dtype_column not in columns or len(keys) == 1
         leader = next((each for each in proposals if each.old), proposals[0])
         for each in proposals:
             rides = one_line and each is not leader and (not each.old or each.lines == leader.lines)
@@ -238,10 +248,10 @@ class Decisions:
         tried = [each for each in map(self._tried, proposal.old) if each and is_timed(each) and not failure(each)]
         news = [round(each.us or 0, 4) for each in tried] != [row.choice.us for row in proposal.old]
         problem = proposal.problems[0]
-        shares_its_line = self._form.spelling.dtype_column not in self._existing.table.columns
+        shares_its_line = self._form.schema.dtype_column not in self._existing.table.columns
         leads = not shares_its_line or problem == min(self._board.group(problem), key=self._dtype_rank)
         comparable = self._header_tells_the_gpu() and not self._policy.by_events
-        if self._terms.refresh and len(tried) == len(proposal.old) and news and leads and comparable:
+        if self._export_options.refresh and len(tried) == len(proposal.old) and news and leads and comparable:
             self._write(proposal._replace(results=tried), retimed=True)
         else:
             self._keep(proposal.problems, why)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from engine.core.model import TableRow
 from engine.export.policy import Speed, Verdict, against_record
-from engine.model import TableRow
 from engine.tables.lookup import Lookup, Run
 from engine.tables.reader import Reader
 

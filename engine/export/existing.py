@@ -3,9 +3,8 @@
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
-from engine.errors import UserError
-from engine.model import Candidate, Problem, TableRow
-from engine.ops.base import Incumbent
+from engine.core.errors import UserError
+from engine.core.model import Candidate, Incumbent, Problem, TableRow
 from engine.tables.lookup import Lookup
 from engine.tables.reader import Reader, open_table
 from engine.tables.tuned_csv import TunedCsv

@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.aiter import AiterTree, locate_tree
-from engine.errors import UserError
+from engine.compiler.aiter_tree import AiterTree, locate_tree
+from engine.core.backup import write_with_backup
+from engine.core.errors import MissingOption, UserError
+from engine.core.files import require_writable
+from engine.core.lock import locked
+from engine.core.model import Target
 from engine.export.displacing import held_back
 from engine.export.merged_rows import MergedRows, Rules
 from engine.export.new_faults import culprits
-from engine.files import require_writable
-from engine.model import Target
 from engine.ops import load_op
-from engine.tables.backup import write_with_backup
+from engine.ops.readers import op_of, readers_for
 from engine.tables.cells import dtype_option
-from engine.tables.check import op_of, readers_for
 from engine.tables.conversion import converted, joint_header
-from engine.tables.lock import locked
-from engine.tables.question import Question
 from engine.tables.reader import Reader
 from engine.tables.registry import AiterTable, merged_with, shipped_tables
 from engine.tables.rules import BREAKING, find_faults
@@ -128,7 +127,7 @@ def _deployed_tree(options: MergeOptions) -> AiterTree | None:
         return tree
     if options.over_shipped:
         cause = "the shipped tables must be those of the AITER that you deploy, and none is installed"
-        raise Question(cause, "AITER folder", "install it, or pass --aiter DIR")
+        raise MissingOption(cause, "AITER folder", "install it, or pass --aiter DIR")
     return None
 
 

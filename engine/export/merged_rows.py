@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from engine.export.policy import MACHINE_MARGIN, Speed, by_record
 from engine.tables.registry import A8W8
-from engine.tables.spelling import DTYPE_COLUMN
+from engine.tables.schema import DTYPE_COLUMN
 from engine.tables.table import Grade, Key, TunedTable, key_columns
 from engine.tables.tuned_csv import TunedCsv
 

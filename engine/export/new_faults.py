@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from engine.errors import UserError
-from engine.events import Finding
+from engine.core.errors import UserError
+from engine.core.events import Finding
 from engine.tables.cells import whole
 from engine.tables.rules import BREAKING
 from engine.tables.table import Key, TunedTable, key_columns

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from engine.board import Board
-from engine.model import Candidate, Check, Problem, Result, Status, TableRow
-from engine.search.ties import BETWEEN_RACES, HOLD, tie_band
-from engine.search.trust import by_events
+from engine.core.model import Candidate, Check, Problem, Result, Status, TableRow
+from engine.core.ties import BETWEEN_RACES, HOLD, tie_band
+from engine.core.trust import by_events
+from engine.session.leaderboard import Leaderboard
 from engine.tables.lookup import Run
 
 MACHINE_MARGIN = 0.10  # cards that share a key, such as MI350X and MI355X, differ by about this much
@@ -44,7 +44,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 def by_race(ours: Sequence[Result], theirs: Sequence[Result], min_gain_pct: float = 0.0) -> Speed:
     """Both have a result for each kernel of a row, from one session. A gain must be above noise and `min_gain_pct`."""
-    new, old = (sum(result.standing_us for result in each) for each in (ours, theirs))
+    new, old = (sum(result.ranking_us for result in each) for each in (ours, theirs))
     if new > old + sum(map(tie_band, theirs, ours)):
         return Speed.SLOWER
     gains = old - new > sum(map(tie_band, ours, theirs)) + HOLD * new and new <= old * (1 - min_gain_pct / 100)
@@ -103,7 +103,7 @@ def failure(result: Result | None) -> str:
 class Policy:
     """Judges a session's results against what AITER runs."""
 
-    def __init__(self, board: Board, min_gain_pct: float = 0.0) -> None:
+    def __init__(self, board: Leaderboard, min_gain_pct: float = 0.0) -> None:
         self._board, self._min_gain_pct = board, min_gain_pct
         self.by_events = by_events(board.setup)  # such times do not compare with a table's
 
@@ -150,7 +150,7 @@ class Policy:
         return self._board.results(problem).get(candidate) if candidate else None
 
     def _by_race(self, ours: Sequence[Result], theirs: Sequence[Result], runs: Sequence[Run]) -> Verdict:
-        new, old = (sum(result.standing_us for result in each) for each in (ours, theirs))
+        new, old = (sum(result.ranking_us for result in each) for each in (ours, theirs))
         told = f"AITER runs {in_words(runs)}, which took {old:.2f} µs against {new:.2f}"
         return Verdict(by_race(ours, theirs, self._min_gain_pct), told)
 

@@ -5,25 +5,29 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.board import Board
-from engine.commands import PLAIN, Terms
-from engine.errors import UserError
-from engine.events import Change, Exported
-from engine.export.outcome import ONLY_ESTIMATED, Outcome
+from engine.core.commands import DEFAULT_EXPORT, ExportOptions
+from engine.core.errors import UserError
+from engine.core.events import Change, Exported
+from engine.core.files import require_writable
+from engine.core.lock import locked
+from engine.core.model import Candidate, Problem, Setup
+from engine.core.ties import pick
 from engine.export.policy import OVERRIDE, Speed, Verdict, by_race, failure, is_timed, worst
-from engine.files import require_writable
-from engine.model import Candidate, Problem, Setup
-from engine.search.ties import pick
-from engine.tables.lock import locked
+from engine.export.report import ONLY_ESTIMATED, ExportReport
+from engine.session.leaderboard import Leaderboard
 from engine.tables.triton_config import Destination, check_config
 from engine.tables.triton_dialect import CONFIGS, Buckets, Config, candidate_of, dialect_of
 
 
 def export_config(
-    board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms = PLAIN
+    board: Leaderboard,
+    problems: Sequence[Problem],
+    path: Path,
+    allow_estimates: bool,
+    export_options: ExportOptions = DEFAULT_EXPORT,
 ) -> Exported:
     check_config(path)
-    destination, outcome = Destination(path, board.setup), Outcome()
+    destination, outcome = Destination(path, board.setup), ExportReport()
     ready = set()
     for problem in outcome.admit(board, problems):
         estimated = ONLY_ESTIMATED if board.setup.source == "estimated" and not allow_estimates else ""
@@ -35,19 +39,19 @@ def export_config(
     for problem in board.plans:
         if not destination.obstacle(problem):
             swept[destination.name(problem)].append(problem)
-    if ready and not terms.preview:
+    if ready and not export_options.preview:
         _create(destination.folder)
     folder = destination.folder.resolve()
     with locked(next(each for each in (folder, *folder.parents) if each.is_dir())):
-        judge = _Judge(board, destination, terms)
+        judge = _Judge(board, destination, export_options)
         updates = [_Update(judge, outcome, name, some) for name, some in swept.items() if ready.intersection(some)]
         changed = [update for update in updates if update.decide(ready)]
-        outcome.confirm(path, json.dumps([update.before for update in updates]).encode(), terms.shown)
+        outcome.confirm(path, json.dumps([update.before for update in updates]).encode(), export_options.shown)
         for update in changed:  # all are checked before any is written
             if update.file.parent.is_dir():
                 require_writable(update.file)
         for update in changed:
-            outcome.write(update.file, (json.dumps(update.buckets, indent=4) + "\n").encode(), terms.preview)
+            outcome.write(update.file, (json.dumps(update.buckets, indent=4) + "\n").encode(), export_options.preview)
     outcome.note("Written although not known to be faster", [text for each in changed for text in each.forced])
     outcome.note(
         "No config is known for the sizes that were not swept, so they take the nearest tuned one",
@@ -61,8 +65,13 @@ def export_config(
 class _Judge:
     """Compares a candidate with what AITER runs from a file, at the sizes that a bucket captures."""
 
-    def __init__(self, board: Board, destination: Destination, terms: Terms) -> None:
-        self.board, self.destination, self.dialect, self.terms = board, destination, destination.dialect, terms
+    def __init__(self, board: Leaderboard, destination: Destination, export_options: ExportOptions) -> None:
+        self.board, self.destination, self.dialect, self.export_options = (
+            board,
+            destination,
+            destination.dialect,
+            export_options,
+        )
         self._swept_in = dialect_of(board.setup)
 
     def held(self, buckets: Buckets, problem: Problem) -> Candidate | None:
@@ -110,8 +119,8 @@ class _Judge:
             return Verdict(Speed.FASTER)
         runs = f"at {problem} AITER runs {held.instance.name if held else 'a config that cannot be launched here'}"
         if theirs and is_timed(ours) and is_timed(theirs):
-            told = f"{runs}, which took {theirs.standing_us:.2f} µs against {ours.standing_us:.2f}"
-            return Verdict(by_race([ours], [theirs], self.terms.min_gain_pct), told)
+            told = f"{runs}, which took {theirs.ranking_us:.2f} µs against {ours.ranking_us:.2f}"
+            return Verdict(by_race([ours], [theirs], self.export_options.min_gain_pct), told)
         if theirs and theirs.us and theirs.reason:
             return Verdict(Speed.UNKNOWN, f"{runs}, which was {theirs.reason}. Sweep again on an idle GPU")
         race = "Sweep again with this -o and without --instances, which races the two"
@@ -122,7 +131,7 @@ class _Judge:
 class _Update:
     """One file's part of an export. `swept` has all of the session's problems that it serves."""
 
-    def __init__(self, judge: _Judge, outcome: Outcome, name: str, swept: Sequence[Problem]) -> None:
+    def __init__(self, judge: _Judge, outcome: ExportReport, name: str, swept: Sequence[Problem]) -> None:
         self._judge, self._outcome, self._swept = judge, outcome, swept
         self._board, self._dialect = judge.board, judge.dialect
         self.name, self.file = name, judge.destination.file(name)
@@ -166,7 +175,7 @@ class _Update:
             doubt = worst([judge.at_the_rest(self.before, self.name, timed), self._spill(key, buckets)])
             verdict = verdict if doubt.passes else doubt
         if verdict.speed is not Speed.FASTER:
-            if not (by_hand or judge.terms.force):
+            if not (by_hand or judge.export_options.force):
                 why = f"nothing in this sweep beats {key} of {self.name}" if verdict.passes else verdict.reason
                 (outcome.missing if verdict.speed is Speed.UNKNOWN else outcome.kept).update(dict.fromkeys(asked, why))
                 return False

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.board import Board
-from engine.commands import PLAIN, Terms
-from engine.events import Exported
+from engine.core.commands import DEFAULT_EXPORT, ExportOptions
+from engine.core.events import Exported
+from engine.core.files import require_writable
+from engine.core.model import Problem
 from engine.export.csv_table import export_csv
 from engine.export.triton_json import export_config
-from engine.files import require_writable
-from engine.model import Problem
 from engine.ops.base import Op
+from engine.session.leaderboard import Leaderboard
 from engine.tables import triton_config
 from engine.tables.format import JsonFormat
 from engine.tables.reader import open_table
@@ -26,8 +26,12 @@ def require_exportable(op: Op, path: Path) -> None:
 
 
 def export(
-    board: Board, problems: Sequence[Problem], path: Path, allow_estimates: bool, terms: Terms = PLAIN
+    board: Leaderboard,
+    problems: Sequence[Problem],
+    path: Path,
+    allow_estimates: bool,
+    export_options: ExportOptions = DEFAULT_EXPORT,
 ) -> Exported:
     """Write the rows that the session has chosen for these problems into the table at `path`."""
     write = export_config if isinstance(board.op.table, JsonFormat) else export_csv
-    return write(board, problems, path, allow_estimates, terms)
+    return write(board, problems, path, allow_estimates, export_options)

@@ -6,17 +6,17 @@ margin that rests on an estimate.
 
 from collections.abc import Iterator
 
-from engine.board import Board
-from engine.compiler.code_facts import CodeFacts, occupancy
+from engine.core.code_facts import CodeFacts, occupancy
+from engine.core.model import Candidate, Result, Status
+from engine.core.ties import tie_band
 from engine.insight.fit import Fit, fit_of, intensity_of, roof_of, seen_as
 from engine.insight.words import part_name, percent
-from engine.model import Candidate, Result, Status
-from engine.search.ties import tie_band
+from engine.session.leaderboard import Leaderboard
 
 _NOTABLE = 0.05  # a smaller difference in padding or balance is not worth a sentence
 
 
-def account(board: Board, result: Result, code: CodeFacts | None = None) -> list[str]:
+def account(board: Leaderboard, result: Result, code: CodeFacts | None = None) -> list[str]:
     """Empty for a result that failed."""
     if result.status is not Status.OK or result.candidate.instance.vendor:
         return []
@@ -31,13 +31,13 @@ def account(board: Board, result: Result, code: CodeFacts | None = None) -> list
     return [sentence for sentence in sentences if sentence]
 
 
-def contenders(board: Board, result: Result) -> list[Result]:
+def contenders(board: Leaderboard, result: Result) -> list[Result]:
     """The results on its problem that could take the row, fastest first."""
     sound = (each for each in board.results(result.problem).values() if each.us and not board.fault(each))
-    return sorted(sound, key=lambda each: each.standing_us)
+    return sorted(sound, key=lambda each: each.ranking_us)
 
 
-def foil(board: Board, result: Result) -> Result | None:
+def foil(board: Leaderboard, result: Result) -> Result | None:
     """What to hold it against: the row's own result, or for that one the best of the rest."""
     chosen = board.row(result.problem).result
     options = (*([chosen] if chosen and chosen.us else []), *contenders(board, result))
@@ -45,13 +45,13 @@ def foil(board: Board, result: Result) -> Result | None:
 
 
 def tied(one: Result, other: Result) -> bool:
-    first, second = sorted((one, other), key=lambda each: each.standing_us)
-    return first.source == "measured" and second.standing_us - first.standing_us <= tie_band(first, second)
+    first, second = sorted((one, other), key=lambda each: each.ranking_us)
+    return first.source == "measured" and second.ranking_us - first.ranking_us <= tie_band(first, second)
 
 
 def margin(result: Result, other: Result) -> str:
     """How the first of two measurements stands to the second, in words that lead up to the second's name."""
-    return "within noise of" if tied(result, other) else _gap(result.standing_us, other.standing_us)
+    return "within noise of" if tied(result, other) else _gap(result.ranking_us, other.ranking_us)
 
 
 def _gap(us: float, other_us: float) -> str:
@@ -65,7 +65,7 @@ def _name(candidate: Candidate) -> str:
     return instance.vendor or ("AITER's default kernel" if instance.kernel_id is None else f"instance {candidate}")
 
 
-def _place(board: Board, result: Result) -> str:
+def _place(board: Leaderboard, result: Result) -> str:
     row, field = board.row(result.problem), contenders(board, result)
     others = [each for each in field if each.candidate != result.candidate]
     own = row.candidate == result.candidate
@@ -74,7 +74,7 @@ def _place(board: Board, result: Result) -> str:
         lead = f"It goes with the kernel that you chose for {part_name(board.op, leader)}. "
     if not result.us:
         return f"{lead}Its output is right. It was not timed, and there is no estimate for it."
-    rank = 1 + sum(each.standing_us < result.standing_us for each in others)
+    rank = 1 + sum(each.ranking_us < result.ranking_us for each in others)
     if result.source == "estimated":
         among = f" The estimator ranks it number {rank} of the {len(others) + 1} that could take the row."
         return f"{lead}Its output is right, but nothing was timed.{among * bool(others)}"
@@ -93,7 +93,7 @@ def _place(board: Board, result: Result) -> str:
     return f"{said} A tie goes to less split-K, and then to the lower id."
 
 
-def _against_others(board: Board, result: Result) -> str:
+def _against_others(board: Leaderboard, result: Result) -> str:
     plan = board.plans[result.problem]
     said = ["AITER runs it today."] if plan.baseline == result.candidate else []
     if result.source == "measured" and result.us:
@@ -104,7 +104,7 @@ def _against_others(board: Board, result: Result) -> str:
     return " ".join(said)
 
 
-def _comparisons(board: Board, result: Result) -> Iterator[str]:
+def _comparisons(board: Leaderboard, result: Result) -> Iterator[str]:
     baseline = board.plans[result.problem].baseline
     for candidate, other in board.results(result.problem).items():
         if other.us and other.status is Status.OK and candidate != result.candidate:
@@ -114,7 +114,7 @@ def _comparisons(board: Board, result: Result) -> Iterator[str]:
                 yield f"{margin(result, other)} {candidate.instance.vendor}"
 
 
-def _under_the_roof(board: Board, result: Result) -> str:
+def _under_the_roof(board: Leaderboard, result: Result) -> str:
     op, problem = board.op, result.problem
     roof, intensity = roof_of(op, problem, board.setup.target), intensity_of(op, problem)
     side, limit = ("memory", "bandwidth") if intensity < roof.ridge else ("compute", "peak rate")
@@ -125,7 +125,7 @@ def _under_the_roof(board: Board, result: Result) -> str:
     return f"{said}; it reaches {percent(share)} of the {roof.standing} {limit}."
 
 
-def _tiling(board: Board, result: Result, other: Result | None) -> str:
+def _tiling(board: Leaderboard, result: Result, other: Result | None) -> str:
     def fit(of: Result) -> Fit:
         return fit_of(board.op, of.problem, of.candidate, board.setup.target)
 
@@ -154,7 +154,7 @@ def _wasted(fit: Fit) -> str:
     return f"{share} of its work is padding"
 
 
-def _resources(board: Board, result: Result, code: CodeFacts | None) -> str:
+def _resources(board: Leaderboard, result: Result, code: CodeFacts | None) -> str:
     if not (code and code.launched and code.kernels):
         return ""
     kernel = code.kernels[0]

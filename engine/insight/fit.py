@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from engine.model import Candidate, Problem, Target
+from engine.core.model import Candidate, Problem, Target
+from engine.core.targets import rating
 from engine.ops.base import Op
-from engine.targets import rating
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from engine.extent import WHOLE, sampled_share
-from engine.model import Result
+from engine.core.extent import WHOLE, sampled_share
+from engine.core.model import Result
 
 
 def verification_summary(winners: Sequence[Result]) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from engine.model import Instance, Problem
+from engine.core.model import Instance, Problem
 from engine.ops.base import Op
 
 _SCHEDULES = {
@@ -45,7 +45,7 @@ def in_words(instance: Instance) -> list[str]:
 
 def part_name(op: Op, problem: Problem) -> str:
     """Such as `stage 2`; empty where a row is one problem."""
-    return ", ".join(f"{name} {value}" for name, value in op.spelling.part(problem).items())
+    return ", ".join(f"{name} {value}" for name, value in op.schema.part(problem).items())
 
 
 def percent(share: float) -> str:

@@ -4,7 +4,7 @@ import importlib
 from pathlib import Path
 from types import ModuleType
 
-from engine.errors import UserError
+from engine.core.errors import UserError
 from engine.ops.base import Op
 
 _FOUND = (spec.parent.name.replace("_", "-") for spec in Path(__file__).parent.glob("*/spec.py"))

@@ -11,12 +11,12 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from engine.commands import Options
-from engine.dialect import Dialect
-from engine.errors import UserError
-from engine.model import (
+from engine.core.commands import Options
+from engine.core.dialect import Dialect
+from engine.core.errors import UserError
+from engine.core.model import (
     Candidate,
     Case,
     DeviceKind,
@@ -24,53 +24,18 @@ from engine.model import (
     Instance,
     Plan,
     Problem,
-    Rival,
     Target,
 )
+from engine.core.paths import ASSETS
+from engine.core.targets import amd_targets
+from engine.core.tiling import GemmShape, Tile
 from engine.ops.shrinking import small_gemm
-from engine.paths import ASSETS
 from engine.tables.format import TableFormat
 from engine.tables.reader import Reader
-from engine.tables.spelling import Spelling
-from engine.targets import amd_targets
+from engine.tables.schema import ShapeSchema
 
 if TYPE_CHECKING:
-    from engine.aiter import AiterTree
-
-
-class Product(NamedTuple):
-    """A problem seen as `batch` matrix products, which is all that estimates and the inspector know of it."""
-
-    m: int
-    n: int
-    k: int
-    batch: int = 1
-    operand_bytes: float = 1
-
-    @property
-    def widening(self) -> float:
-        """How many times wider the operands are when they are multiplied than when they are loaded."""
-        return 1
-
-
-class Tile(NamedTuple):
-    """The part of a `Product` that one workgroup takes in one step of K."""
-
-    m: int
-    n: int
-    k: int
-    threads: int = 256
-    lds_buffers: int = 1
-    traits: tuple[bool, ...] = ()  # whatever else may bear on speed, such as the pipeline; as many for every instance
-
-
-@dataclass(frozen=True)
-class Incumbent:
-    """The candidate that a table binds a problem to."""
-
-    candidate: Candidate | None  # None if the table names a kernel that the AITER in use does not have
-    tuned: bool  # by a sound, measured row of its own
-    rival: Rival | None = None
+    from engine.compiler.aiter_tree import AiterTree
 
 
 class Catalog(ABC):
@@ -134,8 +99,8 @@ class Op(ABC):
     table: TableFormat
 
     @property
-    def spelling(self) -> Spelling:
-        return self.table.spelling
+    def schema(self) -> ShapeSchema:
+        return self.table.schema
 
     @property
     def err_ratio(self) -> float:
@@ -171,9 +136,9 @@ class Op(ABC):
         """Import whatever building will need and is slow to load. A builder does so while it has nothing else to do."""
         return
 
-    def product(self, problem: Problem) -> Product:
+    def product(self, problem: Problem) -> GemmShape:
         m, n, k = problem.shape
-        return Product(m, n, k)
+        return GemmShape(m, n, k)
 
     @abstractmethod
     def tile(self, instance: Instance) -> Tile: ...
@@ -188,10 +153,10 @@ class Op(ABC):
         return 2 * batch * m * n * k, round(batch * ((m + n) * k * size + 2 * m * n))
 
     def group(self, problem: Problem) -> Hashable:
-        """Equal for problems whose kernels production cannot choose apart: they must have one `bond`."""
+        """Equal for problems whose kernels production cannot choose apart: they must have one `coupling_key`."""
         return problem
 
-    def bond(self, candidate: Candidate) -> Hashable:
+    def coupling_key(self, candidate: Candidate) -> Hashable:
         """What the candidates of a group must have in common: all, unless the problems are the parts of one row."""
         return candidate
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable
 
-from engine.model import Candidate, Instance, Problem, Target
+from engine.core.model import Candidate, Instance, Problem, Target
+from engine.core.targets import torch_dtype_name
 from engine.ops.base import Op
-from engine.targets import torch_dtype_name
 
 _VENDOR = {
     dtype: Candidate(Instance({"vendor": call}, None, call))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from engine.model import Case
+from engine.core.model import Case
 from engine.ops.gemm import operand_dtypes
 from engine.ops.operands import EXACT_VARIANCE, Random, matrix, place
 from engine.ops.runner import Block, Kernel, Runner, Unsupported, Workload

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import torch
 
-from engine.model import Target
+from engine.core.model import Target
+from engine.core.targets import torch_dtype_name
 from engine.ops.runner import Device, bits_of
-from engine.targets import torch_dtype_name
 
 EXACT_VARIANCE = 900  # of a sum. bf16 holds every integer up to 256, which is over eight standard deviations.
 _FRESH_ELEMENTS = {"cpu": 2**21, "cuda": 2**27}  # random numbers drawn for a matrix; the rest are these, rotated

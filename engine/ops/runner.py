@@ -9,7 +9,7 @@ from typing import Protocol
 
 import torch
 
-from engine.model import Candidate, Case
+from engine.core.model import Candidate, Case
 from engine.ops.base import Environment, Op
 
 TOLERANCE = 0.01  # AITER's rtol and atol

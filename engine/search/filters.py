@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from engine.errors import UserError
-from engine.model import Instance
+from engine.core.errors import UserError
+from engine.core.model import Instance
 from engine.ops.base import Op
 from engine.tables.cells import quoted
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from engine.errors import UserError
-from engine.model import Instance
+from engine.core.errors import UserError
+from engine.core.model import Instance
 
 
 def named_instances(instances: Sequence[Instance], names: Sequence[int | str]) -> tuple[Instance, ...]:

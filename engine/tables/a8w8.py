@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 
-from engine.dialect import Dialect
-from engine.model import Problem
+from engine.core.dialect import Dialect
+from engine.core.model import Problem
 from engine.tables.gemm_format import GemmFormat
 
 

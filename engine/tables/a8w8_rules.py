@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from engine.events import Finding
-from engine.model import TableRow
+from engine.core.events import Finding
+from engine.core.model import TableRow
 from engine.tables.lookup import Lookup
 from engine.tables.reader import Reader
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from engine.events import Finding
-from engine.model import Target
+from engine.core.events import Finding
+from engine.core.model import Target
 from engine.tables.cells import BadValue, number, quoted, whole
 from engine.tables.loading import absent_columns, header_clash
 from engine.tables.reader import Reader
@@ -63,17 +63,17 @@ def misspelt_rows(table: TunedTable, reader: Reader | None) -> Iterator[Finding]
         words := [name for name in reader.form.key_words(reader.form.latest) if name in table.columns]
     ):
         return
-    spelling, archs = reader.form.spelling, table.column("gfx") if "gfx" in table.columns else table.archs
-    others = [name for name in spelling.optional if name in table.columns]
+    schema, archs = reader.form.schema, table.column("gfx") if "gfx" in table.columns else table.archs
+    others = [name for name in schema.optional if name in table.columns]
     names, known = list(dict.fromkeys((*words, *others))), dict[tuple[str, ...], str]()
 
     def cause(gfx: str, *given: str) -> str:
         cells = dict(zip(names, given, strict=True))
         try:
-            problem = spelling.problems(dict.fromkeys(spelling.columns, "1") | cells, spelling.dtypes[0])[0]
+            problem = schema.problems(dict.fromkeys(schema.columns, "1") | cells, schema.dtypes[0])[0]
         except BadValue as error:
             return str(error)
-        spellings = [spelling.cells(problem, Target(arch, 0)) for arch in ([gfx] if gfx else ["gfx942", "gfx950"])]
+        spellings = [schema.cells(problem, Target(arch, 0)) for arch in ([gfx] if gfx else ["gfx942", "gfx950"])]
         for name in words:
             if all(cells[name] != each[name] for each in spellings):
                 return f"{name} is {quoted(cells[name])}, but AITER looks for {spellings[0][name]}{gfx and ' on '}{gfx}"

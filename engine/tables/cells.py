@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from engine.errors import UserError
+from engine.core.errors import UserError
 
 _LARGEST = 2**31 - 1  # the kernels take sizes as 32-bit integers
 _AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")

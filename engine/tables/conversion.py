@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-from engine.errors import UserError
-from engine.model import Target
-from engine.tables.question import Question
+from engine.core.errors import MissingOption, UserError
+from engine.core.model import Target
+from engine.core.targets import torch_dtype_name
 from engine.tables.reader import Reader
 from engine.tables.registry import A8W8
-from engine.tables.spelling import DTYPE_COLUMN
+from engine.tables.schema import DTYPE_COLUMN
 from engine.tables.table import TunedTable, key_columns
 from engine.tables.tuned_csv import HEADER, TunedCsv, csv_line, is_spaced
-from engine.targets import torch_dtype_name
 
 _TODAY = HEADER.replace("kernelId", "libtype,kernelId").split(",")
 _IMPLIED = {  # what a row meant before its table had the column
@@ -95,9 +94,9 @@ def _supplied_cells(
     if not table.rows:
         return cells
 
-    def ask(what: str, option: str, row: int = 0) -> Question:
+    def ask(what: str, option: str, row: int = 0) -> MissingOption:
         cause = f"{table.path}, line {table.rows[row].number}: the row does not tell its {what}"
-        return Question(cause, "dtype" if what == "dtype" else "GPU", f"pass {option}")
+        return MissingOption(cause, "dtype" if what == "dtype" else "GPU", f"pass {option}")
 
     if "cu_num" in absent:
         if target is None:

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from engine.aiter import AiterTree
-from engine.dialect import Dialect
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.dialect import Dialect
 from engine.tables.format import TableFormat
 from engine.tables.source_probes import with_merge_rules
 from engine.tables.tuned_csv import TunedCsv

@@ -8,14 +8,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from engine.dialect import Dialect
-from engine.model import Candidate, Instance, KernelChoice, Problem, Result, TableRow, Target
+from engine.core.dialect import Dialect
+from engine.core.model import Candidate, Instance, KernelChoice, Problem, Result, TableRow, Target
 from engine.tables.cells import number, whole
 from engine.tables.registry import AiterTable, table_named
-from engine.tables.spelling import DTYPE_COLUMN, Spelling
+from engine.tables.schema import DTYPE_COLUMN, ShapeSchema
 
 if TYPE_CHECKING:
-    from engine.aiter import AiterTree
+    from engine.compiler.aiter_tree import AiterTree
     from engine.tables.reader import Reader
 
 Cells = Mapping[str, str]
@@ -60,9 +60,9 @@ class TableFormat:
     first_row_wins = False  # of rows with one key
     drops_equal_rows = True  # before it looks for keys that repeat
 
-    def __init__(self, name: str, header: str, spelling: Spelling) -> None:
+    def __init__(self, name: str, header: str, schema: ShapeSchema) -> None:
         """`name` is the file's, with no suffix. `header` is that of the latest AITER that we know."""
-        self.name, self.header, self.spelling = name, header, spelling
+        self.name, self.header, self.schema = name, header, schema
 
     @property
     def aiter(self) -> AiterTable | None:
@@ -98,7 +98,7 @@ class TableFormat:
     @property
     def key_columns(self) -> Sequence[str]:
         """Those that every version has in a row's key."""
-        return self.spelling.columns
+        return self.schema.columns
 
     def key_words(self, dialect: Dialect) -> Sequence[str]:
         """The columns of the problem's key that AITER compares as text."""
@@ -193,7 +193,7 @@ class TableFormat:
         return {
             "gfx": target.gfx,
             "cu_num": str(target.cu_num),
-            **self.spelling.cells(result.problem, target),
+            **self.schema.cells(result.problem, target),
             "libtype": instance.backend,
             "kernelId": "" if instance.kernel_id is None else str(instance.kernel_id),
             "splitK": str(result.candidate.split_k),
@@ -215,8 +215,8 @@ class ByNameFormat(TableFormat):
 class JsonFormat(TableFormat):
     """For a Triton kernel, whose configs AITER reads from JSON files. The CSV's columns serve only to list results."""
 
-    def __init__(self, config_name: str, listed_like: str, header: str, spelling: Spelling) -> None:
-        super().__init__(listed_like, header, spelling)
+    def __init__(self, config_name: str, listed_like: str, header: str, schema: ShapeSchema) -> None:
+        super().__init__(listed_like, header, schema)
         self._config_name = config_name
 
     @property

@@ -4,24 +4,24 @@ import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from engine.aiter import AiterTree
-from engine.dialect import Dialect, Trait
-from engine.model import KernelChoice, Problem
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.dialect import Dialect, Trait
+from engine.core.model import KernelChoice, Problem
 from engine.tables.format import TableFormat
+from engine.tables.schema import DTYPE_COLUMN, ShapeSchema
 from engine.tables.source_probes import GemmSources, gemm_dialect
-from engine.tables.spelling import DTYPE_COLUMN, Spelling
 
 
 class GemmFormat(TableFormat):
     default_backend = "ck"  # when there is no row
     fallback_name = ""  # if that is not CK: the kernel that CK's module runs for a shape that it has no row for
 
-    def __init__(self, name: str, header: str, spelling: Spelling, sources: GemmSources) -> None:
-        super().__init__(name, header, spelling)
+    def __init__(self, name: str, header: str, schema: ShapeSchema, sources: GemmSources) -> None:
+        super().__init__(name, header, schema)
         self.sources = sources
 
     def dialect_in(self, tree: AiterTree, header: tuple[str, ...]) -> Dialect:
-        return gemm_dialect(tree, self.sources, self.spelling.columns, header)
+        return gemm_dialect(tree, self.sources, self.schema.columns, header)
 
     def dialect_of(self, columns: Sequence[str]) -> Dialect:
         dialect = super().dialect_of(columns)
@@ -33,7 +33,7 @@ class GemmFormat(TableFormat):
     @property
     def routed_dtypes(self) -> Sequence[str]:
         """Those whose calls go through the function that `sources` names. The first is the op's own."""
-        return self.spelling.dtypes[:1]
+        return self.schema.dtypes[:1]
 
     def python_sizes(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
         """The problems whose rows AITER's Python tries, in order."""

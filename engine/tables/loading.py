@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from engine.dialect import Dialect, Trait
-from engine.model import TableRow
+from engine.core.dialect import Dialect, Trait
+from engine.core.model import TableRow
 from engine.tables.cells import number, whole
 from engine.tables.format import Cells
 from engine.tables.reader import Reader
-from engine.tables.spelling import DTYPE_COLUMN
+from engine.tables.schema import DTYPE_COLUMN
 from engine.tables.tuned_csv import TunedCsv, plain_cell, untrimmed
 
 Place = tuple[str, int]  # a row's `file` and `line`
@@ -126,7 +126,7 @@ def _is_found(reader: Reader, row: TableRow, cells: Cells, dtyped: bool) -> bool
     words = reader.form.key_words(reader.dialect)
     if not words or not dtyped:
         return True
-    expected = reader.form.spelling.cells(row.problem, reader.target)
+    expected = reader.form.schema.cells(row.problem, reader.target)
     return all(cells.get(name) == expected[name] for name in words)
 
 

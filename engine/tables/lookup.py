@@ -5,8 +5,8 @@ from functools import cache
 from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple
 
-from engine.dialect import Dialect, Trait
-from engine.model import Candidate, Problem, TableRow
+from engine.core.dialect import Dialect, Trait
+from engine.core.model import Candidate, Problem, TableRow
 from engine.tables.format import Launch, TableFormat
 from engine.tables.gemm_format import GemmFormat
 from engine.tables.loading import Loaded

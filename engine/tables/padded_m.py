@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from engine.dialect import Dialect
-from engine.model import Case, Problem
+from engine.core.dialect import Dialect
+from engine.core.model import Case, Problem
 from engine.tables.a8w8 import split_k_ms
 from engine.tables.gemm_format import GemmFormat
 

@@ -4,22 +4,22 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from engine.dialect import Dialect, Trait
-from engine.errors import UserError
-from engine.model import Candidate, Instance, KernelChoice, Problem, Rival, TableRow, Target
+from engine.core.dialect import Dialect, Trait
+from engine.core.errors import UserError
+from engine.core.model import Candidate, Instance, KernelChoice, OtherBackendRow, Problem, TableRow, Target
+from engine.core.targets import gfx_of
 from engine.tables.cells import BadValue, share, whole
 from engine.tables.format import TableFormat
 from engine.tables.registry import possible_kinds, reading_order
-from engine.tables.spelling import DTYPE_COLUMN
+from engine.tables.schema import DTYPE_COLUMN
 from engine.tables.tuned_csv import ERROR_COLUMNS, Line, TunedCsv
-from engine.targets import gfx_of
 
 
 def open_table(form: TableFormat, path: Path, header: Sequence[str] = ()) -> TunedCsv:
     """Raises `UserError` unless the file is a tuned table of this op, or is absent. A new one gets `header`."""
     table = TunedCsv(path, ",".join(header) or form.header)
     where, own = f"{path}, line {table.header.number}: not a table like {form.file_name}", form.latest.header
-    needed = (*form.spelling.columns, "kernelId", "kernelName1", "kernelName2", "us")
+    needed = (*form.schema.columns, "kernelId", "kernelName1", "kernelName2", "us")
     if absent := [name for name in needed if name in own and name not in table.columns]:
         raise UserError(f"{where}: its header has no column {', '.join(absent)}")
     if "status" in table.columns:
@@ -38,16 +38,16 @@ def problem_rows(
 
     Under a header with no column for the dtype, a row is for `dtype` if that is given, and else for every dtype.
     """
-    spelling, blank = form.spelling, dict.fromkeys(table.columns, "")
-    untold = spelling.dtype_column and spelling.dtype_column not in table.columns and not dtype
-    dtypes = spelling.dtypes if untold else (dtype or spelling.dtypes[0],)
-    for line in table.rows if set(spelling.columns) <= blank.keys() else ():
+    schema, blank = form.schema, dict.fromkeys(table.columns, "")
+    untold = schema.dtype_column and schema.dtype_column not in table.columns and not dtype
+    dtypes = schema.dtypes if untold else (dtype or schema.dtypes[0],)
+    for line in table.rows if set(schema.columns) <= blank.keys() else ():
         row = blank | table.named(line)
         if form.ignores(row, dialect or form.latest):
             continue
-        cells = row if DTYPE_COLUMN in row else {DTYPE_COLUMN: row.get(spelling.dtype_column or "", ""), **row}
+        cells = row if DTYPE_COLUMN in row else {DTYPE_COLUMN: row.get(schema.dtype_column or "", ""), **row}
         try:
-            problems = [problem for each in dtypes for problem in spelling.problems(cells, each)]
+            problems = [problem for each in dtypes for problem in schema.problems(cells, each)]
         except BadValue:
             continue
         for problem in problems:
@@ -144,11 +144,13 @@ class Reader:
         by_name = module in self.dialect.by_name
         return f"it has no kernel {repr(choice.name[:200]) if by_name else f'with the id {choice.kernel_id}'}"
 
-    def rival(self, row: TableRow) -> Rival | None:
+    def rival(self, row: TableRow) -> OtherBackendRow | None:
         """A measured row that cannot be built here. That may be CK Tile's too, as its kernels differ by tree."""
         choice = row.choice
         foreign = choice.backend != "ck" and not self.candidate(choice)
-        return Rival(choice.backend, choice.name, choice.us) if foreign and row.measured and choice.us else None
+        return (
+            OtherBackendRow(choice.backend, choice.name, choice.us) if foreign and row.measured and choice.us else None
+        )
 
     @cached_property
     def _by_any_name(self) -> dict[str, Instance]:

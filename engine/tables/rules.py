@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from engine.dialect import Dialect, Trait
-from engine.events import Finding
-from engine.model import Candidate, Problem, TableRow, Target
+from engine.core.dialect import Dialect, Trait
+from engine.core.events import Finding
+from engine.core.model import Candidate, Problem, TableRow, Target
 from engine.tables.a8w8_rules import lookup_faults
 from engine.tables.cell_rules import header_faults, malformed_rows, misspelt_rows
 from engine.tables.cells import quoted, whole
@@ -71,7 +71,7 @@ def find_faults(
 def _has_rows(table: TunedTable, reader: Reader) -> bool:
     """Whether it has the columns without which its lines cannot be read as the op's rows."""
     kernels = (name for name in ("kernelName1", "kernelName2", "us") if name in reader.form.latest.header)
-    return all(name in table.columns for name in (*reader.form.spelling.columns, *kernels))
+    return all(name in table.columns for name in (*reader.form.schema.columns, *kernels))
 
 
 def _kernel_faults(table: TunedTable, rows: Sequence[TableRow], readers: Sequence[Reader]) -> Iterator[Finding]:

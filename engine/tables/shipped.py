@@ -3,8 +3,8 @@
 from collections.abc import Callable, Hashable
 from functools import cached_property
 
-from engine.aiter import AiterTree
-from engine.model import Measurement, Problem, Rival, TableRow, Target
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.model import Measurement, OtherBackendRow, Problem, TableRow, Target
 from engine.tables.loading import load
 from engine.tables.lookup import Lookup, served_spans
 from engine.tables.reader import Reader, open_table, read_rows
@@ -27,9 +27,9 @@ class Shipped:
     def winners(self) -> list[Measurement]:
         """The measured rows of our kernels, for every GPU, with a time that can be believed."""
         reader, found, rows = self.reader, [], self._all
-        column = reader.form.spelling.dtype_column
+        column = reader.form.schema.dtype_column
         if column and any(column not in table.columns for table in self._tables):
-            first = reader.form.spelling.dtypes[0]  # the only one that AITER's tuner timed then
+            first = reader.form.schema.dtypes[0]  # the only one that AITER's tuner timed then
             rows = [row for each in self._tables for row in read_rows(reader.form, reader.dialect, each, dtype=first)]
         for row in rows:
             candidate, us = reader.candidate(row.choice), row.choice.us
@@ -37,7 +37,7 @@ class Shipped:
                 found.append((Target(row.gfx, row.cu_num), row.problem, candidate, us))
         return [each for each in found if self._is_plausible(each[0], each[1], each[3])]
 
-    def rival(self, problem: Problem) -> Rival | None:
+    def rival(self, problem: Problem) -> OtherBackendRow | None:
         row = self.lookup.exact_row(problem)
         return self.reader.rival(row) if row and row.problem == problem else None
 

@@ -5,10 +5,10 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from engine.aiter import AiterTree, parse_source, read_source
-from engine.dialect import Dialect, Trait
-from engine.errors import UserError
-from engine.tables.spelling import DTYPE_COLUMN
+from engine.compiler.aiter_tree import AiterTree, parse_source, read_source
+from engine.core.dialect import Dialect, Trait
+from engine.core.errors import UserError
+from engine.tables.schema import DTYPE_COLUMN
 from engine.tables.tuned_csv import TunedCsv
 
 

@@ -6,14 +6,13 @@ from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
-from engine.errors import UserError
+from engine.core.errors import MissingOption, UserError
+from engine.core.targets import gfx_of
 from engine.tables.cells import number, quoted, share, whole
 from engine.tables.format import backend_of
-from engine.tables.question import Question
 from engine.tables.registry import AiterTable, possible_kinds
-from engine.tables.spelling import DTYPE_COLUMN
+from engine.tables.schema import DTYPE_COLUMN
 from engine.tables.tuned_csv import ERROR_COLUMNS, HEADER, TunedCsv, plain_cell
-from engine.targets import gfx_of
 
 NOISE_PCT = 3.0  # a table records no spread, so this is the least gain that AITER's own tuner acts on
 Key = tuple[str, ...]
@@ -82,7 +81,9 @@ class TunedTable(TunedCsv):
     def kind(self) -> AiterTable:
         if len(self.kinds) > 1:
             names = " or ".join(f"{kind.name}.csv" for kind in self.kinds)
-            raise Question(f"{self.path}: its op is ambiguous, since it could be AITER's {names}", "op", "pass --op")
+            raise MissingOption(
+                f"{self.path}: its op is ambiguous, since it could be AITER's {names}", "op", "pass --op"
+            )
         return self.kinds[0]
 
     @cached_property

@@ -4,11 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.aiter import AiterTree
-from engine.errors import UserError
-from engine.files import require_writable
-from engine.model import Instance, Problem, Setup
-from engine.ops.base import Incumbent
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.errors import UserError
+from engine.core.files import require_writable
+from engine.core.model import Incumbent, Instance, Problem, Setup
 from engine.tables.triton_dialect import (
     CONFIGS,
     FAMILY,

@@ -11,9 +11,9 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from engine.aiter import AiterTree
-from engine.errors import UserError
-from engine.model import Candidate, Instance, Problem, Setup
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.errors import UserError
+from engine.core.model import Candidate, Instance, Problem, Setup
 
 Config = Mapping[str, Any]
 Buckets = Mapping[str, Any]

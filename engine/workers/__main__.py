@@ -9,8 +9,8 @@ import sys
 import threading
 import traceback
 
-from engine.errors import UserError
-from engine.workers.jobs import Declined, Done, Reply
+from engine.core.errors import UserError
+from engine.workers.jobs import Done, Reply, SetupError
 from engine.workers.protocol import decode, encode
 
 
@@ -44,9 +44,9 @@ def main() -> None:
             service.do(job)
             send(Done())
         except UserError as error:
-            send(Declined(str(error)))
+            send(SetupError(str(error)))
         except ModuleNotFoundError as error:
-            send(Declined(f"{sys.executable} has no {error.name}, which this needs"))
+            send(SetupError(f"{sys.executable} has no {error.name}, which this needs"))
         except Exception as error:  # after a GPU fault nothing in this process can be trusted
             traceback.print_exc()
             print(f"{type(error).__name__}: {error}".partition("\n")[0], file=sys.stderr, flush=True)

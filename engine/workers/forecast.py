@@ -2,15 +2,15 @@
 
 from collections.abc import Hashable
 
-from engine.board import Board
 from engine.compiler import cache
-from engine.events import Forecast, Planned, Started
-from engine.model import Case, Setup
+from engine.core.events import Forecast, Planned, Started
+from engine.core.model import Case, Setup
 from engine.ops.base import Catalog, Environment, Op
-from engine.search.agenda import Agenda
 from engine.search.naming import named_instances
+from engine.search.planner import Planner
+from engine.session.leaderboard import Leaderboard
 from engine.workers.capacity import local_capacity
-from engine.workers.jobs import Foresee
+from engine.workers.jobs import EstimateCost
 
 # Rough costs, from docs/internals/performance.md.
 _START_S = 3.0
@@ -25,18 +25,18 @@ def note_built(op: Op, environment: Environment, unit: Hashable, artefact: str) 
         cache.alias(key, cache.entry(artefact))
 
 
-def forecast(job: Foresee, op: Op, environment: Environment, catalog: Catalog, gpus: int) -> Forecast:
+def forecast(job: EstimateCost, op: Op, environment: Environment, catalog: Catalog, gpus: int) -> Forecast:
     device, target = environment.device, environment.target
     options = job.options.settled(device, target)
-    board = Board(Started(Setup(op.name, target, device, catalog.dialect, options.err_ratio, {}), options.bias))
+    board = Leaderboard(Started(Setup(op.name, target, device, catalog.dialect, options.err_ratio, {}), options.bias))
     board.apply(Planned(tuple(catalog.plans(job.problems, options.split_k))))
     named = named_instances(catalog.instances, options.instances)
-    agenda = Agenda(board, options, named, search=True)
+    planner = Planner(board, options, named, search=True)
     units: set[Hashable] = set()
     tried = 0
     for problem, plan in board.plans.items():
         refused = {estimate.candidate for estimate in plan.estimates if estimate.refusal}
-        candidates = agenda.candidates(problem)
+        candidates = planner.candidates(problem)
         tried += len(candidates)
         compiled = (each for each in candidates if each not in refused and not each.instance.vendor)
         units.update(op.build_unit(Case(problem), candidate) for candidate in compiled)

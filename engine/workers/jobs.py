@@ -4,10 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from engine.commands import Options
-from engine.dialect import Dialect
-from engine.events import Forecast, Inspected
-from engine.model import Candidate, Case, Instance, Problem, Result, Rival, Setup, Status, TableRow, Target
+from engine.core.commands import Options
+from engine.core.dialect import Dialect
+from engine.core.events import Forecast, Inspected
+from engine.core.model import (
+    Candidate,
+    Case,
+    Instance,
+    OtherBackendRow,
+    Problem,
+    Result,
+    Setup,
+    Status,
+    TableRow,
+    Target,
+)
+from engine.devices.batch import Entry, Measure
 from engine.workers.capacity import Capacity
 
 FORESEEN = 64  # problems that a forecast looks at
@@ -26,7 +38,7 @@ class Inspect:
 
 
 @dataclass(frozen=True)
-class Foresee:
+class EstimateCost:
     """Answered by `Forecast`."""
 
     options: Options
@@ -68,14 +80,7 @@ class Build:
 
 
 @dataclass(frozen=True)
-class Entry:
-    candidate: Candidate
-    artefact: str
-    keep: bool = False  # time it well, even if it is losing
-
-
-@dataclass(frozen=True)
-class Try:
+class HealthCheck:
     """Take up the device, and show that it works. A GPU answers with its `Card`."""
 
     options: Options
@@ -84,17 +89,7 @@ class Try:
     control: tuple[Case, Entry] | None  # a kernel that must pass
 
 
-@dataclass(frozen=True)
-class Measure:
-    """After `Try`. Answered by `Began` and a `Measured` for each entry, in any order, or else by `Missing`."""
-
-    options: Options
-    case: Case
-    entries: tuple[Entry, ...]
-    timed: bool
-
-
-Job = Detect | Inspect | Foresee | WarmUp | Describe | Rank | Build | Try | Measure
+Job = Detect | Inspect | EstimateCost | WarmUp | Describe | Rank | Build | HealthCheck | Measure
 
 
 @dataclass(frozen=True)
@@ -126,7 +121,7 @@ class Ranked:
     estimates: list[list[Any]]  # instance, split-K, µs, published µs, refusal
     baseline: Candidate | None
     caveat: str
-    rival: Rival | None = None
+    rival: OtherBackendRow | None = None
     shipped: tuple[TableRow, ...] = ()
 
 
@@ -169,7 +164,7 @@ class Done:
 
 
 @dataclass(frozen=True)
-class Declined:
+class SetupError:
     """The set-up is at fault, and no candidate."""
 
     reason: str  # a `UserError`'s message
@@ -177,7 +172,7 @@ class Declined:
 
 
 @dataclass(frozen=True)
-class Lost:
+class Died:
     """The worker died, or was killed for its silence."""
 
     status: Status
@@ -185,13 +180,13 @@ class Lost:
 
 
 @dataclass(frozen=True)
-class Dropped:
+class Disconnected:
     """The worker went with its connection or its node. Nothing is at fault, and the job may be given again."""
 
     reason: str
     moved: bool = False  # its successor may have another GPU
 
 
-End = Done | Declined | Lost | Dropped  # every job has one
+End = Done | SetupError | Died | Disconnected  # every job has one
 Answer = Detected | Inspected | Forecast | Described | Ranked | Builds | Card | Measured | Missing
 Reply = Answer | Began | Note | Greeting | End

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 
-from engine.place import HERE, Place
-from engine.workers.link import BUILDER, MEASURER, SCOUT, Link
-from engine.workers.process import LocalLink
-from engine.workers.remote import RemoteLink
+from engine.core.location import HERE, Location
+from engine.workers.transport.link import BUILDER, MEASURER, SCOUT, Link
+from engine.workers.transport.local import LocalLink
+from engine.workers.transport.remote import RemoteLink
 from engine.workers.worker import Message, Worker
 
 
 class Pool:
     """A worker costs nothing until it gets a job."""
 
-    def __init__(self, place: Place, post: Callable[[Message], None]) -> None:
+    def __init__(self, place: Location, post: Callable[[Message], None]) -> None:
         self.link: Link = LocalLink() if place == HERE else RemoteLink(place)
         self._post = post
         self._seated: dict[tuple[str, int], Worker] = {}

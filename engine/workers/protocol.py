@@ -8,26 +8,27 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, get_args
 
-from engine.commands import Options
-from engine.compiler.code_facts import CodeFacts, KernelFacts
-from engine.dialect import Dialect
-from engine.errors import UserError
-from engine.model import (
+from engine.core.code_facts import CodeFacts, KernelFacts
+from engine.core.commands import Options
+from engine.core.dialect import Dialect
+from engine.core.errors import UserError
+from engine.core.model import (
     Candidate,
     Case,
     Check,
     Instance,
     KernelChoice,
+    OtherBackendRow,
     Problem,
     Result,
-    Rival,
     Setup,
     Status,
     TableRow,
     Target,
 )
+from engine.devices.batch import Entry
 from engine.workers.capacity import Capacity
-from engine.workers.jobs import Entry, Job, Reply
+from engine.workers.jobs import Job, Reply
 
 VERSION = 2
 
@@ -46,7 +47,7 @@ _CLASSES = (
     Instance,
     Problem,
     Result,
-    Rival,
+    OtherBackendRow,
     Setup,
     Target,
 )

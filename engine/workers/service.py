@@ -8,20 +8,22 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from engine.aiter import locate_tree, open_tree
-from engine.commands import Options
 from engine.compiler import cache
+from engine.compiler.aiter_tree import locate_tree, open_tree
 from engine.compiler.facts import facts_of
 from engine.compiler.toolchain import BuildError
+from engine.core.commands import Options
+from engine.core.errors import UserError
+from engine.core.events import Forecast, Inspected
+from engine.core.model import Candidate, Case, DeviceKind, Setup, Status, Target
+from engine.core.trust import EVENTS, PROFILER, TIMER
 from engine.devices import detect
+from engine.devices.batch import Measure
 from engine.devices.driver import driver_version
-from engine.errors import UserError
-from engine.events import Forecast, Inspected
-from engine.model import Candidate, Case, DeviceKind, Setup, Status, Target
 from engine.ops import load_op
 from engine.ops.base import Builder, Catalog, Environment
-from engine.search.trust import EVENTS, PROFILER, TIMER
-from engine.workers import jobs, parcels
+from engine.workers import artefacts as artefact_files
+from engine.workers import jobs
 from engine.workers.forecast import forecast, note_built
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ Versions = Mapping[str, str]
 Call = tuple[Case, Candidate]
 
 
-class Workshop:
+class OpContext:
     """Everything that is made once for a set of options."""
 
     def __init__(self, options: Options, device: DeviceKind, target: Target, send: Send) -> None:
@@ -97,7 +99,7 @@ class Workshop:
 class Service:
     def __init__(self, send: Send) -> None:
         self._send = send
-        self._workshop: Workshop | None = None
+        self._context: OpContext | None = None
         self._card: jobs.Card | None = None
 
     def do(self, job: jobs.Job) -> None:
@@ -106,7 +108,7 @@ class Service:
                 self._send(jobs.Detected(detect.find_gpus()))
             case jobs.Inspect(artefact):
                 self._send(Inspected(artefact, facts_of(artefact)))
-            case jobs.Foresee():
+            case jobs.EstimateCost():
                 self._send(self._foresee(job))
             case jobs.WarmUp(op):
                 load_op(op).warm_up()
@@ -116,54 +118,54 @@ class Service:
                 self._rank(job)
             case jobs.Build():
                 self._build(job)
-            case jobs.Try():
+            case jobs.HealthCheck():
                 self._try(job)
-            case jobs.Measure():
+            case Measure():
                 self._measure(job)
 
-    def _workshop_for(self, options: Options) -> Workshop:
+    def _context_for(self, options: Options) -> OpContext:
         assert options.device and options.target
-        if self._workshop is None or self._workshop.options != options:
-            self._workshop = Workshop(options, options.device, options.target, self._send)
-        return self._workshop
+        if self._context is None or self._context.options != options:
+            self._context = OpContext(options, options.device, options.target, self._send)
+        return self._context
 
-    def _matching(self, options: Options, expected: Versions, versions: Callable[[Workshop], Versions]) -> Workshop:
+    def _matching(self, options: Options, expected: Versions, versions: Callable[[OpContext], Versions]) -> OpContext:
         """One that agrees with the worker which described the set-up. That may have been on another node."""
         expected = {TIMER: PROFILER, **expected}
         for _ in range(2):  # ours may be from before a tree was changed
-            found = versions(workshop := self._workshop_for(options))
+            found = versions(context := self._context_for(options))
             if not (odd := next((name for name in found if expected.get(name, found[name]) != found[name]), "")):
-                return workshop
-            self._workshop = None
+                return context
+            self._context = None
         raise UserError(f"the sweep began with {odd} {expected[odd]}, and a worker now finds {found[odd]}")
 
     def _choose(self, options: Options) -> detect.Choice:
         return detect.choose(load_op(options.op), options, () if options.device == "emulator" else detect.find_gpus())
 
-    def _foresee(self, job: jobs.Foresee) -> Forecast:
+    def _foresee(self, job: jobs.EstimateCost) -> Forecast:
         options = job.options
         if not locate_tree(options.aiter, options.ck).root.is_dir():
             raise UserError("the first sweep fetches AITER")
         device, target, gpus, _ = self._choose(options)
-        workshop = self._workshop_for(Options(options.op, device, target, options.aiter, options.ck))
-        return forecast(job, workshop.op, workshop.environment, workshop.catalog, len(gpus))
+        context = self._context_for(Options(options.op, device, target, options.aiter, options.ck))
+        return forecast(job, context.op, context.environment, context.catalog, len(gpus))
 
     def _describe(self, options: Options) -> None:
         device, target, gpus, remark = self._choose(options)
-        self._workshop = None  # the trees may have changed on disk
-        workshop = self._workshop_for(options.settled(device, target))
-        versions = {**workshop.bench_versions(gpus), **workshop.builder_versions()}
+        self._context = None  # the trees may have changed on disk
+        context = self._context_for(options.settled(device, target))
+        versions = {**context.bench_versions(gpus), **context.builder_versions()}
         if versions.get(TIMER) == EVENTS:
             remark = f"{remark} {detect.BY_EVENTS}".strip()
         else:
             versions.pop(TIMER, None)
-        setup = Setup(options.op, target, device, workshop.catalog.dialect, options.err_ratio, versions)
+        setup = Setup(options.op, target, device, context.catalog.dialect, options.err_ratio, versions)
         cards = tuple(jobs.Card(number, detect.gpu_name(number)) for number in gpus)
-        instances, dialect = tuple(workshop.catalog.instances), workshop.catalog.table_dialect
-        self._send(jobs.Described(setup, instances, cards, remark, workshop.catalog_versions(), dialect))
+        instances, dialect = tuple(context.catalog.instances), context.catalog.table_dialect
+        self._send(jobs.Described(setup, instances, cards, remark, context.catalog_versions(), dialect))
 
     def _rank(self, job: jobs.Rank) -> None:
-        catalog = self._matching(job.options, job.versions, Workshop.catalog_versions).catalog
+        catalog = self._matching(job.options, job.versions, OpContext.catalog_versions).catalog
         place = {instance: index for index, instance in reversed(list(enumerate(catalog.instances)))}
         for plan in catalog.plans(job.problems, job.options.split_k):
             estimates = [
@@ -174,34 +176,34 @@ class Service:
 
     def _build(self, job: jobs.Build) -> None:
         try:
-            outcomes = self._matching(job.options, job.versions, Workshop.builder_versions).build(job.calls)
+            outcomes = self._matching(job.options, job.versions, OpContext.builder_versions).build(job.calls)
         except BuildError as error:  # in asking the compiler what it is
             raise UserError(f"the compiler does not work: {error}") from error
         except OSError as error:  # a full disk, say: the next build would fail too
             raise UserError(f"cannot build in the cache: {error}") from error
         self._send(jobs.Builds(tuple(outcomes[call] for call in job.calls)))
 
-    def _try(self, job: jobs.Try) -> None:
+    def _try(self, job: jobs.HealthCheck) -> None:
         if job.options.device == "gpu":
             if (model := next(iter(detect.find_gpus()[job.gpu :]), None)) != job.options.target:
                 raise UserError(f"the sweep is for {job.options.target}, and the worker finds {model or 'no GPU'}")
             card = jobs.Card(job.gpu, detect.gpu_name(job.gpu))
             if self._card not in (None, card):
-                self._workshop = None  # its tensors are on the other
+                self._context = None  # its tensors are on the other
             self._card = card
             self._send(card)
             detect.use_gpu(job.gpu)
-        bench = self._matching(job.options, job.versions, Workshop.bench_versions).bench
-        if job.control and not parcels.lacking([job.control[1].artefact]):
+        bench = self._matching(job.options, job.versions, OpContext.bench_versions).bench
+        if job.control and not artefact_files.lacking([job.control[1].artefact]):
             case, entry = job.control
-            for result in bench.measure(jobs.Measure(job.options, case, (entry,), timed=False), lambda _: None):
+            for result in bench.measure(Measure(job.options, case, (entry,), timed=False), lambda _: None):
                 if result.status is not Status.OK:
                     raise UserError(f"a kernel that passed before is now {result.status.value}: {result.reason}")
 
-    def _measure(self, job: jobs.Measure) -> None:
-        if missing := parcels.lacking(entry.artefact for entry in job.entries):
+    def _measure(self, job: Measure) -> None:
+        if missing := artefact_files.lacking(entry.artefact for entry in job.entries):
             self._send(jobs.Missing(missing))
             return
         name = self._card.name if self._card and job.options.device == "gpu" else ""
-        for result in self._workshop_for(job.options).bench.measure(job, lambda entry: self._send(jobs.Began(entry))):
+        for result in self._context_for(job.options).bench.measure(job, lambda entry: self._send(jobs.Began(entry))):
             self._send(jobs.Measured(replace(result, gpu=name)))

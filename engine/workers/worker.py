@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from engine.model import Status
-from engine.workers.jobs import Declined, Done, Dropped, Job, Lost, Reply
-from engine.workers.link import Channel, Link
+from engine.core.model import Status
+from engine.workers.jobs import Died, Disconnected, Done, Job, Reply, SetupError
 from engine.workers.protocol import decode, encode
+from engine.workers.transport.link import Channel, Link
 
 Listener = Callable[[Reply], None]
 _LONGEST_GAP_S = 1.0  # between two looks; in a longer one the engine was not listening, as after Ctrl-Z
@@ -61,7 +61,7 @@ class Worker:
         if self._link.responsive:
             self._silence += min(self._checked - last, _LONGEST_GAP_S)
         if self._silence > (patience_s := self._jobs[0][1]):
-            self._tell(Lost(Status.TIMEOUT, f"no answer within {patience_s:g} s"))
+            self._tell(Died(Status.TIMEOUT, f"no answer within {patience_s:g} s"))
 
     def kill(self) -> None:
         """End the process and all that it started. Its jobs are forgotten."""
@@ -74,9 +74,9 @@ class Worker:
     def _tell(self, reply: Reply) -> None:
         """Of a death, only the job in hand hears."""
         listener = self._jobs[0][0] if self._jobs else None
-        if isinstance(reply, Lost | Dropped) or (isinstance(reply, Declined) and reply.by_link):
+        if isinstance(reply, Died | Disconnected) or (isinstance(reply, SetupError) and reply.by_link):
             self.kill()
-        elif isinstance(reply, Done | Declined):
+        elif isinstance(reply, Done | SetupError):
             self._jobs.popleft()
         if listener:
             listener(reply)

@@ -7,10 +7,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from engine.commands import Options
-from engine.events import Planned, Started
-from engine.session import Session
-from engine.tables.shapes import Shapes
+from engine.core.commands import Options
+from engine.core.events import Planned, Started
+from engine.session.store import Session
+from engine.shapes.read import Shapes
 
 _SEARCH = {"top", "instances", "only"}
 _DEVICE = {"target", "device", "gpus"}

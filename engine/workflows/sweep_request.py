@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 
-from engine.commands import Options, Sweep
-from engine.errors import UserError
+from engine.core.commands import Options, Sweep
+from engine.core.errors import UserError
+from engine.core.files import require_writable
+from engine.core.model import Problem
+from engine.export.listings import require_listing
 from engine.export.writers import require_exportable
-from engine.files import require_writable
-from engine.model import Problem
 from engine.ops import load_op
-from engine.tables.all_results import require_listing
-from engine.workers.launch import require_plain
+from engine.workers.transport.launch import require_plain
 
 
 def default_options(op: str) -> Options:

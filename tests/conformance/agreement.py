@@ -4,8 +4,8 @@ from collections import Counter
 
 from engine.ops import load_op
 from engine.ops.moe_2stage.instances import tile
-from engine.tables.check import would_run
 from engine.tables.registry import shipped_tables
+from engine.workflows.check import would_run
 
 COMPARED = Counter()  # answers, by tree
 

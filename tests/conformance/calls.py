@@ -7,8 +7,8 @@ from unittest.mock import patch
 
 import torch
 
-from conformance.modules import Ran
 from engine.ops.moe_2stage.layer import Kind
+from tests.conformance.modules import Ran
 
 _TYPES = {"int8": "i8", "fp8": "fp8", "bf16": "bf16", "f16": "fp16", "fp4": "fp4x2", "f32": "fp32", "i32": "i32"}
 

@@ -1,7 +1,7 @@
 import pytest
 
-from conformance.agreement import COMPARED
-from conformance.harness import Aiter
+from tests.conformance.agreement import COMPARED
+from tests.conformance.harness import Aiter
 
 
 def _running(tree, tmp_path_factory):

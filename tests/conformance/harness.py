@@ -13,9 +13,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from engine.aiter import AiterTree
+from engine.compiler.aiter_tree import AiterTree
 from engine.compiler.cache import digest_files
-from engine.model import Problem, Target
+from engine.core.model import Problem, Target
 
 VARIABLES = {
     "a8w8": "AITER_CONFIG_GEMM_A8W8",
@@ -57,11 +57,17 @@ class Aiter:
         ours = {
             name: value for name, value in os.environ.items() if not name.startswith(("AITER_", "GPU_ARCHS", "CU_"))
         }
-        paths = os.pathsep.join(map(str, Path(__file__).parents[1:3]))
+        paths = os.pathsep.join(map(str, Path(__file__).parents[2:3]))
         self._log = folder / "server.log"
         with self._log.open("w") as log:
             self._server = subprocess.Popen(
-                [sys.executable, "-m", "conformance.server", root, digest_files(root / "csrc", root / "aiter/jit")],
+                [
+                    sys.executable,
+                    "-m",
+                    "tests.conformance.server",
+                    root,
+                    digest_files(root / "csrc", root / "aiter/jit"),
+                ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from engine.model import Candidate, Problem, Result, Status, Target
+from engine.core.model import Candidate, Problem, Result, Status, Target
 from engine.ops.moe_2stage.layer import TILE_DTYPE, Kind
 
 MI300X, MI308X, MI355X = Target("gfx942", 304), Target("gfx942", 80), Target("gfx950", 256)
@@ -92,7 +92,7 @@ def _gemm_row(chance, op, reader, problem):
 def _moe_row(chance, op, reader, problem):
     parts = op.table.parts(problem)
     if Kind.of(problem.dtype).on_tile:
-        cells = op.spelling.cells(problem, reader.target) | {
+        cells = op.schema.cells(problem, reader.target) | {
             "gfx": reader.target.gfx,
             "cu_num": str(reader.target.cu_num),
         }

@@ -18,7 +18,7 @@ import torch
 
 from engine.compiler import cache
 from engine.compiler.toolchain import BuildError, stock_toolchain
-from engine.paths import CSRC
+from engine.core.paths import CSRC
 
 _STAND_IN = CSRC / "testing/dispatch_stand_in.h"
 _REAL_HEADERS = ("gemm_common.h", "gemm_dispatch_utils.h", "aiter_enum.h")  # the rest bring CK, torch or HIP

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas  # noqa: F401  (imported once, for every fork)
 
-from conformance import calls, stand_ins
-from conformance.modules import Modules, Ran, Unbuilt, forked
-from engine.model import Target
+from engine.core.model import Target
+from tests.conformance import calls, stand_ins
+from tests.conformance.modules import Modules, Ran, Unbuilt, forked
 
 
 def answer(question, root, tree_digest):

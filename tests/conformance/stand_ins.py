@@ -9,7 +9,7 @@ from types import ModuleType, SimpleNamespace
 
 import torch
 
-from conformance.modules import Ran
+from tests.conformance.modules import Ran
 
 _EXPORTING = ("ops.enum", "ops.moe_op", "ops.gemm_op_a8w8", "ops.gemm_op_a4w4", "ops.batched_gemm_op_a8w8")
 # Modules whose functions only report their back end, by the start of their names.

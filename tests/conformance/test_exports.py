@@ -4,18 +4,18 @@ import random
 from dataclasses import replace
 
 import pytest
-from table_boards import export
 
-from conformance import made_up
-from conformance.agreement import assert_agreed, disagreements
-from conformance.harness import OPS
-from conformance.made_up import MI300X, MI355X
-from engine.board import Board
-from engine.events import Planned, Recorded, Started
-from engine.model import Check, Result, Setup, Status
+from engine.core.events import Planned, Recorded, Started
+from engine.core.model import Check, Result, Setup, Status
 from engine.ops import load_op
-from engine.tables.check import check_file
+from engine.session.leaderboard import Leaderboard
 from engine.tables.rules import BREAKING
+from engine.workflows.check import check_file
+from tests.conformance import made_up
+from tests.conformance.agreement import assert_agreed, disagreements
+from tests.conformance.harness import OPS
+from tests.conformance.made_up import MI300X, MI355X
+from tests.support.table_boards import export
 
 CASES = [
     pytest.param(
@@ -44,7 +44,7 @@ def exported(op, tree, target, path):
         part for each in layers for size in sizes for part in op.table.parts(each.resized(**{op.table.axis: size}))
     ]
     setup = Setup(op.name, target, "gpu", catalog.dialect, 0.05, {})
-    board = Board(Started(setup, True, {}, catalog.table_dialect, tuple(catalog.instances)))
+    board = Leaderboard(Started(setup, True, {}, catalog.table_dialect, tuple(catalog.instances)))
     board.apply(Planned(tuple(catalog.plans(problems, op.has_split_k))))
     for problem, plan in board.plans.items():
         for candidate in (each.candidate for each in plan.estimates if not each.refusal):

@@ -2,14 +2,14 @@
 
 import pytest
 
-from conformance import made_up
-from conformance.agreement import assert_agreed, disagreements
-from conformance.harness import OPS
-from conformance.made_up import MI355X
-from engine.model import Candidate, Problem
+from engine.core.model import Candidate, Problem
 from engine.ops import load_op
-from engine.tables.check import check_file, look_up
 from engine.tables.rules import BREAKING
+from engine.workflows.check import check_file, look_up
+from tests.conformance import made_up
+from tests.conformance.agreement import assert_agreed, disagreements
+from tests.conformance.harness import OPS
+from tests.conformance.made_up import MI355X
 
 
 class Sound:
@@ -30,7 +30,7 @@ class Sound:
     def _kernel(self, problem):
         usable = (Candidate(each) for each in self.reader.instances if self.op.serves(problem, each))
         fitting = (each for each in usable if not self.op.objection(problem, each))
-        return next(each for each in fitting if not made_up.is_moe(self.op) or self.op.bond(each) == 64)
+        return next(each for each in fitting if not made_up.is_moe(self.op) or self.op.coupling_key(each) == 64)
 
     def write(self, header=None, **first_row):
         return made_up.write(self.path, header or self.header, [self.rows[0] | first_row, *self.rows[1:]])

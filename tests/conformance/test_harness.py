@@ -1,10 +1,9 @@
 """The harness sees each kind of outcome, on tables whose outcome is plain from AITER's source."""
 
-from table_files import row, table
-
-from conformance.harness import Answer
-from engine.model import Problem, Target
+from engine.core.model import Problem, Target
 from engine.ops import load_op
+from tests.conformance.harness import Answer
+from tests.support.table_files import row, table
 
 MI300X = Target("gfx942", 304)
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from conformance import made_up
-from conformance.agreement import assert_agreed, disagreements
-from conformance.harness import OPS
-from conformance.made_up import MI300X, MI308X, MI355X
 from engine.ops import load_op
 from engine.tables.reader import open_table
 from engine.tables.registry import shipped_tables
+from tests.conformance import made_up
+from tests.conformance.agreement import assert_agreed, disagreements
+from tests.conformance.harness import OPS
+from tests.conformance.made_up import MI300X, MI308X, MI355X
 
 slow = pytest.mark.slow
 

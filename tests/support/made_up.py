@@ -7,11 +7,11 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from engine import events
-from engine.model import Candidate, Check, Estimate, Instance, Plan, Problem, Result, Setup, Source, Status
+from engine.core import events
+from engine.core.model import Candidate, Check, Estimate, Instance, Plan, Problem, Result, Setup, Source, Status
+from engine.core.targets import amd_targets
 from engine.ops import load_op
-from engine.session import Session
-from engine.targets import amd_targets
+from engine.session.store import Session
 
 GPU = Setup("a8w8", amd_targets()[0], "gpu", "made-up", 0.05, {})
 _TILES = product((16, 32, 64, 128, 256), (32, 64, 128, 256), (64, 128, 256, 512), (3, 4, 5, 1, 2))

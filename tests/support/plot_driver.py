@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Qt
 
-from engine.commands import Edit
+from engine.core.commands import Edit
 from tests.support.window_driver import GPU, LEFT
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QPlainTextEdit, QTableView
 
-from engine import commands, events
-from engine.model import Candidate, Problem, Target
+from engine.core import commands, events
+from engine.core.model import Candidate, Problem, Target
 from tests.support.made_up import GPU, INSTANCES, make_plan, make_result
 from workbench.ui.results.chooser import Chooser
 from workbench.ui.support.tasks import scheduler

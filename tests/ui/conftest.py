@@ -4,7 +4,7 @@ import threading
 import pytest
 from PySide6.QtCore import QEvent
 
-from engine.commands import Options
+from engine.core.commands import Options
 from tests.support.window_driver import Driver, ScriptedEngine
 from workbench.ui.window import Window
 

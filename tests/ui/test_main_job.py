@@ -5,8 +5,8 @@ import csv
 import pytest
 from PySide6.QtCore import Qt
 
-from engine.engine import Engine
 from engine.ops import NAMES, load_op
+from engine.scheduler.engine import Engine
 from tests.support import simulated
 from tests.support.window_driver import COMPILING_MS, CONTROL, SHIFT, miss
 from workbench.ui import sessions

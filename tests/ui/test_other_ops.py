@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from PySide6.QtCore import Qt
 
-from engine import events
-from engine.commands import UseSession
-from engine.model import Candidate, Check, Estimate, Plan, Result, Status
+from engine.core import events
+from engine.core.commands import UseSession
+from engine.core.model import Candidate, Check, Estimate, Plan, Result, Status
 from engine.ops import load_op
 from tests.support.plot_driver import drawn, open_tab
 from tests.support.window_driver import EMULATOR, problem, records
@@ -63,8 +63,10 @@ def test_the_stages_of_a_layer_are_told_apart_and_edited_together(swept):
     chart = open_tab(ui, "Heat map")
     assert chart.title == "Slowdown in stage 1" and len(chart.y.ticks) == 3
     first, second = ui.model.problems[:2]
-    bond = board.op.bond(board.row(first).candidate)
-    ui.table.chosen.emit([first], next(each for each in board.results(first) if board.op.bond(each) != bond))
+    coupling_key = board.op.coupling_key(board.row(first).candidate)
+    ui.table.chosen.emit(
+        [first], next(each for each in board.results(first) if board.op.coupling_key(each) != coupling_key)
+    )
     ui.table.go_to(second)
     ui.settle()
     assert [note.split(",")[0] for note in ui.column("note")[:2]] == ["chosen by hand", "follows stage 1"]

@@ -11,16 +11,16 @@ from pathlib import Path
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QMenu
-from ssh_server import serving
 
-from engine import events
-from engine.commands import FindGpu, Foresee, Pause, Resume, Sweep
 from engine.compiler import kit
-from engine.engine import Engine
-from engine.paths import cache_dir
-from engine.place import Place
+from engine.core import events
+from engine.core.commands import EstimateCost, FindGpu, Pause, Resume, Sweep
+from engine.core.location import Location
+from engine.core.paths import cache_dir
+from engine.scheduler.engine import Engine
+from tests.support.ssh_server import serving
 from tests.support.window_driver import COMPILING_MS, CONTROL, GPU, MI355X, problem
-from workbench.arguments import parse
+from workbench.cli.arguments import parse
 from workbench.ui.setup.selectors import ELSEWHERE
 from workbench.ui.support import theme
 
@@ -28,10 +28,10 @@ Key = Qt.Key
 
 
 def forecast(ui, **figures):
-    asked = len(ui.engine.got(Foresee))
+    asked = len(ui.engine.got(EstimateCost))
     ui.window.refresh()
-    ui.until(lambda: len(ui.engine.got(Foresee)) > asked)
-    ui.emit(events.Forecast(number=ui.engine.got(Foresee)[-1].number, **figures))
+    ui.until(lambda: len(ui.engine.got(EstimateCost)) > asked)
+    ui.emit(events.Forecast(number=ui.engine.got(EstimateCost)[-1].number, **figures))
 
 
 def test_the_layout_the_choices_and_recent_files_outlast_the_window(ui, launch, tmp_path):
@@ -80,12 +80,12 @@ def test_the_forecast_is_for_the_sweep_as_it_stands(ui):
     cost_preview = ui.window.status.cost_preview
     forecast(ui, builds=16, built_before=4, candidates=38, seconds=130)
     assert cost_preview.text().strip() == "Next sweep: 12 of 16 kernels to build, 38 candidates to run, about 2 min"
-    stale = ui.engine.got(Foresee)[-1]
+    stale = ui.engine.got(EstimateCost)[-1]
     assert (list(stale.problems), stale.options) == (ui.window.shapes.model.problems, ui.window.selectors.options())
     ui.click(ui.window.selectors.split_k)
     ui.emit(events.Forecast(1, 0, 1, 1.0, number=stale.number))
     assert not cost_preview.text()
-    ui.until(lambda: ui.engine.got(Foresee)[-1].options.split_k)
+    ui.until(lambda: ui.engine.got(EstimateCost)[-1].options.split_k)
 
 
 def test_instances_are_filtered_by_ticks_or_by_text(ui, tree):
@@ -146,7 +146,7 @@ def test_the_copied_command_asks_for_the_same_sweep(ui, tmp_path):
 
 
 def test_another_machine_is_asked_for_its_gpu_and_remembered(ui, launch):
-    selectors, there = ui.window.selectors, Place(host="me@rack", container="rocm")
+    selectors, there = ui.window.selectors, Location(host="me@rack", container="rocm")
     ui.pick(selectors.device_box, ELSEWHERE)
     dialog = ui.window.dialogs["location"]
     for name, text in (("host", "me@rack"), ("container", "rocm"), ("gpus", "2, 3")):
@@ -168,7 +168,7 @@ def test_another_machine_is_asked_for_its_gpu_and_remembered(ui, launch):
     ui = launch()
     assert ui.engine.got(FindGpu)[0].options.place == there
     ui.pick(ui.window.selectors.device_box, "This machine")
-    assert ui.engine.got(FindGpu)[-1].options.place == Place()
+    assert ui.engine.got(FindGpu)[-1].options.place == Location()
     assert ui.window.selectors.device_box.findText(f"On {there}") > 0
 
 
@@ -211,7 +211,7 @@ def guarded(name, scope=None, *rest, **named):
     assert name not in {unix} or not scope["__name__"].startswith(("engine", "workbench")), (name, scope["__name__"])
     return real(name, scope, *rest, **named)
 builtins.__import__ = guarded
-import engine.engine, workbench.commands.window
+import engine.scheduler.engine, workbench.commands.window
 for module in pkgutil.walk_packages([workbench.__path__[0] + "/ui"], "workbench.ui."):
     importlib.import_module(module.name)
 """

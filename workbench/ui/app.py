@@ -5,8 +5,8 @@ import signal
 import sys
 from pathlib import Path
 
-from engine.commands import Options
-from engine.errors import UserError
+from engine.core.commands import Options
+from engine.core.errors import UserError
 
 _HEADLESS = "to tune without the window, run: ck-workbench sweep -i SHAPES.csv -o TUNED.csv"
 
@@ -20,7 +20,7 @@ def run(file: Path | None, options: Options, dtype: str | None, recall_op: bool 
         from workbench.ui.window import Window
     except ImportError as error:
         raise UserError(f"Qt cannot be loaded ({error}); {_HEADLESS}") from error
-    from engine.engine import Engine
+    from engine.scheduler.engine import Engine
 
     application = make_application(_HEADLESS)
     window = Window(Engine, options, dtype, recall_op)

@@ -6,13 +6,13 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from engine.commands import Options
-from engine.errors import UserError
-from engine.model import Problem
+from engine.core.commands import Options
+from engine.core.errors import UserError
+from engine.core.model import Problem
+from engine.core.paths import APP
+from engine.core.targets import amd_targets
 from engine.ops import load_op
-from engine.paths import APP
-from engine.tables.shapes import format_shapes
-from engine.targets import amd_targets
+from engine.shapes.read import format_shapes
 
 _MOST_INLINE = 200  # shapes that go into the command itself, so that it can be pasted on any machine
 _FLAGS = {

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QObject, Signal
 
-from engine.commands import Foresee
-from engine.events import Forecast
-from engine.model import Instance
+from engine.core.commands import EstimateCost
+from engine.core.events import Forecast
+from engine.core.model import Instance
 from workbench.ui.setup.selectors import Selectors
 from workbench.ui.shapes.model import ShapesModel
 from workbench.ui.support.tasks import IdleTask
@@ -20,7 +20,7 @@ class CostPreview(QObject):
 
     changed = Signal()
 
-    def __init__(self, selectors: Selectors, shapes: ShapesModel, post: Callable[[Foresee], None]) -> None:
+    def __init__(self, selectors: Selectors, shapes: ShapesModel, post: Callable[[EstimateCost], None]) -> None:
         super().__init__(selectors)
         self.text = ""
         self.instances: dict[str, tuple[Instance, ...]] = {}  # by op
@@ -46,7 +46,7 @@ class CostPreview(QObject):
             self.changed.emit()
 
     def _ask(self) -> None:
-        self._post(Foresee(tuple(self._shapes.problems), self._selectors.options(), self._number))
+        self._post(EstimateCost(tuple(self._shapes.problems), self._selectors.options(), self._number))
 
 
 def _in_words(forecast: Forecast) -> str:

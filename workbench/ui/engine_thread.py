@@ -8,8 +8,8 @@ from typing import Protocol
 
 from PySide6.QtCore import QThread
 
-from engine.commands import Command, Quit
-from engine.events import Edited, Event, Failed, Finished, Planned, Recorded
+from engine.core.commands import Command, Quit
+from engine.core.events import Edited, Event, Failed, Finished, Planned, Recorded
 
 _PIECE = 250  # plans or results in one queued event, so that taking in a whole session can be spread over frames
 _TURN_S = 0.25  # the longest that the engine waits for the window to take in a piece

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager, contextmanager
 
 from PySide6.QtCore import QObject, Signal
 
-from engine.board import Board
-from engine.events import Record, SessionUsed, Started
-from engine.model import Problem
+from engine.core.events import Record, SessionUsed, Started
+from engine.core.model import Problem
+from engine.session.leaderboard import Leaderboard
 from workbench.ui.engine_thread import EngineThread
 from workbench.ui.support.tasks import SLICE_S, IdleTask
 
@@ -24,20 +24,20 @@ class EventFeed(QObject):
 
     def __init__(self, engine: EngineThread, parent: QObject) -> None:
         super().__init__(parent)
-        self.board: Board | None = None
+        self.board: Leaderboard | None = None
         self._events, self._taken = engine.events, engine.taken
         self._holds: list[None] = []
         self._hurry_until = 0.0
         self._task = IdleTask(self, self._take_some, has_work=lambda: bool(self._events))
         self._task.start(_FRAME_MS)
 
-    def hold(self) -> AbstractContextManager[Board | None]:
+    def hold(self) -> AbstractContextManager[Leaderboard | None]:
         """Take in no events from now until the context is left, so that another thread can read the results in it."""
         self._holds.append(None)
         return self._release_after(self.board)
 
     @contextmanager
-    def _release_after(self, board: Board | None) -> Iterator[Board | None]:
+    def _release_after(self, board: Leaderboard | None) -> Iterator[Leaderboard | None]:
         try:
             yield board
         finally:
@@ -52,7 +52,7 @@ class EventFeed(QObject):
             if isinstance(event, SessionUsed) and event.replay:
                 self.board = None
             elif isinstance(event, Started) and (self.board is None or self.board.setup != event.setup):
-                self.board = Board(event)
+                self.board = Leaderboard(event)
             elif isinstance(event, Record) and self.board:
                 touched |= self.board.apply(event)
             self.arrived.emit(event)

@@ -8,10 +8,10 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMenu, QMenuBar
 
-from engine.commands import SaveSessionAs
-from engine.errors import UserError
+from engine.core.commands import SaveSessionAs
+from engine.core.errors import UserError
+from engine.shapes.grid import axis
 from engine.tables.format import JsonFormat
-from engine.tables.grid import axis
 from workbench.ui import sessions
 from workbench.ui.dialogs.lookup import Dialogs
 from workbench.ui.panes import Panes
@@ -152,7 +152,7 @@ class Menus(QMenuBar):
         _add(menu, "Reset the &layout", "", panes.reset)
 
     def _enable_validate(self) -> None:
-        from engine.production.trial import require_validatable  # not needed at start-up
+        from engine.workflows.validate import require_validatable  # not needed at start-up
 
         try:
             require_validatable(self._workspace.op)

@@ -7,7 +7,7 @@ import sys
 from PySide6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
-from engine.paths import APP
+from engine.core.paths import APP
 from workbench.ui.support import theme
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import QObject, Signal
 
-from engine.events import Event
-from engine.model import Candidate, Problem
+from engine.core.events import Event
+from engine.core.model import Candidate, Problem
 from workbench.ui.inspector.baseline_lookup import BaselineLookup
 from workbench.ui.inspector.code_store import CodeStore
 from workbench.ui.panes import Panes

@@ -5,9 +5,9 @@ import time
 from itertools import count
 from pathlib import Path
 
-from engine.commands import UseSession
-from engine.errors import UserError
-from engine.paths import ASSETS
+from engine.core.commands import UseSession
+from engine.core.errors import UserError
+from engine.core.paths import ASSETS
 from workbench.ui.setup.key import SetupKey
 from workbench.ui.support.settings import data_folder
 

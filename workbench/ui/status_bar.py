@@ -6,7 +6,7 @@ from dataclasses import replace
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
-from engine.events import Progress
+from engine.core.events import Progress
 from workbench.ui.setup.key import SetupKey
 from workbench.ui.support import theme
 from workbench.ui.support.text import tooltip

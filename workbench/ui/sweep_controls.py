@@ -6,10 +6,10 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from engine import events
-from engine.commands import Command, FindGpu, Pause, Resume, Stop, UseSession
-from engine.errors import UserError
-from engine.model import Problem
+from engine.core import events
+from engine.core.commands import Command, FindGpu, Pause, Resume, Stop, UseSession
+from engine.core.errors import UserError
+from engine.core.model import Problem
 from engine.workflows.sweep_request import sweep_request
 from workbench.ui.command_text import sweep_command
 from workbench.ui.cost_preview import CostPreview

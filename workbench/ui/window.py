@@ -8,12 +8,12 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QVBoxLayout, QWidget
 
-from engine import events
-from engine.commands import Command, Export, Options
-from engine.errors import UserError
+from engine.core import events
+from engine.core.commands import Command, Export, Options
+from engine.core.errors import UserError
 from engine.ops import NAMES, load_op
-from engine.session import is_session
-from engine.tables.model_config import is_config
+from engine.session.store import is_session
+from engine.shapes.model_config import is_config
 from workbench.ui.dialogs.lookup import Dialogs
 from workbench.ui.engine_thread import EngineThread, MakeEngine
 from workbench.ui.feed import EventFeed
@@ -224,7 +224,7 @@ class Window(QMainWindow):
         """As shapes, unless it is the list of candidates that AITER's tuner writes."""
 
         def is_profile() -> bool:
-            from engine.tables import profile
+            from engine.workflows import import_profile as profile
 
             return profile.is_profile(path)
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from engine.board import Board
-from engine.commands import Command, Export, Options
-from engine.model import Instance
+from engine.core.commands import Command, Export, Options
+from engine.core.model import Instance
 from engine.ops.base import Op
+from engine.session.leaderboard import Leaderboard
 from workbench.ui.feed import EventFeed
 from workbench.ui.panes import Panes
 from workbench.ui.setup.key import SetupKey
@@ -88,6 +88,6 @@ class Workspace:
         """How many of the rows shown have not been swept."""
         return self._panes.results.model.states()["not swept"]
 
-    def hold_results(self) -> AbstractContextManager[Board | None]:
+    def hold_results(self) -> AbstractContextManager[Leaderboard | None]:
         """Freeze the results from now until a background job leaves this context, in which it may read them."""
         return self._feed.hold()

@@ -2,10 +2,10 @@
 
 import torch
 
-from engine.model import Case
+from engine.core.model import Case
 from engine.ops import mxfp4
 from engine.ops.a8w8_blockscale.run import Scaled, exact_density, exact_scales, product_workload
-from engine.ops.ck_run import CkRunner
+from engine.ops.ck.run import CkRunner
 from engine.ops.mxfp4 import GROUP
 from engine.ops.operands import Random, matrix, place, shuffled
 from engine.ops.runner import Workload

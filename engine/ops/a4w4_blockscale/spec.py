@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
-from engine.aiter import AiterTree
-from engine.model import Candidate, Case, Instance, Problem, Target
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.core.tiling import GemmShape, Tile
 from engine.ops.a8w8_blockscale import classic
 from engine.ops.a8w8_blockscale.family import BlockScaled
-from engine.ops.a8w8_blockscale.form import HEADER, Fp4Format
-from engine.ops.base import Environment, Product, Tile
-from engine.ops.ck import Call
-from engine.ops.instance_table import listed_instances, run_table
+from engine.ops.a8w8_blockscale.table import HEADER, Fp4Format
+from engine.ops.base import Environment
+from engine.ops.ck.instance_table import listed_instances, run_table
+from engine.ops.ck.op import Call
 from engine.tables.source_probes import GemmSources
 
 _TABLE = "ck_gemm_a4w4_blockscale/gemm_a4w4_blockscale_common.py"
@@ -33,9 +34,9 @@ class A4w4Blockscale(BlockScaled):
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return listed_instances(run_table(tree.csrc / _TABLE, target)["kernels_list"])
 
-    def product(self, problem: Problem) -> Product:
+    def product(self, problem: Problem) -> GemmShape:
         m, n, k = problem.shape
-        return Product(m, n, k, operand_bytes=0.5)
+        return GemmShape(m, n, k, operand_bytes=0.5)
 
     def tile(self, instance: Instance) -> Tile:
         """The table counts K in pairs."""

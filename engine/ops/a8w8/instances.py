@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from engine.aiter import AiterTree
-from engine.model import Candidate, Case, Instance, Problem
-from engine.ops.ck import cpp
-from engine.ops.instance_table import listed_instances, run_table
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.model import Candidate, Case, Instance, Problem
+from engine.ops.ck.instance_table import listed_instances, run_table
+from engine.ops.ck.op import cpp
 
 _DECODE_KERNEL = -4  # its key among AITER's defaults; no tuned table can name it
 _TILE_PARAMETERS = (

@@ -1,7 +1,7 @@
 """Runs a built a8w8 instance."""
 
-from engine.model import Candidate, Case
-from engine.ops.ck_run import CkRunner
+from engine.core.model import Candidate, Case
+from engine.ops.ck.run import CkRunner
 from engine.ops.gemm_run import GemmRunner
 from engine.ops.runner import Kernel, Sample
 

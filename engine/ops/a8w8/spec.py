@@ -5,22 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from engine.dialect import Dialect
-from engine.model import Candidate, Case, Instance, Problem, Target
+from engine.core.dialect import Dialect
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.core.tiling import Tile
 from engine.ops.a8w8.instances import read_instances, refusal, template_arguments, tile, unrolled
-from engine.ops.base import Environment, Tile
-from engine.ops.ck import Call, CkOp, beyond_2_gib
+from engine.ops.base import Environment
+from engine.ops.ck.op import Call, CkOp, beyond_2_gib
+from engine.ops.ck.padding import padded_past_2_gib
 from engine.ops.gemm import RowwiseGemm
-from engine.ops.padding import padded_past_2_gib
 from engine.ops.shrinking import small_gemm
 from engine.tables.a8w8 import A8w8Format, default_id, kernel_m
 from engine.tables.registry import A8W8
+from engine.tables.schema import ShapeSchema
 from engine.tables.source_probes import GemmSources
-from engine.tables.spelling import Spelling
 from engine.tables.tuned_csv import HEADER
 
 if TYPE_CHECKING:
-    from engine.aiter import AiterTree
+    from engine.compiler.aiter_tree import AiterTree
 
 
 class A8w8(RowwiseGemm, CkOp):
@@ -32,7 +33,7 @@ class A8w8(RowwiseGemm, CkOp):
     table = A8w8Format(
         A8W8.name,
         HEADER,
-        Spelling(RowwiseGemm.sizes, RowwiseGemm.dtypes),
+        ShapeSchema(RowwiseGemm.sizes, RowwiseGemm.dtypes),
         GemmSources("gemm_op_a8w8.py", "gemm_a8w8_CK", "ck_gemm_a8w8"),
     )
 

@@ -1,6 +1,6 @@
 """Runs a built a8w8-batched instance."""
 
-from engine.ops.ck_run import CkRunner
+from engine.ops.ck.run import CkRunner
 from engine.ops.gemm_run import GemmRunner
 
 

@@ -6,19 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from engine.dialect import Dialect
-from engine.model import Candidate, Case, Instance, Problem, Target
+from engine.core.dialect import Dialect
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.core.tiling import GemmShape, Tile
 from engine.ops.a8w8.instances import read_instances, template_arguments
 from engine.ops.a8w8.spec import OP as A8W8
-from engine.ops.base import Environment, Product, Tile
-from engine.ops.ck import Call, CkOp
+from engine.ops.base import Environment
+from engine.ops.ck.op import Call, CkOp
 from engine.tables.a8w8 import default_id, kernel_m
 from engine.tables.gemm_format import GemmFormat
+from engine.tables.schema import ShapeSchema
 from engine.tables.source_probes import GemmSources
-from engine.tables.spelling import Spelling
 
 if TYPE_CHECKING:
-    from engine.aiter import AiterTree
+    from engine.compiler.aiter_tree import AiterTree
 
 
 class _Table(GemmFormat):
@@ -44,7 +45,7 @@ class A8w8Batched(CkOp):
     table = _Table(
         "a8w8_tuned_batched_gemm",
         "gfx,cu_num,B,M,N,K,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
-        Spelling(sizes, dtypes, dtype_column=None),
+        ShapeSchema(sizes, dtypes, dtype_column=None),
         GemmSources("batched_gemm_op_a8w8.py", "batched_gemm_a8w8_CK", "ck_batched_gemm_a8w8"),
     )
 
@@ -62,9 +63,9 @@ class A8w8Batched(CkOp):
     def veto(self, problem: Problem, candidate: Candidate) -> str:
         return A8W8.veto(_one_of(problem), candidate)  # CK steps through the batch with 64-bit offsets
 
-    def product(self, problem: Problem) -> Product:
+    def product(self, problem: Problem) -> GemmShape:
         batch, m, n, k = problem.shape
-        return Product(m, n, k, batch)
+        return GemmShape(m, n, k, batch)
 
     def tile(self, instance: Instance) -> Tile:
         return A8W8.tile(instance)

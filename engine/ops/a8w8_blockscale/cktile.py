@@ -1,12 +1,13 @@
 """The instances on CK Tile (`libtype` cktile), which serve both block-scaled fp8 GEMMs."""
 
-from engine.aiter import AiterTree
-from engine.model import Instance, Problem, Target
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.model import Instance, Problem, Target
+from engine.core.tiling import Tile
 from engine.ops.a8w8_blockscale.trees import FOLDER, aiter_has, ck_has
-from engine.ops.base import Environment, Tile
-from engine.ops.ck import Call, cpp
-from engine.ops.flatmm import tile_flags
-from engine.ops.instance_table import listed_instances, run_table
+from engine.ops.base import Environment
+from engine.ops.ck.flatmm import tile_flags
+from engine.ops.ck.instance_table import listed_instances, run_table
+from engine.ops.ck.op import Call, cpp
 
 _TABLE = "gemm_a8w8_blockscale_cktile_instance.py"
 _FLAGS = ("-mllvm -greedy-reverse-local-assignment=1", "-mllvm -enable-noalias-to-md-conversion=1")

@@ -1,8 +1,8 @@
 """The block-scaled instances on classic CK (`libtype` ck), and the rules by which one of them meets a problem."""
 
-from engine.model import Candidate, Instance, Problem
-from engine.ops.base import Tile
-from engine.ops.ck import cpp
+from engine.core.model import Candidate, Instance, Problem
+from engine.core.tiling import Tile
+from engine.ops.ck.op import cpp
 
 FLAGS = ("-mllvm -greedy-reverse-local-assignment=1", "-mllvm --amdgpu-use-amdgpu-trackers=1")
 _TEMPLATE_PARAMETERS = (

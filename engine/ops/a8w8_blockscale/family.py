@@ -2,10 +2,10 @@
 
 from abc import abstractmethod
 
-from engine.model import Candidate, Case, Instance, Problem
-from engine.ops.a8w8_blockscale.form import BlockscaleFormat
-from engine.ops.ck import CkOp
-from engine.ops.padding import padded_past_2_gib
+from engine.core.model import Candidate, Case, Instance, Problem
+from engine.ops.a8w8_blockscale.table import BlockscaleFormat
+from engine.ops.ck.op import CkOp
+from engine.ops.ck.padding import padded_past_2_gib
 
 
 class BlockScaled(CkOp):

@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from engine.aiter import AiterTree
-from engine.dialect import Dialect
-from engine.model import Candidate, Case, Instance, Problem, Target
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.dialect import Dialect
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.core.tiling import Tile
 from engine.ops.a8w8_blockscale import cktile, classic
 from engine.ops.a8w8_blockscale.family import BlockScaled
-from engine.ops.base import Environment, Tile
-from engine.ops.ck import Call, cpp
+from engine.ops.base import Environment
+from engine.ops.ck.op import Call, cpp
 
 
 class BlockScaledFp8(BlockScaled):

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
-from engine.model import Candidate, Case
-from engine.ops.ck_run import CkRunner
+from engine.core.model import Candidate, Case
+from engine.ops.ck.run import CkRunner
 from engine.ops.operands import EXACT_VARIANCE, Random, matrix, place, torch_dtype
 from engine.ops.runner import Block, Workload
 

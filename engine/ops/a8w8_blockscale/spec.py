@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from engine.aiter import AiterTree
-from engine.model import Candidate, Instance, Problem, Target
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.model import Candidate, Instance, Problem, Target
 from engine.ops.a8w8_blockscale import classic
-from engine.ops.a8w8_blockscale.form import HEADER, PlainFormat, fp8_sources
 from engine.ops.a8w8_blockscale.fp8 import BlockScaledFp8
+from engine.ops.a8w8_blockscale.table import HEADER, PlainFormat, fp8_sources
 from engine.ops.a8w8_blockscale.trees import FOLDER, aiter_has, ck_has
-from engine.ops.instance_table import listed_instances, run_table
+from engine.ops.ck.instance_table import listed_instances, run_table
 
 _DEVICE_OP = "ck/tensor_operation/gpu/device/impl/device_gemm_multiple_d_xdl_cshuffle_v3_ab_scale.hpp"
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from engine.aiter import AiterTree, read_source
-from engine.errors import UserError
+from engine.compiler.aiter_tree import AiterTree, read_source
+from engine.core.errors import UserError
 
 FOLDER = "ck_gemm_a8w8_blockscale"
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
-from engine.model import Candidate, Case
+from engine.core.model import Candidate, Case
 from engine.ops.a8w8_blockscale.run import BlockscaleRunner
 from engine.ops.operands import shuffled
 from engine.ops.runner import Kernel, Sample

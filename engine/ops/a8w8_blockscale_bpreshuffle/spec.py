@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from engine.aiter import AiterTree
-from engine.model import Candidate, Instance, Problem, Target
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.model import Candidate, Instance, Problem, Target
 from engine.ops.a8w8_blockscale import classic
-from engine.ops.a8w8_blockscale.form import HEADER, ShuffledFormat, fp8_sources
 from engine.ops.a8w8_blockscale.fp8 import BlockScaledFp8
-from engine.ops.instance_table import listed_instances, run_table
+from engine.ops.a8w8_blockscale.table import HEADER, ShuffledFormat, fp8_sources
+from engine.ops.ck.instance_table import listed_instances, run_table
 
 _TABLE = "ck_gemm_a8w8_blockscale_bpreshuffle/gemm_a8w8_blockscale_bpreshuffle_common.py"
 

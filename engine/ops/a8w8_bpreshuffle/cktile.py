@@ -1,11 +1,12 @@
 """The instances on CK Tile's flatmm (`libtype` cktile), and the rules by which one of them meets a problem."""
 
-from engine.aiter import AiterTree
-from engine.model import Candidate, Instance, Problem, Target
-from engine.ops.base import Environment, Tile
-from engine.ops.ck import Call, cpp
-from engine.ops.flatmm import flatmm_call
-from engine.ops.instance_table import listed_instances, run_table
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.model import Candidate, Instance, Problem, Target
+from engine.core.tiling import Tile
+from engine.ops.base import Environment
+from engine.ops.ck.flatmm import flatmm_call
+from engine.ops.ck.instance_table import listed_instances, run_table
+from engine.ops.ck.op import Call, cpp
 
 UNSPLIT = "AITER does not clear the output for a CK Tile kernel, so one cannot split K"
 _TABLE = "cktile_gemm_a8w8_bpreshuffle/gemm_a8w8_bpreshuffle_cktile_common.py"

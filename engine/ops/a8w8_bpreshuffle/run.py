@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from engine.model import Case
-from engine.ops.ck_run import CkRunner
+from engine.core.model import Case
+from engine.ops.ck.run import CkRunner
 from engine.ops.gemm_run import GemmRunner
 from engine.ops.operands import shuffled
 from engine.ops.runner import Workload

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from engine.aiter import AiterTree
-from engine.dialect import Dialect
-from engine.model import Candidate, Case, Instance, Problem, Target
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.dialect import Dialect
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.core.tiling import Tile
 from engine.ops.a8w8_bpreshuffle import cktile, classic
-from engine.ops.base import Environment, Tile
-from engine.ops.ck import Call, CkOp, beyond_2_gib
-from engine.ops.padding import padded_past_2_gib
+from engine.ops.base import Environment
+from engine.ops.ck.op import Call, CkOp, beyond_2_gib
+from engine.ops.ck.padding import padded_past_2_gib
 from engine.tables.padded_m import PaddedMFormat
+from engine.tables.schema import ShapeSchema
 from engine.tables.source_probes import GemmSources
-from engine.tables.spelling import Spelling
 
 _DISPATCHER = "ck_gemm_a8w8_bpreshuffle/gemm_a8w8_bpreshuffle.cu"
 
@@ -49,7 +50,7 @@ class A8w8Bpreshuffle(CkOp):
     table: _Form = _Form(
         "a8w8_bpreshuffle_tuned_gemm",
         "gfx,cu_num,M,N,K,q_dtype_w,libtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
-        Spelling(sizes, dtypes),
+        ShapeSchema(sizes, dtypes),
         GemmSources(
             "gemm_op_a8w8.py",
             "gemm_a8w8_bpreshuffle",

@@ -13,8 +13,8 @@ from unittest.mock import MagicMock
 
 from engine.compiler import cache
 from engine.compiler.toolchain import BuildError
-from engine.errors import UserError
-from engine.model import Candidate, Case
+from engine.core.errors import UserError
+from engine.core.model import Candidate, Case
 from engine.ops.a8w8_triton.source import KernelSource, as_launched, standing_in
 from engine.ops.base import Builder, Built, Environment
 from engine.ops.gemm import operand_dtypes

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from engine.aiter import AiterTree
-from engine.model import Candidate, Estimate, Instance, Plan, Problem, Target
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.model import Candidate, Estimate, Instance, Plan, Problem, Target
+from engine.core.targets import rating
+from engine.estimator.analytic import tile_time_us
 from engine.ops.a8w8_triton.source import KernelSource, as_launched
 from engine.ops.base import Catalog
-from engine.search.analytic import tile_time_us
 from engine.tables.triton_dialect import TILE, candidate_of, config_name, dialect_in
-from engine.targets import rating
 
 _CAVEAT = "they come from the tile and the card's rated figures alone, and only order the search"
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from triton.runtime.errors import OutOfResources
 
-from engine.model import Candidate, Case
+from engine.core.model import Candidate, Case
 from engine.ops.a8w8_triton.source import KernelSource, as_launched
 from engine.ops.base import Environment, Op
 from engine.ops.gemm_run import GemmRunner

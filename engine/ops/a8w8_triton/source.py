@@ -10,10 +10,10 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import MagicMock, patch
 
-from engine.aiter import AiterTree
 from engine.compiler import cache
-from engine.errors import UserError
-from engine.model import Problem, Target
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.errors import UserError
+from engine.core.model import Problem, Target
 from engine.tables.triton_dialect import kernel_files
 
 _SHARED = ("utils/_triton/*.py", "utils/gemm_config_utils.py", "_triton_kernels/common/splitk_reduce.py")

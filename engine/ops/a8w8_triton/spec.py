@@ -7,16 +7,17 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from engine.model import Candidate, Case, Instance, Problem, Target
-from engine.ops.base import Builder, Catalog, Environment, Tile
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.core.tiling import Tile
+from engine.ops.base import Builder, Catalog, Environment
 from engine.ops.gemm import RowwiseGemm
 from engine.tables.format import JsonFormat
 from engine.tables.registry import A8W8
-from engine.tables.spelling import Spelling
+from engine.tables.schema import ShapeSchema
 from engine.tables.tuned_csv import HEADER
 
 if TYPE_CHECKING:
-    from engine.aiter import AiterTree
+    from engine.compiler.aiter_tree import AiterTree
 
 _UNSTATED = {"num_warps": 4, "num_stages": 2}  # Triton's defaults on AMD, for a config from a file that leaves them out
 
@@ -27,7 +28,7 @@ class A8w8Triton(RowwiseGemm):
     archs = None
     emulated = False
     has_split_k = False
-    table = JsonFormat("GEMM-A8W8", A8W8.name, HEADER, Spelling(RowwiseGemm.sizes, RowwiseGemm.dtypes))
+    table = JsonFormat("GEMM-A8W8", A8W8.name, HEADER, ShapeSchema(RowwiseGemm.sizes, RowwiseGemm.dtypes))
 
     def catalog(self, tree: AiterTree, target: Target) -> Catalog:
         from engine.ops.a8w8_triton.catalog import TritonCatalog  # numpy is slow to import

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from engine.model import Candidate, Problem
+from engine.core.model import Candidate, Problem
 from engine.ops.conv_bwd_weight.geometry import Axis, Convolution, convolution, per_group
 from engine.tables.cells import BadValue, quoted, read_size
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from engine.model import Problem
+from engine.core.model import Problem
 from engine.tables.cells import BadValue
 
 AXES = "dhw"

@@ -4,9 +4,9 @@ import ast
 import re
 from typing import Any
 
-from engine.aiter import AiterTree, read_source
-from engine.errors import UserError
-from engine.model import Instance
+from engine.compiler.aiter_tree import AiterTree, read_source
+from engine.core.errors import UserError
+from engine.core.model import Instance
 
 _FOLDER = "library/include/ck/library/tensor_operation_instance/gpu/grouped_conv_bwd_weight"
 _HEADER = "device_grouped_conv_bwd_weight_xdl_instance.hpp"

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-from engine.model import Candidate, Case
-from engine.ops.ck_fp8 import operand_types
-from engine.ops.ck_run import CkRunner
+from engine.core.model import Candidate, Case
+from engine.ops.ck.fp8 import operand_types
+from engine.ops.ck.run import CkRunner
 from engine.ops.conv_bwd_weight.geometry import Convolution, convolution
 from engine.ops.operands import Random, torch_dtype
 from engine.ops.runner import Block, Sample, Workload, sample_random

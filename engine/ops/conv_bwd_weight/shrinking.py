@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from engine.model import Problem
-from engine.ops.base import Tile
+from engine.core.model import Problem
+from engine.core.tiling import Tile
 from engine.ops.conv_bwd_weight.geometry import Convolution, convolution
 from engine.ops.shrinking import LEAST_TILES, shrunk
 

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from engine.model import Candidate, Case, Instance, Problem, Result, Target
-from engine.ops.base import Environment, Product, Tile
-from engine.ops.ck import Call, CkOp, beyond_2_gib, cpp
-from engine.ops.ck_fp8 import CK_TYPES, fp8_flags, operand_types
+from engine.core.model import Candidate, Case, Instance, Problem, Result, Target
+from engine.core.tiling import GemmShape, Tile
+from engine.ops.base import Environment
+from engine.ops.ck.fp8 import CK_TYPES, fp8_flags, operand_types
+from engine.ops.ck.op import Call, CkOp, beyond_2_gib, cpp
 from engine.ops.conv_bwd_weight.commands import profiler_command
 from engine.ops.conv_bwd_weight.geometry import SIZES, convolution
 from engine.ops.conv_bwd_weight.instances import PARAMETERS, POINTWISE, read_instances
+from engine.ops.conv_bwd_weight.schema import ConvSchema
 from engine.ops.conv_bwd_weight.shrinking import small_convolution
-from engine.ops.conv_bwd_weight.spelling import ConvSpelling
 from engine.tables.format import ByNameFormat, Counted
 
 if TYPE_CHECKING:
-    from engine.aiter import AiterTree
+    from engine.compiler.aiter_tree import AiterTree
 
 _MOST_SPLIT_K = 9  # each split's sum is added in fp16, and more than 512 of them lose too much
 _WORKGROUPS_PER_CU = 8  # about the most that can be resident
@@ -38,7 +39,7 @@ class ConvBwdWeight(CkOp):
     table = _Table(
         "conv_bwd_weight_tuned",
         f"gfx,cu_num,{','.join(SIZES)},dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio,ckProfiler",
-        ConvSpelling(dtypes),
+        ConvSchema(dtypes),
     )
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
@@ -73,9 +74,9 @@ class ConvBwdWeight(CkOp):
         crowded = Target(target.gfx, target.cu_num * _WORKGROUPS_PER_CU)
         return min(_MOST_SPLIT_K, super().most_split_k(problem, instance, crowded))
 
-    def product(self, problem: Problem) -> Product:
+    def product(self, problem: Problem) -> GemmShape:
         conv = convolution(problem)
-        return Product(conv.k, conv.taps * conv.c, conv.terms, conv.g, operand_bytes=2)
+        return GemmShape(conv.k, conv.taps * conv.c, conv.terms, conv.g, operand_bytes=2)
 
     def work(self, problem: Problem) -> tuple[int, int]:
         """As ckProfiler counts: each tensor moves once."""

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import torch
 
-from engine.model import Candidate, Case
-from engine.ops.ck_run import CkRunner
+from engine.core.model import Candidate, Case
+from engine.ops.ck.run import CkRunner
 from engine.ops.deepgemm.spec import live_rows
 from engine.ops.operands import EXACT_VARIANCE, Random, matrix, place, shuffled, torch_dtype
 from engine.ops.runner import Block, Kernel, Sample, Workload, bits_of, sample_random

@@ -1,7 +1,7 @@
 """Shrinks a grouped problem until the emulator can run all of it."""
 
-from engine.model import Problem
-from engine.ops.base import Tile
+from engine.core.model import Problem
+from engine.core.tiling import Tile
 from engine.ops.shrinking import LEAST_TILES, shrunk, shrunk_k, shrunk_n
 
 

@@ -6,17 +6,18 @@ A group has room for maxM rows, and M of them are live on average.
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from engine.aiter import AiterTree
-from engine.dialect import Dialect
-from engine.model import Candidate, Case, Instance, Problem, Target
-from engine.ops.base import Environment, Product, Tile
-from engine.ops.ck import Call, CkOp, beyond_2_gib, cpp
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.dialect import Dialect
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.core.tiling import GemmShape, Tile
+from engine.ops.base import Environment
+from engine.ops.ck.flatmm import flatmm_call
+from engine.ops.ck.instance_table import listed_instances, run_table
+from engine.ops.ck.op import Call, CkOp, beyond_2_gib, cpp
 from engine.ops.deepgemm.shrinking import small_groups
-from engine.ops.flatmm import flatmm_call
-from engine.ops.instance_table import listed_instances, run_table
 from engine.tables.cells import BadValue
 from engine.tables.format import TableFormat
-from engine.tables.spelling import Spelling
+from engine.tables.schema import ShapeSchema
 
 _TABLE = "ck_deepgemm/deepgemm_common.py"
 _TILE = ("MPerBLOCK", "NPerBLOCK", "KPerBLOCK")  # K is in bytes
@@ -39,7 +40,7 @@ def _bytes(problem: Problem) -> int:
     return 1 if problem.dtype == "fp8" else 2
 
 
-class _Spelling(Spelling):
+class _Schema(ShapeSchema):
     def problems(self, cells: Mapping[str, str], dtype: str) -> Sequence[Problem]:
         (problem,) = super().problems(cells, dtype)
         groups, most, m, _, _ = problem.shape
@@ -60,7 +61,7 @@ class Deepgemm(CkOp):
     table = TableFormat(
         "deepgemm_tuned",
         "gfx,cu_num,G,maxM,M,N,K,dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
-        _Spelling(sizes, dtypes, "dtype"),
+        _Schema(sizes, dtypes, "dtype"),
     )
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
@@ -102,9 +103,9 @@ class Deepgemm(CkOp):
         # AITER means to go by the number of rows, but takes it from X's first axis, which counts the groups.
         return next((each for each in instances if each.kernel_id == (3 if problem.shape[0] < 128 else 1)), None)
 
-    def product(self, problem: Problem) -> Product:
+    def product(self, problem: Problem) -> GemmShape:
         groups, _, m, n, k = problem.shape
-        return Product(m, n, k, groups, _bytes(problem))
+        return GemmShape(m, n, k, groups, _bytes(problem))
 
     def work(self, problem: Problem) -> tuple[int, int]:
         operations, traffic = super().work(problem)

@@ -2,9 +2,9 @@
 
 import torch
 
-from engine.model import Candidate, Case
-from engine.ops.ck_fp8 import operand_types
-from engine.ops.ck_run import CkRunner
+from engine.core.model import Candidate, Case
+from engine.ops.ck.fp8 import operand_types
+from engine.ops.ck.run import CkRunner
 from engine.ops.operands import Random, matrix, torch_dtype
 from engine.ops.runner import Block, Workload
 

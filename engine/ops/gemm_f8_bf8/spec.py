@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from engine.model import Candidate, Case, Instance, Problem, Target
-from engine.ops.base import Environment, Tile
-from engine.ops.ck import Call, CkOp, beyond_2_gib, cpp
-from engine.ops.ck_fp8 import CK_TYPES, fp8_flags, operand_types
-from engine.ops.padding import padded_past_2_gib
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.core.tiling import Tile
+from engine.ops.base import Environment
+from engine.ops.ck.fp8 import CK_TYPES, fp8_flags, operand_types
+from engine.ops.ck.op import Call, CkOp, beyond_2_gib, cpp
+from engine.ops.ck.padding import padded_past_2_gib
 from engine.tables.format import ByNameFormat
-from engine.tables.spelling import Spelling
+from engine.tables.schema import ShapeSchema
 
 if TYPE_CHECKING:
-    from engine.aiter import AiterTree
+    from engine.compiler.aiter_tree import AiterTree
 
 _PARAMETERS = ("MWaves", "NWaves", "MPerBlock", "NPerBlock", "KPerBlock", "K1", "Xdl")
 # An id is a place in these lists, so add only at the end.
@@ -53,7 +54,7 @@ class GemmF8Bf8(CkOp):
     table = ByNameFormat(
         "f8_bf8_tuned_gemm",
         "gfx,cu_num,M,N,K,dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
-        Spelling(sizes, dtypes, "dtype"),
+        ShapeSchema(sizes, dtypes, "dtype"),
     )
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:

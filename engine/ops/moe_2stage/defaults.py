@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from engine.dialect import Dialect
-from engine.model import Instance, Target
+from engine.core.dialect import Dialect
+from engine.core.model import Instance, Target
 from engine.ops.moe_2stage.expression import UnknownRule, evaluate
 from engine.ops.moe_2stage.instances import kernel_name, tile, tile_name
 from engine.ops.moe_2stage.layer import Layer

@@ -2,10 +2,10 @@
 
 import re
 
-from engine.aiter import AiterTree, read_source
-from engine.model import Instance, Target
-from engine.ops.ck import Call, beyond_2_gib, cpp
-from engine.ops.instance_table import listed_fields, run_table
+from engine.compiler.aiter_tree import AiterTree, read_source
+from engine.core.model import Instance, Target
+from engine.ops.ck.instance_table import listed_fields, run_table
+from engine.ops.ck.op import Call, beyond_2_gib, cpp
 from engine.ops.moe_2stage.layer import SCALES, STAGES, TILE_FAMILY, Layer
 
 _FAMILIES = ("a8w8", "a16w16", "a8w8blkscale", "a4w4")

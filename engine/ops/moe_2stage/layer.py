@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from engine.model import Problem
+from engine.core.model import Problem
 
 SIZES = ("token", "model_dim", "inter_dim", "expert", "topk")
 STAGES = (1, 2)

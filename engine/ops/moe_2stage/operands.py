@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
-from engine.model import Target
+from engine.core.model import Target
 from engine.ops import mxfp4
 from engine.ops.moe_2stage.layer import Layer
 from engine.ops.moe_2stage.routing import Routing

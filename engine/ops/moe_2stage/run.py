@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import torch
 
-from engine.extent import sample_extent
-from engine.model import Candidate, Case
-from engine.ops.ck import CkOp
+from engine.core.extent import sample_extent
+from engine.core.model import Candidate, Case
+from engine.ops.ck.op import CkOp
 from engine.ops.moe_2stage.instances import tile
 from engine.ops.moe_2stage.layer import Layer
 from engine.ops.moe_2stage.operands import Operands

@@ -1,6 +1,6 @@
 """Shrinks one stage of a layer until the emulator can run all of it."""
 
-from engine.model import Instance, Problem
+from engine.core.model import Instance, Problem
 from engine.ops.moe_2stage.instances import tile
 from engine.ops.moe_2stage.layer import Layer
 from engine.ops.moe_2stage.tile_instances import MOST_STREAMED

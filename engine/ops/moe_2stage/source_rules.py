@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from engine.aiter import AiterTree, parse_source, read_source
+from engine.compiler.aiter_tree import AiterTree, parse_source, read_source
 from engine.ops.moe_2stage import defaults
 from engine.ops.moe_2stage.layer import STAGES
 from engine.tables.source_probes import function_text

@@ -6,24 +6,25 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
-from engine.dialect import Dialect
-from engine.model import Candidate, Case, Instance, Problem, Target
-from engine.ops.base import Environment, Product, Tile
-from engine.ops.ck import Call, CkOp
+from engine.core.dialect import Dialect
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.core.targets import rating
+from engine.core.tiling import GemmShape, Tile
+from engine.ops.base import Environment
+from engine.ops.ck.op import Call, CkOp
 from engine.ops.moe_2stage import instances as kernels
 from engine.ops.moe_2stage import tile_instances
 from engine.ops.moe_2stage.defaults import launch
 from engine.ops.moe_2stage.layer import SIZES, TILE_DTYPE, Kind, Layer
+from engine.ops.moe_2stage.schema import MoeSchema
 from engine.ops.moe_2stage.shrinking import small_stage
-from engine.ops.moe_2stage.spelling import MoeSpelling
 from engine.ops.moe_2stage.table import HEADER, MoeFormat
-from engine.targets import rating
 
 if TYPE_CHECKING:
-    from engine.aiter import AiterTree
+    from engine.compiler.aiter_tree import AiterTree
 
 
-class _Fp4AsBf16(Product):
+class _Fp4AsBf16(GemmShape):
     @property
     def widening(self) -> float:
         return 4
@@ -36,7 +37,7 @@ class Moe(CkOp):
     dtypes = ("fp8", "fp8-block", "fp8-tensor", "int8", "int8-tensor", "bf16", "f16", "fp4", TILE_DTYPE)
     archs = ("gfx942", "gfx950")
     has_split_k = False
-    table: MoeFormat = MoeFormat("tuned_fmoe", HEADER, MoeSpelling(SIZES, dtypes))
+    table: MoeFormat = MoeFormat("tuned_fmoe", HEADER, MoeSchema(SIZES, dtypes))
 
     def obstacle(self, dtype: str, target: Target) -> str:
         kind = Kind.of(dtype)
@@ -71,11 +72,11 @@ class Moe(CkOp):
     def veto(self, problem: Problem, candidate: Candidate) -> str:
         return kernels.veto(Layer.of(problem), candidate.instance)
 
-    def product(self, problem: Problem) -> Product:
+    def product(self, problem: Problem) -> GemmShape:
         """One for each expert that even routing is expected to reach. Gate and up lie side by side."""
         layer = Layer.of(problem)
         reached = round(layer.experts * (1 - (1 - layer.topk / layer.experts) ** layer.tokens))
-        kind = _Fp4AsBf16 if layer.kind.on_tile else Product
+        kind = _Fp4AsBf16 if layer.kind.on_tile else GemmShape
         return kind(-(-layer.pairs // reached), layer.matrices * layer.n, layer.k, reached, layer.kind.operand_bytes)
 
     def tile(self, instance: Instance) -> Tile:
@@ -100,7 +101,7 @@ class Moe(CkOp):
     def group(self, problem: Problem) -> Hashable:
         return problem.sizes[:-1], problem.dtype
 
-    def bond(self, candidate: Candidate) -> Hashable:
+    def coupling_key(self, candidate: Candidate) -> Hashable:
         return kernels.tile(candidate.instance)[0]  # the tokens are sorted into blocks once, for both stages
 
     def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:

@@ -7,9 +7,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from engine.aiter import AiterTree
-from engine.dialect import Dialect
-from engine.model import Candidate, Instance, KernelChoice, Problem, Result, TableRow, Target
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.dialect import Dialect
+from engine.core.model import Candidate, Instance, KernelChoice, Problem, Result, TableRow, Target
+from engine.core.targets import gfx_of
 from engine.ops.moe_2stage import defaults
 from engine.ops.moe_2stage.defaults import Config, looked_up_tokens
 from engine.ops.moe_2stage.instances import kernel_name, tile, tile_name
@@ -18,7 +19,6 @@ from engine.ops.moe_2stage.source_rules import read_rules, read_traits
 from engine.tables.cells import number, quoted, whole
 from engine.tables.format import NO_NAME, Cells, Counted, Launch, TableFormat, recorded_us
 from engine.tables.reader import Reader
-from engine.targets import gfx_of
 
 _KEY = "token,model_dim,inter_dim,expert,topk,act_type,dtype,q_dtype_a,q_dtype_w,q_type,use_g1u1,doweight_stage1"
 HEADER = f"cu_num,{_KEY},block_m,ksplit,us1,kernelName1,err1,us2,kernelName2,err2,us,run_1stage,tflops,bw,_tag"
@@ -174,7 +174,7 @@ class MoeFormat(TableFormat):
         instance = result.candidate.instance
         return {
             **super().listed(op, target, result, us),
-            **self.spelling.part(result.problem),
+            **self.schema.part(result.problem),
             "block_m": str(tile(instance)[0]),
             "kernelName": self.name_for(instance, result.problem, target, self.latest),
         }

@@ -4,8 +4,8 @@ import math
 
 import torch
 
-from engine.model import Candidate, Case
-from engine.ops.ck_run import CkRunner
+from engine.core.model import Candidate, Case
+from engine.ops.ck.run import CkRunner
 from engine.ops.operands import EXACT_VARIANCE, Random, matrix, torch_dtype
 from engine.ops.runner import TOLERANCE, Block, Workload
 from engine.ops.wmma.spec import TYPES

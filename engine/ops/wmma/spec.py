@@ -6,15 +6,16 @@ import itertools
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from engine.model import Candidate, Case, Instance, Problem, Target
-from engine.ops.base import Environment, Product, Tile
-from engine.ops.ck import Call, CkOp, cpp
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.core.targets import amd_targets
+from engine.core.tiling import GemmShape, Tile
+from engine.ops.base import Environment
+from engine.ops.ck.op import Call, CkOp, cpp
 from engine.tables.format import TableFormat
-from engine.tables.spelling import Spelling
-from engine.targets import amd_targets
+from engine.tables.schema import ShapeSchema
 
 if TYPE_CHECKING:
-    from engine.aiter import AiterTree
+    from engine.compiler.aiter_tree import AiterTree
 
 
 class Types(NamedTuple):
@@ -67,7 +68,7 @@ class Wmma(CkOp):
     table = TableFormat(
         "wmma_tuned_gemm",
         "gfx,cu_num,M,N,K,dtype,kernelId,us,kernelName,tflops,bw,errRatio",
-        Spelling(sizes, dtypes, "dtype"),
+        ShapeSchema(sizes, dtypes, "dtype"),
     )
 
     @property
@@ -99,9 +100,9 @@ class Wmma(CkOp):
             "it is too large for 32-bit offsets or for one grid" if max(m, n, k) > 2**26 or work_items >= 2**32 else ""
         )
 
-    def product(self, problem: Problem) -> Product:
+    def product(self, problem: Problem) -> GemmShape:
         m, n, k = problem.shape
-        return Product(m, n, k, operand_bytes=_bytes(TYPES[problem.dtype].a))
+        return GemmShape(m, n, k, operand_bytes=_bytes(TYPES[problem.dtype].a))
 
     def work(self, problem: Problem) -> tuple[int, int]:
         (m, n, k), types = problem.shape, TYPES[problem.dtype]

@@ -26,18 +26,19 @@ from typing import Any
 
 def _install(script: dict[str, Any]) -> None:
     from engine.compiler import cache
+    from engine.core.model import Result, Status
+    from engine.core.paths import cache_dir
+    from engine.core.targets import find_target
     from engine.devices import detect
-    from engine.model import Result, Status
+    from engine.devices.batch import Entry, Measure
     from engine.ops.base import Built
-    from engine.paths import cache_dir
-    from engine.targets import find_target
-    from engine.workers import jobs, service
+    from engine.workers import service
 
     given = os.environ.get("CUDA_VISIBLE_DEVICES")  # as Ray sets it
     seen = [int(number) for number in given.split(",")] if given else list(range(len(script["gpus"])))
     used: list[int] = []
 
-    def verify(job: jobs.Measure, entry: jobs.Entry, how: str) -> Result:
+    def verify(job: Measure, entry: Entry, how: str) -> Result:
         number = entry.candidate.instance.kernel_id
         if how == "dies" or number in script.get("crashes", ()):
             os.abort()
@@ -47,7 +48,7 @@ def _install(script: dict[str, Any]) -> None:
         status = Status.WRONG if how == "wrong" else Status.OK
         return Result(job.case.problem, entry.candidate, status, "measured", err_ratio=0.0, artefact=entry.artefact)
 
-    def measure(job: jobs.Measure, begin: Callable[[int | None], None]) -> Iterator[Result]:
+    def measure(job: Measure, begin: Callable[[int | None], None]) -> Iterator[Result]:
         log = cache_dir() / f"busy-{used[-1]}"
         gpu, after, how = script.get("breaks", (None, 0, ""))
         log.touch()
@@ -85,9 +86,9 @@ def _install(script: dict[str, Any]) -> None:
         gpu_timer=lambda _: "events" if {*used} & {*script.get("blind", ())} else script.get("timer", "profiler"),
         use_gpu=lambda number: used.append(seen[number]),
     )
-    workshop: Any = service.Workshop
-    workshop.builder = SimpleNamespace(versions={"compiler": "simulated"}, build=build)
-    workshop.bench = SimpleNamespace(measure=measure)
+    context: Any = service.OpContext
+    context.builder = SimpleNamespace(versions={"compiler": "simulated"}, build=build)
+    context.bench = SimpleNamespace(measure=measure)
 
 
 if "SIMULATED" in os.environ and "engine.workers.__main__" in " ".join(sys.orig_argv[:3]):

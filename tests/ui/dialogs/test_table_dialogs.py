@@ -6,18 +6,18 @@ import sys
 import pytest
 from PySide6.QtWidgets import QApplication, QPushButton
 
-from engine import events
-from engine.aiter import AiterTree
-from engine.commands import Export, FindGpu, Sweep, Terms, UseSession
 from engine.compiler import kit
-from engine.engine import Engine
+from engine.compiler.aiter_tree import AiterTree
+from engine.core import events
+from engine.core.commands import Export, ExportOptions, FindGpu, Sweep, UseSession
+from engine.core.paths import ROOT
 from engine.export import writers
-from engine.export.outcome import TableChanged
+from engine.export.report import TableChanged
 from engine.ops.a8w8.instances import read_instances
-from engine.paths import ROOT
+from engine.scheduler.engine import Engine
+from tests.support.table_boards import board_of, gemm, rows_of
+from tests.support.table_files import later_tree, row, table
 from tests.support.window_driver import GPU, problem, records
-from tests.table_boards import board_of, gemm, rows_of
-from tests.table_files import later_tree, row, table
 
 OLD_HEADER = "M,N,K,kernelId,splitK,us,kernelName"
 STAND_IN = """
@@ -109,9 +109,9 @@ def test_a_row_that_appears_after_the_preview_is_not_replaced_unseen(measured, l
 def test_a_row_that_was_shown_as_kept_is_not_replaced_for_a_later_result(tree, line, tmp_path):
     path = table(tmp_path / "t.csv", line(1, 30))
     earlier, later = (board_of({gemm(1): {kernel: 9.0}}, read_instances(tree)) for kernel in (30, 34))
-    plan = writers.export(earlier, [gemm(1)], path, False, Terms(preview=True))
+    plan = writers.export(earlier, [gemm(1)], path, False, ExportOptions(preview=True))
     with pytest.raises(TableChanged):
-        writers.export(later, [gemm(1)], path, False, Terms(shown=plan))
+        writers.export(later, [gemm(1)], path, False, ExportOptions(shown=plan))
 
 
 def test_the_exported_table_takes_part_in_later_sweeps(ui, tmp_path):
@@ -123,7 +123,7 @@ def test_the_exported_table_takes_part_in_later_sweeps(ui, tmp_path):
     ui.emit(events.Previewed(plan))
     assert ui.page(dialog, "Rows")[0][-1] == "also serves M from 33 to 63"
     ui.click(dialog.main_button)
-    assert ui.engine.got(Export)[-1].terms == Terms(shown=plan)
+    assert ui.engine.got(Export)[-1].export_options == ExportOptions(shown=plan)
     ui.emit(plan)
     ui.click(dialog.close_button)
     ui.play_sweep({shape: [5]})
@@ -212,7 +212,9 @@ def test_retuning_sweeps_the_tables_rows_anew_and_offers_the_export(launch, line
     assert len({command.path for command in ui.engine.got(UseSession)}) == 2
     assert ui.shapes() == [str(problem(5)), str(gemm(1))]
     ui.emit(*records({gemm(1): [5]}, GPU), events.Finished(stopped=False))
-    assert ui.engine.got(Export) == [Export(path, False, (gemm(1),), Terms(preview=True, refresh=True, min_gain_pct=3))]
+    assert ui.engine.got(Export) == [
+        Export(path, False, (gemm(1),), ExportOptions(preview=True, refresh=True, min_gain_pct=3))
+    ]
 
 
 def test_a_contribution(measured, line, tmp_path):
@@ -281,6 +283,6 @@ import importlib, pkgutil, sys, workbench.ui.window
 assert "workbench.ui.dialogs.base" not in sys.modules
 for module in pkgutil.iter_modules(["workbench/ui/dialogs"], "workbench.ui.dialogs."):
     importlib.import_module(module.name)
-assert "engine.production.trial" in sys.modules and "torch" not in sys.modules
+assert "engine.workflows.validate" in sys.modules and "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)

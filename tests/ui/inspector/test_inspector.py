@@ -5,11 +5,11 @@ from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QTextDocument
 from PySide6.QtWidgets import QApplication
 
-from engine import events
-from engine.commands import Inspect
-from engine.engine import Engine
-from engine.model import Result, Status
+from engine.core import events
+from engine.core.commands import Inspect
+from engine.core.model import Result, Status
 from engine.ops import load_op
+from engine.scheduler.engine import Engine
 from tests.support.made_up import make_result
 from tests.support.plot_driver import click, measuring, open_tab, point
 from tests.support.window_driver import candidate, problem

@@ -6,15 +6,15 @@ from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
 from PySide6.QtGui import QColor, QHelpEvent, QImage, QMouseEvent
 from PySide6.QtWidgets import QApplication, QToolTip
 
-from engine import events
-from engine.model import Candidate, Estimate, Instance, Plan, Problem, Result, Rival, Status
+from engine.core import events
+from engine.core.model import Candidate, Estimate, Instance, OtherBackendRow, Plan, Problem, Result, Status
+from engine.core.paths import ASSETS
 from engine.ops import NAMES, load_op
-from engine.ops.ck import CkOp
-from engine.paths import ASSETS
+from engine.ops.ck.op import CkOp
 from tests.support.made_up import make_plan, make_result, write_session
 from tests.support.plot_driver import chosen, click, drawn, measuring, open_tab, point
+from tests.support.table_files import row, table
 from tests.support.window_driver import EMULATOR, GPU, LEFT, candidate, problem
-from tests.table_files import row, table
 from workbench.ui.plots import marks
 from workbench.ui.plots.chart import CELL
 from workbench.ui.support import theme
@@ -72,7 +72,7 @@ def test_the_figures_to_beat_are_drawn(launch):
     ui = measuring(launch, {ONE: [5, 8]})
     plan = make_plan(ONE, [5, 8])
     estimates = (replace(plan.estimates[0], published_us=4.5), plan.estimates[1])
-    published = replace(plan, estimates=estimates, rival=Rival("asm", "some_kernel", 3.5))
+    published = replace(plan, estimates=estimates, rival=OtherBackendRow("asm", "some_kernel", 3.5))
     vendor = Candidate(Instance({"vendor": "torch._int_mm"}, None, "torch._int_mm"))
     ui.emit(events.Planned((published,)), events.Recorded((make_result(ONE, vendor, 4, "measured"),)))
     chart = ui.window.plot.plot.chart
@@ -279,7 +279,7 @@ def test_estimates_decide_nothing_and_two_files_need_no_sweep(ui, tmp_path):
 
 
 def test_every_plot_of_the_recorded_session_saves_as_png_and_svg(launch, tmp_path):
-    from engine.engine import Engine
+    from engine.scheduler.engine import Engine
 
     ui = launch(Engine, ASSETS / "sessions/h100-a8w8-triton.ckw")
     ui.until(lambda: ui.window.results.summary.text().startswith("20 ready"))

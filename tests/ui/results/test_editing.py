@@ -4,9 +4,9 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication
 
-from engine import events
-from engine.commands import Edit, Remeasure, Sweep
-from engine.model import Plan, Rival
+from engine.core import events
+from engine.core.commands import Edit, Remeasure, Sweep
+from engine.core.model import OtherBackendRow, Plan
 from tests.support.made_up import make_plan
 from tests.support.window_driver import CONTROL, GPU, LEFT, SHIFT, candidate, problem
 
@@ -152,7 +152,7 @@ def test_one_action_takes_the_fewest_kernels(ui):
 def test_another_back_ends_figure_is_shown_where_there_is_one(ui):
     column = ui.model.column("other back end")
     assert ui.table.isColumnHidden(column)
-    plan = Plan(TWO, make_plan(TWO, [30, 20, 20.5]).estimates, rival=Rival("asm", "<b>_ZN5aiter", 12.5))
+    plan = Plan(TWO, make_plan(TWO, [30, 20, 20.5]).estimates, rival=OtherBackendRow("asm", "<b>_ZN5aiter", 12.5))
     ui.emit(events.Planned((plan,)))
     assert ui.column("other back end") == ["", "asm 12.50", ""] and not ui.table.isColumnHidden(column)
     assert "&lt;b&gt;_ZN5aiter" in ui.model.index(1, column).data(Qt.ItemDataRole.ToolTipRole)

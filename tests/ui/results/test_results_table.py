@@ -3,9 +3,9 @@ from pathlib import Path
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QApplication
 
-from engine import events
-from engine.commands import Edit, Export, Terms
-from engine.model import Result, Status
+from engine.core import events
+from engine.core.commands import Edit, Export, ExportOptions
+from engine.core.model import Result, Status
 from tests.support.plot_driver import chosen
 from tests.support.window_driver import GPU, LEFT, candidate, problem
 
@@ -99,7 +99,7 @@ def test_estimates_are_exported_only_when_allowed_and_only_the_rows_shown(ui, tm
     existing.touch()
     ui.click(results.export_button)
     ui.pick_file(existing)
-    assert ui.engine.got(Export) == [Export(existing, True, (ONE,), Terms(preview=True))]
+    assert ui.engine.got(Export) == [Export(existing, True, (ONE,), ExportOptions(preview=True))]
 
 
 def test_an_export_is_accounted_for(launch):

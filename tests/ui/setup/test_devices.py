@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from engine import events
-from engine.commands import EVERY, FEW, SaveSessionAs, Stop, Sweep, UseSession
-from engine.errors import UserError
-from engine.model import Target
+from engine.core import events
+from engine.core.commands import EVERY, FEW, SaveSessionAs, Stop, Sweep, UseSession
+from engine.core.errors import UserError
+from engine.core.model import Target
 from tests.support.window_driver import EMULATOR, GPU, MI355X, ScriptedEngine, problem, records
 from workbench.ui import app, sessions
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from PySide6.QtWidgets import QApplication
 
-from engine import events
-from engine.commands import FEW, Options, Sweep, UseSession
-from engine.engine import Engine
+from engine.core import events
+from engine.core.commands import FEW, Options, Sweep, UseSession
+from engine.scheduler.engine import Engine
 from tests.support.window_driver import EMULATOR, MI355X, problem, records
 
 

@@ -7,9 +7,9 @@ from PySide6.QtCore import QMimeData, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QApplication
 
-from engine.commands import Sweep
+from engine.core.commands import Sweep
 from engine.ops import NAMES, load_op
-from engine.tables.shapes import read_shapes
+from engine.shapes.read import read_shapes
 from tests.support.window_driver import CONTROL, LEFT, miss
 from workbench.ui.shapes import shape_list
 

@@ -6,7 +6,7 @@ import time
 import pytest
 from PySide6.QtCore import QObject, QTimer
 
-from engine.errors import UserError
+from engine.core.errors import UserError
 from workbench.ui.support.tasks import SLICE_S, IdleTask, scheduler
 
 

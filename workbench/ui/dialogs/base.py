@@ -19,12 +19,11 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from engine.aiter import AiterTree, open_tree
-from engine.errors import UserError
-from engine.model import Target
+from engine.compiler.aiter_tree import AiterTree, open_tree
+from engine.core.errors import MissingOption, UserError
+from engine.core.model import Target
+from engine.core.targets import amd_targets
 from engine.tables.format import JsonFormat
-from engine.tables.question import Question
-from engine.targets import amd_targets
 from workbench.ui.dialogs.pages import Page, Pages
 from workbench.ui.support.banner import Banner
 from workbench.ui.support.tasks import Background
@@ -159,7 +158,7 @@ class Dialog(QDialog):
 
     def fail(self, error: UserError) -> None:
         self.set_working("")
-        if isinstance(error, Question):
+        if isinstance(error, MissingOption):
             self.show_outcome("warning", f"Choose the {error.wanted} above, and try again.", [error.cause])
         else:
             self.show_outcome("error", str(error))

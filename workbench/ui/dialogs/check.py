@@ -3,10 +3,11 @@
 from collections import defaultdict
 from pathlib import Path
 
-from engine.events import Finding
-from engine.tables.check import check_file, look_up, op_of, repair_ids
+from engine.core.events import Finding
+from engine.ops.readers import op_of
 from engine.tables.lookup import Run
 from engine.tables.table import TunedTable
+from engine.workflows.check import check_file, look_up, repair_ids
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import PathField, gpu_choice
 from workbench.ui.dialogs.pages import TablePage, findings_page

@@ -1,8 +1,8 @@
 """Tables > Compare."""
 
-from engine.errors import UserError
-from engine.tables.compare import Comparison, Pair, compare
-from engine.tables.sides import Side, board_side, read_sides
+from engine.core.errors import UserError
+from engine.workflows.compare import Comparison, Pair, compare
+from engine.workflows.timings import TimingSet, board_timings, read_timing_sets
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import PathField, dtype_choice, gpu_choice
 from workbench.ui.dialogs.pages import TablePage
@@ -45,8 +45,8 @@ class CompareDialog(Dialog):
 
         def job() -> tuple[Comparison, TablePage]:
             with held as board:
-                own = board_side(board, "the open session") if board and None in paths else Side("", (), {})
-            first, second = read_sides(*(path or own for path in paths))
+                own = board_timings(board, "the open session") if board and None in paths else TimingSet("", (), {})
+            first, second = read_timing_sets(*(path or own for path in paths))
             comparison = compare(first, second, target, dtype)
             return comparison, pairs_page(comparison, "A", "B")
 

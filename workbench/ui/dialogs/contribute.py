@@ -4,9 +4,9 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QLineEdit
 
-from engine.errors import UserError
-from engine.model import Problem
-from engine.tables.contribution import ModelFiles, contribute, model_files_in
+from engine.core.errors import UserError
+from engine.core.model import Problem
+from engine.workflows.contribute import ModelFiles, contribute, model_files_in
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import PathField
 from workbench.ui.dialogs.pages import TextPage
@@ -38,7 +38,7 @@ class ContributeDialog(Dialog):
         self.work("Finding AITER's tables…", lambda: model_files_in(op, folder, name, open_tree), self._export)
 
     def _export(self, files: ModelFiles) -> None:
-        command = self.workspace.export_command(files.tuned, files.terms())
+        command = self.workspace.export_command(files.tuned, files.export_options())
         self.workspace.begin_export(command, lambda: self._finish(command.problems or (), files))
 
     def _finish(self, problems: tuple[Problem, ...], files: ModelFiles) -> None:

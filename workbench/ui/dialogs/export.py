@@ -6,10 +6,10 @@ from dataclasses import replace
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox
 
-from engine.commands import Export, Terms
-from engine.errors import UserError
-from engine.events import FATES, Change, Exported, Failed, Previewed
-from engine.model import Problem
+from engine.core.commands import Export, ExportOptions
+from engine.core.errors import UserError
+from engine.core.events import FATES, Change, Exported, Failed, Previewed
+from engine.core.model import Problem
 from engine.ops import load_op
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.pages import Page, TablePage, TextPage, findings_page
@@ -43,7 +43,7 @@ class ExportDialog(Dialog):
         else:
             self.set_working("Writing…")
             self.close_button.setText("Close")
-            self.workspace.post(replace(self._command, terms=replace(self._terms, shown=self._plan)))
+            self.workspace.post(replace(self._command, export_options=replace(self._export_options, shown=self._plan)))
 
     def take(self, event: Previewed | Exported | Failed) -> None:
         self.set_working("")
@@ -58,14 +58,14 @@ class ExportDialog(Dialog):
             self.show()
 
     @property
-    def _terms(self) -> Terms:
-        return replace(self._command.terms, force=self.force.isChecked())
+    def _export_options(self) -> ExportOptions:
+        return replace(self._command.export_options, force=self.force.isChecked())
 
     def _preview(self) -> None:
         self.clear()
         self._offer("Write", "Cancel")
         self.set_working("Working out what would change…")
-        self.workspace.post(replace(self._command, terms=replace(self._terms, preview=True)))
+        self.workspace.post(replace(self._command, export_options=replace(self._export_options, preview=True)))
 
     def _offer(self, verb: str, leave: str) -> None:
         self.main_button.setText(verb)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 
-from engine.errors import UserError
+from engine.core.errors import UserError
+from engine.core.targets import amd_targets
 from engine.ops import NAMES, load_op
-from engine.targets import amd_targets
 from workbench.ui.support.widgets import Dropdown, FileMode, button, file_dialog, row
 
 TABLES = ("Tuned tables (*.csv)",)

@@ -5,12 +5,12 @@ from pathlib import Path
 from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QLabel, QLineEdit, QPlainTextEdit, QWidget
 
-from engine.errors import UserError
-from engine.model import Problem
+from engine.core.errors import UserError
+from engine.core.model import Problem
 from engine.ops.base import Op
-from engine.tables import grid
-from engine.tables.layers import format_layers, other_columns, parse_layers
-from engine.tables.model_config import op_advice, read_layers
+from engine.shapes import grid
+from engine.shapes.layers import format_layers, other_columns, parse_layers
+from engine.shapes.model_config import op_advice, read_layers
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import PathField
 from workbench.ui.support.tasks import IdleTask

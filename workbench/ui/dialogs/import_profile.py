@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from engine.errors import UserError
-from engine.tables.profile import profile_to_session
+from engine.core.errors import UserError
+from engine.workflows.import_profile import profile_to_session
 from workbench.ui import sessions
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import gpu_choice

@@ -5,8 +5,8 @@ import re
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QWidget
 
-from engine.errors import UserError
-from engine.model import Instance
+from engine.core.errors import UserError
+from engine.core.model import Instance
 from engine.search import filters
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.support.text import count

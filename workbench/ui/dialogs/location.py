@@ -4,8 +4,8 @@ import re
 
 from PySide6.QtWidgets import QLineEdit
 
-from engine.commands import Options
-from engine.errors import UserError
+from engine.core.commands import Options
+from engine.core.errors import UserError
 from engine.workflows.sweep_request import require_reachable
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.setup.location_form import LocationForm

@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QWidget
 
-from engine.errors import UserError
+from engine.core.errors import UserError
 from engine.export.merge import Merged, MergeOptions, merge_files
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import TABLES, PathField, aiter_field, dtype_choice, gpu_choice, op_choice, typed_path

@@ -8,7 +8,7 @@ from PySide6.QtCore import QAbstractTableModel, Qt
 from PySide6.QtGui import QFontDatabase, QResizeEvent
 from PySide6.QtWidgets import QPlainTextEdit, QTableView, QTabWidget, QVBoxLayout, QWidget
 
-from engine.events import Finding
+from engine.core.events import Finding
 from workbench.ui.support import theme
 from workbench.ui.support.problem_table import ALIGNMENT, DISPLAY, FOREGROUND, LEFT, RIGHT, ROOT, TOOLTIP, Index
 from workbench.ui.support.text import tooltip

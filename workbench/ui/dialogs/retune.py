@@ -3,9 +3,9 @@
 from functools import partial
 from pathlib import Path
 
-from engine.errors import UserError
-from engine.model import Problem
-from engine.tables.retune import RENEWAL, tuned_problems
+from engine.core.errors import UserError
+from engine.core.model import Problem
+from engine.workflows.retune import RETUNE, tuned_problems
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import PathField
 
@@ -28,7 +28,7 @@ class RetuneDialog(Dialog):
 
     def prepare(self) -> None:
         self.table.suggest(self.table_in_use)
-        self.purpose.setText(_PURPOSE.format(card=self.card, gain=RENEWAL.min_gain_pct))
+        self.purpose.setText(_PURPOSE.format(card=self.card, gain=RETUNE.min_gain_pct))
         self.clear()
         if self.workspace.setup_key.device == "emulator":
             self.banner.show_message("warning", _EMULATOR)
@@ -54,5 +54,5 @@ class RetuneDialog(Dialog):
         self.close()
         workspace.use_table(workspace.op.name, path)
         workspace.add_shapes(problems)
-        export = partial(workspace.export_command, path, RENEWAL, problems)
+        export = partial(workspace.export_command, path, RETUNE, problems)
         workspace.sweep_anew(problems, lambda: workspace.begin_export(export(), None))

@@ -2,11 +2,11 @@
 
 from threading import Event
 
-from engine.aiter import locate_tree
-from engine.errors import UserError
-from engine.production.trial import require_validatable, try_table
-from engine.tables.compare import Comparison
-from engine.tables.retune import tuned_problems
+from engine.compiler.aiter_tree import locate_tree
+from engine.core.errors import UserError
+from engine.workflows.compare import Comparison
+from engine.workflows.retune import tuned_problems
+from engine.workflows.validate import require_validatable, try_table
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.compare import pairs_page
 from workbench.ui.dialogs.fields import PathField, aiter_field

@@ -5,11 +5,11 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
-from engine.aiter import locate_tree
-from engine.commands import Options
-from engine.model import Problem, Target
+from engine.compiler.aiter_tree import locate_tree
+from engine.core.commands import Options
+from engine.core.model import Problem, Target
 from engine.ops.base import Op
-from engine.ops.ck import CkOp
+from engine.ops.ck.op import CkOp
 from engine.tables.lookup import Run
 from workbench.ui.setup.selectors import Selectors
 from workbench.ui.support.tasks import Background

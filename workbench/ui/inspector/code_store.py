@@ -2,8 +2,8 @@
 
 from PySide6.QtCore import QObject, Signal
 
-from engine.commands import Inspect
-from engine.events import Event, Finished, GpuFound, Inspected
+from engine.core.commands import Inspect
+from engine.core.events import Event, Finished, GpuFound, Inspected
 
 _KEPT = 40  # answers; each holds a disassembly
 

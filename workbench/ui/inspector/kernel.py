@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from engine.compiler.code_facts import KernelFacts, occupancy
+from engine.core.code_facts import KernelFacts, occupancy
+from engine.core.targets import rating
+from engine.core.tiling import Tile
 from engine.insight.fit import fit_of, seen_as
 from engine.insight.words import in_words
-from engine.ops.base import Tile
-from engine.targets import rating
 from workbench.ui.plots.focus import Focus
 from workbench.ui.support.candidates import CandidateView, parameter
 from workbench.ui.support.rich_text import RichText, heading, meter, paragraph, table

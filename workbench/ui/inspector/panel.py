@@ -4,8 +4,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QStackedWidget, QTabBar
 
-from engine.compiler.code_facts import CodeFacts
-from engine.model import Candidate
+from engine.core.code_facts import CodeFacts
+from engine.core.model import Candidate
 from workbench.ui.inspector import kernel, summary
 from workbench.ui.inspector.text_view import TextView
 from workbench.ui.plots.focus import Focus

@@ -4,11 +4,11 @@ import statistics
 from collections.abc import Iterator
 from functools import partial
 
+from engine.core.model import Result, Status
+from engine.core.ties import standard_error, tie_band
 from engine.insight.account import account
 from engine.insight.fit import roof_of
 from engine.insight.words import percent
-from engine.model import Result, Status
-from engine.search.ties import standard_error, tie_band
 from workbench.ui.inspector import drawings
 from workbench.ui.plots.focus import Focus
 from workbench.ui.support.candidates import CandidateView
@@ -56,7 +56,7 @@ def _facts(focus: Focus, view: CandidateView) -> Iterator[tuple[str, str]]:
         yield "Ranks as", f"{figure(result.rank_us)} µs, relative to the winner's run"
     if view.ranked_us and winner and winner.us and winner is not result:
         estimated = not (result and result.source == "measured")
-        yield "vs the chosen", marked(f"{view.ranked_us / winner.standing_us - 1:+.1%}", estimated)
+        yield "vs the chosen", marked(f"{view.ranked_us / winner.ranking_us - 1:+.1%}", estimated)
     if estimate and estimate.published_us:
         yield "AMD published", f"{figure(estimate.published_us)} µs"
     if result is None:

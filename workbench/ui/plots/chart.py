@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from engine.model import Candidate, Problem
+from engine.core.model import Candidate, Problem
 from workbench.ui.plots.marks import Mark
 from workbench.ui.support.candidates import CandidateView
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from engine.board import Board
-from engine.compiler.code_facts import CodeFacts
-from engine.events import Inspected
-from engine.model import Candidate, Problem
-from engine.ops.ck import CkOp
+from engine.core.code_facts import CodeFacts
+from engine.core.events import Inspected
+from engine.core.model import Candidate, Problem
+from engine.ops.ck.op import CkOp
+from engine.session.leaderboard import Leaderboard
 from workbench.ui.plots.marks import Palette
 from workbench.ui.support import theme
 from workbench.ui.support.candidates import CandidateView
@@ -19,7 +19,7 @@ _NOT_CACHED = "The code object is not in this machine's cache: the session ran e
 class Focus:
     """The selected shape and candidate, the pinned candidates, and the results that they belong to."""
 
-    board: Board
+    board: Leaderboard
     problem: Problem
     candidate: Candidate | None
     pins: tuple[Candidate, ...]

@@ -9,7 +9,7 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QBrush, QFont, QFontMetrics, QPainter, QPaintEvent, QPen, QResizeEvent
 from PySide6.QtWidgets import QWidget
 
-from engine.model import Instance
+from engine.core.model import Instance
 from workbench.ui.support import theme
 from workbench.ui.support.candidates import Kind
 

@@ -9,7 +9,7 @@ from PySide6.QtCore import QBuffer, QByteArray, QPoint, Qt
 from PySide6.QtGui import QImage, QPaintDevice, QPainter
 from PySide6.QtWidgets import QScrollBar, QVBoxLayout, QWidget
 
-from engine.files import replacing, require_replaceable
+from engine.core.files import replacing, require_replaceable
 from workbench.ui.plots.canvas import PlotCanvas
 from workbench.ui.plots.chart import Chart, Point, Table
 from workbench.ui.plots.marks import Legend

@@ -9,7 +9,7 @@ from pathlib import Path
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QTabBar, QWidget
 
-from engine.errors import UserError
+from engine.core.errors import UserError
 from engine.ops.base import Op
 from workbench.ui.plots.chart import Chart
 from workbench.ui.plots.charts import across, heat_map, instances, roofline

@@ -6,8 +6,8 @@ from PySide6.QtCore import QObject, QPoint, Qt
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMenu
 
-from engine.board import Row
-from engine.model import Problem
+from engine.core.model import Problem
+from engine.session.leaderboard import ChosenRow
 from workbench.ui.results.editor import Editor
 from workbench.ui.results.model import ResultsModel
 from workbench.ui.results.row_text import INSTANCE, LATENCY, SPLIT_K, TICK, copied
@@ -90,7 +90,7 @@ class RowActions(QObject):
         if row := self._table.current_row():
             self._switch_lock(row, self._table.selected_problems())
 
-    def _switch_lock(self, row: Row, problems: list[Problem]) -> None:
+    def _switch_lock(self, row: ChosenRow, problems: list[Problem]) -> None:
         if row.by_hand:
             self.editor.choose(problems, None)
         else:

@@ -6,8 +6,8 @@ from PySide6.QtCore import QEvent, QRect, Qt
 from PySide6.QtGui import QColor, QKeyEvent
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QWidget
 
-from engine.board import Board
-from engine.model import Candidate, Problem
+from engine.core.model import Candidate, Problem
+from engine.session.leaderboard import Leaderboard
 from workbench.ui.support import theme
 from workbench.ui.support.candidates import CandidateView, by_instance, view_of
 from workbench.ui.support.text import tooltip
@@ -18,7 +18,7 @@ _ROWS = 12
 Offer = tuple[str, str, CandidateView]  # name, description
 
 
-def instance_offers(board: Board, problem: Problem) -> list[Offer]:
+def instance_offers(board: Leaderboard, problem: Problem) -> list[Offer]:
     """Each instance that a table can name, at its best split-K."""
     offers = []
     for instance, views in by_instance(board, problem).items():
@@ -29,7 +29,7 @@ def instance_offers(board: Board, problem: Problem) -> list[Offer]:
     return offers
 
 
-def split_k_offers(board: Board, problem: Problem, current: Candidate) -> list[Offer]:
+def split_k_offers(board: Leaderboard, problem: Problem, current: Candidate) -> list[Offer]:
     known = (each.candidate.split_k for each in by_instance(board, problem).get(current.instance, ()))
     return [
         (

@@ -7,12 +7,12 @@ from functools import partial
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
-from engine.board import Board
-from engine.commands import Edit, Remeasure
-from engine.errors import UserError
-from engine.events import Edited, Event, Failed
-from engine.model import Candidate, Problem
-from engine.search.fewest import Fewest, fewest_kernels
+from engine.core.commands import Edit, Remeasure
+from engine.core.errors import UserError
+from engine.core.events import Edited, Event, Failed
+from engine.core.model import Candidate, Problem
+from engine.search.min_kernels import Fewest, fewest_kernels
+from engine.session.leaderboard import Leaderboard
 from workbench.ui.feed import EventFeed
 from workbench.ui.results.model import ResultsModel
 from workbench.ui.shapes.panel import ShapesPanel
@@ -21,7 +21,7 @@ from workbench.ui.support.tasks import IdleTask, Steps
 from workbench.ui.support.text import count
 
 _MOST_STEPS = 200
-Decide = Callable[[Board, Edited], Edited]  # from a row's current edit to its new one
+Decide = Callable[[Leaderboard, Edited], Edited]  # from a row's current edit to its new one
 
 
 class _Step(QUndoCommand):
@@ -66,7 +66,7 @@ class Editor(QObject):
         """Give these rows a candidate, or the best one for None. Of several rows, those that it does not fit stay."""
         single = len(problems) == 1
 
-        def decide(board: Board, old: Edited) -> Edited:
+        def decide(board: Leaderboard, old: Edited) -> Edited:
             if candidate and not single:
                 fitting = (each for each in board.plans[old.problem].estimates if not each.refusal)
                 if not any(each.candidate.instance == candidate.instance for each in fitting):
@@ -77,7 +77,7 @@ class Editor(QObject):
         self.task.run(self._edit(text, problems, decide, resend=single))
 
     def lock(self, problems: Sequence[Problem]) -> None:
-        def decide(board: Board, old: Edited) -> Edited:
+        def decide(board: Leaderboard, old: Edited) -> Edited:
             return Edited(old.problem, old.candidate or board.row(old.problem).candidate, old.left_out)
 
         self.task.run(self._edit("lock {}", problems, decide))
@@ -92,7 +92,7 @@ class Editor(QObject):
     def remeasure(self, problems: Sequence[Problem]) -> None:
         """Time these rows again. It cannot be undone, since results are only ever added."""
 
-        def steps(board: Board) -> Steps[None]:
+        def steps(board: Leaderboard) -> Steps[None]:
             chosen = []
             for problem in problems:
                 if problem in board.plans and board.row(problem).candidate:
@@ -108,7 +108,7 @@ class Editor(QObject):
         """Minimise the number of distinct kernels over the rows that are shown, which are those of an export."""
         problems = self._results.problems.copy()
 
-        def steps(board: Board) -> Steps[None]:
+        def steps(board: Leaderboard) -> Steps[None]:
             held = self._feed.hold()
 
             def search() -> Fewest:
@@ -152,7 +152,7 @@ class Editor(QObject):
             self.stack.push(_Step(words, partial(self._send, tuple(before.values()), f"undo {words}"), redo))
             redo()
 
-    def _current_edit(self, board: Board, problem: Problem) -> Edited:
+    def _current_edit(self, board: Leaderboard, problem: Problem) -> Edited:
         if sent := self._sent.get(problem):
             return sent[-1]
         row = board.row(problem)

@@ -9,8 +9,8 @@ import numpy as np
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor
 
-from engine.board import Board
-from engine.model import Problem
+from engine.core.model import Problem
+from engine.session.leaderboard import Leaderboard
 from workbench.ui.results.row_text import (
     FIRST_SIZE,
     LOCK,
@@ -51,7 +51,7 @@ class ResultsModel(ProblemModel):
 
     def __init__(self, shapes: ShapesModel) -> None:
         super().__init__()
-        self.board: Board | None = None
+        self.board: Leaderboard | None = None
         self.totals = Totals()
         self.shapes = shapes
         self._texts: dict[Problem, RowText] = {}  # of the swept rows; `totals` has those of them that are shown
@@ -66,7 +66,7 @@ class ResultsModel(ProblemModel):
         shapes.appended.connect(self._extend)
         self._relist()
 
-    def set_board(self, board: Board | None) -> None:
+    def set_board(self, board: Leaderboard | None) -> None:
         self.board = board
         self._relist()
 

@@ -7,9 +7,9 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QToolButton
 
-from engine.commands import PLAIN, Export, Terms
-from engine.errors import UserError
-from engine.model import Problem
+from engine.core.commands import DEFAULT_EXPORT, Export, ExportOptions
+from engine.core.errors import UserError
+from engine.core.model import Problem
 from engine.tables.format import JsonFormat
 from workbench.ui.results.model import ResultsModel
 from workbench.ui.results.table import ResultsTable
@@ -73,9 +73,11 @@ class ResultsPanel(Panel):
             self._table = path
             self._summarise()
 
-    def export_command(self, path: Path, terms: Terms = PLAIN, problems: tuple[Problem, ...] = ()) -> Export:
+    def export_command(
+        self, path: Path, export_options: ExportOptions = DEFAULT_EXPORT, problems: tuple[Problem, ...] = ()
+    ) -> Export:
         """An export of `problems`, or else of the swept rows that are shown. `UserError` if those cannot be written."""
-        return Export(path, self.allow_estimates.isChecked(), problems or self._exportable(), terms)
+        return Export(path, self.allow_estimates.isChecked(), problems or self._exportable(), export_options)
 
     def export(self, path: Path | None = None) -> None:
         try:

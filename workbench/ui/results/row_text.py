@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from engine.board import Board, Row
-from engine.dialect import Dialect
+from engine.core.dialect import Dialect
+from engine.core.model import Instance, Problem, Status
 from engine.insight.words import part_name
-from engine.model import Instance, Problem, Status
 from engine.ops.base import Op
-from engine.search.gains import Gain, over_aiter, over_vendor
+from engine.search.speedup import Gain, over_aiter, over_vendor
+from engine.session.leaderboard import ChosenRow, Leaderboard
 from workbench.ui.shapes.model import CALLS, CALLS_TIP
 from workbench.ui.shapes.shape_list import ShapeList
 from workbench.ui.support.problem_table import CENTRE, LEFT, RIGHT, Heading
@@ -68,7 +68,7 @@ def headings(op: Op) -> list[Heading]:
     ]
 
 
-def make_row_text(board: Board | None, shape_list: ShapeList, problem: Problem) -> RowText:
+def make_row_text(board: Leaderboard | None, shape_list: ShapeList, problem: Problem) -> RowText:
     calls = shape_list.calls.get(problem)
     shape: list[Cell] = [*((str(size), size) for size in problem.shape), (problem.dtype,) * 2]
     shape.append(_NO_NUMBER if calls is None else (str(calls), calls))
@@ -117,13 +117,13 @@ def _joined(
     return texts, keys, f" {words} {state} {'locked ' * locked}".lower()
 
 
-def _no_vendor(board: Board, problem: Problem) -> str:
+def _no_vendor(board: Leaderboard, problem: Problem) -> str:
     vendor = board.op.vendor_baseline(problem)
     result = board.results(problem).get(vendor) if vendor else None
     return f"{vendor}: {board.fault(result)}" if result and result.status is not Status.OK else ""
 
 
-def _state(row: Row) -> State:
+def _state(row: ChosenRow) -> State:
     if row.left_out:
         return "left out"
     if not row.blocker:
@@ -131,7 +131,7 @@ def _state(row: Row) -> State:
     return "unverified" if "verified yet" in row.blocker else "blocked"
 
 
-def _choice(board: Board, row: Row) -> list[Cell]:
+def _choice(board: Leaderboard, row: ChosenRow) -> list[Cell]:
     if row.candidate is None:
         return [_NO_NUMBER] * 2
     instance, split_k = row.candidate.instance, row.candidate.split_k
@@ -139,7 +139,7 @@ def _choice(board: Board, row: Row) -> list[Cell]:
     return [(f"{instance.label} · {board.op.summary(instance)}", kernel_id), (str(split_k), split_k)]
 
 
-def _figures(board: Board, row: Row, gains: tuple[Gain | None, ...]) -> list[Cell]:
+def _figures(board: Leaderboard, row: ChosenRow, gains: tuple[Gain | None, ...]) -> list[Cell]:
     result = row.result
     if result is None or result.status is not Status.OK:
         return [_NO_NUMBER] * 7
@@ -157,7 +157,7 @@ def _figures(board: Board, row: Row, gains: tuple[Gain | None, ...]) -> list[Cel
     ]
 
 
-def _note(board: Board, row: Row) -> str:
+def _note(board: Leaderboard, row: ChosenRow) -> str:
     if row.left_out:
         return "left out"
     others = " and ".join(other.dtype for other in board.group(row.problem) if other != row.problem)
@@ -174,7 +174,7 @@ def _note(board: Board, row: Row) -> str:
     return " · ".join(filter(None, notes))
 
 
-def _passed_over(board: Board, row: Row) -> str:
+def _passed_over(board: Leaderboard, row: ChosenRow) -> str:
     faster = board.passed_over(row.problem) if board.plans[row.problem].displaced and not row.by_hand else None
     return f"{faster.candidate} is faster here, but {board.drawback(faster)}" if faster else ""
 
@@ -188,13 +188,13 @@ def _never_read(op: Op, problem: Problem, dialect: Dialect | None = None) -> str
     return f"AITER never reads this row: it looks up {', '.join(rounded)}"
 
 
-def _slowdown_note(board: Board, row: Row) -> str:
+def _slowdown_note(board: Leaderboard, row: ChosenRow) -> str:
     """How much slower a kernel chosen by hand is than the best."""
     if not (row.result and row.result.us):
         return ""
-    own = row.result.standing_us
-    faster = (each for each in board.results(row.problem).values() if each.standing_us < own)
-    best = next((each for each in sorted(faster, key=lambda each: each.standing_us) if not board.fault(each)), None)
-    if best is None or (loss := 100 * (own / best.standing_us - 1)) < 0.05:
+    own = row.result.ranking_us
+    faster = (each for each in board.results(row.problem).values() if each.ranking_us < own)
+    best = next((each for each in sorted(faster, key=lambda each: each.ranking_us) if not board.fault(each)), None)
+    if best is None or (loss := 100 * (own / best.ranking_us - 1)) < 0.05:
         return ""
     return f", {marked(f'{loss:.{int(loss < 10)}f}', row.result.source == 'estimated')} % slower"

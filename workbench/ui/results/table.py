@@ -6,7 +6,7 @@ from PySide6.QtCore import QModelIndex, QPoint, QRect, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QPainter
 from PySide6.QtWidgets import QApplication, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
-from engine.board import Row
+from engine.session.leaderboard import ChosenRow
 from workbench.ui.results.chooser import Chooser, instance_offers, split_k_offers
 from workbench.ui.results.model import ResultsModel
 from workbench.ui.results.row_text import (
@@ -65,7 +65,7 @@ class ResultsTable(ProblemTable):
         else:
             super().keyPressEvent(event)
 
-    def current_row(self) -> Row | None:
+    def current_row(self) -> ChosenRow | None:
         board, problem = self._results.board, self.current_problem()
         return board.row(problem) if board and problem and problem in board.plans else None
 

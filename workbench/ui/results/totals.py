@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from engine.model import Instance
-from engine.search.gains import Total
+from engine.core.model import Instance
+from engine.search.speedup import Total
 from workbench.ui.results.row_text import RowText, State
 
 

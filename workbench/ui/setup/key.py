@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from engine.model import DeviceKind, Setup, Target
+from engine.core.model import DeviceKind, Setup, Target
 
 
 @dataclass(frozen=True)

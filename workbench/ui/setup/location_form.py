@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from engine.commands import Options
-from engine.place import HERE
+from engine.core.commands import Options
+from engine.core.location import HERE
 
 
 class LocationForm(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from engine.commands import EVERY, FEW, QUICK, Options
-from engine.events import GpuFound, Started
-from engine.model import Target
+from engine.core.commands import EVERY, FEW, QUICK, Options
+from engine.core.events import GpuFound, Started
+from engine.core.model import Target
+from engine.core.targets import amd_targets
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
-from engine.targets import amd_targets
 from engine.workflows.resume import resumed_options
 from engine.workflows.sweep_request import default_options
 from workbench.ui.setup.key import SetupKey

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QColor
 
-from engine.errors import UserError
-from engine.model import Problem
+from engine.core.errors import UserError
+from engine.core.model import Problem
 from engine.ops.base import Op
 from workbench.ui.shapes.shape_list import Entry, ShapeList
 from workbench.ui.support import theme

@@ -9,11 +9,11 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QAction, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QApplication, QLineEdit
 
-from engine.errors import UserError
-from engine.model import Problem
+from engine.core.errors import UserError
+from engine.core.model import Problem
 from engine.ops.base import Op
-from engine.tables.other_op import OtherOp
-from engine.tables.shapes import Shapes, format_shapes, parse_shapes
+from engine.shapes.detect_op import OtherOp
+from engine.shapes.read import Shapes, format_shapes, parse_shapes
 from workbench.ui.setup.selectors import Selectors
 from workbench.ui.shapes.model import ShapesModel
 from workbench.ui.shapes.shape_list import ShapeList, read_entries, uncounted
@@ -241,10 +241,10 @@ class ShapesPanel(Panel):
         op, number, first = shape_list.op, len(shape_list.problems), shape_list.problems[:1]
         parts = len(op.table.parts(shape_list.problems[0])) if number else 1
         counted = f"{number // parts:,}{' examples' * shape_list.examples}"
-        counted += "".join(f" × {count(parts, name)}" for each in first for name in op.spelling.part(each))
+        counted += "".join(f" × {count(parts, name)}" for each in first for name in op.schema.part(each))
         self.count_label.setText("reading…" if self.model.working else counted)
         self.remove_button.setEnabled(number > 0)
-        columns = " ".join(op.spelling.columns)
+        columns = " ".join(op.schema.columns)
         self.entry.setPlaceholderText(f"Add a shape: {'128 1280 8192' if columns == 'M N K' else columns}")
         self.entry.setToolTip(tooltip(f"Type {columns}, then a dtype if you like, and press Enter"))
         common = ", ".join(f"{op.sizes[at]} {each.shape[at]}" for each in first for at in shape_list.constant)
@@ -287,7 +287,7 @@ class _ShapesTable(ProblemTable):
     def _lead_with_the_part(self) -> None:
         """Put a column such as `stage` first. Scrolled out of sight, it would leave rows that look alike."""
         header, op = self.horizontalHeader(), self._shapes.op
-        leading = [op.sizes.index(name) for each in self._shapes.problems[:1] for name in op.spelling.part(each)]
+        leading = [op.sizes.index(name) for each in self._shapes.problems[:1] for name in op.schema.part(each)]
         for position, column in enumerate(dict.fromkeys([*leading, *range(header.count())])):
             header.moveSection(header.visualIndex(column), position)
 

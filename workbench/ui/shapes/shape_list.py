@@ -8,10 +8,10 @@ from functools import cache
 from itertools import combinations
 from pathlib import Path
 
-from engine.errors import UserError
-from engine.model import Problem, Target
+from engine.core.errors import UserError
+from engine.core.model import Problem, Target
 from engine.ops.base import Op
-from engine.tables.shapes import MOST_SHAPES, Shapes, read_shapes
+from engine.shapes.read import MOST_SHAPES, Shapes, read_shapes
 from workbench.ui.support.text import stem
 
 Entry = tuple[Problem, int | None]  # with its count of calls; a shape that names no dtype has an empty one
@@ -78,7 +78,7 @@ class ShapeList:
                 self.problems.append(problem)
             if calls is not None:
                 self.calls[problem] = self.calls.get(problem, 0) + calls
-            if len(problem.sizes) > len(self.op.spelling.columns):
+            if len(problem.sizes) > len(self.op.schema.columns):
                 first = self.problems[0].sizes
                 self._varying.update(at for at, size in enumerate(problem.sizes) if size != first[at])
                 shape = problem.shape
@@ -90,7 +90,7 @@ class ShapeList:
     @property
     def constant(self) -> list[int]:
         """The indices of the sizes that need no column: a file may omit them, and every row has the same value."""
-        needed = self.op.spelling.columns
+        needed = self.op.schema.columns
         return [at for at, name in enumerate(self.op.sizes) if name not in needed and at not in self._varying]
 
     @property

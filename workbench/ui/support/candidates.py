@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from engine.board import Board
-from engine.model import Candidate, Estimate, Instance, Problem, Result, Status
+from engine.core.model import Candidate, Estimate, Instance, Problem, Result, Status
+from engine.session.leaderboard import Leaderboard
 from workbench.ui.support.text import figure, latency, marked
 
 Kind = Literal["measured", "verified", "pending", "failed", "unsupported"]
@@ -34,7 +34,7 @@ class CandidateView:
     @property
     def ranked_us(self) -> float | None:
         """The latency that slowdowns are computed from, so that they agree with the choice of the winner."""
-        return self.result.standing_us if self.result and self.us else self.us
+        return self.result.ranking_us if self.result and self.us else self.us
 
     @property
     def latency(self) -> str:
@@ -51,7 +51,9 @@ class CandidateView:
         return "verified and measured" if self.kind == "measured" else "not tried yet"
 
 
-def make_view(board: Board, candidate: Candidate, estimate: Estimate | None, result: Result | None) -> CandidateView:
+def make_view(
+    board: Leaderboard, candidate: Candidate, estimate: Estimate | None, result: Result | None
+) -> CandidateView:
     view = partial(CandidateView, candidate, estimate, result)
     if result is None:
         if estimate and estimate.refusal:
@@ -64,12 +66,12 @@ def make_view(board: Board, candidate: Candidate, estimate: Estimate | None, res
     return view("measured" if result.source == "measured" else "verified", result.us, "")
 
 
-def view_of(board: Board, problem: Problem, candidate: Candidate) -> CandidateView:
+def view_of(board: Leaderboard, problem: Problem, candidate: Candidate) -> CandidateView:
     estimate = next((each for each in board.plans[problem].estimates if each.candidate == candidate), None)
     return make_view(board, candidate, estimate, board.results(problem).get(candidate))
 
 
-def by_instance(board: Board, problem: Problem) -> dict[Instance, list[CandidateView]]:
+def by_instance(board: Leaderboard, problem: Problem) -> dict[Instance, list[CandidateView]]:
     """Instances by their best candidate, which leads each list. A vendor's library is not one of them."""
     estimates = {each.candidate: each for each in board.plans[problem].estimates}
     results = board.results(problem)
@@ -81,7 +83,7 @@ def by_instance(board: Board, problem: Problem) -> dict[Instance, list[Candidate
     return instances
 
 
-def leaders(board: Board, problem: Problem) -> dict[Instance, CandidateView]:
+def leaders(board: Leaderboard, problem: Problem) -> dict[Instance, CandidateView]:
     """Each instance's best valid candidate, or else its failure. Estimates are left out where a GPU measures."""
     found = {}
     for instance, views in by_instance(board, problem).items():

@@ -15,7 +15,7 @@ from PySide6.QtCore import (
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
-from engine.model import Problem
+from engine.core.model import Problem
 from workbench.ui.support.text import tooltip
 
 Index = QModelIndex | QPersistentModelIndex

@@ -6,7 +6,7 @@ from typing import Any
 import platformdirs
 from PySide6.QtCore import QByteArray, QSettings
 
-from engine.paths import APP
+from engine.core.paths import APP
 
 _MOST_FILES = 10
 

@@ -12,7 +12,7 @@ from weakref import WeakSet
 from PySide6.QtCore import SIGNAL, QCoreApplication, QEvent, QObject, Qt, QTimer, Signal
 from shiboken6 import isValid
 
-from engine.errors import UserError
+from engine.core.errors import UserError
 
 T = TypeVar("T")
 # Long work as a generator. It yields None where it may be interrupted, or a function to run in the background, whose

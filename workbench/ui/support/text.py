@@ -2,7 +2,7 @@
 
 import html
 
-from engine.model import Candidate, Result, Status
+from engine.core.model import Candidate, Result, Status
 from engine.ops.base import Op
 
 

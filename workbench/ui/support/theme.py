@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QIcon, QPalette
 from PySide6.QtWidgets import QApplication, QWidget
 
-from engine.paths import ASSETS
+from engine.core.paths import ASSETS
 
 _ICONS = ASSETS / "icons"
 

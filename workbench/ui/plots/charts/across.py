@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby, islice, pairwise
 
-from engine.model import Instance, Problem
+from engine.core.model import Instance, Problem
 from engine.ops.base import Op
-from engine.tables.grid import axis
+from engine.shapes.grid import axis
 from workbench.ui.plots.chart import Axis, Band, Chart, Line, Point, WinnerRange
 from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, planned, select, spread_of, thinned
 from workbench.ui.plots.focus import Focus
@@ -85,7 +85,7 @@ def _families(focus: Focus) -> Steps[dict[str, list[Problem]]]:
             families[differing[0]].append(problem)
         if index % 200 == 199:
             yield None
-    usual, parts = usual_size(op), op.spelling.part(own)
+    usual, parts = usual_size(op), op.schema.part(own)
     order = sorted(families.keys() - parts, key=lambda name: (-len(families[name]), name != usual, name))
     return {name: families[name] for name in order if len(families[name]) > 1 or name == order[0]}
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from engine.board import Board
-from engine.model import Problem
+from engine.core.model import Problem
+from engine.session.leaderboard import Leaderboard
 from workbench.ui.plots import marks
 from workbench.ui.plots.chart import Chart, Point
 from workbench.ui.plots.focus import Focus
@@ -17,8 +17,8 @@ from workbench.ui.support.tasks import Steps
 from workbench.ui.support.text import candidate_title, shortened, spread, stem
 
 if TYPE_CHECKING:
-    from engine.tables.compare import Comparison
-    from engine.tables.sides import Side
+    from engine.workflows.compare import Comparison
+    from engine.workflows.timings import TimingSet
 
 T = TypeVar("T")
 PINNED, TODAY, OPEN = "pinned", "today", "open"  # subjects of the Compare tab
@@ -30,7 +30,7 @@ class LoadedTimings:
     """A file's timings to compare the window's results with, or a finished comparison of two files."""
 
     name: str
-    other: Side | Comparison
+    other: TimingSet | Comparison
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def select(chart: Chart, focus: Focus) -> Chart:
     return chart
 
 
-def describe(board: Board | None, point: Point) -> str:
+def describe(board: Leaderboard | None, point: Point) -> str:
     """A point's tooltip."""
     lines = [str(point.problem or "")]
     if board and (each := point.view):

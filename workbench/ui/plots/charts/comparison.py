@@ -9,12 +9,12 @@ from functools import partial
 from itertools import combinations
 from pathlib import Path
 
-from engine.model import Problem
+from engine.core.model import Problem
 from engine.ops.base import Op
-from engine.tables import sides
-from engine.tables.compare import Comparison, Pair, compare
-from engine.tables.sides import Figure, Side
 from engine.tables.table import Key
+from engine.workflows import timings as sides
+from engine.workflows.compare import Comparison, Pair, compare
+from engine.workflows.timings import Timing, TimingSet
 from workbench.ui.plots.chart import Axis, Band, Chart, Level, Line, Point, columns_axis
 from workbench.ui.plots.charts import pinned
 from workbench.ui.plots.charts.base import (
@@ -44,7 +44,7 @@ _NO_FIGURES = Mark("not both measured", "o", 6, "dim", False)
 
 def read(path: Path, op: Op | None) -> list[LoadedTimings]:
     """A file's timings, split by GPU."""
-    parts = sides.by_gpu(sides.read_side(path, op))
+    parts = sides.by_gpu(sides.read_timing_set(path, op))
     return [LoadedTimings(f"{path.name} ({gpu})" if len(parts) > 1 else path.name, side) for gpu, side in parts.items()]
 
 
@@ -74,21 +74,21 @@ def _shapes(focus: Focus, options: ChartOptions, subject: object, problems: list
     if isinstance(subject, LoadedTimings) and isinstance(subject.other, Comparison):
         return (yield from of_files(subject, options))
     board, keys = focus.board, {}
-    own: dict[Key, Figure] = {}
-    today: dict[Key, Figure] = {}
+    own: dict[Key, Timing] = {}
+    today: dict[Key, Timing] = {}
     for problem in problems:
         keys[key := sides.board_key(board, problem)] = problem
-        own[key] = sides.row_figure(board, problem)
+        own[key] = sides.row_timing(board, problem)
         if subject == TODAY:
-            today[key] = sides.result_figure(board.baseline(problem))
+            today[key] = sides.result_timing(board.baseline(problem))
         yield None
-    b = Side("These results", sides.board_columns(board), own)
-    if isinstance(subject, LoadedTimings) and isinstance(subject.other, Side):
+    b = TimingSet("These results", sides.board_columns(board), own)
+    if isinstance(subject, LoadedTimings) and isinstance(subject.other, TimingSet):
         a = replace(subject.other, name=subject.name)
     elif isinstance(subject, tuple):
-        a, b = (Side(name, b.columns, {k: v for k, v in own.items() if keys[k].dtype == name}) for name in subject)
+        a, b = (TimingSet(name, b.columns, {k: v for k, v in own.items() if keys[k].dtype == name}) for name in subject)
     else:
-        a = Side("AITER today", b.columns, today)
+        a = TimingSet("AITER today", b.columns, today)
 
     def job() -> Chart:
         comparison = compare(a, b)
@@ -176,7 +176,7 @@ def _guess(pair: Pair) -> float | None:
     return pair.a.estimated_us / pair.b.estimated_us if pair.a.estimated_us and pair.b.estimated_us else None
 
 
-def _words(side: Figure) -> str:
+def _words(side: Timing) -> str:
     if not (us := side.us or side.estimated_us):
         return side.gap
     return marked(f"{figure(us)} µs{side.kernel and ', kernel '}{side.kernel}", estimated=not side.us)

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from engine.core.model import Instance
 from engine.insight.words import part_name
-from engine.model import Instance
 from workbench.ui.plots import marks
 from workbench.ui.plots.chart import CELL, Axis, Chart, Point
 from workbench.ui.plots.charts.base import ChartOptions, planned, select, shape_labels
@@ -27,7 +27,7 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     board, colors = focus.board, focus.colors
     everything = yield from planned(focus)
     if part := part_name(board.op, focus.problem):  # the parts of a row have no instance in common
-        sizes_of_part = {each for each in focus.problem.sizes if each[0] in board.op.spelling.part(focus.problem)}
+        sizes_of_part = {each for each in focus.problem.sizes if each[0] in board.op.schema.part(focus.problem)}
         everything = [each for each in everything if sizes_of_part.issubset(each.sizes)] or [focus.problem]
     width = options.columns or len({each.candidate.instance for each in board.plans[focus.problem].estimates})
     count = min(len(everything), options.rows, max(4, _MOST_CELLS // max(1, width)))

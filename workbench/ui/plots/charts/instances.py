@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
-from engine.board import Board
-from engine.model import Problem, Status
-from engine.search.ties import tie_band
+from engine.core.model import Problem, Status
+from engine.core.ties import tie_band
+from engine.session.leaderboard import Leaderboard
 from workbench.ui.plots import marks
 from workbench.ui.plots.chart import Axis, Band, Chart, Level, Point, columns_axis
 from workbench.ui.plots.charts.base import ChartOptions, select, spread_of
@@ -61,7 +61,7 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     return select(chart, focus)
 
 
-def levels(board: Board, problem: Problem) -> list[Level]:
+def levels(board: Leaderboard, problem: Problem) -> list[Level]:
     """The reference lines: what AITER runs today, the vendor's library, and another back end's row."""
     found, plan = [], board.plans[problem]
     if plan.baseline and (today := view_of(board, problem, plan.baseline)).us:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from engine.compiler.code_facts import occupancy
+from engine.core.code_facts import occupancy
+from engine.core.model import Candidate
 from engine.insight.account import contenders, tied
 from engine.insight.fit import fit_of
-from engine.model import Candidate
 from workbench.ui.plots.chart import Axis, Chart, Line, Point, Table, columns_axis
 from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, select, spread_of
 from workbench.ui.plots.focus import Focus

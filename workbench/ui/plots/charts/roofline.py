@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
+from engine.core.model import Problem
 from engine.insight.fit import intensity_of, roof_of
 from engine.insight.words import percent
-from engine.model import Problem
 from workbench.ui.plots.chart import Axis, Chart, Line, Point
 from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, planned, select, thinned
 from workbench.ui.plots.focus import Focus

@@ -1,0 +1,191 @@
+"""What the window and the command line ask of the engine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from engine.core.events import Edited, Exported
+from engine.core.location import Location
+from engine.core.model import Candidate, DeviceKind, Problem, Target
+
+FEW = 4  # candidates per problem on the emulator by default: there the estimates decide, and a run only confirms
+QUICK = 16  # candidates per problem in a Quick search
+EVERY = 0  # `top` for no limit, a GPU's default
+WHERE = ("host", "container", "ray", "python", "gpus", "most_gpus", "aiter", "ck")  # the options that go with a machine
+
+
+@dataclass(frozen=True)
+class Options:
+    """Where and how a sweep runs. None leaves the choice to the engine."""
+
+    op: str = "a8w8"
+    device: DeviceKind | None = None
+    target: Target | None = None
+    aiter: Path | None = None
+    ck: Path | None = None
+    top: int | None = None
+    instances: tuple[int | str, ...] = ()  # only these ids, or labels such as `t5`
+    split_k: bool = False
+    bias: bool = True  # production may pass a bias, so a row must be right with one
+    err_ratio: float = 0.05  # an op may have its own
+    timeout_s: float = 1800.0  # for one step of one candidate
+    warmup: int = 5
+    iters: int = 101  # samples of a finalist
+    table: Path | None = None  # the user's tuned table: its kernels take part, and win ties
+    skip_tuned: bool = False  # leave out the problems that `table` has a row for
+    force: bool = (
+        False  # choose each row's fastest kernel, even if AITER's is faster at another size that the row serves
+    )
+    only: str = ""  # a filter on the instances, such as `m<=64 v3`
+    gpus: tuple[int, ...] = ()  # by torch's numbers; none for all of one model
+    most_gpus: int = 0  # 0 for no limit
+    host: str = ""  # these four are a `Location`; `aiter` and `ck` are paths there
+    container: str = ""
+    ray: str = ""
+    python: str = ""
+
+    @property
+    def place(self) -> Location:
+        elsewhere = self.host or self.container or self.ray
+        return Location(self.host, self.container, self.ray, self.python if elsewhere else "")
+
+    def settled(self, device: DeviceKind, target: Target) -> "Options":
+        """With every choice that was left to the engine made."""
+        top = self.top if self.top is not None else EVERY if device == "gpu" else FEW
+        return replace(self, device=device, target=target, top=top)
+
+
+@dataclass(frozen=True)
+class FindGpu:
+    """Look at the place that the options name. Answered by `GpuFound`.
+
+    From now until the next `Sweep`, that place, with those GPUs and trees, also serves edits and `Inspect`.
+    """
+
+    options: Options = Options()
+
+
+@dataclass(frozen=True)
+class EstimateCost:
+    """What this sweep would cost. Answered by a `Forecast` with this number. Nothing is compiled or fetched."""
+
+    problems: tuple[Problem, ...]
+    options: Options
+    number: int = 0
+
+
+@dataclass(frozen=True)
+class Inspect:
+    """Answered by `Inspected`. As with `FindGpu` and `EstimateCost`, a later one replaces one that still waits."""
+
+    artefact: str
+
+
+@dataclass(frozen=True)
+class UseSession:
+    """Record into this file from now on, creating it if need be, and replay what it holds as events.
+
+    With `copy_of`, the file starts as a copy of that session, which is left untouched. Until a session is named,
+    results are held in memory.
+    """
+
+    path: Path
+    copy_of: Path | None = None
+
+
+@dataclass(frozen=True)
+class SaveSessionAs:
+    """Copy the session to this file, replacing it, and go on there. Answered by `SessionUsed`."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Do whatever the session lacks for these problems. Ends with `Finished`, after `Failed` if it went wrong."""
+
+    problems: tuple[Problem, ...]
+    options: Options
+    calls: Mapping[Problem, int] = field(default_factory=dict)  # how often production runs each, where that is known
+
+
+@dataclass(frozen=True)
+class Choose:
+    """Set a row's candidate by hand or, with None, go back to the best. Allowed during a sweep.
+
+    Whatever the candidate lacks is built, verified and timed, which ends with `Finished` as a sweep does.
+    """
+
+    problem: Problem
+    candidate: Candidate | None
+
+
+@dataclass(frozen=True)
+class LeaveOut:
+    problem: Problem
+    left_out: bool
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Record these decisions as they are, and complete the rows in one run. Ends as `Choose` does."""
+
+    edits: tuple[Edited, ...]
+
+
+@dataclass(frozen=True)
+class Remeasure:
+    """Time each row's candidate again, in turns with the leaders. Ends as `Choose` does."""
+
+    problems: tuple[Problem, ...]
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    """How an export treats the table."""
+
+    preview: bool = False  # write nothing; `Export` is then answered by `Previewed`
+    shown: Exported | None = None  # the preview that the user agreed to: no other row is replaced
+    min_gain_pct: float = 0.0  # a sound row gives way only to a gain above this, as well as above noise
+    refresh: bool = False  # a row that stays takes its new timing
+    force: bool = False  # write a row even if it is not known to be as fast as what AITER would run without it
+    sort: bool = False  # order the rows as AITER's tuner does
+    beside: tuple[Path, ...] = ()  # further tables that AITER will merge this one with
+
+
+DEFAULT_EXPORT = ExportOptions()
+
+
+@dataclass(frozen=True)
+class Export:
+    """Write the chosen rows into the op's tuned table at `path`. Answered by `Exported` or `Failed`."""
+
+    path: Path
+    allow_estimates: bool = False
+    problems: tuple[Problem, ...] | None = None  # None for all
+    export_options: ExportOptions = DEFAULT_EXPORT
+
+
+@dataclass(frozen=True)
+class Pause:
+    """Start no more builds or runs; those in hand finish. Answered by `Paused`. `Finished` ends a pause."""
+
+
+@dataclass(frozen=True)
+class Resume:
+    """Answered by `Paused`."""
+
+
+@dataclass(frozen=True)
+class Stop:
+    """End the work in hand. Every result so far is kept."""
+
+
+@dataclass(frozen=True)
+class Quit:
+    """Stop, end the workers, close the session and return from `Engine.serve`."""
+
+
+Query = FindGpu | EstimateCost | Inspect
+Work = Sweep | Choose | LeaveOut | Edit | Remeasure
+Command = Query | Work | UseSession | SaveSessionAs | Export | Pause | Resume | Stop | Quit

@@ -1,0 +1,13 @@
+"""The errors that are shown to the user as they stand."""
+
+
+class UserError(Exception):
+    """Bad input or set-up. The message is one line that names the cause and, where there is one, the fix."""
+
+
+class MissingOption(UserError):
+    """The input does not settle something, and only the user can. `wanted` names it for a dialog."""
+
+    def __init__(self, cause: str, wanted: str, options: str) -> None:
+        super().__init__(f"{cause}: {options}")
+        self.cause, self.wanted = cause, wanted

@@ -1,0 +1,186 @@
+"""What the engine tells its consumers. The `Record` events are also what a session stores and replays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from engine.core.code_facts import CodeFacts
+from engine.core.dialect import Dialect
+from engine.core.location import HERE, Location
+from engine.core.model import Candidate, Instance, Plan, Problem, Result, Setup, Target
+
+
+@dataclass(frozen=True)
+class Started:
+    """The records that follow belong to this setup. If it differs from the last, earlier ones no longer apply."""
+
+    setup: Setup
+    bias: bool
+    settings: Mapping[str, object] = field(default_factory=dict)  # of the search and the timing, for the record
+    # What an export must know of the AITER in use. Sessions of formats 1 and 2 did not record it.
+    dialect: Dialect | None = None
+    instances: tuple[Instance, ...] = ()
+
+
+@dataclass(frozen=True)
+class Planned:
+    plans: tuple[Plan, ...]
+
+
+@dataclass(frozen=True)
+class Recorded:
+    results: tuple[Result, ...]
+
+
+@dataclass(frozen=True)
+class Edited:
+    """The user's standing decision on one row."""
+
+    problem: Problem
+    candidate: Candidate | None
+    left_out: bool
+
+
+Record = Started | Planned | Recorded | Edited
+
+
+@dataclass(frozen=True)
+class GpuFound:
+    target: Target | None  # the first of `gpus`
+    gpus: tuple[Target, ...] = ()  # in the order of `Options.gpus`' numbers
+    place: Location = HERE
+    error: str = ""  # why the place could not be asked
+
+
+@dataclass(frozen=True)
+class Forecast:
+    builds: int = 0  # instances that the sweep needs
+    built_before: int = 0  # of those
+    candidates: int = 0  # that the session lacks
+    seconds: float = 0.0  # a rough guess
+    instances: tuple[Instance, ...] = ()  # all that the op has
+    number: int = 0
+    error: str = ""  # why there is no forecast
+
+
+@dataclass(frozen=True)
+class Inspected:
+    artefact: str
+    facts: CodeFacts | None  # None if the cache has no code object for it, or after an error
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Paused:
+    paused: bool
+
+
+@dataclass(frozen=True)
+class SessionUsed:
+    """Results are now kept in this file. With `replay`, forget what came before: its records follow."""
+
+    path: Path
+    replay: bool
+
+
+@dataclass(frozen=True)
+class Preparing:
+    """A step before the sweep proper, such as fetching the kit."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    built: int
+    builds: int
+    verified: int
+    candidates: int
+    seconds_left: float | None
+
+    def __str__(self) -> str:
+        text = f"built {self.built}/{self.builds} · verified {self.verified}/{self.candidates}"
+        if self.seconds_left is None:
+            return text
+        minutes, seconds = divmod(round(self.seconds_left), 60)
+        return f"{text} · {minutes}:{seconds:02} left"
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """The table has these already, and `Options.skip_tuned` is set."""
+
+    problems: frozenset[Problem]
+
+
+@dataclass(frozen=True)
+class Notice:
+    message: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The engine is idle again."""
+
+    stopped: bool
+
+
+@dataclass(frozen=True)
+class Failed:
+    """A command could not be carried out."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something in a tuned table that would hurt in production."""
+
+    line: int
+    rule: str
+    message: str
+
+
+FATES = ("added", "replaced", "retimed")
+
+
+@dataclass(frozen=True)
+class Change:
+    """What an export does to one problem's row."""
+
+    problem: Problem
+    before: str  # the row that it replaces, in words; empty if it is added
+    after: str
+    captures: str = ""  # the other shapes that a new row takes over, in words
+    displaces: str = ""  # what AITER ran for a problem that had no row in this table, in words
+    retimed: bool = False  # the row keeps its kernel, and only takes a new time
+
+    @property
+    def fate(self) -> str:
+        return FATES[2 if self.retimed else bool(self.before)]
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What an export did. Each problem is in one of `written`, `kept` and `missing`, unless the user left it out."""
+
+    files: tuple[Path, ...]  # those that were created or changed
+    written: tuple[Problem, ...]
+    kept: tuple[tuple[Problem, str], ...]  # served well by what is there already, and why
+    missing: tuple[tuple[Problem, str], ...]  # left without a row, and why
+    notes: tuple[str, ...]  # what else the user should know, the steps that make AITER use the file last
+    changes: tuple[Change, ...] = ()  # one for each of `written`
+    findings: tuple[Finding, ...] = ()  # of `check`, on the table as the export leaves it
+    backups: tuple[Path, ...] = ()
+    stamp: str = ""  # a hash of what was there before
+
+
+@dataclass(frozen=True)
+class Previewed:
+    """What an export would do. Nothing has been written."""
+
+    plan: Exported
+
+
+Answer = GpuFound | Forecast | Inspected | SessionUsed | Paused | Exported | Previewed
+Event = Record | Answer | Preparing | Progress | Skipped | Notice | Finished | Failed

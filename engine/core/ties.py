@@ -1,0 +1,59 @@
+"""When two latencies cannot be told apart, and which candidate then wins."""
+
+import math
+from collections.abc import Sequence
+
+from engine.core.model import Candidate, Result
+
+TIE = 0.004  # differences below this fraction do not repeat from one run to the next, however many samples are taken
+HOLD = 0.01  # a row that is in the table already stays unless it loses by this much more
+BETWEEN_RACES = 0.03  # times from two races on one GPU may differ by this much
+SIGMAS = 2.0
+
+
+def standard_error(result: Result) -> float:
+    return (result.spread_us or 0.0) / math.sqrt(len(result.samples) or 1)
+
+
+def tie_band(best: Result, other: Result | None = None) -> float:
+    """How many µs slower than `best` another result may be and still tie. Estimates have no noise to tie within."""
+    if best.us is None or best.source == "estimated":
+        return 0.0
+    # A loser was dropped after a few noisy samples; its own doubt must not make it a winner.
+    doubt = min(standard_error(other or best), 2 * standard_error(best))
+    return max(TIE * best.us, SIGMAS * math.hypot(standard_error(best), doubt))
+
+
+def pick(
+    contenders: Sequence[Sequence[Result]], incumbent: Candidate | None = None, in_turn: bool = False
+) -> Sequence[Result]:
+    """The winner among contenders, each given as ok results on the same problems, in the same order.
+
+    Over several problems, the best has the least total slowdown from each problem's fastest or, if they are run
+    `in_turn`, the least total time. A tie goes to the incumbent, then to no split-K, whose atomics are not
+    deterministic, then to the lower id.
+    """
+    units = [min(result.ranking_us for result in column) for column in zip(*contenders, strict=True)]
+    if in_turn:
+        units = [sum(units) / len(units)] * len(units)
+
+    def cost(row: Sequence[Result]) -> float:
+        return sum(result.ranking_us / us for result, us in zip(row, units, strict=True))
+
+    def holds(row: Sequence[Result]) -> bool:
+        return any(result.candidate == incumbent for result in row)
+
+    best = min(contenders, key=cost)
+    least = cost(best)
+
+    def tied(row: Sequence[Result]) -> bool:
+        band = sum(tie_band(lead, result) / us for lead, result, us in zip(best, row, units, strict=True))
+        if band and holds(row):
+            band += HOLD * len(row)
+        return cost(row) <= least + band
+
+    def preference(row: Sequence[Result]) -> tuple[bool, int, int]:
+        candidate = row[0].candidate
+        return not holds(row), candidate.split_k, candidate.instance.kernel_id or 0
+
+    return min(filter(tied, contenders), key=preference, default=best)  # with no latency at all, none ties

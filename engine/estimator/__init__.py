@@ -1,0 +1,1 @@
+"""Estimating the latency of tiled GEMM kernels with no GPU."""

@@ -1,0 +1,1 @@
+"""What all ops whose kernels are Composable Kernel's have in common."""

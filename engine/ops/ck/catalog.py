@@ -1,0 +1,70 @@
+"""The candidates of a CK op that one AITER tree offers on one target, with their estimates."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.model import Candidate, Estimate, Plan, Problem, Target
+from engine.core.paths import cache_dir
+from engine.estimator.features import card_name
+from engine.estimator.history import recall
+from engine.ops.base import Catalog
+from engine.ops.ck.op import CkOp
+from engine.ops.ck.ranker import Ranker
+from engine.ops.validation import problem_fault, target_fault
+
+_MOST_RECALLED = 200  # problems from the user's own sweeps, latest first
+
+
+class CkCatalog(Catalog):
+    def __init__(self, op: CkOp, tree: AiterTree, target: Target) -> None:
+        self._op, self._tree, self._target = op, tree, target
+        self._shipped = op.shipped(tree, target)
+        reader = self._shipped.reader
+        self.instances, self.table_dialect = reader.instances, reader.dialect
+        self.dialect = ",".join(reader.dialect.header)
+        self._winners = self._shipped.winners()
+        self._published: dict[Problem, dict[Candidate, float]] = {}
+        for card, problem, candidate, us in self._winners:
+            if card_name(card) == card_name(target):
+                self._published.setdefault(problem, {})[candidate] = us
+
+    def plans(self, problems: Sequence[Problem], split_k: bool) -> list[Plan]:
+        return [self._plan(problem, list(estimates)) for problem, estimates in self._estimates(problems, split_k)]
+
+    def ranking(
+        self, problems: Sequence[Problem], split_k: bool, top: int
+    ) -> Iterator[tuple[Problem, Sequence[Estimate]]]:
+        for problem, estimates in self._estimates(problems, split_k):
+            yield problem, list(islice((estimate for estimate in estimates if not estimate.refusal), top or None))
+
+    def _plan(self, problem: Problem, estimates: Sequence[Estimate]) -> Plan:
+        rival = self._shipped.rival(problem)
+        if not estimates:
+            why = self._op.obstacle(problem.dtype, self._target) or "this AITER has no kernel for this kind of problem"
+            return Plan(problem, (), caveat=why, rival=rival)
+        ordered = tuple(sorted(estimates, key=lambda estimate: bool(estimate.refusal)))
+        baseline = self._shipped.lookup.find(problem).candidate
+        caveat = self._ranker.estimator.caveat(self._target, problem)
+        return Plan(problem, ordered, baseline, caveat=caveat, rival=rival, shipped=self._shipped.around(problem))
+
+    @cached_property
+    def _ranker(self) -> Ranker:
+        def is_valid(target: Target, problem: Problem) -> bool:
+            return not (target_fault(target) or problem_fault(self._op, problem))
+
+        swept = recall(self._op.name, self.instances, _MOST_RECALLED, is_valid)
+        unsplit = {each for each in self.instances if not self._op.splits_k(self._tree, each)}
+        return Ranker(self._op, self.instances, self._winners, swept, cache_dir() / "estimators", unsplit)
+
+    def _estimates(self, problems: Sequence[Problem], split_k: bool) -> Iterator[tuple[Problem, Iterator[Estimate]]]:
+        """Fastest first, and lazily: making an estimate's object costs more than estimating."""
+        for problem, ordered in zip(problems, self._ranker.ordered(self._target, problems, split_k), strict=True):
+            yield problem, self._annotated(problem, ordered)
+
+    def _annotated(self, problem: Problem, ordered: Iterator[tuple[Candidate, float]]) -> Iterator[Estimate]:
+        published = self._published.get(problem)
+        for candidate, us in ordered:
+            refusal = self._op.objection(problem, candidate)
+            yield Estimate(candidate, us, published.get(candidate) if published else None, refusal)

@@ -1,0 +1,106 @@
+"""What all ops whose kernels are CK's have in common. Such an op lists its instances and says how each is called."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.ops.base import Builder, Catalog, Environment, Op
+from engine.tables.dialect import read_dialect
+from engine.tables.reader import Reader
+from engine.tables.shipped import Shipped
+
+if TYPE_CHECKING:
+    from engine.compiler.aiter_tree import AiterTree
+
+
+@dataclass(frozen=True)
+class Call:
+    """A candidate in a case, as csrc/kernels/entry.hip takes it."""
+
+    family: str  # the name of a header in csrc/kernels, and of its namespace
+    instance: str  # a C++ type in that namespace
+    sizes: tuple[int, ...]
+    flags: tuple[str, ...] = ()  # beside AITER's common ones, as in `-mllvm -x=1`; each set costs a precompiled header
+
+
+class CkOp(Op):
+    emulated = True
+
+    @abstractmethod
+    def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
+        """Every id, in order, so equal instances may repeat; then those with no id."""
+
+    @abstractmethod
+    def call(self, case: Case, candidate: Candidate, environment: Environment) -> Call: ...
+
+    def serves(self, problem: Problem, instance: Instance) -> bool:
+        """Whether the instance is meant for this kind of problem at all, as by its dtype."""
+        return True
+
+    def refusal(self, problem: Problem, candidate: Candidate) -> str:
+        """The condition of CK's `IsSupportedArgument` that this call fails, in words; empty if it fails none.
+
+        CK answers only yes or no. This explains a no, and sends likely refusals to the back of the queue.
+        """
+        return ""
+
+    def veto(self, problem: Problem, candidate: Candidate) -> str:
+        """A reason to refuse that is not left to CK, because its own test is missing or overflows."""
+        return ""
+
+    def objection(self, problem: Problem, candidate: Candidate) -> str:
+        """Why the call is expected to be refused, by CK or by us; empty if it is not."""
+        return self.refusal(problem, candidate) or self.veto(problem, candidate)
+
+    def splits_k(self, tree: AiterTree, instance: Instance) -> bool:
+        """Whether this AITER and its CK both implement split-K for the instance."""
+        return self.has_split_k
+
+    def most_split_k(self, problem: Problem, instance: Instance, target: Target) -> int:
+        """The largest splitK that AITER's tuner tries: the splits must find idle CUs, and have some of K each."""
+        product, tile = self.product(problem), self.tile(instance)
+        tiles = product.batch * -(-product.m // tile.m) * -(-product.n // tile.n)
+        return max(0, min(target.cu_num // tiles, (2 * product.k - 1) // tile.k).bit_length() - 1)
+
+    def is_plausible(self, target: Target, problem: Problem, us: float) -> bool:
+        """Whether a shipped row's time is fit for the estimator to learn from."""
+        return True
+
+    def reader_of(self, tree: AiterTree, target: Target) -> Reader:
+        return self.reader(read_dialect(tree, self.table), target, self.instances(tree, target))
+
+    def shipped(self, tree: AiterTree, target: Target) -> Shipped:
+        return Shipped(self.reader_of(tree, target), tree, self.is_plausible)
+
+    def catalog(self, tree: AiterTree, target: Target) -> Catalog:
+        from engine.ops.ck.catalog import CkCatalog  # its estimator is slow to import
+
+        return CkCatalog(self, tree, target)
+
+    def builder(self, environment: Environment, report: Callable[[str], None]) -> Builder:
+        from engine.ops.ck.build import CkBuilder
+
+        return CkBuilder(self, environment, report)
+
+    def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
+        return candidate.instance, case.problem.dtype
+
+
+def cpp(*arguments: object) -> str:
+    """Template arguments. A tuple is a `Sequence`, which the family's namespace must know."""
+
+    def spelled(value: object) -> str:
+        if isinstance(value, tuple):
+            return f"Sequence<{cpp(*value)}>"
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    return ",".join(map(spelled, arguments))
+
+
+def beyond_2_gib(**sizes: float) -> str:
+    """A veto, given each tensor's bytes. CK's own test of this overflows its 32-bit integers."""
+    return next((f"{name} reaches CK's limit of 2 GiB" for name, size in sizes.items() if size >= 2**31), "")

@@ -1,0 +1,44 @@
+"""Launches any CK op's library, and samples the workgroups of one that is tiled like a GEMM."""
+
+from engine.core.model import Candidate, Case
+from engine.ops.ck.op import CkOp
+from engine.ops.runner import Kernel, Runner, Sample, sample_random
+
+_DIES, _BAND = 8, 4  # CK deals workgroups to eight dies in turn, and each walks down bands of four rows of tiles
+
+
+class CkRunner(Runner):
+    op: CkOp
+
+    def kernel(self, case: Case, candidate: Candidate, artefact: str, sample: Sample | None = None) -> Kernel:
+        sizes = self.op.call(case, candidate, self.environment).sizes
+        return Kernel(self.device.bind(artefact, sizes, sample.workgroups if sample else ()))
+
+    def sample(self, case: Case, candidate: Candidate, operations: int) -> Sample | None:
+        """For a grid whose x runs over the tiles of one product, and y and z over the batch and the splits."""
+        product, tile = self.op.product(case.problem), self.op.tile(candidate.instance)
+        rows, columns = -(-product.m // tile.m), -(-product.n // tile.n)
+        corners = {(row, column) for row in (0, rows - 1) for column in (0, columns - 1)}
+        count = max(len(corners) + 1, operations // (2 * tile.m * tile.n * product.k * product.batch))
+        if count >= rows * columns:
+            return None
+        chosen = {self.workgroup_of(candidate, *corner, rows, columns) for corner in corners}
+        chance = sample_random(case, candidate)
+        while len(chosen) < count:
+            chosen.add(chance.randrange(rows * columns))
+        return Sample(tuple(sorted(chosen)), rows * columns, (tile.m, tile.n))
+
+    def workgroup_of(self, candidate: Candidate, row: int, column: int, rows: int, columns: int) -> int:
+        """The workgroup that has this tile. Only the choice of a sample rests on it, never a verdict."""
+        return banded_workgroup(row, column, rows, columns)
+
+
+def banded_workgroup(row: int, column: int, rows: int, columns: int) -> int:
+    """The order of classic CK's V3 GEMMs."""
+    if rows == 1 or columns == 1:
+        return row + column
+    first_row = row - row % _BAND
+    position = first_row * columns + column * min(_BAND, rows - first_row) + row % _BAND
+    share, larger = divmod(rows * columns, _DIES)  # the first dies take one tile more
+    die = max(die for die in range(_DIES) if die * share + min(die, larger) <= position)
+    return (position - die * share - min(die, larger)) * _DIES + die

@@ -1,0 +1,41 @@
+"""Finding, for a kind of AITER's tables, its op and the readers that know its kernels."""
+
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.model import Target
+from engine.core.targets import amd_targets
+from engine.ops import NAMES, load_op
+from engine.ops.ck.instance_table import listed_instances, run_table
+from engine.ops.ck.op import CkOp
+from engine.tables.dialect import read_dialect
+from engine.tables.format import TableFormat
+from engine.tables.gemm_format import GemmFormat
+from engine.tables.reader import Reader
+from engine.tables.registry import AiterTable
+from engine.tables.schema import ShapeSchema
+
+
+def op_of(kind: str) -> CkOp | None:
+    """The op that writes this kind of table."""
+    return next((op for op in map(load_op, NAMES) if isinstance(op, CkOp) and op.table.name == kind), None)
+
+
+def readers_for(kind: AiterTable, tree: AiterTree) -> list[Reader]:
+    """One for each arch. None for a kind of table whose kernels we cannot list."""
+    cards = {card.gfx: card for card in reversed(amd_targets())}
+    if op := op_of(kind.name):
+        return [full_reader(op, tree, cards[gfx]) for gfx in op.archs or ()]
+    if not kind.instances:
+        return []
+    form = TableFormat(kind.name, "cu_num,B,M,N,K,kernelId,splitK,us,kernelName", ShapeSchema("BMNK", ("bf16",), None))
+    card = amd_targets()[0]
+    instances = listed_instances(run_table(tree.csrc / kind.instances, card)["kernels_list"])
+    return [Reader(form, read_dialect(tree, form), card, instances)]
+
+
+def full_reader(op: CkOp, tree: AiterTree, target: Target) -> Reader:
+    """A reader that also knows the CK Tile kernels which cannot be built here."""
+    reader = op.reader_of(tree, target)
+    if isinstance(op.table, GemmFormat) and "cktile" in reader.dialect.by_name:
+        table = run_table(tree.csrc / op.table.sources.tile_table, target)
+        reader.tile_names = {name for key in table if key.endswith("kernels_by_name") for name in table[key]}
+    return reader

@@ -1,0 +1,171 @@
+"""What a problem still needs, given all that the board knows."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+from engine.core.commands import EVERY, Options
+from engine.core.model import Candidate, Case, Estimate, Instance, Problem, Result, Status
+from engine.core.ties import BETWEEN_RACES
+from engine.core.trust import was_disturbed
+from engine.devices.race import ENOUGH
+from engine.search.filters import admits
+from engine.session.leaderboard import Leaderboard
+
+_RIVALS, _RIVAL_MARGIN = 6, 1.03
+
+
+class Task(NamedTuple):
+    """To run a candidate in a case. In its problem's own case that gives its result; in any other, a check."""
+
+    problem: Problem
+    candidate: Candidate
+    case: Case
+
+    @property
+    def is_check(self) -> bool:
+        return self.case != Case(self.problem)
+
+
+@dataclass(frozen=True)
+class Planner:
+    board: Leaderboard
+    options: Options
+    named: tuple[Instance, ...]  # by `options.instances`
+    search: bool  # False to do no more than complete the row as it stands
+
+    def candidates(self, problem: Problem) -> list[Candidate]:
+        """Those that should have a result, best first."""
+        row = self.board.row(problem)
+        chosen = [row.candidate] if row.candidate else []
+        if not self.search:
+            return chosen
+        searched = self._searched_in_teams(problem) if self.board.in_parts(problem) else self._searched(problem)
+        # A disturbed time competes for the row whatever is searched now, so it is always taken again.
+        disturbed = [each for each, result in self.board.results(problem).items() if was_disturbed(result)]
+        return list(dict.fromkeys([*searched[:1], *chosen, *self._references(problem), *searched[1:], *disturbed]))
+
+    def follow_ups(self, problem: Problem) -> list[Task]:
+        """What the row's candidate lacks, and the incumbent, which an export may be bound to."""
+        tasks = []
+        for candidate in dict.fromkeys([self.board.row(problem).candidate, self.board.plans[problem].incumbent]):
+            result = self.board.results(problem).get(candidate) if candidate else None
+            if result and not self.board.fault(result):
+                if result.source == "measured" and len(result.samples) < ENOUGH:  # dropped early, and chosen since
+                    tasks.append(Task(problem, result.candidate, Case(problem)))
+                tasks += [Task(problem, result.candidate, case) for case in self.board.unchecked(result)]
+        return [*tasks, *self._races_at_captured_sizes(problem)]
+
+    def is_timed(self, problem: Problem, case: Case) -> bool:
+        return case == Case(problem) or case in self.board.captured_cases(problem)
+
+    def _races_at_captured_sizes(self, problem: Problem) -> list[Task]:
+        """The row's kernel, and AITER's, at the far end of each range of sizes that the row would take from it."""
+        board, tasks = self.board, []
+        plan, chosen, results = board.plans[problem], board.row(problem).result, board.results(problem)
+        if not (plan.displaced and chosen) or board.fault(chosen):
+            return []
+        for each in plan.displaced:
+            other = results.get(each.candidate)
+            if other is None or other.status is not Status.OK or other is chosen:
+                continue
+            if each.size == problem:
+                if not board.in_parts(problem) and chosen.ranking_us > other.ranking_us * (1 + BETWEEN_RACES):
+                    return []  # it has lost at its own size, as every slower kernel would
+                continue
+            for result in (chosen, other):
+                done = (check for check in result.checks if check.us or check.status is not Status.OK)
+                if all(check.case != Case(each.size) for check in done):
+                    tasks.append(Task(problem, result.candidate, Case(each.size)))
+        return tasks
+
+    def kept(self, problem: Problem) -> set[Candidate | None]:
+        """The candidates whose latency is shown or compared against even if they lose."""
+        return {self.board.row(problem).candidate, *self._references(problem)}
+
+    def rivals(self, problem: Problem) -> list[Result]:
+        """The leaders so far. Newcomers are timed in turns with them, since clocks drift between batches."""
+        timed = [result for result in self.board.results(problem).values() if result.samples]
+        sound = sorted((each for each in timed if not self.board.fault(each)), key=lambda each: each.ranking_us)
+        return [each for each in sound[:_RIVALS] if each.ranking_us <= sound[0].ranking_us * _RIVAL_MARGIN]
+
+    def _references(self, problem: Problem) -> list[Candidate]:
+        plan = self.board.plans[problem]
+        displaced = [each.candidate for each in plan.displaced]
+        if self.named:
+            return displaced
+        sharing = [problem] if self.board.in_parts(problem) else self.board.group(problem)
+        incumbents = [self.board.plans[member].incumbent for member in sharing]
+        vendor = self.board.op.vendor_baseline(problem) if self.options.device == "gpu" else None
+        return [candidate for candidate in (*incumbents, plan.baseline, *displaced, vendor) if candidate]
+
+    def _searched(self, problem: Problem) -> list[Candidate]:
+        likely, doubtful = self._ranked(problem)
+        if self.named:
+            labelled = {instance: instance for instance in self.named}  # equal instances have several ids
+            likely, doubtful = (
+                [Candidate(labelled[each.instance], each.split_k) for each in some if each.instance in labelled]
+                for some in (likely, doubtful)
+            )
+        top = self.options.top or EVERY
+        if top == EVERY:
+            return likely + doubtful
+        # A refusal does not use up a place. If all are expected, a few are tried, for the kernel to have its say.
+        results = [self.board.results(member) for member in self.board.group(problem)]
+        refused = {each for some in results for each, result in some.items() if result.status is Status.UNSUPPORTED}
+        open_ = [each for each in likely if each not in refused and each.instance.kernel_id is not None]
+        unsplit = [each for each in open_ if not each.split_k][:1]  # every split may well fail its checks
+        return open_[:top] + unsplit if open_ else doubtful[:top]
+
+    def _ranked(self, problem: Problem) -> tuple[list[Candidate], list[Candidate]]:
+        """Candidates by their estimated slowdown over the whole group: those likely to be supported, and the rest."""
+        slowdown: dict[Candidate, float] = {}
+        doubtful: dict[Candidate, None] = {}
+        for member in self.board.group(problem):
+            estimates = self.board.plans[member].estimates
+            for estimate in estimates:
+                if not self._allows(estimate.candidate):
+                    continue
+                if estimate.refusal:
+                    doubtful[estimate.candidate] = None
+                else:
+                    slowdown[estimate.candidate] = slowdown.get(estimate.candidate, 0) + estimate.us / estimates[0].us
+        return sorted((each for each in slowdown if each not in doubtful), key=slowdown.__getitem__), list(doubtful)
+
+    def _searched_in_teams(self, problem: Problem) -> list[Candidate]:
+        """A team is a candidate for each part of a row, with one bond. Only whole teams are taken, fastest first."""
+        members, top = self.board.group(problem), self.options.top or EVERY
+        offers = [self._offered(member) for member in members]
+        open_ = [
+            [each for each in offer if not each.refusal and not self._was_refused(member, each.candidate)]
+            for member, offer in zip(members, offers, strict=True)
+        ]
+        coupling_key = self.board.op.coupling_key
+        teams = [team for team in product(*open_) if len({coupling_key(each.candidate) for each in team}) == 1]
+        taken: list[dict[Candidate, None]] = [{} for _ in members]
+        for team in sorted(teams, key=lambda team: sum(each.us for each in team)):
+            grown = [{**some, each.candidate: None} for some, each in zip(taken, team, strict=True)]
+            if top == EVERY or max(map(len, grown)) <= top:
+                taken = grown
+        place = members.index(problem)
+        offered = [each.candidate for each in offers[place]]
+        follows = self.named and not any(each.instance in self.named for each in offered)
+        if top == EVERY and not follows:
+            return [*taken[place], *offered]
+        # With no team, a few are tried all the same, for the kernel to have its say.
+        return list(taken[place]) or offered[: 1 if top == EVERY else top]
+
+    def _offered(self, part: Problem) -> list[Estimate]:
+        """Instances that are named for one part of a row leave the others their choice."""
+        estimates = self.board.plans[part].estimates
+        allowed = [each for each in estimates if self._allows(each.candidate)]
+        return [each for each in allowed if each.candidate.instance in self.named] or allowed
+
+    def _allows(self, candidate: Candidate) -> bool:
+        if candidate.split_k and not self.options.split_k:  # planned by an earlier sweep
+            return False
+        return not self.options.only or admits(self.board.op, candidate.instance, self.options.only)
+
+    def _was_refused(self, problem: Problem, candidate: Candidate) -> bool:
+        result = self.board.results(problem).get(candidate)
+        return result is not None and result.status is Status.UNSUPPORTED

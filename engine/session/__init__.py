@@ -1,0 +1,1 @@
+"""The results of sweeps: in memory, and in the session file."""

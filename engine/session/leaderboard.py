@@ -1,0 +1,293 @@
+"""The state of a session, folded from its records: what is known of each problem, and which candidate its row takes."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from engine.core.events import Edited, Planned, Record, Recorded, Started
+from engine.core.extent import WHOLE, sampled_share
+from engine.core.model import Candidate, Case, Instance, Plan, Problem, Result, Setup, Status
+from engine.core.ties import BETWEEN_RACES, pick
+from engine.ops import load_op
+from engine.ops.base import Op
+from engine.ops.ck.op import CkOp
+
+
+@dataclass(frozen=True)
+class ChosenRow:
+    """What a problem would export."""
+
+    problem: Problem
+    candidate: Candidate | None
+    result: Result | None
+    blocker: str  # why it cannot be exported; empty if it can
+    by_hand: bool
+    left_out: bool
+    shared: bool  # other problems of its group take the same candidate
+
+
+class Leaderboard:
+    """Each consumer of the engine's events keeps its own, so none is shared between threads."""
+
+    setup: Setup
+    op: Op
+
+    def __init__(self, started: Started) -> None:
+        self._start(started)
+        self._reset(started.setup)
+
+    def _start(self, started: Started) -> None:
+        self.started, self.bias, self.dialect = started, started.bias, started.dialect
+        self.split_k = bool(started.settings.get("split_k", True))
+
+    def _reset(self, setup: Setup) -> None:
+        self.setup, self.op = setup, load_op(setup.op)
+        self.plans: dict[Problem, Plan] = {}  # in the order in which the problems came
+        self._results: dict[Problem, dict[Candidate, Result]] = {}
+        self._groups: dict[Hashable, list[Problem]] = {}
+        self._by_hand: dict[Hashable, dict[Problem, Candidate]] = {}  # by group; the latest, which is last, leads
+        self._left_out: set[Problem] = set()
+        self._rows: dict[Problem, ChosenRow] = {}
+        self._bests: dict[Problem, dict[tuple[Problem, ...], dict[Problem, Candidate]]] = {}  # edits change none
+
+    def apply(self, record: Record) -> set[Problem]:
+        """Take in a record, and return the problems whose row or results it may have changed."""
+        if isinstance(record, Started):
+            if record.setup != self.setup:
+                self._reset(record.setup)
+            self._start(record)
+            touched = set(self.plans)
+        elif isinstance(record, Planned):
+            for plan in record.plans:
+                if plan.problem not in self.plans:
+                    self._groups.setdefault(self.op.group(plan.problem), []).append(plan.problem)
+                self.plans[plan.problem] = plan
+            touched = {plan.problem for plan in record.plans}
+        elif isinstance(record, Recorded):
+            for result in record.results:
+                self._results.setdefault(result.problem, {})[result.candidate] = result
+            touched = {result.problem for result in record.results}
+        else:
+            touched = self._edit(record)
+        changed = {member for problem in touched for member in self.group(problem)}
+        for problem in changed:
+            self._rows.pop(problem, None)
+            if not isinstance(record, Edited):
+                self._bests.pop(problem, None)
+        return changed
+
+    def _edit(self, edit: Edited) -> set[Problem]:
+        group = self.op.group(edit.problem)
+        earlier = self._by_hand.pop(group, {})
+        if edit.candidate:
+            earlier.pop(edit.problem, None)
+            self._by_hand[group] = {**earlier, edit.problem: edit.candidate}
+        (self._left_out.add if edit.left_out else self._left_out.discard)(edit.problem)
+        return {edit.problem}
+
+    def results(self, problem: Problem) -> Mapping[Candidate, Result]:
+        return self._results.get(problem, {})
+
+    def instances(self, problems: Collection[Problem]) -> list[Instance]:
+        """Those planned for these problems, each once; then those tried, under whichever of its ids each was."""
+        planned = {each.candidate.instance: None for problem in problems for each in self.plans[problem].estimates}
+        return [*planned, *(each.instance for problem in problems for each in self.results(problem))]
+
+    def group(self, problem: Problem) -> list[Problem]:
+        """The problems that must share a kernel, or some other bond, with this one, itself included."""
+        return self._groups.get(self.op.group(problem), [problem])
+
+    def in_parts(self, problem: Problem) -> bool:
+        """Whether its group is the parts of one row, which run in turn and have a kernel each."""
+        return len(self.op.table.parts(problem)) > 1
+
+    def leader(self, problem: Problem) -> Problem | None:
+        """The other part of its row, if it has its kernel only to go with the one that was chosen by hand there."""
+        by_hand = self._by_hand.get(self.op.group(problem))
+        if by_hand and self.in_parts(problem) and by_hand.get(problem) != self.row(problem).candidate:
+            return next((part for part in reversed(by_hand) if part != problem), None)
+        return None
+
+    def baseline(self, problem: Problem) -> Result | None:
+        """The result of what AITER runs today."""
+        candidate = self.plans[problem].baseline
+        return self.results(problem).get(candidate) if candidate else None
+
+    def unchecked(self, result: Result) -> list[Case]:
+        """The further cases that this candidate must pass before it is exported, and has not been tried in."""
+        done = {check.case for check in result.checks}
+        return [case for case in self._cases(result) if case not in done]
+
+    def fault(self, result: Result) -> str:
+        """Why this result can never be exported; empty if nothing known speaks against it."""
+        if result.status is not Status.OK:
+            return f"{result.status.value}: {result.reason}"
+        if result.candidate.instance.kernel_id is None:
+            return "AITER's tables have no id for this kernel"
+        if self.dialect and (error := self.op.table.export_error(result.candidate, self.dialect)):
+            return error
+        if veto := self._late_veto(result):
+            return f"{Status.UNSUPPORTED.value}: {veto}"
+        for check in result.checks:
+            if check.status is Status.OK:
+                continue
+            if check.case in (*self._served(result), *self.captured_cases(result.problem)):
+                return f"{check.status.value} at {check.case}, which this row would serve too: {check.reason}"
+            if check.case in self._cases(result):
+                return f"{check.status.value} at {check.case}, where all of its output is checked: {check.reason}"
+        return ""
+
+    def drawback(self, result: Result) -> str:
+        """Why a sound result takes its row only by hand, or for want of any other; empty if it may take it."""
+        if result.candidate.split_k and not self.split_k:
+            return "it splits K, which was not asked for"
+        plan = self.plans.get(result.problem)
+        for each in plan.displaced if plan and result.checks and not self.in_parts(result.problem) else ():
+            other = self.results(result.problem).get(each.candidate)
+            ours, theirs = result.us_at(each.size), other and other.us_at(each.size)
+            if ours and theirs and ours > theirs * (1 + BETWEEN_RACES):
+                return (
+                    f"its row would also serve {each.size}, where it takes {ours:.2f} µs "
+                    f"and AITER's kernel {each.candidate} takes {theirs:.2f}"
+                )
+        return ""
+
+    def passed_over(self, problem: Problem) -> Result | None:
+        """The fastest result that is faster than the row's, and was not chosen for its drawback."""
+        own = self.row(problem).result
+        faster = (each for each in self.results(problem).values() if own and each.ranking_us < own.ranking_us)
+        losers = (each for each in faster if self.drawback(each) and not self.fault(each))
+        return min(losers, key=lambda each: each.ranking_us, default=None)
+
+    def captured_cases(self, problem: Problem) -> list[Case]:
+        """The other sizes at which the row's kernel is timed against what AITER runs there."""
+        plan = self.plans.get(problem)
+        return [Case(each.size) for each in plan.displaced if each.size != problem] if plan else []
+
+    def extent(self, result: Result) -> str:
+        """How much of its output was compared with the reference and, if only a sample, where all of it was right."""
+        small = self._small(result) if result.checks else ()
+        passed = [str(check.case) for check in result.checks if check.case in small and check.status is Status.OK]
+        return f"{result.verified}; {WHOLE} at {' and '.join(passed)}" if passed else result.verified
+
+    def blocker(self, result: Result | None) -> str:
+        """Why this result cannot be exported as it stands; empty if it can."""
+        if result is None:
+            return "not verified yet"
+        return self.fault(result) or next((f"not verified yet at {case}" for case in self.unchecked(result)), "")
+
+    def row(self, problem: Problem) -> ChosenRow:
+        if problem not in self._rows:
+            if self.in_parts(problem):
+                self._rows.update(_together([self._decide(part) for part in {problem, *self.group(problem)}]))
+            else:
+                self._rows[problem] = self._decide(problem)
+        return self._rows[problem]
+
+    def best(self, problems: list[Problem]) -> Candidate | None:
+        """The candidate that serves these problems best together, of those with no fault on any of them."""
+        return self._best_together(problems).get(problems[0])
+
+    def _best_together(self, problems: Sequence[Problem]) -> dict[Problem, Candidate]:
+        first, *others = map(self._leaders, problems)
+        contenders = [
+            [result, *(other[coupling_key] for other in others)]
+            for coupling_key, result in first.items()
+            if all(coupling_key in other for other in others)
+        ]
+        if not contenders:
+            return {}
+        incumbent = next(filter(None, (self.plans[problem].incumbent for problem in problems)), None)
+        if self.in_parts(problems[0]):
+            return {result.problem: result.candidate for result in pick(contenders, incumbent, in_turn=True)}
+        return dict.fromkeys(problems, pick(contenders, incumbent)[0].candidate)
+
+    def _leaders(self, problem: Problem) -> Mapping[Hashable, Result]:
+        """The problem's best sound result for each bond."""
+        sound = [result for result in self.results(problem).values() if not self.fault(result)]
+        sound = [result for result in sound if not self.drawback(result)] or sound
+        if not self.in_parts(problem):
+            return {result.candidate: result for result in sound}
+        bonded: dict[Hashable, list[list[Result]]] = {}
+        for result in sound:
+            bonded.setdefault(self.op.coupling_key(result.candidate), []).append([result])
+        return {
+            coupling_key: pick(results, self.plans[problem].incumbent)[0] for coupling_key, results in bonded.items()
+        }
+
+    def _following(self, problem: Problem, by_hand: Mapping[Problem, Candidate]) -> Candidate | None:
+        """What goes with the group's latest choice: the problem's own, else its best, else its likeliest."""
+        latest = list(by_hand.values())[-1]
+        if not self.in_parts(problem):
+            return latest
+        coupling_key, results = self.op.coupling_key(latest), self.results(problem)
+        if problem in by_hand and self.op.coupling_key(by_hand[problem]) == coupling_key:
+            return by_hand[problem]
+        if leader := self._leaders(problem).get(coupling_key):
+            return leader.candidate
+        fitting = [
+            each for each in self.plans[problem].estimates if self.op.coupling_key(each.candidate) == coupling_key
+        ]
+        untried = [each for each in fitting if not each.refusal and each.candidate not in results]
+        return next((each.candidate for each in untried or fitting), None)
+
+    def _late_veto(self, result: Result) -> str:
+        """An older session may hold a sample that passed although the kernel is now known to be wrong beyond it."""
+        if sampled_share(result) is None or not isinstance(self.op, CkOp):
+            return ""
+        return self.op.veto(result.problem, result.candidate)
+
+    def _cases(self, result: Result) -> tuple[Case, ...]:
+        return tuple(dict.fromkeys((*self._served(result), *self._small(result))))
+
+    def _served(self, result: Result) -> tuple[Case, ...]:
+        return self.op.production_cases(result.problem, result.candidate, self.bias)
+
+    def _small(self, result: Result) -> tuple[Case, ...]:
+        """If only a sample was verified: a case that can be verified whole, for each in which the row is called."""
+        if sampled_share(result) is None:
+            return ()
+        called = (Case(result.problem), *self._served(result))
+        return tuple(replace(case, problem=self.op.small_problem(case.problem, result.candidate)) for case in called)
+
+    def _decide(self, problem: Problem) -> ChosenRow:
+        left_out = problem in self._left_out
+        by_hand = self._by_hand.get(self.op.group(problem))
+        partners = [] if left_out else [other for other in self.group(problem) if other not in self._left_out]
+        partners = [other for other in partners if other != problem and (by_hand or self._has_sound_result(other))]
+        if by_hand:
+            candidate = self._following(problem, by_hand)
+        else:
+            members = tuple(member for member in self.group(problem) if member in (problem, *partners))
+            known = self._bests.setdefault(members[0], {})
+            if members not in known:
+                known[members] = self._best_together(members)
+            candidate = known[members].get(problem)
+        if candidate is None:
+            why = "no kernel goes with the one chosen for the rest of its row" if by_hand else self._why_none(problem)
+            return ChosenRow(problem, None, None, why, bool(by_hand), left_out, False)
+        result, shared = self.results(problem).get(candidate), bool(partners) and not self.in_parts(problem)
+        return ChosenRow(problem, candidate, result, self.blocker(result), bool(by_hand), left_out, shared)
+
+    def _has_sound_result(self, problem: Problem) -> bool:
+        return any(not self.fault(result) for result in self.results(problem).values())
+
+    def _why_none(self, problem: Problem) -> str:
+        if self._has_sound_result(problem):
+            if self.in_parts(problem):
+                return "none of its verified kernels goes with one that is verified for the rest of its row"
+            return "no kernel is verified yet for both dtypes of this shape, which AITER gives one kernel"
+        if problem in self.plans and not self.plans[problem].estimates:
+            return f"no instance supports it: {self.plans[problem].caveat}"
+        named = [result for result in self.results(problem).values() if result.candidate.instance.kernel_id is not None]
+        if not named:
+            return "not verified yet"
+        if all(result.status is Status.UNSUPPORTED for result in named):
+            return f"no instance supports it: {Counter(result.reason for result in named).most_common(1)[0][0]}"
+        return f"no candidate passed; the commonest fault: {Counter(map(self.fault, named)).most_common(1)[0][0]}"
+
+
+def _together(parts: Sequence[ChosenRow]) -> dict[Problem, ChosenRow]:
+    """No part of a row can be exported without the others."""
+    why = next((f"the rest of its row: {part.blocker}" for part in parts if part.blocker), "")
+    return {part.problem: replace(part, blocker=part.blocker or why) for part in parts}

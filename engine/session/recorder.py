@@ -1,0 +1,110 @@
+"""Keeps the session file, the engine's board and the consumer in step: each record goes to all three."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from engine.core.errors import UserError
+from engine.core.events import Event, Notice, Record, SessionUsed, Started
+from engine.core.model import Setup
+from engine.core.trust import PROFILER, TIMER
+from engine.session.leaderboard import Leaderboard
+from engine.session.store import Session
+
+
+def differences(old: Setup, new: Setup) -> str:
+    def facts(setup: Setup) -> dict[str, object]:
+        plain = {"op": setup.op, "GPU": setup.target, "device": setup.device, "errRatio": setup.err_ratio}
+        return {**plain, "machine": "this one", TIMER: PROFILER, **setup.versions}
+
+    was, now = facts(old), facts(new)
+    names = [name for name in was | now if was.get(name) != now.get(name)][:2]
+    said = (f"the {name} has changed from {was.get(name, 'none')} to {now.get(name, 'none')}" for name in names)
+    return ", and ".join(said) or "the form of AITER's table has changed"
+
+
+class Recorder:
+    def __init__(self, emit: Callable[[Event], None]) -> None:
+        self.emit = emit
+        self._session = Session()
+        self._board: Leaderboard | None = None
+        self._unsaved: list[Record] = []
+
+    @property
+    def board(self) -> Leaderboard:
+        if self._board is None:
+            raise UserError("there are no results yet: run a sweep first")
+        return self._board
+
+    def use(self, path: Path, copy_of: Path | None) -> None:
+        self.commit()
+        if copy_of or not self._is_current(path):
+            self._switch_to(Session(path, copy_of))
+        self._board = None
+        self.emit(SessionUsed(path, replay=True))
+        if started := self._session.last_start():
+            self._replay(started)
+
+    def save_as(self, path: Path) -> None:
+        if not self._is_current(path):
+            self._session.save_as(path)
+            self._switch_to(Session(path))
+        self.commit()  # only now, since this is the way off a full disk
+        self.emit(SessionUsed(path, replay=False))
+
+    def start(self, started: Started) -> None:
+        if self._board and self._board.setup == started.setup:
+            self._compare_timing(started)
+            self.commit(started)
+            self._show(started)
+            return
+        if self._board and self._board.plans:
+            why = differences(self._board.setup, started.setup)
+            self.emit(Notice(f"Earlier results stay in the session, unused, since {why}."))
+        self.commit(started)
+        self._replay(started)
+
+    def record(self, record: Record) -> None:
+        self._unsaved.append(record)
+        self._show(record)
+
+    def commit(self, *more: Record) -> None:
+        """Records that cannot be written, as on a full disk, wait for the next commit. `more` do not."""
+        if not (records := [*self._unsaved, *more]):
+            return
+        try:
+            for record in records:
+                self._session.append(record)
+            self._session.commit()
+        except UserError:
+            self._session.roll_back()
+            raise
+        self._unsaved.clear()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _compare_timing(self, started: Started) -> None:
+        last = self._session.last_start()
+        was, now = last.settings if last else {}, started.settings
+        changed = [
+            f"{name} {was[name]}" for name in ("warmup", "iters") if was.get(name, now.get(name)) != now.get(name)
+        ]
+        if changed and started.setup.device == "gpu":
+            self.emit(Notice(f"The session's results were timed with {' and '.join(changed)}, and are kept."))
+
+    def _is_current(self, path: Path) -> bool:
+        return self._session.path is not None and self._session.path.resolve() == path.resolve()
+
+    def _switch_to(self, session: Session) -> None:
+        self._session.close()
+        self._session = session
+
+    def _replay(self, started: Started) -> None:
+        self._board = Leaderboard(started)
+        self.emit(started)
+        for record in self._session.records(started.setup):
+            self._show(record)
+
+    def _show(self, record: Record) -> None:
+        self.board.apply(record)
+        self.emit(record)

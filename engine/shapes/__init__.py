@@ -1,0 +1,1 @@
+"""Reading problems from shapes files, server logs and models' configs."""

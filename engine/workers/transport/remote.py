@@ -1,0 +1,202 @@
+"""Workers behind a hub, which is reached through ssh, a container, or both, and may in turn hand them to Ray."""
+
+import itertools
+import math
+import queue
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+from engine.core.errors import UserError
+from engine.core.location import Location
+from engine.workers.capacity import Capacity
+from engine.workers.jobs import Disconnected, Greeting, SetupError
+from engine.workers.protocol import decode, encode
+from engine.workers.transport import launch
+from engine.workers.transport.hub import GREETING
+from engine.workers.transport.link import Hear
+from engine.workers.transport.local import last_words
+
+_PING_S = 1.0
+_LATE_S = 3.0
+_DEAD_S = 30.0  # of silence, on a connection that has not said that it is broken
+_GREETING_S = 120.0
+_RECONNECT_S = 1800.0
+_LONGEST_WAIT_S = 30.0  # between two tries
+_BARREN = 5  # connections in a row that ended before any worker had answered
+_PARTING_S = 0.7  # for the hub to end by itself
+_CLEARING_S = 5.0  # for one on this machine to remove its folder; ssh and docker end at once
+
+
+class _Connection:
+    """One life of the command that reaches the hub."""
+
+    def __init__(self, place: Location, hear: Callable[[bytes], None]) -> None:
+        words, self._opening, self._hear = launch.command(place), launch.opening(place), hear
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - `close` does
+        pipe = subprocess.PIPE
+        try:  # in a session of its own, so that Ctrl-C stops the sweep and not the connection
+            self._process = subprocess.Popen(
+                words, stdin=pipe, stdout=pipe, stderr=self._errors, start_new_session=True
+            )
+        except OSError as error:
+            self._errors.close()
+            raise UserError(f"{words[0]}: {error.strerror}") from error
+        self.heard = time.monotonic()
+        self.greeting: Greeting | SetupError | None = None
+        self.changed, self._ended = threading.Event(), False
+        self._outboxes: queue.SimpleQueue[queue.SimpleQueue[bytes] | None] = queue.SimpleQueue()
+        for loop in (self._read, self._write):
+            threading.Thread(target=loop, name="connection", daemon=True).start()
+
+    def carry(self, outbox: "queue.SimpleQueue[bytes]") -> None:
+        """Send its lines from now on. An empty one ends the hub."""
+        self._outboxes.put(outbox)
+
+    def fault(self) -> str:
+        """Why it is over; empty if it is not."""
+        if self._ended:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_PARTING_S)
+            return last_words(self._errors) or "the connection was closed"
+        patience = _DEAD_S if self.greeting else _GREETING_S
+        return f"no answer within {patience:g} s" if time.monotonic() - self.heard > patience else ""
+
+    def close(self) -> None:
+        self._outboxes.put(None)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_PARTING_S if self.greeting else 0)
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_CLEARING_S)
+        self._process.kill()
+        self._process.wait()
+        self._errors.close()
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                self.heard = time.monotonic()
+                if not line.endswith(b"\n"):
+                    break
+                if self.greeting:
+                    self._hear(line)
+                elif GREETING in line:  # a log-in script may have printed before it
+                    self.greeting = decode(line.partition(GREETING)[2])
+                    self.changed.set()
+        self._ended = True
+        self.changed.set()
+
+    def _write(self) -> None:
+        assert self._process.stdin
+        with suppress(OSError), self._process.stdin as pipe:
+            pipe.write(self._opening)
+            pipe.flush()
+            outbox = self._outboxes.get()
+            while outbox and (line := outbox.get()):
+                pipe.write(line)
+                pipe.flush()
+
+
+@dataclass(frozen=True)
+class _Channel:
+    number: int
+    outbox: "queue.SimpleQueue[bytes]"
+    listeners: dict[int, Hear]
+
+    def send(self, line: bytes) -> None:
+        self.outbox.put(b"job %d %b" % (self.number, line))
+
+    def kill(self) -> None:
+        self.listeners.pop(self.number, None)
+        self.outbox.put(b"kill %d\n" % self.number)
+
+
+class RemoteLink:
+    """It connects when a worker is wanted. When the connection drops, so does every worker; the next one reconnects."""
+
+    capacity: Capacity
+
+    def __init__(self, place: Location) -> None:
+        self._place, self.machine = place, ""
+        self._lock, self._closed, self._numbers = threading.Lock(), threading.Event(), itertools.count(1)
+        self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._listeners: dict[int, Hear] = {}
+        self._keeper: threading.Thread | None = None
+        self._connection: _Connection | None = None
+        self._dropped, self._barren = -math.inf, 0
+
+    @property
+    def responsive(self) -> bool:
+        connection = self._connection
+        return bool(connection and connection.greeting and time.monotonic() - connection.heard < _LATE_S)
+
+    def open(self, seat: str, hear: Hear) -> _Channel:
+        launch.command(self._place)  # what is wrong with it will not mend by waiting
+        with self._lock:
+            channel = _Channel(next(self._numbers), self._outbox, self._listeners)
+            self._listeners[channel.number] = hear
+            self._outbox.put(b"open %d %b\n" % (channel.number, seat.encode()))
+            if self._keeper is None:
+                self._keeper = threading.Thread(target=self._keep, name="link", daemon=True)
+                self._keeper.start()
+        return channel
+
+    def close(self) -> None:
+        self._closed.set()
+        if connection := self._connection:
+            connection.changed.set()
+        if keeper := self._keeper:
+            keeper.join()
+
+    def _keep(self) -> None:
+        """Hold one connection, and then tell every worker's listener how it ended."""
+        wait_s = _PING_S / 2
+        while True:
+            end = self._attempt()
+            patient = isinstance(end, str) and time.monotonic() - self._dropped < _RECONNECT_S
+            if not (patient and self._listeners) or self._closed.wait(wait_s):
+                break
+            wait_s = min(2 * wait_s, _LONGEST_WAIT_S)
+        line = encode(SetupError(f"cannot use {self._place}: {end}", by_link=True) if isinstance(end, str) else end)
+        with self._lock:
+            listeners, self._listeners, self._outbox, self._keeper = self._listeners, {}, queue.SimpleQueue(), None
+        for hear in list(listeners.values()):
+            hear(line)
+
+    def _attempt(self) -> Disconnected | str:
+        """Text says why no hub was reached."""
+        try:
+            connection = self._connection = _Connection(self._place, self._route)
+        except UserError as error:
+            return str(error)
+        with closing(connection):
+            while not (fault := connection.fault()) and not connection.greeting and not self._closed.is_set():
+                connection.changed.wait(_PING_S)
+            if not isinstance(connection.greeting, Greeting):
+                return connection.greeting.reason if connection.greeting else fault
+            # A container's own host name changes whenever it is made anew.
+            self.machine = str(self._place) if self._place.container or self._place.ray else connection.greeting.machine
+            self.capacity = connection.greeting.capacity
+            connection.carry(self._outbox)
+            connection.changed.clear()
+            while not (fault := connection.fault()) and not self._closed.is_set():
+                self._outbox.put(b"ping 0\n")
+                connection.changed.wait(_PING_S)
+            self._outbox.put(b"")
+            self._dropped, self._barren = time.monotonic(), self._barren + 1
+            if self._barren >= _BARREN:
+                self._dropped, self._barren = -math.inf, 0
+                return f"the connection keeps ending before any work is done: {fault}"
+            return Disconnected(f"The connection to {self._place} was lost ({fault.rstrip('.')}). Reconnecting.")
+
+    def _route(self, line: bytes) -> None:
+        number, _, reply = line.partition(b" ")
+        if number.isdigit() and (hear := self._listeners.get(int(number))):
+            self._barren = 0
+            hear(reply)

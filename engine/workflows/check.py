@@ -1,0 +1,122 @@
+"""Checking a tuned table against the AITER in use, repairing its stale ids, and saying what AITER would run."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.backup import write_with_backup
+from engine.core.errors import UserError
+from engine.core.events import Finding
+from engine.core.files import require_writable
+from engine.core.lock import locked
+from engine.core.model import Candidate, Problem, Target
+from engine.ops.ck.op import CkOp
+from engine.ops.readers import full_reader, op_of, readers_for
+from engine.tables.cell_rules import malformed_rows
+from engine.tables.loading import load
+from engine.tables.lookup import Lookup, Run
+from engine.tables.reader import Reader, open_table
+from engine.tables.registry import AiterTable, merged_with
+from engine.tables.rules import find_faults, stale_rows
+from engine.tables.table import TunedTable, require_one_kind
+
+
+class _Malformed(UserError):
+    """A table has a line that AITER misreads in ways that we do not follow."""
+
+
+@dataclass(frozen=True)
+class Checked:
+    kind: str  # the name of AITER's table of this kind
+    rows: int
+    findings: tuple[Finding, ...]
+    siblings: tuple[Path, ...]  # the tables that it was checked against
+    repairable: int  # stale ids that `repair_ids` would put right
+    notes: tuple[str, ...]
+
+    @property
+    def summary(self) -> str:
+        counts = ", ".join(f"{count:,} {rule}" for rule, count in Counter(each.rule for each in self.findings).items())
+        others = f", checked against {len(self.siblings)} more tables" if self.siblings else ""
+        return f"{self.rows:,} rows{others}: {counts or 'no findings'}"
+
+
+def check_file(
+    path: Path,
+    tree: AiterTree,
+    target: Target | None = None,
+    beside: Sequence[Path] = (),
+    err_ratio: float | None = None,
+    kind: AiterTable | None = None,
+) -> Checked:
+    """With a `target`, rows for other GPUs are findings. `beside` names tables that AITER will merge this one with."""
+    table = TunedTable(path, kind=kind)
+    require_one_kind([table, *(TunedTable(each, kind=table.kind) for each in beside)], kind)
+    siblings, readers = merged_with(path, table.kind, beside), readers_for(table.kind, tree)
+    notes = []
+    if readers and tree.origin == "kit":
+        notes.append(f"The rules are those of the kit's {tree.label}. For the AITER that you deploy, pass --aiter DIR.")
+    op = op_of(table.kind.name)
+    findings = find_faults(table, readers, siblings, err_ratio, target, op.refusal if op else None)
+    repairable = len(_repairs(table, readers)) if any(each.rule == "stale-id" for each in findings) else 0
+    return Checked(table.kind.name, len(table.rows), findings, tuple(siblings), repairable, tuple(notes))
+
+
+def repair_ids(path: Path, tree: AiterTree, kind: AiterTable | None = None) -> tuple[int, Path | None]:
+    """Give each stale row the id and the name that its kernel has in this tree. Return how many, and the backup."""
+    require_writable(path)
+    with locked(path.resolve().parent):
+        table = TunedTable(path, kind=kind)
+        lines = _repairs(table, readers_for(table.kind, tree))
+        return len(lines), write_with_backup(path, table.edited(lines, ())) if lines else None
+
+
+def would_run(
+    op: CkOp, path: Path, tree: AiterTree, problems: Sequence[Problem], target: Target, beside: Sequence[Path] = ()
+) -> tuple[Run, ...]:
+    """With this table and those that AITER merges it with."""
+    reader = full_reader(op, tree, target)
+    tables = reader.merged_tables(open_table(op.table, path), beside)
+    for table, _ in tables:
+        if malformed := malformed_rows(TunedTable(table.path, table.content, kind=op.table.aiter), reader):
+            cause = f"{table.path}, line {min(malformed)}: {malformed[min(malformed)]}"
+            raise _Malformed(f"{cause}. What AITER would run cannot be told until that is mended")
+        if "ck" in reader.dialect.by_name and "kernelName" in set(reader.dialect.required) - set(table.columns):
+            raise _Malformed(f"{table.path} names no kernels, so what AITER would run cannot be told")
+    loaded = load(reader, tables)
+    runs = map(Lookup(reader, loaded.rows, loaded).find, problems)
+    return tuple(_with_refusal(op, run) for run in runs)
+
+
+def look_up(
+    op: CkOp, path: Path, tree: AiterTree, problems: Sequence[Problem], target: Target, beside: Sequence[Path] = ()
+) -> tuple[tuple[Run, ...], str]:
+    """`would_run`, with a sentence that sums it up, or that says why there are no runs."""
+    op.require_target(target)
+    try:
+        runs = would_run(op, path, tree, problems, target, beside)
+    except _Malformed as error:
+        return (), f"{error}."
+    failing = sum(run.fails for run in runs)
+    outcome = f": {failing:,} of {len(runs):,} would raise" if failing else ""
+    return runs, f"The shapes are looked up as {tree.label} does on {target}{outcome}."
+
+
+def _with_refusal(op: CkOp, run: Run) -> Run:
+    instance = run.launch.instance
+    return run._replace(refusal=op.refusal(run.problem, Candidate(instance, run.split_k))) if instance else run
+
+
+def _repairs(table: TunedTable, readers: Sequence[Reader]) -> dict[int, str]:
+    """The new text of each stale line whose kernel this AITER has under another id or name."""
+    if not readers or "kernelId" not in table.columns:
+        return {}
+    lines, unreadable, repaired = {line.number: line for line in table.rows}, table.unreadable(), {}
+    for row, reader in stale_rows(readers[0].rows(table), readers):
+        if (right := reader.named(row.choice.name)) and row.line not in unreadable:
+            name = right.name if right.backend in reader.dialect.by_name else row.choice.name
+            cells = {"kernelId": str(right.kernel_id), "kernelName": name}
+            repaired[row.line] = table.format(table.named(lines[row.line]) | cells)
+    return repaired

@@ -1,0 +1,120 @@
+"""Two sets of timings side by side: sessions, tuned tables or lists of every result."""
+
+import csv
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Literal, TextIO, get_args
+
+from engine.core.errors import MissingOption, UserError
+from engine.core.model import Target
+from engine.export.listings import inert_text
+from engine.tables.schema import DTYPE_COLUMN
+from engine.tables.table import Key
+from engine.workflows.timings import TARGET_COLUMNS, Timing, TimingSet, projection, short_dtype
+
+Verdict = Literal["faster", "slower", "undecided"]
+_ABSENT = Timing(gap="has no row")
+
+
+@dataclass(frozen=True)
+class Pair:
+    key: Key
+    a: Timing
+    b: Timing
+    verdict: Verdict  # on B
+    reason: str  # why it is undecided
+
+    @property
+    def speedup(self) -> float | None:
+        return self.a.us / self.b.us if self.a.us and self.b.us else None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    columns: tuple[str, ...]  # of each pair's key
+    pairs: tuple[Pair, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def slower(self) -> int:
+        return sum(pair.verdict == "slower" for pair in self.pairs)
+
+    @property
+    def summary(self) -> str:
+        counts = Counter(pair.verdict for pair in self.pairs)
+        lone = sum(_ABSENT in (pair.a, pair.b) for pair in self.pairs)
+        told = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in get_args(Verdict))
+        return told + (f" ({lone:,} of them on one side only)" if lone else "")
+
+
+def compare(a: TimingSet, b: TimingSet, target: Target | None = None, dtype: str | None = None) -> Comparison:
+    """B against A, on the rows for this target and dtype if given.
+
+    Where each side is of one GPU, or of one dtype, and they differ in it, the shapes are matched across it.
+    """
+    wanted = {"gfx": target.gfx, "cu_num": str(target.cu_num)} if target else {}
+    a, b = (_only(side, wanted | ({DTYPE_COLUMN: short_dtype(dtype)} if dtype else {})) for side in (a, b))
+    columns, notes = [name for name in a.columns if name in b.columns], []
+    if not set(columns) - {*TARGET_COLUMNS, DTYPE_COLUMN, "dtype"}:
+        raise UserError(f"{b.name}: its shapes are not of the same kind as those of {a.name}")
+    if a.table and b.table and a.table != b.table:
+        notes.append(f"These are different ops: A is like {a.table}.csv, and B like {b.table}.csv.")
+    for names in (TARGET_COLUMNS, (DTYPE_COLUMN,)):
+        shared = [name for name in names if name in columns]
+        left, right = (set(map(projection(side, shared), side.figures)) for side in (a, b))
+        if len(left) == len(right) == 1 and left != right:
+            columns = [name for name in columns if name not in shared]
+            notes.append(f"A is {'/'.join(*left)} and B is {'/'.join(*right)}.")
+    first, second = _keyed(a, columns, b), _keyed(b, columns, a)
+    pairs = (judge(key, first.get(key, _ABSENT), second.get(key, _ABSENT)) for key in first | second)
+    return Comparison(tuple(columns), tuple(pairs), tuple(notes))
+
+
+def judge(key: Key, a: Timing, b: Timing) -> Pair:
+    if a.us is None or b.us is None:
+        gaps = (f"{name} {figure.gap}" for name, figure in (("A", a), ("B", b)) if figure.us is None)
+        return Pair(key, a, b, "undecided", "; ".join(gaps))
+    if a.by_events != b.by_events:
+        return Pair(key, a, b, "undecided", "one was timed with events, and the other by the profiler")
+    if abs(a.us - b.us) <= max(a.noise_us, b.noise_us):
+        return Pair(key, a, b, "undecided", "within noise")
+    return Pair(key, a, b, "faster" if b.us < a.us else "slower", "")
+
+
+def _only(side: TimingSet, wanted: Mapping[str, str]) -> TimingSet:
+    cells = {name: cell for name, cell in wanted.items() if name in side.columns}
+    if not cells:
+        return side
+    project, values = projection(side, cells), tuple(cells.values())
+    figures = {key: figure for key, figure in side.figures.items() if project(key) == values}
+    if not figures:
+        raise UserError(f"{side.name}: has no rows for {'/'.join(values)}")
+    return replace(side, figures=figures)
+
+
+def _keyed(side: TimingSet, columns: Sequence[str], other: TimingSet) -> dict[Key, Timing]:
+    extra = [name for name in side.columns if name not in other.columns]
+    figures = side.figures.items()
+    if "_tag" in extra:  # a tagged row is a fallback for the plain one, which is all that the other side has
+        figures = {key: figure for key, figure in figures if not key[side.columns.index("_tag")]}.items()
+    project = projection(side, columns)
+    keyed = {project(key): figure for key, figure in figures}
+    if len(keyed) < len(figures):
+        cause = f"{side.name}: its rows differ in {', '.join(extra)}, which {other.name} does not record"
+        if side.table and other.table and side.table != other.table:
+            cause = f"these are tables of different ops, and {cause}"
+        if {*extra} & {*TARGET_COLUMNS, DTYPE_COLUMN}:
+            raise MissingOption(cause, "GPU or the dtype", "choose with --gpu or --dtype")
+        raise UserError(cause)
+    return keyed
+
+
+def write_comparison(stream: TextIO, comparison: Comparison) -> None:
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow((*comparison.columns, "a_kernel", "b_kernel", "a_us", "b_us", "speedup", "verdict", "reason"))
+    inert = cache(inert_text)
+    for pair in comparison.pairs:
+        figures = (figure and round(figure, 4) for figure in (pair.a.us, pair.b.us, pair.speedup))
+        writer.writerow((*map(inert, (*pair.key, pair.a.kernel, pair.b.kernel)), *figures, pair.verdict, pair.reason))

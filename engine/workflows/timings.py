@@ -1,0 +1,210 @@
+"""One side of a comparison: a figure for each shape, from a session, a tuned table or a list of every result."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from engine.core.errors import UserError
+from engine.core.model import Problem, Result, Status
+from engine.core.targets import gfx_of
+from engine.core.ties import HOLD, SIGMAS, standard_error
+from engine.core.trust import by_events, was_disturbed
+from engine.ops import NAMES, load_op
+from engine.ops.base import Op
+from engine.session.leaderboard import Leaderboard
+from engine.session.store import is_session, read_board
+from engine.tables.cells import BadValue, number, read_dtype, share, whole
+from engine.tables.format import TableFormat
+from engine.tables.reader import problem_rows
+from engine.tables.registry import A8W8, table_named
+from engine.tables.schema import DTYPE_COLUMN
+from engine.tables.table import NOISE_PCT, Grade, Key, TunedTable, key_columns
+from engine.tables.tuned_csv import ERROR_COLUMNS, TunedCsv
+
+TARGET_COLUMNS = ("gfx", "cu_num")
+_ESTIMATE = "is only an estimate"
+_GAPS = {Grade.FAILED: "has no good run", Grade.INEXACT: "is above the error limit"}
+
+
+class Timing(NamedTuple):
+    """What one side knows of one shape."""
+
+    us: float | None = None  # only ever a measurement
+    noise_us: float = 0.0
+    kernel: str = ""
+    gap: str = ""  # why there is no `us`
+    estimated_us: float | None = None  # it decides nothing
+    by_events: bool = False  # such a time is longer than the profiler's
+
+
+@dataclass(frozen=True)
+class TimingSet:
+    name: str
+    columns: tuple[str, ...]
+    figures: Mapping[Key, Timing]
+    op: Op | None = None  # if the keys are its problems
+    kind: str = ""  # the name of its kind of table, where there is no op
+
+    @property
+    def table(self) -> str:
+        return self.op.table.name if self.op else self.kind
+
+
+def read_timing_sets(*sides: Path | TimingSet) -> list[TimingSet]:
+    """Files are read alike: by an op's problems if any side is."""
+    read = [read_timing_set(each) if isinstance(each, Path) else each for each in sides]
+    op = next((each.op for each in read if each.op), None)
+    again = op and _in_parts(op)
+    return [
+        read_timing_set(given, op) if again and isinstance(given, Path) and not side.op else side
+        for given, side in zip(sides, read, strict=True)
+    ]
+
+
+def read_timing_set(path: Path, beside: Op | None = None) -> TimingSet:
+    """The file is only read. Where it lists several candidates for a shape, the fastest sound one counts.
+
+    `beside` is the op of the other side, if that is known.
+    """
+    if is_session(path):
+        return board_timings(read_board(path), str(path))
+    try:
+        table = TunedTable(path, listing=True)
+    except UserError:
+        if side := _by_op(TunedCsv(path), beside):
+            return side
+        raise
+    table.require_readable()
+    if side := _by_op(table, beside):
+        return side
+    implied = ["gfx"] * ("cu_num" in table.columns) + [DTYPE_COLUMN] * (table.kinds == (A8W8,))
+    columns = key_columns(table.columns, implied)
+    # AITER's tuner timed only int8 until its table had a column for the dtype.
+    keys = table.keys(columns, {DTYPE_COLUMN: table.column(DTYPE_COLUMN, "int8")})
+    for at in (columns.index(name) for name in ("q_dtype_a", DTYPE_COLUMN) if name in columns):
+        short = {cell: short_dtype(cell) for cell in {key[at] for key in keys}}
+        keys = [(*key[:at], short[key[at]], *key[at + 1 :]) for key in keys]
+    label = next((name for name in ("kernelId", "solidx", "kernelName1") if name in table.columns), "kernelName")
+    kernels = table.column(label)
+    if label == "kernelName1":  # a kernel for each stage, unless the first runs both
+        pairs = zip(kernels, table.column("kernelName2"), strict=True)
+        kernels = [first if second in ("", "Null") else f"{first} + {second}" for first, second in pairs]
+    rows = zip(keys, table.grades(), table.us, kernels, *map(table.column, ("source", "spread_us")), strict=True)
+    figures: dict[Key, Timing] = {}
+    for key, grade, us, cell, source, spread in rows:
+        kernel = cell.removesuffix(".0")
+        if math.isnan(us) and grade is Grade.SOUND:
+            figures.setdefault(key, Timing(None, 0.0, kernel, "records no times"))
+        elif grade is not Grade.SOUND or source == "estimated":
+            gap = _GAPS.get(grade, _ESTIMATE)
+            figures.setdefault(key, Timing(None, 0.0, kernel, gap))
+        elif key not in figures or us < (figures[key].us or math.inf):
+            figures[key] = Timing(us, max(us * NOISE_PCT / 100, number(spread or "0")), kernel)
+    return TimingSet(str(path), tuple(columns), figures, kind=table.kinds[0].name if len(table.kinds) == 1 else "")
+
+
+def _in_parts(op: Op) -> bool:
+    """Whether a row of its table holds several problems, as a mixture of experts' holds its stages."""
+    return not set(op.sizes) <= set(op.table.header.split(","))
+
+
+def _by_op(table: TunedCsv, beside: Op | None) -> TimingSet | None:
+    """For a table that AITER does not have, and for one whose rows must be taken apart to meet the other side's."""
+    columns = set(table.columns)
+    for op in map(load_op, NAMES):
+        form = op.table
+        if table_named(form.name) and not (_in_parts(op) and (op is beside or set(op.sizes) <= columns)):
+            continue
+        wanted = form.listing_columns if "status" in columns else form.header.split(",")
+        if set(wanted) - {"gfx", "_tag"} <= columns:
+            figures: dict[Key, Timing] = {}
+            for key, figure in _op_figures(op, table):
+                if key not in figures or (figure.us or math.inf) < (figures[key].us or math.inf):
+                    figures[key] = figure
+            if figures:
+                return TimingSet(str(table.path), (*TARGET_COLUMNS, *op.sizes, DTYPE_COLUMN), figures, op)
+    return None
+
+
+def _op_figures(op: Op, table: TunedCsv) -> Iterator[tuple[Key, Timing]]:
+    schema, limit = op.schema, (table_named(op.table.name) or A8W8).err_ratio
+    latest, dialect = replace(op.table.latest, split_k=op.table.backends), op.table.dialect_of(table.columns)
+    for _, row, problem in problem_rows(op.table, table, op.dtypes[0]):
+        if any(row.get(name, cell) != cell for name, cell in schema.part(problem).items()):
+            continue
+        cu_num, listed = whole(row["cu_num"]), "status" in row
+        choice = TableFormat.read(op.table, row, problem, latest) if listed else op.table.read(row, problem, dialect)
+        us, kernel = choice.us or 0.0, row.get("kernelId") or choice.name
+        kernel += f" with splitK {choice.split_k}" if choice.split_k else ""
+        if row.get("status", "ok") != "ok" or (row["us"] and not 0 < number(row["us"]) < math.inf):
+            gap = _GAPS[Grade.FAILED]
+        elif not row["us"] or row.get("source") == "estimated":
+            gap = _ESTIMATE
+        elif max(share(row.get(name, "")) for name in ERROR_COLUMNS) > limit:
+            gap = _GAPS[Grade.INEXACT]
+        else:
+            gap = (
+                "" if us > 0 and (listed or choice.backend in op.table.backends) else f"has a row for {choice.backend}"
+            )
+        noise = max(us * NOISE_PCT / 100, number(row.get("spread_us") or "0"))
+        figure = Timing(kernel=kernel, gap=gap) if gap else Timing(us, noise, kernel)
+        yield (row.get("gfx") or gfx_of(cu_num) or "", str(cu_num), *problem_key(problem)), figure
+
+
+def board_timings(board: Leaderboard, name: str) -> TimingSet:
+    """Each problem's chosen row."""
+    return TimingSet(
+        name, board_columns(board), {board_key(board, each): row_timing(board, each) for each in board.plans}, board.op
+    )
+
+
+def board_columns(board: Leaderboard) -> tuple[str, ...]:
+    return (*TARGET_COLUMNS, *board.op.sizes, DTYPE_COLUMN)
+
+
+def board_key(board: Leaderboard, problem: Problem) -> Key:
+    return (board.setup.target.gfx, str(board.setup.target.cu_num), *problem_key(problem))
+
+
+def row_timing(board: Leaderboard, problem: Problem) -> Timing:
+    result = board.row(problem).result
+    figure = result_timing(None if result is None or board.fault(result) else result)
+    return figure._replace(by_events=by_events(board.setup))
+
+
+def result_timing(result: Result | None) -> Timing:
+    if result is None or result.status is not Status.OK:
+        return Timing(gap="has no verified candidate")
+    if result.source == "estimated" or not (us := result.us):
+        return Timing(kernel=str(result.candidate), gap=_ESTIMATE, estimated_us=result.us)
+    if was_disturbed(result):
+        return Timing(kernel=str(result.candidate), gap=f"was {result.reason}")
+    noise = us * NOISE_PCT / 100 if result.spread_us is None else SIGMAS * standard_error(result)
+    return Timing(us, max(noise, HOLD * us), str(result.candidate))
+
+
+def by_gpu(side: TimingSet) -> dict[str, TimingSet]:
+    """A side for each GPU, so that any of them can be held against another."""
+    project = projection(side, [name for name in TARGET_COLUMNS if name in side.columns])
+    parts: dict[str, dict[Key, Timing]] = {}
+    for key, figure in side.figures.items():
+        parts.setdefault("/".join(project(key)), {})[key] = figure
+    return {gpu: TimingSet(side.name, side.columns, figures) for gpu, figures in parts.items()} or {"": side}
+
+
+def problem_key(problem: Problem) -> Key:
+    return (*map(str, problem.shape), problem.dtype)
+
+
+def short_dtype(dtype: str) -> str:
+    try:
+        return read_dtype(dtype, ("int8", "fp8"))
+    except BadValue:
+        return dtype
+
+
+def projection(side: TimingSet, columns: Iterable[str]) -> Callable[[Key], Key]:
+    places = [side.columns.index(name) for name in columns]
+    return lambda key: tuple([key[place] for place in places])

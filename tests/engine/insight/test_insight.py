@@ -1,0 +1,80 @@
+from dataclasses import replace
+
+import pytest
+
+from engine.core.code_facts import CodeFacts, KernelFacts
+from engine.core.events import Edited, Planned
+from engine.core.model import Candidate, Problem, Status, Target
+from engine.core.targets import amd_targets
+from engine.insight.account import account
+from engine.insight.fit import fit_of, roof_of
+from engine.insight.words import in_words
+from engine.ops import load_op
+from engine.ops.a8w8.instances import read_instances
+from tests.support.made_up import INSTANCES
+from tests.support.table_boards import MI300X, board_of, gemm
+
+SMALL, LARGE = 0, 395  # tiles of 16×32×64 and 256×256×512
+SHAPE = gemm(16)
+
+
+def told(timings, kernel_id=None, code=None, change=None, **options):
+    board = board_of({SHAPE: timings}, INSTANCES, raced=False, **options)
+    if change:
+        board.apply(change(board))
+    candidate = board.row(SHAPE).candidate if kernel_id is None else Candidate(INSTANCES[kernel_id])
+    return " ".join(account(board, board.results(SHAPE)[candidate], code))
+
+
+def test_tiles_and_padding():
+    fit = fit_of(load_op("a8w8"), gemm(17, n=5000, k=200), Candidate(INSTANCES[SMALL], 1), MI300X)
+    assert (fit.down, fit.across, fit.steps, fit.tiles, fit.rounds) == (2, 157, 2, 628, 3)
+    assert (fit.balance, fit.padding) == pytest.approx((628 / 912, 1 - 17 * 5000 * 200 / (32 * 5024 * 256)))
+
+
+def test_parameters_in_words(tree):
+    said = " ".join(in_words(read_instances(tree)[21]))
+    assert "makes 32×32 outputs, and each wave owns 1×2" in said and "v3" in said and "Intrawave" in said
+
+
+def test_a_measured_winner():
+    def baseline(board):
+        return Planned((replace(board.plans[SHAPE], baseline=Candidate(INSTANCES[1])),))
+
+    assert told({SMALL: 10.0, LARGE: 11.0, 1: 25.0, 2: Status.WRONG}, change=baseline) == (
+        "It is the fastest of 3 measured, 10.0% faster than instance 395. It is 2.50× faster than what AITER runs "
+        "today. At 31 operations a byte, the shape is on the roofline's memory side; it reaches 20% of the rated "
+        "bandwidth. It has 40 tiles for 304 CUs, which leaves 264 without one, and no padding. Instance 395 has 5 "
+        "tiles for 304 CUs, which leaves 299 without one, and 94% of its work is padding."
+    )
+
+
+def test_borrowed_figures_are_not_called_rated():
+    assert "of the assumed bandwidth" in told({0: 10.0}, target=Target("gfx942", 80, "MI308X"))
+
+
+def test_a_row_that_is_not_the_fastest_says_why():
+    assert "number 2 of 2 measured, within noise of instance 1. A tie goes" in told({0: 10.01, 1: 10.0})
+    by_hand = told({0: 20.0, 1: 10.0}, change=lambda _: Edited(SHAPE, Candidate(INSTANCES[0]), False))
+    assert "You chose it" in by_hand and "2.00× slower than instance 1" in by_hand and "tie" not in by_hand
+
+
+def test_nothing_is_claimed_of_an_estimate_or_a_failure():
+    said = told({0: 10.0, 1: 20.0}, device="emulator")
+    assert "nothing was timed" in said and not any(word in said for word in ("faste", "slower", "reaches", "measured"))
+    assert told({0: 10.0, 1: Status.WRONG}, 1) == ""
+
+
+def test_registers_are_spoken_of_only_for_the_kernel_that_ran():
+    code = CodeFacts("gfx942", (KernelFacts("k", 64, 256, 0, 50, 8192, 64, 12, 0, 100, (), ""),), True, "")
+    assert "spills 12 registers, and can keep 2 of a SIMD's 8 waves resident, limited by vector" in told(
+        {0: 1}, 0, code
+    )
+    assert "spills" not in told({0: 1}, 0, replace(code, launched=False))
+
+
+def test_weights_that_are_widened_stand_under_the_wider_types_roof():
+    op, target = load_op("moe-2stage"), next(each for each in amd_targets() if each.gfx == "gfx950")
+    sizes = {"token": 16, "model_dim": 3072, "inter_dim": 3072, "expert": 128, "topk": 4, "stage": 1}
+    widened, plain = (roof_of(op, Problem.of(dtype, **sizes), target) for dtype in ("bf16+fp4-swiglu", "bf16"))
+    assert widened.tflops == plain.tflops

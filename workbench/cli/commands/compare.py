@@ -1,0 +1,24 @@
+import sys
+from argparse import Namespace
+from typing import TextIO
+
+from engine.workflows.compare import Comparison, compare, write_comparison
+from engine.workflows.timings import read_timing_sets
+from workbench.cli.commands.common import shared_options, tell, uncollected
+
+
+@uncollected()
+def run(arguments: Namespace) -> int:
+    target = shared_options(arguments).target
+    a, b = read_timing_sets(arguments.a, arguments.b)
+    comparison = compare(a, b, target, arguments.dtype)
+    return 1 if show(comparison, sys.stdout, f"{arguments.b} against {arguments.a}") else 0
+
+
+def show(comparison: Comparison, stream: TextIO, title: str) -> int:
+    """Return how many are slower."""
+    write_comparison(stream, comparison)
+    stream.flush()
+    for line in (*comparison.notes, f"{title}: {comparison.summary}"):
+        tell(line)
+    return comparison.slower

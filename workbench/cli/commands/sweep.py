@@ -1,0 +1,148 @@
+"""The `sweep` command."""
+
+import os
+import sys
+from argparse import Namespace
+from dataclasses import fields, replace
+
+from engine.compiler.aiter_tree import locate_tree, open_tree
+from engine.core.commands import ExportOptions, Options
+from engine.core.errors import UserError
+from engine.core.location import HERE
+from engine.export.listings import write_all_results, write_results
+from engine.insight.verification import verification_summary
+from engine.ops import load_op
+from engine.session.store import is_session
+from engine.shapes.detect_op import OtherOp, other_op
+from engine.shapes.read import Shapes
+from engine.tables.cells import dtype_option
+from engine.workflows.contribute import ModelFiles, contribute, model_files
+from engine.workflows.resume import LastSweep, last_sweep, resumed_options
+from engine.workflows.retune import RETUNE, is_tuned_table, start_from, tuned_problems
+from engine.workflows.sweep_request import default_options, sweep_request
+from engine.workflows.validate import require_aiter, require_validatable
+from workbench.cli.commands.common import amd_gpu_at, shapes_in, shared_options, tell, tell_some
+from workbench.cli.commands.export import export, prove
+from workbench.cli.progress import sweep_headless
+
+
+def run(arguments: Namespace) -> int:
+    _refuse_another_ops_table(arguments)
+    earlier = _earlier_sweep(arguments)
+    arguments.op = arguments.op or Options.op
+    options, op = _options(arguments), load_op(arguments.op)
+    retuning = arguments.all and arguments.shapes and is_tuned_table(op, arguments.shapes)
+    if earlier:
+        given = [each.name for each in fields(Options) if getattr(options, each.name) != each.default]
+        given = [name for name in given if name != "err_ratio"] + ["err_ratio"] * (arguments.err_ratio is not None)
+        options, shapes = resumed_options(options, earlier.started, given), earlier.shapes
+        tell(f"{arguments.session}: going on with the {len(shapes.problems):,} problems that it has reached so far.")
+    elif retuning:
+        shapes = _own_rows(arguments, options)
+    else:
+        shapes = shapes_in([arguments.shapes], options, arguments.dtype)
+    model = _model(arguments, options)
+    table = model.tuned if model else options.table or (arguments.shapes if retuning else None)
+    options = replace(options, table=table)
+    files = arguments.session, arguments.shapes, arguments.all_results
+    request = sweep_request(shapes.problems, options, shapes.calls, *files)
+    if arguments.compare and (arguments.dry_run or not table):
+        raise UserError("--compare times a table that was written: give -o, without --dry-run")
+    if retuning and table and not model and not arguments.dry_run:
+        start_from(op, arguments.shapes, table)
+    board, stopped, skipped = sweep_headless(request, arguments.session, arguments.verbose, arguments.fewest_kernels)
+    if board is None:
+        return 1
+    swept = [problem for problem in request.problems if problem in board.plans and problem not in skipped]
+    rows = [board.row(problem) for problem in swept]
+    missing = {row.problem: row.blocker for row in rows if row.blocker and not row.left_out}
+    winners = [row.result for row in rows if row.result and not (row.blocker or row.left_out)]
+    export_options = model.export_options(_export_options(arguments)) if model else _export_options(arguments)
+    try:
+        if arguments.all_results:
+            write_all_results(board, swept, arguments.all_results)
+        if table:
+            done = export(board, swept, table, export_options, arguments)
+            missing = dict(done.missing)
+    except UserError:  # with no session, this is all that is left of the sweep
+        write_results(sys.stdout, board, winners)
+        raise
+    if model and not arguments.dry_run:
+        sys.stdout.write(contribute(board, swept, model))
+    elif not arguments.compare:
+        write_results(sys.stdout, board, winners)
+    if summary := verification_summary(winners):
+        tell(summary)
+    tell_some([f"{problem}: no row: {reason}" for problem, reason in missing.items()], arguments.verbose)
+    if arguments.compare and table and not stopped:
+        tree = locate_tree(options.aiter, options.ck)
+        return 0 if prove(board, swept, table, export_options, done, tree) and not missing else 1
+    return 1 if missing or stopped else 0
+
+
+def _earlier_sweep(arguments: Namespace) -> LastSweep | None:
+    """None unless the session is to supply the problems. It supplies `arguments.op` too."""
+    named, path = arguments.op, arguments.session
+    earlier = last_sweep(path) if path and is_session(path) and not (named and arguments.shapes) else None
+    if earlier is None or named not in (None, op := earlier.started.setup.op):
+        return None
+    if not (arguments.shapes or arguments.dtype):
+        arguments.op = op
+        return earlier if earlier.shapes.problems else None
+    if op != (named or Options.op):
+        raise UserError(f"{path} is a session of {op}: give --op {op} to add to it, or name another file")
+    return None
+
+
+def _refuse_another_ops_table(arguments: Namespace) -> None:
+    path = arguments.shapes
+    if arguments.all and not arguments.op and path and path.is_file() and os.access(path, os.R_OK):
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            if meant := other_op(load_op(Options.op), str(path), file.readline() + file.readline()):
+                raise OtherOp(str(path), meant)
+
+
+def _own_rows(arguments: Namespace, options: Options) -> Shapes:
+    op = load_op(options.op)
+    dtype = dtype_option(arguments.dtype or op.dtypes[0], op.dtypes)
+    here = None if options.target or options.device == "emulator" else amd_gpu_at(options)
+    return Shapes(tuned_problems(op, arguments.shapes, options.target or here or op.default_target, dtype), ())
+
+
+def _model(arguments: Namespace, options: Options) -> ModelFiles | None:
+    if arguments.model is None:
+        return None
+    if options.table:
+        raise UserError("--model names its own files: leave out -o")
+    return model_files(load_op(options.op), arguments.model, open_tree(options.aiter, options.ck, tell))
+
+
+def _export_options(arguments: Namespace) -> ExportOptions:
+    export_options = replace(RETUNE if arguments.all else ExportOptions(), sort=arguments.sort, force=arguments.force)
+    return export_options if arguments.min_gain is None else replace(export_options, min_gain_pct=arguments.min_gain)
+
+
+def _options(arguments: Namespace) -> Options:
+    as_given, usual = (
+        ("device", "instances", "only", "warmup", "iters", "table", "force"),
+        default_options(arguments.op),
+    )
+    options = replace(
+        shared_options(arguments),
+        **{name: getattr(arguments, name) for name in as_given},
+        top=0 if arguments.top is None and arguments.instances else arguments.top,
+        err_ratio=usual.err_ratio if arguments.err_ratio is None else arguments.err_ratio,
+        split_k=arguments.split_k or usual.split_k,
+        bias=not arguments.no_bias,
+        timeout_s=arguments.timeout,
+        skip_tuned=not arguments.all,
+    )
+    if arguments.compare:
+        require_validatable(load_op(options.op))
+    if (arguments.sort or arguments.min_gain) and not load_op(options.op).table.aiter:
+        raise UserError(f"--sort and --min_improvement_pct are for AITER's CSV tables, and {options.op} has none")
+    if options.place != HERE and (arguments.compare or arguments.model):
+        raise UserError(f"--compare and --model use this machine's AITER, so they cannot go with {options.place}")
+    if arguments.compare:
+        require_aiter(locate_tree(options.aiter, options.ck))
+    return options

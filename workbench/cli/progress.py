@@ -1,0 +1,128 @@
+"""Runs the engine with a terminal, and not a window, as the consumer of its events."""
+
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from engine.core import commands, events
+from engine.core.errors import UserError
+from engine.core.model import Candidate, Check, Problem, Result, Status
+from engine.scheduler.engine import Engine
+from engine.search.min_kernels import fewest_kernels
+from engine.session.leaderboard import Leaderboard
+
+_LOG_EVERY_S = 10  # between lines of progress, when they cannot overwrite each other
+_DEVICES = {
+    "gpu": "GPU: outputs are checked, latencies are measured",
+    "emulator": "Emulator: outputs are checked, latencies are estimates",
+}
+
+
+class Swept(NamedTuple):
+    board: Leaderboard | None  # None if the sweep never started
+    stopped: bool
+    skipped: frozenset[Problem] = frozenset()
+
+
+class _Terminal:
+    def __init__(self, sweep: commands.Sweep, verbose: bool, fewest: bool) -> None:
+        self._fewest = fewest
+        self.engine, self._sweep, self._verbose = Engine(self._hear), sweep, verbose
+        self.error, self.started, self.stopped = "", False, False
+        self.skipped: frozenset[Problem] = frozenset()
+        self._checks: dict[tuple[Problem, Candidate], tuple[Check, ...]] = {}
+        self._progress, self._line, self._logged = "", "", time.monotonic()
+
+    def interrupt(self) -> None:
+        """It must also hold while no run is in hand, as when the session is being opened."""
+        self.stopped = True
+        self.engine.post(commands.Quit())
+
+    def _hear(self, event: events.Event) -> None:
+        match event:
+            case events.SessionUsed():
+                self.engine.post(self._sweep)
+            case events.Preparing() | events.Progress():
+                if isinstance(event, events.Progress) and not self.started:
+                    self.started, setup = True, self.engine.board.setup
+                    there = f", on {setup.versions['machine']}" if "machine" in setup.versions else ""
+                    self._say(f"{setup.op} for {setup.target}{there}. {_DEVICES[setup.device]}.")
+                self._show_progress(event.message if isinstance(event, events.Preparing) else str(event))
+            case events.Skipped(problems):
+                self.skipped = problems
+                self._say(f"Skipping {len(problems)} problems that the table has; --all tunes them again.")
+            case events.Notice(message):
+                self._say(message)
+            case events.Recorded(results):
+                for result in results:
+                    self._tell_of(result)
+            case events.Failed(message):
+                self.error = self.error or message
+                self.engine.post(commands.Quit())
+            case events.Finished(stopped=False) if self._fewest:
+                self._fewest, board = False, self.engine.board
+                found = fewest_kernels(board, [each for each in self._sweep.problems if each in board.plans])
+                self._say(str(found))
+                self.engine.post(commands.Edit(tuple(events.Edited(*each, False) for each in found.changes.items())))
+            case events.Finished(stopped):
+                self.stopped |= stopped
+                if self.started:
+                    self._say(self._progress.partition(" · 0:00")[0] + (" · stopped" if stopped else ""))
+                self.engine.post(commands.Quit())
+
+    def _tell_of(self, result: Result) -> None:
+        """A result is recorded again with each of its checks, and then the news is the check."""
+        key = result.problem, result.candidate
+        checked = bool(result.checks) and result.checks != self._checks.get(key)
+        if checked:
+            self._checks[key] = result.checks
+        if self.started and (self._verbose or result.status not in (Status.OK, Status.UNSUPPORTED, Status.WRONG)):
+            self._say(_describe_check(result) if checked else _describe(result))
+
+    def _show_progress(self, text: str) -> None:
+        new_step, self._progress = text.partition(":")[0] != self._progress.partition(":")[0], text
+        if sys.stderr.isatty():
+            print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+        elif text != self._line and (
+            time.monotonic() - self._logged >= _LOG_EVERY_S or (new_step and not self.started)
+        ):
+            self._line, self._logged = text, time.monotonic()
+            self._say(text)
+
+    def _say(self, text: str) -> None:
+        print(("\r\033[K" if sys.stderr.isatty() else "") + text, file=sys.stderr, flush=True)
+
+
+def _describe(result: Result) -> str:
+    outcome = f"{result.us:.2f} µs, {result.source}" if result.us else result.reason
+    return f"{result.problem}, instance {result.candidate}: {result.status.value}: {outcome}"
+
+
+def _describe_check(result: Result) -> str:
+    check = result.checks[-1]
+    outcome = "passed" if check.status is Status.OK else f"{check.status.value}: {check.reason}"
+    return f"{result.problem}, instance {result.candidate}: check at {check.case}: {outcome}"
+
+
+def sweep_headless(
+    sweep: commands.Sweep, session: Path | None = None, verbose: bool = False, fewest: bool = False
+) -> Swept:
+    """Ctrl-C stops the sweep and keeps its results."""
+    terminal = _Terminal(sweep, verbose, fewest)
+    engine = terminal.engine
+    engine.post(commands.UseSession(session) if session else sweep)
+    handlers = {
+        number: signal.signal(number, lambda *_: terminal.interrupt()) for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        engine.serve()
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if terminal.error and not terminal.started:
+        raise UserError(terminal.error)
+    if terminal.error:  # what was verified before is still worth exporting
+        print(f"ck-workbench: {terminal.error}", file=sys.stderr)
+    return Swept(engine.board if terminal.started else None, terminal.stopped or bool(terminal.error), terminal.skipped)

@@ -1,0 +1,153 @@
+"""The self-test: one kernel of each op is built, loaded, verified and timed, beside AMD's time where there is one."""
+
+import io
+import math
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stderr
+from dataclasses import dataclass, field, replace
+
+from engine.compiler.aiter_tree import AiterTree
+from engine.compiler.toolchain import BuildError
+from engine.core.commands import Options, Sweep
+from engine.core.errors import UserError
+from engine.core.model import Candidate, Case, Problem, Result, Status
+from engine.core.targets import rating
+from engine.ops import load_op
+from engine.ops.base import Environment, Op
+from engine.ops.ck.op import CkOp
+from engine.workers.capacity import local_capacity
+from workbench.cli.commands.common import problems_in, tell
+from workbench.cli.progress import sweep_headless
+from workbench.cli.report import Findings
+
+_TELLING_US = 30  # long enough that the timer's noise is small, and short enough to need little memory
+_ALIKE = 1.25  # other compilers and clocks explain this much
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A row's kernels: one, or one for each of its parts."""
+
+    options: Options  # settled
+    kernels: dict[Problem, Candidate]
+    published: dict[Problem, float] = field(default_factory=dict)
+
+
+def self_test(findings: Findings, tree: AiterTree, each_op: Sequence[Options], dtype: str | None) -> None:
+    trials = []
+    for options in each_op:
+        try:
+            trials.append(choose_trial(tree, options, dtype))
+        except UserError as error:
+            findings.add(options.op, error, "PROBLEM")
+    tell(f"Building {len(trials)} of the ops. The first time, each takes about half a minute of one core.")
+    # All are built before any is timed, several at once. The sweeps then find them in the cache.
+    pool = ThreadPoolExecutor(local_capacity().builders)
+    try:
+        faults = list(pool.map(lambda trial: _build(tree, trial), trials))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    for trial, fault in zip(trials, faults, strict=True):
+        if fault:
+            findings.add(trial.options.op, f"build failed: {fault}", "PROBLEM")
+        else:
+            _run(findings, trial)
+
+
+def choose_trial(tree: AiterTree, options: Options, dtype: str | None) -> Trial:
+    """On a GPU, a row that AMD has timed on the same model. Else the best estimate for the first example."""
+    op, target = load_op(options.op), options.target
+    assert target
+    if options.device == "gpu" and isinstance(op, CkOp):
+        rows = {
+            problem: (candidate, us)
+            for card, problem, candidate, us in op.shipped(tree, target).winners()
+            if (card.gfx, card.cu_num) == (target.gfx, target.cu_num)
+            and dtype in (None, problem.dtype)
+            and not (candidate.split_k or op.obstacle(problem.dtype, target))
+            and not (op.refusal(problem, candidate) or op.veto(problem, candidate))
+        }
+        for problem in sorted(rows, key=lambda problem: abs(math.log(rows[problem][1] / _TELLING_US))):
+            if all(part in rows for part in op.table.parts(problem)):
+                parts = {part: rows[part] for part in op.table.parts(problem)}
+                return Trial(options, {p: row[0] for p, row in parts.items()}, {p: row[1] for p, row in parts.items()})
+    dtype = dtype or next(each for each in op.dtypes if not op.obstacle(each, target))
+    kernels: dict[Problem, Candidate] = {}
+    parts_of_example = op.table.parts(problems_in([None], options, dtype)[0])
+    for problem, estimates in op.catalog(tree, target).ranking(parts_of_example, False, 0):
+        coupling_keys = {op.coupling_key(each) for each in kernels.values()}
+        named = (each.candidate for each in estimates if each.candidate.instance.kernel_id is not None)
+        if not (best := next((each for each in named if coupling_keys <= {op.coupling_key(each)}), None)):
+            raise UserError(op.obstacle(dtype, target) or f"no instance takes {problem}")
+        kernels[problem] = best
+    return Trial(options, kernels)
+
+
+def _build(tree: AiterTree, trial: Trial) -> str:
+    """What went wrong, if anything."""
+    op, options, began = load_op(trial.options.op), trial.options, time.monotonic()
+    assert options.target and options.device
+    if not isinstance(op, CkOp):
+        return ""  # Triton compiles within its process, so that is left to a worker
+    calls = [
+        (case, candidate)
+        for problem, candidate in trial.kernels.items()
+        for case in (Case(problem), *op.production_cases(problem, candidate, False))
+    ]
+    try:
+        op.builder(Environment(tree, options.target, options.device), tell).build(calls)
+    except (BuildError, UserError, OSError) as error:
+        return str(error)
+    tell(f"{op.name} is built, after {time.monotonic() - began:.0f} s.")
+    return ""
+
+
+def _run(findings: Findings, trial: Trial) -> None:
+    name = trial.options.op
+    labels = tuple(candidate.instance.label for candidate in trial.kernels.values())
+    options = replace(trial.options, instances=labels, bias=False, force=True, err_ratio=load_op(name).err_ratio)
+    try:
+        with redirect_stderr(io.StringIO()) as said:
+            board, stopped, _ = sweep_headless(Sweep(tuple(trial.kernels), options))
+    except UserError as error:
+        findings.add(name, error, "PROBLEM")
+        return
+    failure = said.getvalue().partition("ck-workbench: ")[2].strip()
+    if board is None or (stopped and not failure):
+        raise KeyboardInterrupt
+    if failure:
+        findings.add(name, failure, "PROBLEM")
+        return
+    for problem, candidate in trial.kernels.items():
+        result, what = board.results(problem).get(candidate), f"{problem}: instance {candidate}"
+        if result is None or (fault := board.blocker(result)):
+            findings.add(name, f"{what}: {fault if result else 'it was not run'}", "PROBLEM")
+            continue
+        findings.add(name, f"{what} builds, loads and is right in {result.verified}")
+        _add_time(findings, board.op, trial, result)
+    findings.add_once("versions", "; ".join(f"{key} {value}" for key, value in board.setup.versions.items()))
+    if board.setup.versions.get("timer") == "events":
+        findings.add_once("timer", "torch's profiler sees no kernels, so events are used, which add a few µs", "note")
+
+
+def _add_time(findings: Findings, op: Op, trial: Trial, result: Result) -> None:
+    assert result.status is Status.OK and result.us and trial.options.target
+    if result.source == "estimated":
+        findings.add("", f"{result.us:.1f} µs is an estimate, since the emulator times nothing", "")
+        return
+    operations, moved = op.work(result.problem)
+    rated = rating(trial.options.target)
+    words = [f"{result.us:.1f} ± {result.spread_us or 0:.1f} µs", f"{operations / result.us / 1e6:,.1f} TFLOP/s"]
+    words.append(
+        f"{moved / result.us / 1e3:,.0f} GB/s" + f" of a rated {rated.memory_tb_s * 1e3:,.0f}" * rated.published
+    )
+    ratio = 1.0
+    if published := trial.published.get(result.problem):
+        ratio = result.us / published
+        words.append(f"{ratio:.2f} times the {published:.1f} µs in AMD's table")
+    else:
+        words.append("AMD has published no time for it on this card")
+    odd = bool(result.reason) or not 1 / _ALIKE <= ratio <= _ALIKE
+    findings.add("", "; ".join(filter(None, (*words, result.reason))), "note" if odd else "")
