@@ -64,6 +64,7 @@ class Decisions:
         self._reader, self._form, self._refused = existing.reader, existing.reader.form, refused
         self._policy = Policy(board, export_options.min_gain_pct)
         self._new_keys: set[Hashable] = set()
+        self._captures: dict[Problem, list[Problem]] = {}
         self._swept: dict[Hashable, list[Problem]] = {}
         self.outcome = ExportReport()
         self.writes: list[Proposal] = []
@@ -213,11 +214,14 @@ class Decisions:
                 yield runs
 
     def _captured(self, problem: Problem) -> list[Problem]:
-        lookup, new, axis = self._existing.lookup, self._new_keys, self._form.axis
-        if not self._form.aiter or not (sizes := list(lookup.captured(problem, new))):
-            return []
-        swept = self._swept.get(problem.resized(**{axis: 1}), ())
-        return [*sizes, *(each for each in swept if each != problem and lookup.captures(each, problem, new))]
+        """It is asked several times while a row is settled, and never afterwards."""
+        if problem not in self._captures:
+            lookup, new = self._existing.lookup, self._new_keys
+            sizes = list(lookup.captured(problem, new)) if self._form.aiter else []
+            swept = self._swept[problem.resized(**{self._form.axis: 1})] if sizes else ()
+            sizes += [each for each in swept if each != problem and lookup.captures(each, problem, new)]
+            self._captures = {problem: sizes}
+        return self._captures[problem]
 
     def _hides_a_measurement(self, proposal: Proposal) -> bool:
         """Nothing lets an estimate do so."""

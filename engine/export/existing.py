@@ -30,6 +30,8 @@ class ExistingTable:
 
     def sharing(self, problem: Problem) -> list[TableRow]:
         """The rows of other problems that AITER gives the same kernel as this one: in a8w8, the other dtype's."""
+        if len(self.reader.form.parts(problem)) > 1:  # layers that AITER confuses cannot share a kernel
+            return []
         rows = self._by_kernel.get(self._kernel_key(problem), ())
         lines = {(row.file, row.line) for row in rows if row.problem == problem}
         return [row for row in rows if (row.file, row.line) not in lines and row.choice.kernel_id >= 0]

@@ -109,6 +109,8 @@ class Policy:
 
     def at_own_size(self, results: Sequence[Result], runs: Sequence[Run]) -> Verdict:
         """`results` and `runs` have one for each kernel of the row."""
+        if any(run.fails or (len(runs) > 1 and run.row and run.row.problem.dtype != run.problem.dtype) for run in runs):
+            return Verdict(Speed.FASTER)  # AITER raises, or gives a layer the kernels of another activation
         if all(result.candidate == run.candidate for result, run in zip(results, runs, strict=True)):
             return Verdict(Speed.LEVEL)
         if results[0].source == "estimated":

@@ -1,8 +1,9 @@
 """What AITER would run for a call, given some rows, and why."""
 
+from bisect import bisect_left
 from collections.abc import Container, Hashable, Iterable, Iterator
 from functools import cache
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from engine.core.dialect import Dialect, Trait
@@ -206,10 +207,11 @@ def served_spans(form: TableFormat, dialect: Dialect, problem: Problem) -> list[
 
     below = []
     if own > 1 and tries(own - 1):
-        spans = (range(span.start, min(span.stop, own)) for span in reversed(_spans()) if span.start < own)
-        below = list(takewhile(lambda span: tries(span.start), spans))
+        end = bisect_left(_spans(), own, key=lambda span: span.start)
+        start = bisect_left(_spans(), True, hi=end, key=lambda span: tries(span.start))
+        below = [range(span.start, min(span.stop, own)) for span in _spans()[start:end]]
     above = [range(size, size + 1) for size in (own + 1, 2 * own) if tries(size)] if tries(own + 1) else []
-    return [*reversed(below), *above]
+    return [*below, *above]
 
 
 @cache

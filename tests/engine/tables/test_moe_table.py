@@ -313,3 +313,13 @@ def test_check_finds_a_kernel_that_aiter_lacks_and_a_block_m_that_disagrees(tree
     ):
         (tmp_path / "t.csv").write_text(f"{header}\n{line}\n")
         assert [each.rule for each in check_file(tmp_path / "t.csv", tree).findings] == rules
+
+
+def test_a_layer_whose_activation_aiter_ignores_gets_no_second_row(today, tmp_path):
+    def swept(kind):
+        board = board_of(today, TIMES, problems=stages(kind, 512, 6144, 4096, 8, 2))
+        board.apply(replace(board.started, dialect=OP.reader_of(today, MI300X).dialect))
+        return board
+
+    assert export(swept("fp8"), tmp_path / "t.csv", force=True).written
+    assert "activation-collision" in export(swept("fp8-gelu"), tmp_path / "t.csv", force=True).missing[0][1]
