@@ -25,7 +25,7 @@ from workbench.cli.progress import sweep_headless
 
 def _emulated(op: Op, dtype: str, target: Target, folder: Path) -> tuple[str, str]:
     """How many instances were compiled, and how many were verified."""
-    if why := op.obstacle(dtype, target):
+    if why := op.dtype_error(dtype, target):
         return f"not offered: {why}", ""
     problems = op.table.parts(read_shapes([op.example_shapes], op, dtype, target).problems[0])
     session = folder / f"{op.name}-{dtype}-{target.gfx}.ckw"

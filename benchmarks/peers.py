@@ -34,8 +34,8 @@ class Peers:
         self._source, self._target = KernelSource(tree), target
 
     def operands(self, problem: Problem) -> list[torch.Tensor]:
-        workload = self._runner.workload(Case(problem), exact=False)
-        return [torch.empty(workload.output_shape, dtype=workload.output_dtype, device="cuda"), *workload.inputs]
+        dataset = self._runner.dataset(Case(problem), exact=False)
+        return [torch.empty(dataset.output_shape, dtype=dataset.output_dtype, device="cuda"), *dataset.inputs]
 
     def autotune(self, problems: Sequence[Problem]) -> list[int]:
         """`triton.autotune` with its defaults around the kernel. Returns the id that it picks for each problem."""

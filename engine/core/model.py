@@ -160,7 +160,7 @@ class Estimate:
     candidate: Candidate
     us: float
     published_us: float | None = None  # AMD's measurement of this very candidate, problem and target
-    refusal: str = ""  # the condition that it is expected to fail; the kernel's own host code has the last word
+    unsupported: str = ""  # the condition that it is expected to fail; the kernel's own host code has the last word
 
 
 class KernelChoice(NamedTuple):

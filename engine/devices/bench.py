@@ -11,7 +11,7 @@ from engine.devices.batch import Entry, Measure
 from engine.devices.verdict import Verdict
 from engine.ops import load_op, op_module
 from engine.ops.base import Environment
-from engine.ops.runner import Runner, Unsupported, Workload
+from engine.ops.runner import Dataset, Runner, Unsupported
 
 
 class Bench(ABC):
@@ -21,7 +21,7 @@ class Bench(ABC):
         self.environment, self.options = environment, options
         self.runner: Runner = op_module(options.op, "run").RUNNER(load_op(options.op), environment, self)
         self._case: Case | None = None
-        self.workloads: list[Workload] = []  # the exact one, then the realistic one
+        self.datasets: list[Dataset] = []  # the exact one, then the realistic one
 
     @abstractmethod
     def measure(self, job: Measure, begin: Callable[[int | None], None]) -> Iterator[Result]:
@@ -29,14 +29,14 @@ class Bench(ABC):
 
     @abstractmethod
     def _run_and_judge(self, case: Case, entry: Entry) -> Iterator[tuple[Verdict, str]]:
-        """For each workload, how the output compares, and how much of it was compared."""
+        """For each dataset, how the output compares, and how much of it was compared."""
 
     def _prepare(self, case: Case) -> bool:
         """Make the inputs, unless they are the last job's. Returns whether they are new."""
         if case == self._case:
             return False
-        self._case, self.workloads = None, []  # so that the old ones are freed first
-        self.workloads = [self.runner.workload(case, exact) for exact in (True, False)]
+        self._case, self.datasets = None, []  # so that the old ones are freed first
+        self.datasets = [self.runner.dataset(case, exact) for exact in (True, False)]
         self._case = case
         return True
 

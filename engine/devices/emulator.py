@@ -15,11 +15,11 @@ from engine.devices.batch import Entry, Measure
 from engine.devices.bench import Bench
 from engine.devices.guarded import GuardedBuffer, make_read_only
 from engine.devices.sampled import judge_scattered, judge_tiles, written_tiles
-from engine.devices.verdict import POISON, Verdict, judge_workload
-from engine.ops.runner import Kernel, Sample, Workload, bits_of
+from engine.devices.verdict import POISON, Verdict, judge_dataset
+from engine.ops.runner import Dataset, Kernel, Sample, bits_of
 
 OPERATIONS = 2**28  # what one run may cost before workgroups are sampled; K is never shortened
-# For each workload, the byte that fills the output, and the zero that it holds if the kernel clears it for atomic adds.
+# For each dataset, the byte that fills the output, and the zero that it holds if the kernel clears it for atomic adds.
 # The two runs differ in both, so that a stray write shows in one of them whatever its value.
 _BLANKS = ((POISON, -0.0), (0xFE, 0.0))
 
@@ -47,9 +47,9 @@ class EmulatorBench(Bench):
 
     def measure(self, job: Measure, begin: Callable[[int | None], None]) -> Iterator[Result]:
         if self._prepare(job.case):
-            self._output = GuardedBuffer(self.workloads[0].output_shape, self.workloads[0].output_dtype)
-            for workload in self.workloads:
-                for tensor in workload.inputs:
+            self._output = GuardedBuffer(self.datasets[0].output_shape, self.datasets[0].output_dtype)
+            for dataset in self.datasets:
+                for tensor in dataset.inputs:
                     make_read_only(tensor)
         for index, entry in enumerate(job.entries):
             begin(index)
@@ -59,14 +59,14 @@ class EmulatorBench(Bench):
         is_small = self.runner.op.small_problem(case.problem, entry.candidate) == case.problem
         sample = None if is_small else self.runner.sample(case, entry.candidate, OPERATIONS)
         kernel = self.runner.kernel(case, entry.candidate, entry.artefact, sample)
-        for workload, (poison, zero) in zip(self.workloads, _BLANKS, strict=True):
+        for dataset, (poison, zero) in zip(self.datasets, _BLANKS, strict=True):
             self._output.poison(poison)
             self._zero, self._blank = zero if sample else None, _first_bits(self._output.tensor)
-            yield self._judge(kernel, workload, sample)
+            yield self._judge(kernel, dataset, sample)
 
-    def _judge(self, kernel: Kernel, workload: Workload, sample: Sample | None) -> tuple[Verdict, str]:
+    def _judge(self, kernel: Kernel, dataset: Dataset, sample: Sample | None) -> tuple[Verdict, str]:
         output, limit = self._output.tensor, self.options.err_ratio
-        buffers = [output, *workload.inputs]
+        buffers = [output, *dataset.inputs]
         replace(kernel, finish=None).run(buffers)
         written = written_tiles(output, sample.tile, self._blank) if sample and not sample.scattered else []
         if kernel.finish:  # only now, since what it writes is not the kernel's doing
@@ -74,10 +74,10 @@ class EmulatorBench(Bench):
         if not self._output.margins_intact():
             return Verdict("it wrote outside its output"), ""
         if sample is None:
-            return judge_workload(output, workload.reference((slice(None),) * output.dim()), workload, limit), WHOLE
+            return judge_dataset(output, dataset.reference((slice(None),) * output.dim()), dataset, limit), WHOLE
         if sample.scattered:
-            return judge_scattered(output, self._blank, workload, sample, limit)
-        return judge_tiles(output, written, workload, sample, limit)
+            return judge_scattered(output, self._blank, dataset, sample, limit)
+        return judge_tiles(output, written, dataset, sample, limit)
 
     def _mark_cleared(self, address: int, size: int) -> None:
         """Host code has set this memory to zero. If it is a sample's output, it gets this run's kind of zero."""

@@ -18,7 +18,7 @@ from engine.devices.bench import Bench
 from engine.devices.hip import load_on_hip
 from engine.devices.race import Race, summarise
 from engine.devices.timer import time_bursts
-from engine.devices.verdict import POISON, Verdict, judge_workload
+from engine.devices.verdict import POISON, Verdict, judge_dataset
 from engine.devices.watch import Watch, gpu_probe
 from engine.ops.runner import Kernel
 
@@ -67,10 +67,10 @@ class GpuBench(Bench):
     def _set_up(self, case: Case) -> None:
         self._kernels: dict[Candidate, Kernel] = {}
         self._copies: Iterator[Sequence[torch.Tensor]] | None = None
-        self._known: list[list[tuple[torch.Tensor, Verdict]]] = [[], []]  # outputs already judged, by workload
+        self._known: list[list[tuple[torch.Tensor, Verdict]]] = [[], []]  # outputs already judged, by dataset
         self._prepare(case)
-        shape, dtype = self.workloads[0].output_shape, self.workloads[0].output_dtype
-        self._references = [workload.reference((slice(None),) * len(shape)) for workload in self.workloads]
+        shape, dtype = self.datasets[0].output_shape, self.datasets[0].output_dtype
+        self._references = [dataset.reference((slice(None),) * len(shape)) for dataset in self.datasets]
         size = math.prod(shape) * dtype.itemsize
         self._guarded = self.empty([size + 2 * _GUARD], torch.uint8)
         self._output = self._guarded[_GUARD:-_GUARD].view(dtype).view(shape)
@@ -80,8 +80,8 @@ class GpuBench(Bench):
         if entry.candidate not in self._kernels:
             self._kernels[entry.candidate] = self.runner.kernel(case, entry.candidate, entry.artefact)
         kernel = self._kernels[entry.candidate]
-        for workload, want, known in zip(self.workloads, self._references, self._known, strict=True):
-            buffers = [self._output, *workload.inputs]
+        for dataset, want, known in zip(self.datasets, self._references, self._known, strict=True):
+            buffers = [self._output, *dataset.inputs]
             self._guarded.fill_(POISON)
             kernel.run(buffers)
             if self._guards.amin().item() != POISON:
@@ -90,7 +90,7 @@ class GpuBench(Bench):
             # Most instances sum in the same order, and one pass that finds the same bits saves the many of `judge`.
             verdict = next((verdict for output, verdict in known if torch.equal(output, self._output)), None)
             if verdict is None:
-                verdict = judge_workload(self._output, want, workload, self.options.err_ratio)
+                verdict = judge_dataset(self._output, want, dataset, self.options.err_ratio)
                 known[:] = [(self._output.clone(), verdict), *known[: _KNOWN_OUTPUTS - 1]]
             yield verdict, WHOLE
 
@@ -132,7 +132,7 @@ class GpuBench(Bench):
 
     def _rotation(self) -> Iterator[Sequence[torch.Tensor]]:
         """Copies of the realistic operands in turn, so that each call finds the caches cold, as in AITER's tuner."""
-        originals = [self._output, *self.workloads[1].inputs]
+        originals = [self._output, *self.datasets[1].inputs]
         spare = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
         size = sum(tensor.nbytes for tensor in originals)
         assert self._case

@@ -6,8 +6,8 @@ from dataclasses import replace
 import torch
 
 from engine.core.extent import sample_extent
-from engine.devices.verdict import Verdict, error_map, judge_workload, wrong_elements
-from engine.ops.runner import Block, Sample, Workload, bits_of
+from engine.devices.verdict import Verdict, error_map, judge_dataset, wrong_elements
+from engine.ops.runner import Block, Dataset, Sample, bits_of
 
 
 def written_tiles(output: torch.Tensor, tile: tuple[int, int], blank: int) -> list[Block]:
@@ -26,7 +26,7 @@ def written_tiles(output: torch.Tensor, tile: tuple[int, int], blank: int) -> li
 
 
 def judge_tiles(
-    output: torch.Tensor, written: list[Block], workload: Workload, sample: Sample, limit: float
+    output: torch.Tensor, written: list[Block], dataset: Dataset, sample: Sample, limit: float
 ) -> tuple[Verdict, str]:
     """Each workgroup must have written one tile of each matrix, all of it, and nothing else may have changed."""
     blocks, batches = list(written), _batches(output)
@@ -40,31 +40,31 @@ def judge_tiles(
             break
         corner = (*batch, *last)
         found = any([each.start for each in block] == [each.start for each in corner] for block in blocks)
-        if not found and torch.equal(output[corner], workload.reference(corner)):
+        if not found and torch.equal(output[corner], dataset.reference(corner)):
             blocks.append(corner)
     if len(blocks) != expected:
         return Verdict(f"{expected} workgroups wrote to {len(blocks)} tiles"), ""
-    pairs = [(output[block], workload.reference(block)) for block in blocks]
+    pairs = [(output[block], dataset.reference(block)) for block in blocks]
     got, want = (torch.cat([pair[side].flatten() for pair in pairs]) for side in (0, 1))
-    verdict = judge_workload(got, want, workload, limit)
+    verdict = judge_dataset(got, want, dataset, limit)
     if verdict.fault:
-        wrong = (wrong_elements(*pair, workload.exact, workload.tolerance) for pair in pairs)
+        wrong = (wrong_elements(*pair, dataset.exact, dataset.tolerance) for pair in pairs)
         verdict = replace(verdict, error_map=error_map(output.shape, zip(blocks, wrong, strict=True)))
     edges = all(any(block[axis].stop >= size for block in blocks) for axis, size in enumerate(output.shape))
     return verdict, sample_extent(len(blocks), sample.of if sample.tiles else sample.of * len(batches), edges)
 
 
 def judge_scattered(
-    output: torch.Tensor, blank: int, workload: Workload, sample: Sample, limit: float
+    output: torch.Tensor, blank: int, dataset: Dataset, sample: Sample, limit: float
 ) -> tuple[Verdict, str]:
     """For workgroups that write some columns of some rows. The output is left blank."""
     assert sample.scattered
-    rows, columns, want = sample.scattered(workload)
+    rows, columns, want = sample.scattered(dataset)
     got = output[rows[:, None], columns]
     bits_of(output)[rows[:, None], columns] = blank
     if any(extreme != blank for extreme in torch.aminmax(bits_of(output))):
         return Verdict("it wrote to outputs that belong to other workgroups"), ""
-    return judge_workload(got, want, workload, limit), sample.extent
+    return judge_dataset(got, want, dataset, limit), sample.extent
 
 
 def _batches(output: torch.Tensor) -> list[Block]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-from engine.ops.runner import TOLERANCE, Block, Workload
+from engine.ops.runner import TOLERANCE, Block, Dataset
 
 POISON = 0xFF  # fills an output before a run; NaN in every float type
 # errRatio passes any output that is as small as its atol, so the error as a whole has a limit too, in units of rtol.
@@ -22,8 +22,8 @@ class Verdict:
     error_map: str = ""  # as in `Result`
 
 
-def judge_workload(got: torch.Tensor, want: torch.Tensor, workload: Workload, limit: float) -> Verdict:
-    return judge(got, want, workload.exact, min(limit, workload.most_err_ratio), workload.tolerance)
+def judge_dataset(got: torch.Tensor, want: torch.Tensor, dataset: Dataset, limit: float) -> Verdict:
+    return judge(got, want, dataset.exact, min(limit, dataset.most_err_ratio), dataset.tolerance)
 
 
 def judge(got: torch.Tensor, want: torch.Tensor, exact: bool, limit: float, tolerance: float = TOLERANCE) -> Verdict:

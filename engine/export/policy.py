@@ -178,7 +178,7 @@ class Policy:
             if run.candidate is None or run.candidate not in estimates:
                 cause = f"it would displace {in_words(runs)}, which cannot be estimated"
                 return Verdict(Speed.UNKNOWN, f"{cause}. Time both in AITER; then {OVERRIDE}")
-            if estimates[run.candidate].refusal or failure(self._tried(result.problem, run.candidate)):
+            if estimates[run.candidate].unsupported or failure(self._tried(result.problem, run.candidate)):
                 return Verdict(Speed.FASTER)
             ours, theirs = ours + (result.us or 0), theirs + estimates[run.candidate].us
         told = f"AITER runs {in_words(runs)}, estimated at {theirs:.2f} µs against {ours:.2f}"

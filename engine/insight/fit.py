@@ -33,7 +33,7 @@ class Fit:
 
 
 def fit_of(op: Op, problem: Problem, candidate: Candidate, target: Target) -> Fit:
-    product, tile, splits = op.product(problem), op.tile(candidate.instance), 1 << candidate.split_k
+    product, tile, splits = op.gemm_shape(problem), op.tile(candidate.instance), 1 << candidate.split_k
     down, across, steps = _parts(product.m, tile.m), _parts(product.n, tile.n), _parts(product.k, tile.k * splits)
     covered = down * tile.m * across * tile.n * steps * tile.k * splits
     padding = 1 - product.m * product.n * product.k / covered
@@ -42,7 +42,7 @@ def fit_of(op: Op, problem: Problem, candidate: Candidate, target: Target) -> Fi
 
 def seen_as(op: Op, problem: Problem) -> str:
     """The products that tiles are counted for; empty where the problem is just those."""
-    m, n, k, batch, _ = op.product(problem)
+    m, n, k, batch, _ = op.gemm_shape(problem)
     if problem.shape in ((m, n, k), (batch, m, n, k)):
         return ""
     return f"{f'{batch:,} products' if batch > 1 else 'a product'} of {m}×{n}×{k}"
@@ -64,7 +64,7 @@ class Roof:
 
 
 def roof_of(op: Op, problem: Problem, target: Target) -> Roof:
-    rated, product = rating(target), op.product(problem)
+    rated, product = rating(target), op.gemm_shape(problem)
     tflops = rated.tops(product.operand_bytes * product.widening)
     return Roof(tflops, 1000 * rated.memory_tb_s, "rated" if rated.published else "assumed")
 

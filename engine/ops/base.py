@@ -54,7 +54,7 @@ class Catalog(ABC):
     ) -> Iterator[tuple[Problem, Sequence[Estimate]]]:
         """Each problem's `top` best candidates (0 for all) among those that are not expected to be refused."""
         for plan in self.plans(problems, split_k):
-            yield plan.problem, [estimate for estimate in plan.estimates if not estimate.refusal][: top or None]
+            yield plan.problem, [estimate for estimate in plan.estimates if not estimate.unsupported][: top or None]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Environment:
 @dataclass(frozen=True)
 class Built:
     artefact: str = ""  # its key in the cache
-    refusal: str = ""  # why there is none: the kernel does not take this case
+    unsupported: str = ""  # why there is none: the kernel does not take this case
 
 
 class Builder(ABC):
@@ -122,7 +122,7 @@ class Op(ABC):
         if not self.runs_on(target):
             raise UserError(f"{self.name} does not run on {target}: choose a GPU of {' or '.join(self.archs or ())}")
 
-    def obstacle(self, dtype: str, target: Target) -> str:
+    def dtype_error(self, dtype: str, target: Target) -> str:
         """Why the op does not have this dtype on a target that it runs on; empty if it has."""
         return ""
 
@@ -136,7 +136,7 @@ class Op(ABC):
         """Import whatever building will need and is slow to load. A builder does so while it has nothing else to do."""
         return
 
-    def product(self, problem: Problem) -> GemmShape:
+    def gemm_shape(self, problem: Problem) -> GemmShape:
         m, n, k = problem.shape
         return GemmShape(m, n, k)
 
@@ -149,7 +149,7 @@ class Op(ABC):
 
     def work(self, problem: Problem) -> tuple[int, int]:
         """Operations and bytes, counted as AITER counts them for `tflops` and `bw`."""
-        m, n, k, batch, size = self.product(problem)
+        m, n, k, batch, size = self.gemm_shape(problem)
         return 2 * batch * m * n * k, round(batch * ((m + n) * k * size + 2 * m * n))
 
     def group(self, problem: Problem) -> Hashable:

@@ -7,14 +7,14 @@ import torch
 
 from engine.core.model import Case
 from engine.ops.gemm import operand_dtypes
-from engine.ops.operands import EXACT_VARIANCE, Random, matrix, place
-from engine.ops.runner import Block, Kernel, Runner, Unsupported, Workload
+from engine.ops.operands import EXACT_VARIANCE, Random, matrix, on_device
+from engine.ops.runner import Block, Dataset, Kernel, Runner, Unsupported
 
 
 class GemmRunner(Runner):
     """Inputs are X, W, W's scales, X's scales and, where the case has one, the bias. Sizes before M are a batch."""
 
-    def workload(self, case: Case, exact: bool) -> Workload:
+    def dataset(self, case: Case, exact: bool) -> Dataset:
         *batch, m, n, k = case.problem.shape
         x_rows, w_rows = math.prod(batch) * m, math.prod(batch) * n
         names = operand_dtypes(case.problem, self.environment.target)
@@ -27,12 +27,12 @@ class GemmRunner(Runner):
             draw = random.integers if case.problem.dtype == "int8" else random.quantised
             (x, x_scale), (w, w_scale) = matrix(self.device, x_rows, k, draw), matrix(self.device, w_rows, k, draw)
         x, w = x.view(*batch, m, k), w.view(*batch, n, k)
-        x_scale, w_scale = (place(self.device, each.view(*batch, -1), scale_dtype) for each in (x_scale, w_scale))
+        x_scale, w_scale = (on_device(self.device, each.view(*batch, -1), scale_dtype) for each in (x_scale, w_scale))
         bias = []
         if case.bias:
             if exact:
                 x_scale.fill_(1)  # so that the bias stays a small multiple of each output's scale
-            bias = [place(self.device, random.between(1, 9, n) * w_scale.float(), torch.bfloat16)]
+            bias = [on_device(self.device, random.between(1, 9, n) * w_scale.float(), torch.bfloat16)]
 
         def reference(block: Block) -> torch.Tensor:
             rows, columns = block[:-1], (*block[:-2], block[-1])
@@ -40,7 +40,7 @@ class GemmRunner(Runner):
             y.mul_(w_scale[columns].float().unsqueeze(-2)).mul_(x_scale[rows].float().unsqueeze(-1))
             return (y.add_(bias[0][columns]) if bias else y).bfloat16()
 
-        return Workload((x, w, w_scale, x_scale, *bias), (*batch, m, n), torch.bfloat16, reference, exact)
+        return Dataset((x, w, w_scale, x_scale, *bias), (*batch, m, n), torch.bfloat16, reference, exact)
 
     def vendor_kernel(self, case: Case) -> Kernel:
         m, n, _ = case.problem.shape

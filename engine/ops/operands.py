@@ -18,7 +18,7 @@ def torch_dtype(dtype: str, target: Target) -> torch.dtype:
     return getattr(torch, torch_dtype_name(dtype, target).removeprefix("torch."))
 
 
-def place(device: Device, values: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
+def on_device(device: Device, values: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
     """A copy in memory that a kernel may read."""
     return device.empty(values.shape, dtype or values.dtype).copy_(values)
 

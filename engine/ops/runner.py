@@ -35,7 +35,7 @@ class Device(Protocol):
 
 
 @dataclass(frozen=True)
-class Workload:
+class Dataset:
     """Inputs, and the output that they must give."""
 
     inputs: tuple[torch.Tensor, ...]
@@ -56,7 +56,7 @@ class Sample:
     tile: tuple[int, int]  # of the last two axes of the output
     tiles: int = 0  # how many they write in all, if not one each in every matrix; `of` then counts every tile
     # For workgroups that write no tiles: the rows and columns that they write, what those must hold, and that in words.
-    scattered: Callable[[Workload], tuple[torch.Tensor, torch.Tensor, torch.Tensor]] | None = None
+    scattered: Callable[[Dataset], tuple[torch.Tensor, torch.Tensor, torch.Tensor]] | None = None
     extent: str = ""
 
 
@@ -78,7 +78,7 @@ class Runner(ABC):
         self.op, self.environment, self.device = op, environment, device
 
     @abstractmethod
-    def workload(self, case: Case, exact: bool) -> Workload: ...
+    def dataset(self, case: Case, exact: bool) -> Dataset: ...
 
     @abstractmethod
     def kernel(self, case: Case, candidate: Candidate, artefact: str, sample: Sample | None = None) -> Kernel: ...

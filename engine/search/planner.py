@@ -126,7 +126,7 @@ class Planner:
             for estimate in estimates:
                 if not self._allows(estimate.candidate):
                     continue
-                if estimate.refusal:
+                if estimate.unsupported:
                     doubtful[estimate.candidate] = None
                 else:
                     slowdown[estimate.candidate] = slowdown.get(estimate.candidate, 0) + estimate.us / estimates[0].us
@@ -137,7 +137,7 @@ class Planner:
         members, top = self.board.group(problem), self.options.top or EVERY
         offers = [self._offered(member) for member in members]
         open_ = [
-            [each for each in offer if not each.refusal and not self._was_refused(member, each.candidate)]
+            [each for each in offer if not each.unsupported and not self._was_refused(member, each.candidate)]
             for member, offer in zip(members, offers, strict=True)
         ]
         coupling_key = self.board.op.coupling_key

@@ -228,14 +228,14 @@ class Leaderboard:
         fitting = [
             each for each in self.plans[problem].estimates if self.op.coupling_key(each.candidate) == coupling_key
         ]
-        untried = [each for each in fitting if not each.refusal and each.candidate not in results]
+        untried = [each for each in fitting if not each.unsupported and each.candidate not in results]
         return next((each.candidate for each in untried or fitting), None)
 
     def _late_veto(self, result: Result) -> str:
         """An older session may hold a sample that passed although the kernel is now known to be wrong beyond it."""
         if sampled_share(result) is None or not isinstance(self.op, CkOp):
             return ""
-        return self.op.veto(result.problem, result.candidate)
+        return self.op.we_reject(result.problem, result.candidate)
 
     def _cases(self, result: Result) -> tuple[Case, ...]:
         return tuple(dict.fromkeys((*self._served(result), *self._small(result))))

@@ -242,7 +242,7 @@ class Session:
         return self._setups.setdefault(setup, self._insert("setups", *row, _json(setup.versions)))
 
     def _add_plan(self, plan: Plan) -> None:
-        estimates = [(self._candidate_id(e.candidate), e.us, e.published_us, e.refusal) for e in plan.estimates]
+        estimates = [(self._candidate_id(e.candidate), e.us, e.published_us, e.unsupported) for e in plan.estimates]
         named = self._candidate_id(plan.baseline), self._candidate_id(plan.incumbent)
         displaced = [(self._problem_id(each.size), self._candidate_id(each.candidate)) for each in plan.displaced]
         shipped = [(self._problem_id(row.problem), *row[1:]) for row in plan.shipped]

@@ -35,7 +35,7 @@ def forecast(job: EstimateCost, op: Op, environment: Environment, catalog: Catal
     units: set[Hashable] = set()
     tried = 0
     for problem, plan in board.plans.items():
-        refused = {estimate.candidate for estimate in plan.estimates if estimate.refusal}
+        refused = {estimate.candidate for estimate in plan.estimates if estimate.unsupported}
         candidates = planner.candidates(problem)
         tried += len(candidates)
         compiled = (each for each in candidates if each not in refused and not each.instance.vendor)

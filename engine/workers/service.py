@@ -74,7 +74,7 @@ class OpContext:
         for unit, artefact in units.items():
             note_built(self.op, self.environment, unit, artefact)
         return {
-            call: (Status.UNSUPPORTED, each.refusal) if each.refusal else (Status.OK, each.artefact)
+            call: (Status.UNSUPPORTED, each.unsupported) if each.unsupported else (Status.OK, each.artefact)
             for call, each in built.items()
         }
 
@@ -169,7 +169,7 @@ class Service:
         place = {instance: index for index, instance in reversed(list(enumerate(catalog.instances)))}
         for plan in catalog.plans(job.problems, job.options.split_k):
             estimates = [
-                [place[each.candidate.instance], each.candidate.split_k, each.us, each.published_us, each.refusal]
+                [place[each.candidate.instance], each.candidate.split_k, each.us, each.published_us, each.unsupported]
                 for each in plan.estimates
             ]
             self._send(jobs.Ranked(plan.problem, estimates, plan.baseline, plan.caveat, plan.rival, plan.shipped))

@@ -59,7 +59,7 @@ def check_file(
     if readers and tree.origin == "kit":
         notes.append(f"The rules are those of the kit's {tree.label}. For the AITER that you deploy, pass --aiter DIR.")
     op = op_of(table.kind.name)
-    findings = find_faults(table, readers, siblings, err_ratio, target, op.refusal if op else None)
+    findings = find_faults(table, readers, siblings, err_ratio, target, op.ck_rejects if op else None)
     repairable = len(_repairs(table, readers)) if any(each.rule == "stale-id" for each in findings) else 0
     return Checked(table.kind.name, len(table.rows), findings, tuple(siblings), repairable, tuple(notes))
 
@@ -106,7 +106,7 @@ def look_up(
 
 def _with_refusal(op: CkOp, run: Run) -> Run:
     instance = run.launch.instance
-    return run._replace(refusal=op.refusal(run.problem, Candidate(instance, run.split_k))) if instance else run
+    return run._replace(refusal=op.ck_rejects(run.problem, Candidate(instance, run.split_k))) if instance else run
 
 
 def _repairs(table: TunedTable, readers: Sequence[Reader]) -> dict[int, str]:

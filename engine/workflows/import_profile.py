@@ -108,5 +108,5 @@ def _result(entry: TableRow, instance: Instance, us: float) -> Result:
 
 def _listed(tried: dict[Candidate, Result]) -> tuple[Estimate, ...]:
     slowest = max(result.us or 1.0 for result in tried.values())
-    estimates = (Estimate(each, result.us or slowest, refusal=result.reason) for each, result in tried.items())
-    return tuple(sorted(estimates, key=lambda estimate: (bool(estimate.refusal), estimate.us)))
+    estimates = (Estimate(each, result.us or slowest, unsupported=result.reason) for each, result in tried.items())
+    return tuple(sorted(estimates, key=lambda estimate: (bool(estimate.unsupported), estimate.us)))

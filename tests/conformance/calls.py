@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import torch
 
-from engine.ops.moe_2stage.layer import Kind
+from engine.ops.moe_2stage.layer import LayerKind
 from tests.conformance.modules import Ran
 
 _TYPES = {"int8": "i8", "fp8": "fp8", "bf16": "bf16", "f16": "fp16", "fp4": "fp4x2", "f32": "fp32", "i32": "i32"}
@@ -36,7 +36,7 @@ class _Planned(BaseException):
 
 
 def _moe(dtype, token, model_dim, inter_dim, expert, topk, stage):
-    aiter, moe, kind = import_module("aiter"), import_module("aiter.fused_moe"), Kind.of(dtype)
+    aiter, moe, kind = import_module("aiter"), import_module("aiter.fused_moe"), LayerKind.of(dtype)
     w1 = _tensor(kind.weights, expert, (1 + kind.gated) * inter_dim, model_dim)
     w2 = _tensor(kind.weights, expert, model_dim, inter_dim)
     w1.is_shuffled = w2.is_shuffled = True

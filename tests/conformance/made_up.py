@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from engine.core.model import Candidate, Problem, Result, Status, Target
-from engine.ops.moe_2stage.layer import TILE_DTYPE, Kind
+from engine.ops.moe_2stage.layer import TILE_DTYPE, LayerKind
 
 MI300X, MI308X, MI355X = Target("gfx942", 304), Target("gfx942", 80), Target("gfx950", 256)
 ROW_MS = (1, 2, 8, 16, 24, 32, 48, 64, 96, 128, 256, 288, 512, 1024, 1088, 4096, 8192, 8320, 16384, 20480, 32768)
@@ -22,7 +22,7 @@ def is_moe(op):
 
 
 def dtypes(op, target, most=None):
-    return [each for each in (_KINDS[:most] if is_moe(op) else op.dtypes) if not op.obstacle(each, target)]
+    return [each for each in (_KINDS[:most] if is_moe(op) else op.dtypes) if not op.dtype_error(each, target)]
 
 
 def layer(chance, op, target, kinds=None):
@@ -91,7 +91,7 @@ def _gemm_row(chance, op, reader, problem):
 
 def _moe_row(chance, op, reader, problem):
     parts = op.table.parts(problem)
-    if Kind.of(problem.dtype).on_tile:
+    if LayerKind.of(problem.dtype).on_tile:
         cells = op.schema.cells(problem, reader.target) | {
             "gfx": reader.target.gfx,
             "cu_num": str(reader.target.cu_num),

@@ -32,7 +32,9 @@ def exported(op, tree, target, path):
     chance, catalog = random.Random(f"{op.name} {target}"), op.catalog(tree, target)
     if made_up.is_moe(op):
         kinds = [
-            each for each in ("fp8", "fp8-block", "bf16", "int8-gelu", "fp4-weight1") if not op.obstacle(each, target)
+            each
+            for each in ("fp8", "fp8-block", "bf16", "int8-gelu", "fp4-weight1")
+            if not op.dtype_error(each, target)
         ]
         layers = [made_up.layer(chance, op, target, [kind]).resized(model_dim=4096, inter_dim=512) for kind in kinds]
         sizes = (16, 64, 1024)
@@ -47,7 +49,7 @@ def exported(op, tree, target, path):
     board = Leaderboard(Started(setup, True, {}, catalog.table_dialect, tuple(catalog.instances)))
     board.apply(Planned(tuple(catalog.plans(problems, op.has_split_k))))
     for problem, plan in board.plans.items():
-        for candidate in (each.candidate for each in plan.estimates if not each.refusal):
+        for candidate in (each.candidate for each in plan.estimates if not each.unsupported):
             if not op.table.export_error(candidate, catalog.table_dialect):
                 checks = tuple(Check(case, Status.OK) for case in op.production_cases(problem, candidate, True))
                 us = chance.uniform(5, 50)

@@ -29,7 +29,7 @@ class Sound:
 
     def _kernel(self, problem):
         usable = (Candidate(each) for each in self.reader.instances if self.op.serves(problem, each))
-        fitting = (each for each in usable if not self.op.objection(problem, each))
+        fitting = (each for each in usable if not self.op.unsupported_reason(problem, each))
         return next(each for each in fitting if not made_up.is_moe(self.op) or self.op.coupling_key(each) == 64)
 
     def write(self, header=None, **first_row):

@@ -33,7 +33,7 @@ def test_shipped_tables_and_default_kernels(aiter, name, target):
     tuned = [
         row.problem for path in paths for row in reader.rows(open_table(op.table, path)) if row.cu_num == target.cu_num
     ]
-    tuned = [each for each in tuned if not op.obstacle(each.dtype, target)]
+    tuned = [each for each in tuned if not op.dtype_error(each.dtype, target)]
     untuned = [made_up.layer(chance, op, target) for _ in range(300)]
     untuned = [each.resized(**{op.table.axis: chance.choice(made_up.ROW_MS)}) for each in untuned]
     problems = [*made_up.around(chance, op, untuned, 600), *(made_up.around(chance, op, tuned, 1200) if tuned else ())]

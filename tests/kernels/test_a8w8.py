@@ -8,7 +8,7 @@ import pytest
 from engine.compiler.library import EmulatedLibrary
 from engine.compiler.toolchain import Toolchain
 from engine.core.model import Status
-from engine.ops.a8w8.instances import read_instances, refusal, tile
+from engine.ops.a8w8.instances import ck_rejects, read_instances, tile
 from engine.ops.ck.run import banded_workgroup
 from tests.support import kernels
 from tests.support.kernels import MI300X, MI355X, builder, call, call_of, check, check_altered
@@ -44,7 +44,7 @@ def agree_on_support(tree, kernel_id):
         made = call_of(tree, MI300X, *pair)
         library = EmulatedLibrary(compiler._recorder(compiler._host(made.instance)), MI300X)
         answers.add(supported := library.supports(made.sizes))
-        assert supported == (not refusal(pair[0].problem, pair[1])), pair
+        assert supported == (not ck_rejects(pair[0].problem, pair[1])), pair
     assert answers == {True, False}
 
 
@@ -94,7 +94,7 @@ def test_a_warm_cache_compiles_nothing(tree, monkeypatch):
 
 def test_a_size_that_overflows_ck_is_refused_without_asking_it(tree):
     (built,) = builder(tree).build([call(tree, 78, "int8", 65536, 65536, 1024)])
-    assert "2 GiB" in built.refusal
+    assert "2 GiB" in built.unsupported
 
 
 class TestAKernelMadeWrongIsCaught:

@@ -40,13 +40,13 @@ def test_the_first_products_scales_used_for_all_are_caught(tree, tmp_path):
 
 def test_the_reason_given_for_a_refusal_agrees_with_ck(tree):
     pairs = [call(tree, 78, 3, 7, n, k) for n in (6, 8, 36) for k in (16, 512, 528, 1000, 1024, 1040)]
-    taken = [not OP.refusal(case.problem, candidate) for case, candidate in pairs]
+    taken = [not OP.ck_rejects(case.problem, candidate) for case, candidate in pairs]
     assert supported_by_ck(OP, tree, MI300X, pairs) == taken and len(set(taken)) == 2
 
 
 def test_only_one_product_must_be_below_2_gib(tree):
-    assert not OP.veto(batch(16, 16384, 8192, 8192), call(tree, 1, 1, 1, 1, 1)[1])
-    assert "2 GiB" in OP.veto(batch(1, 2**18, 8192, 8192), call(tree, 1, 1, 1, 1, 1)[1])
+    assert not OP.we_reject(batch(16, 16384, 8192, 8192), call(tree, 1, 1, 1, 1, 1)[1])
+    assert "2 GiB" in OP.we_reject(batch(1, 2**18, 8192, 8192), call(tree, 1, 1, 1, 1, 1)[1])
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def result_of(op, tree, target, label, shape):
 
 
 def agree_on_support(op, tree, target, pairs):
-    taken = [not op.refusal(case.problem, candidate) for case, candidate in pairs]
+    taken = [not op.ck_rejects(case.problem, candidate) for case, candidate in pairs]
     assert supported_by_ck(op, tree, target, pairs) == taken and len(set(taken)) == 2
 
 
@@ -62,8 +62,8 @@ def test_fp4_has_no_split_k_because_ck_gets_only_the_first_16_columns_right(tree
 
 def test_fp4_vetoes_an_n_at_which_ck_reads_beyond_w(tree, monkeypatch):
     (built,) = builder(tree, MI355X, FP4.name).build(calls(FP4, tree, MI355X, "14", (1, 160, 1024)))
-    assert built.refusal == "N is not a multiple of 128, so CK would read beyond the end of W: pad N to 256"
-    monkeypatch.setattr(type(FP4), "veto", lambda *_: "")
+    assert built.unsupported == "N is not a multiple of 128, so CK would read beyond the end of W: pad N to 256"
+    monkeypatch.setattr(type(FP4), "we_reject", lambda *_: "")
     assert result_of(FP4, tree, MI355X, "14", (1, 160, 1024)).status is Status.CRASHED
 
 
@@ -113,7 +113,7 @@ def test_a_large_problem_is_sampled_at_its_edges(tree):
 
 @pytest.mark.slow  # it needs 2.5 GB
 def test_the_zeros_that_ck_writes_when_its_padding_passes_2_gib_are_caught(tree, monkeypatch):
-    monkeypatch.setattr(type(PLAIN), "veto", lambda *_: "")
+    monkeypatch.setattr(type(PLAIN), "we_reject", lambda *_: "")
     result = result_of(PLAIN, tree, MI300X, "16", (30840, 34816, 512))
     assert result.status is Status.WRONG and "workgroups wrote to" in result.reason
 

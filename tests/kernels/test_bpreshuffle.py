@@ -51,7 +51,7 @@ def test_a_large_problem_is_sampled_at_its_edges(tree, label, extent):
 @pytest.mark.parametrize("label", ["9", "23"])
 def test_the_reason_given_for_a_refusal_agrees_with_ck(tree, label):
     pairs = calls(tree, label, *itertools.product((7, 16), (48, 64), (256, 384, 448, 512, 768, 896, 1024), (0, 1)))
-    taken = [not OP.refusal(case.problem, candidate) for case, candidate in pairs]
+    taken = [not OP.ck_rejects(case.problem, candidate) for case, candidate in pairs]
     assert supported_by_ck(OP, tree, MI300X, pairs) == taken and len(set(taken)) == 2
 
 
@@ -64,8 +64,8 @@ def test_the_reason_given_for_a_refusal_agrees_with_ck(tree, label):
 )
 def test_what_ck_would_take_and_get_wrong_is_refused(tree, monkeypatch, label, shape, words):
     (pair,) = calls(tree, label, shape)
-    assert words in builder(tree, op=OP.name).build([pair])[0].refusal
-    monkeypatch.setattr(OP, "veto", lambda *_: "")
+    assert words in builder(tree, op=OP.name).build([pair])[0].unsupported
+    monkeypatch.setattr(OP, "we_reject", lambda *_: "")
     assert result_of(tree, pair).status is Status.WRONG
 
 

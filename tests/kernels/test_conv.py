@@ -77,23 +77,23 @@ def test_a_kernel_of_the_other_dtype_is_caught(tree, asked, built):
 )
 def test_the_reference_is_torchs_gradient_of_the_rounded_operands(tree, conv, target, bf8, fp8):
     bench = EmulatorBench(Environment(tree, target, "emulator"), Options(op=OP.name))
-    workload = bench.runner.workload(Case(conv.problem("bf8-fp8")), exact=False)
-    rounded = (each.to(dtype).double() for each, dtype in zip(workload.inputs, (fp8, bf8), strict=True))
+    dataset = bench.runner.dataset(Case(conv.problem("bf8-fp8")), exact=False)
+    rounded = (each.to(dtype).double() for each, dtype in zip(dataset.inputs, (fp8, bf8), strict=True))
     x, dy = (each.flatten(-2).movedim(-1, 1) for each in rounded)
     axes = [Axis(), *conv.axes][-3:]
     filters, _, strides, dilations, *_ = zip(*axes, strict=True)
     x = torch.nn.functional.pad(x, [pad for axis in axes[::-1] for pad in (axis.pad, axis.pad_end)])
     want = torch.nn.grad.conv3d_weight(x, (conv.g * conv.k, conv.c, *filters), dy, strides, 0, dilations, conv.g)
-    want = want.movedim(1, -1).reshape(workload.output_shape).half()
+    want = want.movedim(1, -1).reshape(dataset.output_shape).half()
     for block in [(slice(None),) * 3, (slice(conv.g - 1, conv.g), slice(4, 68), slice(20, 999))]:
-        torch.testing.assert_close(workload.reference(block), want[block], rtol=1e-3, atol=1e-5)
+        torch.testing.assert_close(dataset.reference(block), want[block], rtol=1e-3, atol=1e-5)
 
 
 def agree_on_support(tree, kernel_id):
     filters = [Axis(1, 8), Axis(1, 8, stride=2), Axis(1, 8, pad_end=1), SAME]
     convs = [Convolution(2, 2, k, c, [axis]) for k in (1, 2, 4, 8) for c in (3, 2, 4, 8) for axis in filters]
     pairs = [call(tree, kernel_id, conv, split_k=index % 5) for index, conv in enumerate(convs)]
-    taken = [not OP.refusal(case.problem, candidate) for case, candidate in pairs]
+    taken = [not OP.ck_rejects(case.problem, candidate) for case, candidate in pairs]
     assert supported_by_ck(OP, tree, MI300X, pairs) == taken and len(set(taken)) == 2
 
 
@@ -104,7 +104,7 @@ def test_the_reason_given_for_a_refusal_agrees_with_ck(tree, kernel_id):
 
 def test_a_tensor_of_2_gib_is_refused(tree):
     (built,) = builder(tree, op=OP.name).build([call(tree, SMALL, Convolution(1, 2**14, 8, 64, [Axis(1, 1024)]))])
-    assert built.refusal == "the input reaches CK's limit of 2 GiB"
+    assert built.unsupported == "the input reaches CK's limit of 2 GiB"
 
 
 def test_the_instances_are_those_of_cks_lists(tree):

@@ -47,12 +47,12 @@ def test_a_large_problem_is_sampled_by_workgroups_that_take_several_tiles(tree):
 @pytest.mark.parametrize("shape", [SMALL, SAMPLED])
 @pytest.mark.parametrize("error", [1, -1])
 def test_a_kernel_that_writes_a_row_too_many_or_too_few_is_caught(tree, monkeypatch, shape, error):
-    place = run.place
+    on_device = run.on_device
 
     def miscounted(device, values):
-        return place(device, values if values.is_floating_point() else values + error)
+        return on_device(device, values if values.is_floating_point() else values + error)
 
-    monkeypatch.setattr(run, "place", miscounted)
+    monkeypatch.setattr(run, "on_device", miscounted)
     assert result_of(tree, *shape).status is Status.WRONG
 
 
@@ -64,14 +64,14 @@ def test_the_other_kind_of_fp8_is_caught(tree, monkeypatch):
 def test_the_reason_given_for_a_refusal_agrees_with_ck(tree):
     sizes = itertools.product(("fp8", "f16"), (48, 64, 96, 128), (64, 128, 256, 384))
     pairs = [call(tree, 3, 2, 7, 5, n, k, dtype=dtype) for dtype, n, k in sizes]
-    taken = [not OP.refusal(case.problem, candidate) for case, candidate in pairs]
+    taken = [not OP.ck_rejects(case.problem, candidate) for case, candidate in pairs]
     assert supported_by_ck(OP, tree, MI300X, pairs) == taken and len(set(taken)) == 2
 
 
 def test_a_group_beyond_cks_offsets_is_refused(tree):
     candidate = call(tree, 3, *SMALL)[1]
-    assert not OP.veto(grouped(64, 8, 1, 4096, 8192), candidate)
-    assert "overflows" in OP.veto(grouped(65, 8, 1, 4096, 8192), candidate)
+    assert not OP.we_reject(grouped(64, 8, 1, 4096, 8192), candidate)
+    assert "overflows" in OP.we_reject(grouped(65, 8, 1, 4096, 8192), candidate)
 
 
 @given(st.integers(1, 300), st.integers(1, 5000), st.integers(0, 5000))

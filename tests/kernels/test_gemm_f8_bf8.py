@@ -42,7 +42,7 @@ def test_a_large_problem_is_sampled_at_its_edges(tree):
 
 def test_the_reason_given_for_a_refusal_agrees_with_ck(tree):
     pairs = [call(0, "fp8-bf8", 7, n, k) for n in (2, 4, 18, 20) for k in (8, 16, 264, 272)]
-    taken = [not OP.refusal(case.problem, candidate) for case, candidate in pairs]
+    taken = [not OP.ck_rejects(case.problem, candidate) for case, candidate in pairs]
     assert supported_by_ck(OP, tree, MI300X, pairs) == taken and len(set(taken)) == 2
 
 

@@ -56,20 +56,20 @@ def test_swapped_operand_types_are_caught(tree):
 def test_refusals_agree_with_ck(tree):
     sizes = [(4, model, inter, 3, 2) for model in (192, 256, 512, 544) for inter in (64, 96, 128, 256)]
     asked = [call for each in sizes for call in calls(tree, MI300X, "fp8", each, (101, 207))]
-    ours = [not OP.refusal(case.problem, candidate) for case, candidate in asked]
+    ours = [not OP.ck_rejects(case.problem, candidate) for case, candidate in asked]
     assert supported_by_ck(OP, tree, MI300X, asked) == ours and len(set(ours)) == 2
 
 
 def test_weights_that_overflow_cks_offsets_are_refused_before_they_are_built(tree):
     (built,) = builder(tree, op=OP.name).build(calls(tree, MI300X, "fp8", (16, 7168, 2048, 256, 8), (101,)))
-    assert "32-bit offset" in built.refusal
+    assert "32-bit offset" in built.unsupported
 
 
 @pytest.mark.matrix
 def test_todays_tile_with_narrow_loads_is_refused_because_it_is_wrong(today):
     (call,) = calls(today, MI300X, "fp8", SMALL, (210,))
     ours, made = builder(today, op=OP.name), call_of(today, MI300X, *call, OP.name)
-    assert "is wrong" in ours.build([call])[0].refusal
+    assert "is wrong" in ours.build([call])[0].unsupported
     (artefact,) = ours.compiler(made.family, made.flags).build([(made.instance, made.sizes)])
     assert check(today, MI300X, *call, artefact, op=OP.name).status is Status.WRONG
 

@@ -50,14 +50,14 @@ def test_a_wrong_kernel_is_caught(tree, tmp_path, kernel, old, new):
 def test_refusals_agree_with_ck(tree):
     sizes = [(4, model, inter, 3, 2) for model in (384, 512, 2880) for inter in (192, 256, 384)]
     asked = [call for each in sizes for call in tile_calls(tree, each)]
-    ours = [not OP.refusal(case.problem, candidate) for case, candidate in asked]
+    ours = [not OP.ck_rejects(case.problem, candidate) for case, candidate in asked]
     assert supported_by_ck(OP, tree, MI355X, asked) == ours and len(set(ours)) == 2
 
 
 def test_only_gfx950_has_it_and_only_with_swiglu():
-    assert [OP.obstacle(TILE_DTYPE, each) for each in (MI355X, MI300X)] == ["", "only gfx950 has fp4"]
+    assert [OP.dtype_error(TILE_DTYPE, each) for each in (MI355X, MI300X)] == ["", "only gfx950 has fp4"]
     for kind in ("bf16+fp4", "bf16+fp4-swiglu-weight1", "fp4-swiglu"):
-        assert TILE_DTYPE in OP.obstacle(kind, MI355X)
+        assert TILE_DTYPE in OP.dtype_error(kind, MI355X)
 
 
 def test_aiters_tile_goes_by_the_tokens_alone(tree):

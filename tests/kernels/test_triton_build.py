@@ -92,4 +92,4 @@ def test_a_failed_build_names_a_triton_that_is_not_supported(builder_with, versi
 
 def test_text_in_a_config_does_not_reach_triton(builder_with):
     (built,) = builder_with("3.9.0").build([(CASE, Candidate(Instance({**TILE, "ir_override": "a.ttir"}, 0, "")))])
-    assert (built.artefact, built.refusal) == ("", "its parameters are not those of a Triton config")
+    assert (built.artefact, built.unsupported) == ("", "its parameters are not those of a Triton config")

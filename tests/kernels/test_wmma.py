@@ -41,9 +41,9 @@ def test_each_dtype_is_right_and_uses_its_instruction_with_and_without_transpose
 
 @pytest.mark.parametrize("gfx", INSTRUCTIONS)
 def test_only_those_dtypes_are_offered(tree, gfx):
-    assert {dtype for dtype in OP.dtypes if not OP.obstacle(dtype, CARDS[gfx])} == set(INSTRUCTIONS[gfx])
+    assert {dtype for dtype in OP.dtypes if not OP.dtype_error(dtype, CARDS[gfx])} == set(INSTRUCTIONS[gfx])
     for plan in OP.catalog(tree, CARDS[gfx]).plans([call(0, each, *RAGGED)[0].problem for each in OP.dtypes], False):
-        assert len(plan.estimates) == 10 or plan.caveat == OP.obstacle(plan.problem.dtype, CARDS[gfx]) != ""
+        assert len(plan.estimates) == 10 or plan.caveat == OP.dtype_error(plan.problem.dtype, CARDS[gfx]) != ""
 
 
 def test_the_least_problem_and_a_sample_of_a_large_one(tree):
@@ -75,7 +75,7 @@ def test_cks_own_gfx1250_gemm_is_used_where_it_has_one(tree, tmp_path):
 
 
 def test_a_size_that_overflows_is_refused(tree):
-    assert "32-bit" in builder(tree, CARDS["gfx1201"], "wmma").build([call(0, "f16", 16, 2**27, 16)])[0].refusal
+    assert "32-bit" in builder(tree, CARDS["gfx1201"], "wmma").build([call(0, "f16", 16, 2**27, 16)])[0].unsupported
 
 
 def test_the_export_has_a_row_for_each_dtype_of_a_shape(tree, tmp_path):

@@ -49,7 +49,7 @@ def verify(tree, target, calls, op="a8w8", **options):
     environment = Environment(tree, _card_like(target) if on_gpu else target, DEVICE)
     bench = (GpuBench if on_gpu else EmulatorBench)(environment, Options(op=op, **options))
     for (case, candidate), built in zip(calls, load_op(op).builder(environment, print).build(calls), strict=True):
-        assert not built.refusal, (case, candidate, built.refusal)
+        assert not built.unsupported, (case, candidate, built.unsupported)
         result = _result(bench, case, candidate, built.artefact)
         assert result.status is Status.OK, f"{case}, {candidate}: {result.reason}"
         assert not on_gpu or result.us > 0

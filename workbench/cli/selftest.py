@@ -66,21 +66,21 @@ def choose_trial(tree: AiterTree, options: Options, dtype: str | None) -> Trial:
             for card, problem, candidate, us in op.shipped(tree, target).winners()
             if (card.gfx, card.cu_num) == (target.gfx, target.cu_num)
             and dtype in (None, problem.dtype)
-            and not (candidate.split_k or op.obstacle(problem.dtype, target))
-            and not (op.refusal(problem, candidate) or op.veto(problem, candidate))
+            and not (candidate.split_k or op.dtype_error(problem.dtype, target))
+            and not (op.ck_rejects(problem, candidate) or op.we_reject(problem, candidate))
         }
         for problem in sorted(rows, key=lambda problem: abs(math.log(rows[problem][1] / _TELLING_US))):
             if all(part in rows for part in op.table.parts(problem)):
                 parts = {part: rows[part] for part in op.table.parts(problem)}
                 return Trial(options, {p: row[0] for p, row in parts.items()}, {p: row[1] for p, row in parts.items()})
-    dtype = dtype or next(each for each in op.dtypes if not op.obstacle(each, target))
+    dtype = dtype or next(each for each in op.dtypes if not op.dtype_error(each, target))
     kernels: dict[Problem, Candidate] = {}
     parts_of_example = op.table.parts(problems_in([None], options, dtype)[0])
     for problem, estimates in op.catalog(tree, target).ranking(parts_of_example, False, 0):
         coupling_keys = {op.coupling_key(each) for each in kernels.values()}
         named = (each.candidate for each in estimates if each.candidate.instance.kernel_id is not None)
         if not (best := next((each for each in named if coupling_keys <= {op.coupling_key(each)}), None)):
-            raise UserError(op.obstacle(dtype, target) or f"no instance takes {problem}")
+            raise UserError(op.dtype_error(dtype, target) or f"no instance takes {problem}")
         kernels[problem] = best
     return Trial(options, kernels)
 

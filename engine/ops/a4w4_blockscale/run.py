@@ -4,11 +4,11 @@ import torch
 
 from engine.core.model import Case
 from engine.ops import mxfp4
-from engine.ops.a8w8_blockscale.run import Scaled, exact_density, exact_scales, product_workload
+from engine.ops.a8w8_blockscale.run import Scaled, exact_density, exact_scales, scaled_dataset
 from engine.ops.ck.run import CkRunner
 from engine.ops.mxfp4 import GROUP
-from engine.ops.operands import Random, matrix, place, shuffled
-from engine.ops.runner import Workload
+from engine.ops.operands import Random, matrix, on_device, shuffled
+from engine.ops.runner import Dataset
 
 
 class _Packed(Scaled):
@@ -19,7 +19,7 @@ class _Packed(Scaled):
 class A4w4Runner(CkRunner):
     """Inputs are X, W, X's scales and W's scales; all but X are shuffled."""
 
-    def workload(self, case: Case, exact: bool) -> Workload:
+    def dataset(self, case: Case, exact: bool) -> Dataset:
         (m, n, k), device = case.problem.shape, self.device
         random = Random(device, k, torch.float32)
 
@@ -38,8 +38,8 @@ class A4w4Runner(CkRunner):
             return _Packed(data, scales[0][drawn_as], GROUP)
 
         x, w = operand(m, 1.0), operand(n, exact_density(k))
-        scales = (place(device, mxfp4.shuffled_scales(each.scales)) for each in (x, w))
-        return product_workload((x.values, shuffled(device, w.values), *scales), x, w, exact)
+        scales = (on_device(device, mxfp4.shuffled_scales(each.scales)) for each in (x, w))
+        return scaled_dataset((x.values, shuffled(device, w.values), *scales), x, w, exact)
 
 
 RUNNER = A4w4Runner

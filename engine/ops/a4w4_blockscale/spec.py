@@ -34,7 +34,7 @@ class A4w4Blockscale(BlockScaled):
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return listed_instances(run_table(tree.csrc / _TABLE, target)["kernels_list"])
 
-    def product(self, problem: Problem) -> GemmShape:
+    def gemm_shape(self, problem: Problem) -> GemmShape:
         m, n, k = problem.shape
         return GemmShape(m, n, k, operand_bytes=0.5)
 
@@ -53,20 +53,20 @@ class A4w4Blockscale(BlockScaled):
         sizes = (*case.problem.shape, 1 << candidate.split_k)
         return Call("a4w4", f"Gemm<{classic.template_arguments(candidate.instance)}>", sizes, classic.FLAGS)
 
-    def refusal(self, problem: Problem, candidate: Candidate) -> str:
+    def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
         step = self.tile(candidate.instance).k
         if problem.shape[2] % (step << candidate.split_k):
             return f"K is not a multiple of {step << candidate.split_k}"
-        return classic.refusal(problem, candidate, step, candidate.instance.params["CBLOCK_SPV"])
+        return classic.ck_rejects(problem, candidate, step, candidate.instance.params["CBLOCK_SPV"])
 
-    def veto(self, problem: Problem, candidate: Candidate) -> str:
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
         (_, n, k), params = problem.shape, candidate.instance.params
         step = 2 * params["NPerBLOCK"] // params["WAVE_MAP_N"]  # each wave takes a pair of XDL tiles from W at once
         if n % step:
             return f"N is not a multiple of {step}, so CK would read beyond the end of W"
         if k % 2:
             return "K is odd, but a byte holds two values"
-        return super().veto(problem, candidate)
+        return super().we_reject(problem, candidate)
 
 
 OP = A4w4Blockscale()

@@ -45,7 +45,7 @@ def template_arguments(case: Case, candidate: Candidate) -> str:
     )
 
 
-def refusal(problem: Problem, candidate: Candidate) -> str:
+def ck_rejects(problem: Problem, candidate: Candidate) -> str:
     *_, n, k = problem.shape
     params, splits = candidate.instance.params, 1 << candidate.split_k
     if k % 16:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from engine.core.dialect import Dialect
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.tiling import Tile
-from engine.ops.a8w8.instances import read_instances, refusal, template_arguments, tile, unrolled
+from engine.ops.a8w8.instances import ck_rejects, read_instances, template_arguments, tile, unrolled
 from engine.ops.base import Environment
 from engine.ops.ck.op import Call, CkOp, beyond_2_gib
 from engine.ops.ck.padding import padded_past_2_gib
@@ -50,10 +50,10 @@ class A8w8(RowwiseGemm, CkOp):
         sizes = (*case.problem.shape, 1 << candidate.split_k)
         return Call("a8w8", f"Gemm<{template_arguments(case, candidate)}>", sizes)
 
-    def refusal(self, problem: Problem, candidate: Candidate) -> str:
-        return refusal(problem, candidate)
+    def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
+        return ck_rejects(problem, candidate)
 
-    def veto(self, problem: Problem, candidate: Candidate) -> str:
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
         m, n, k = problem.shape
         return beyond_2_gib(X=m * k, W=n * k, Y=2 * m * n) or padded_past_2_gib(m, n, self.tile(candidate.instance))
 

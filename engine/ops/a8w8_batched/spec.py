@@ -57,13 +57,13 @@ class A8w8Batched(CkOp):
         instance = f"Gemm<{template_arguments(case, Candidate(candidate.instance))}>"
         return Call("a8w8", instance, (*shape, batch), ("-DCKW_BATCHED",))
 
-    def refusal(self, problem: Problem, candidate: Candidate) -> str:
-        return A8W8.refusal(_one_of(problem), Candidate(candidate.instance))
+    def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
+        return A8W8.ck_rejects(_one_of(problem), Candidate(candidate.instance))
 
-    def veto(self, problem: Problem, candidate: Candidate) -> str:
-        return A8W8.veto(_one_of(problem), candidate)  # CK steps through the batch with 64-bit offsets
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
+        return A8W8.we_reject(_one_of(problem), candidate)  # CK steps through the batch with 64-bit offsets
 
-    def product(self, problem: Problem) -> GemmShape:
+    def gemm_shape(self, problem: Problem) -> GemmShape:
         batch, m, n, k = problem.shape
         return GemmShape(m, n, k, batch)
 

@@ -52,7 +52,7 @@ def call(problem: Problem, instance: Instance, shuffled: bool, environment: Envi
     return Call("blockscale_tile", f"Gemm<{arguments}>", problem.shape, (*_FLAGS, *tile_flags(environment)))
 
 
-def refusal(problem: Problem, instance: Instance) -> str:
+def ck_rejects(problem: Problem, instance: Instance) -> str:
     """AITER pads K only if a block of scales does not divide it, whatever the tile."""
     (_, n, k), step = problem.shape, instance.params["K_Tile"]
     if k % 16:

@@ -34,7 +34,7 @@ def ragged_axes(problem: Problem, instance: Instance) -> str:
     return "".join(axis for axis, size, step in axes if size % step)
 
 
-def refusal(problem: Problem, candidate: Candidate, step_k: int, width: int) -> str:
+def ck_rejects(problem: Problem, candidate: Candidate, step_k: int, width: int) -> str:
     """What CK asks of all three ops, given the elements in a step of K and the width of a store."""
     (_, n, k), splits = problem.shape, 1 << candidate.split_k
     if n % width:

@@ -12,9 +12,9 @@ class BlockScaled(CkOp):
     sizes = ("M", "N", "K")
     table: BlockscaleFormat
 
-    def veto(self, problem: Problem, candidate: Candidate) -> str:
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
         """These ops of CK's test no size. A buffer's bytes are counted in 32 bits, and AMD's rows come close."""
-        m, n, k, _, size = self.product(problem)
+        m, n, k, _, size = self.gemm_shape(problem)
         tensors = {"X": m * k * size, "W": n * k * size, "Y": 2 * m * n}
         too_large = (f"{name} reaches a buffer's limit of 4 GiB" for name in tensors if tensors[name] >= 2**32)
         return next(too_large, "") or padded_past_2_gib(m, n, self.tile(candidate.instance), candidate.instance.backend)

@@ -23,7 +23,7 @@ class BlockScaledFp8(BlockScaled):
     def classic_instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]: ...
 
     @abstractmethod
-    def classic_refusal(self, problem: Problem, candidate: Candidate) -> str: ...
+    def classic_rejects(self, problem: Problem, candidate: Candidate) -> str: ...
 
     def pads_each_axis(self, tree: AiterTree) -> bool:
         """Whether AITER has a classic kernel for each set of axes that need padding, or one that pads all three."""
@@ -42,10 +42,10 @@ class BlockScaledFp8(BlockScaled):
         arguments = cpp(self.shuffled, f"Padding::{padding}", classic.template_arguments(instance))
         return Call("blockscale", f"Gemm<{arguments}>", (*problem.shape, 1 << candidate.split_k), classic.FLAGS)
 
-    def refusal(self, problem: Problem, candidate: Candidate) -> str:
+    def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
         if candidate.instance.backend == "cktile":
-            return cktile.refusal(problem, candidate.instance)
-        return self.classic_refusal(problem, candidate)
+            return cktile.ck_rejects(problem, candidate.instance)
+        return self.classic_rejects(problem, candidate)
 
     def default_kernel(
         self, problem: Problem, instances: Sequence[Instance], target: Target, dialect: Dialect

@@ -6,8 +6,8 @@ import torch
 
 from engine.core.model import Candidate, Case
 from engine.ops.ck.run import CkRunner
-from engine.ops.operands import EXACT_VARIANCE, Random, matrix, place, torch_dtype
-from engine.ops.runner import Block, Workload
+from engine.ops.operands import EXACT_VARIANCE, Random, matrix, on_device, torch_dtype
+from engine.ops.runner import Block, Dataset
 
 _BLOCK = 128
 _SCALE_VARIANCE = 9  # how far the scales of `exact_scales` widen a sum: 6.25 on average, and more in an unlucky row
@@ -29,11 +29,11 @@ class Scaled:
         return values.float()
 
 
-def product_workload(inputs: tuple[torch.Tensor, ...], x: Scaled, w: Scaled, exact: bool) -> Workload:
+def scaled_dataset(inputs: tuple[torch.Tensor, ...], x: Scaled, w: Scaled, exact: bool) -> Dataset:
     def reference(block: Block) -> torch.Tensor:
         return (x.rows(block[0]) @ w.rows(block[1]).T).bfloat16()
 
-    return Workload(inputs, (len(x.values), len(w.values)), torch.bfloat16, reference, exact)
+    return Dataset(inputs, (len(x.values), len(w.values)), torch.bfloat16, reference, exact)
 
 
 def exact_density(k: int) -> float:
@@ -49,7 +49,7 @@ def exact_scales(random: Random, rows: int, groups: int) -> torch.Tensor:
 class BlockscaleRunner(CkRunner):
     """Inputs are X, W, X's scales and W's scales. The realistic ones are drawn as AITER's tuner draws them."""
 
-    def workload(self, case: Case, exact: bool) -> Workload:
+    def dataset(self, case: Case, exact: bool) -> Dataset:
         (m, n, k), device = case.problem.shape, self.device
         dtype = torch_dtype(case.problem.dtype, self.environment.target)
         random = Random(device, k, dtype)
@@ -66,9 +66,9 @@ class BlockscaleRunner(CkRunner):
 
         x, w, x_scales, w_scales = values(m, 1.0), values(n, exact_density(k)), scales(m), scales(-(-n // _BLOCK))
         w_laid, x_scales_laid = self.laid_out(w, x_scales)
-        inputs = (x, w_laid, place(device, x_scales_laid), place(device, w_scales))
+        inputs = (x, w_laid, on_device(device, x_scales_laid), on_device(device, w_scales))
         by_row = w_scales.repeat_interleave(_BLOCK, 0)[:n]
-        return product_workload(inputs, Scaled(x, x_scales, _BLOCK), Scaled(w, by_row, _BLOCK), exact)
+        return scaled_dataset(inputs, Scaled(x, x_scales, _BLOCK), Scaled(w, by_row, _BLOCK), exact)
 
     def laid_out(self, w: torch.Tensor, x_scales: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The two as the op's callers store them."""

@@ -30,7 +30,7 @@ class A8w8Blockscale(BlockScaledFp8):
     def pads_each_axis(self, tree: AiterTree) -> bool:
         return aiter_has(tree, "gen_instances.py", "::MPadding")
 
-    def classic_refusal(self, problem: Problem, candidate: Candidate) -> str:
+    def classic_rejects(self, problem: Problem, candidate: Candidate) -> str:
         k, params, splits = problem.shape[2], candidate.instance.params, 1 << candidate.split_k
         step = params["KPerBLOCK"]
         if k % 16:
@@ -42,7 +42,7 @@ class A8w8Blockscale(BlockScaledFp8):
             return f"{splits} splits of K would cut through a block of scales"
         if share * (splits - 1) >= k:
             return f"the last of {splits} splits of K would be empty"
-        return classic.refusal(problem, candidate, step, params["CBLOCK_SPV"][0])
+        return classic.ck_rejects(problem, candidate, step, params["CBLOCK_SPV"][0])
 
     def splits_k(self, tree: AiterTree, instance: Instance) -> bool:
         """Older CK takes a number of splits, and then has each of them compute and store the whole product."""

@@ -25,17 +25,17 @@ class A8w8BlockscaleBpreshuffle(BlockScaledFp8):
     def classic_instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return listed_instances(run_table(tree.csrc / _TABLE, target)["kernels_list"])
 
-    def classic_refusal(self, problem: Problem, candidate: Candidate) -> str:
+    def classic_rejects(self, problem: Problem, candidate: Candidate) -> str:
         tile = self.tile(candidate.instance)
         if problem.shape[2] % tile.k:
             return f"K is not a multiple of {tile.k}"
-        return classic.refusal(problem, candidate, tile.k, tile.n)
+        return classic.ck_rejects(problem, candidate, tile.k, tile.n)
 
-    def veto(self, problem: Problem, candidate: Candidate) -> str:
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
         _, n, k = problem.shape
         if n % 16 or k % 32:
             return "AITER's shuffle needs N to be a multiple of 16, and K of 32"
-        return super().veto(problem, candidate)
+        return super().we_reject(problem, candidate)
 
 
 OP = A8w8BlockscaleBpreshuffle()

@@ -59,12 +59,12 @@ def call(problem: Problem, candidate: Candidate, environment: Environment) -> Ca
     return flatmm_call("Single", arguments, problem.shape, environment)
 
 
-def refusal(problem: Problem, candidate: Candidate) -> str:
+def ck_rejects(problem: Problem, candidate: Candidate) -> str:
     """CK takes whatever is not vetoed, as AITER pads each axis that the tile does not divide."""
     return ""
 
 
-def veto(problem: Problem, candidate: Candidate) -> str:
+def we_reject(problem: Problem, candidate: Candidate) -> str:
     if candidate.split_k:
         return UNSPLIT
     (_, n, k), (_, tile_n, tile_k) = problem.shape, _axes(candidate.instance, "{}Tile")

@@ -41,7 +41,7 @@ def call(problem: Problem, candidate: Candidate, environment: Environment) -> Ca
     return Call("a8w8_bpreshuffle", f"Gemm<{arguments}>", (*problem.shape, 1 << candidate.split_k))
 
 
-def refusal(problem: Problem, candidate: Candidate) -> str:
+def ck_rejects(problem: Problem, candidate: Candidate) -> str:
     (_, n, k), params, splits = problem.shape, candidate.instance.params, 1 << candidate.split_k
     tile_n, tile_k = params["NPerBLOCK"], params["KPerBLOCK"]
     if n % tile_n:
@@ -56,7 +56,7 @@ def refusal(problem: Problem, candidate: Candidate) -> str:
     return ""
 
 
-def veto(problem: Problem, candidate: Candidate) -> str:
+def we_reject(problem: Problem, candidate: Candidate) -> str:
     step = _W_STEP << candidate.split_k
     if candidate.split_k and problem.shape[2] % step:
         return f"K is not a multiple of {step}, so its splits would read the wrong part of the shuffled W"

@@ -6,12 +6,12 @@ from engine.core.model import Case
 from engine.ops.ck.run import CkRunner
 from engine.ops.gemm_run import GemmRunner
 from engine.ops.operands import shuffled
-from engine.ops.runner import Workload
+from engine.ops.runner import Dataset
 
 
 class BpreshuffleRunner(CkRunner, GemmRunner):
-    def workload(self, case: Case, exact: bool) -> Workload:
-        plain = super().workload(case, exact)
+    def dataset(self, case: Case, exact: bool) -> Dataset:
+        plain = super().dataset(case, exact)
         x, w, *scales = plain.inputs
         return replace(plain, inputs=(x, shuffled(self.device, w), *scales))
 

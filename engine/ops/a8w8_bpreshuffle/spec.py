@@ -23,8 +23,8 @@ class _Backend(Protocol):
     def tile(self, instance: Instance) -> Tile: ...
     def variant(self, instance: Instance) -> str: ...
     def call(self, problem: Problem, candidate: Candidate, environment: Environment) -> Call: ...
-    def refusal(self, problem: Problem, candidate: Candidate) -> str: ...
-    def veto(self, problem: Problem, candidate: Candidate) -> str: ...
+    def ck_rejects(self, problem: Problem, candidate: Candidate) -> str: ...
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str: ...
 
 
 _BACKENDS: dict[str, _Backend] = {"ck": classic, "cktile": cktile}
@@ -60,7 +60,7 @@ class A8w8Bpreshuffle(CkOp):
         ),
     )
 
-    def obstacle(self, dtype: str, target: Target) -> str:
+    def dtype_error(self, dtype: str, target: Target) -> str:
         return "AITER runs int8 with shuffled weights only in assembly, and CK has no part in it" * (dtype == "int8")
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
@@ -69,14 +69,14 @@ class A8w8Bpreshuffle(CkOp):
     def call(self, case: Case, candidate: Candidate, environment: Environment) -> Call:
         return _BACKENDS[candidate.instance.backend].call(case.problem, candidate, environment)
 
-    def refusal(self, problem: Problem, candidate: Candidate) -> str:
-        return _BACKENDS[candidate.instance.backend].refusal(problem, candidate)
+    def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
+        return _BACKENDS[candidate.instance.backend].ck_rejects(problem, candidate)
 
-    def veto(self, problem: Problem, candidate: Candidate) -> str:
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
         m, n, k = problem.shape
         if n % 16 or k % 32:
             return "AITER's shuffle needs N to be a multiple of 16, and K of 32"
-        own = _BACKENDS[candidate.instance.backend].veto(problem, candidate)
+        own = _BACKENDS[candidate.instance.backend].we_reject(problem, candidate)
         too_large = beyond_2_gib(X=m * k, W=n * k, Y=2 * m * n)
         return own or too_large or padded_past_2_gib(m, n, self.tile(candidate.instance), candidate.instance.backend)
 

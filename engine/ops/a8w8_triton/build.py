@@ -80,7 +80,10 @@ class TritonBuilder(Builder):
         self.versions = {"compiler": f"triton {version}", "kernel source": self._source.digest()[:12]}
 
     def build(self, calls: Sequence[tuple[Case, Candidate]]) -> list[Built]:
-        return [Built(refusal=why) if (why := _refusal(*call)) else Built(self._ensure(*call)) for call in calls]
+        return [
+            Built(unsupported=why) if (why := _unsupported_reason(*call)) else Built(self._ensure(*call))
+            for call in calls
+        ]
 
     def _ensure(self, case: Case, candidate: Candidate) -> str:
         """Our entry only marks that Triton's cache has the kernel."""
@@ -128,7 +131,7 @@ def _release(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:2]]
 
 
-def _refusal(case: Case, candidate: Candidate) -> str:
+def _unsupported_reason(case: Case, candidate: Candidate) -> str:
     if not can_launch(candidate.instance.params):
         return "its parameters are not those of a Triton config"
     m, n, k = case.problem.shape

@@ -41,7 +41,7 @@ class CkBuilder(Builder):
         self.versions |= {f"compiler of {modules[family]}": each.version for family, each in own.items()}
 
     def variant(self, case: Case, candidate: Candidate) -> Hashable:
-        if self._veto(case.problem, candidate):
+        if self._rejection(case.problem, candidate):
             return None
         return replace(self._op.call(case, candidate, self._environment), sizes=())
 
@@ -49,7 +49,7 @@ class CkBuilder(Builder):
         op = self._op
         families: dict[tuple[str, tuple[str, ...]], dict[tuple[Case, Candidate], Call]] = {}
         for case, candidate in calls:
-            if not self._veto(case.problem, candidate):
+            if not self._rejection(case.problem, candidate):
                 call = op.call(case, candidate, self._environment)
                 families.setdefault((call.family, call.flags), {})[case, candidate] = call
         keys: dict[tuple[Case, Candidate], str | None] = {}
@@ -58,14 +58,14 @@ class CkBuilder(Builder):
             keys.update(zip(asked, built, strict=True))
 
         def refused(case: Case, candidate: Candidate) -> Built:
-            if obstacle := op.obstacle(case.problem.dtype, self._environment.target):
-                return Built(refusal=obstacle)
-            why = op.veto(case.problem, candidate) or op.refusal(case.problem, candidate)
+            if obstacle := op.dtype_error(case.problem.dtype, self._environment.target):
+                return Built(unsupported=obstacle)
+            why = op.we_reject(case.problem, candidate) or op.ck_rejects(case.problem, candidate)
             advice = padding_advice(op, case.problem, candidate)
-            return Built(refusal=f"{why}: {advice}" if advice else why or "CK's IsSupportedArgument refuses it")
+            return Built(unsupported=f"{why}: {advice}" if advice else why or "CK's IsSupportedArgument refuses it")
 
         return [Built(key) if (key := keys.get(call)) else refused(*call) for call in calls]
 
-    def _veto(self, problem: Problem, candidate: Candidate) -> str:
+    def _rejection(self, problem: Problem, candidate: Candidate) -> str:
         """A file may name a dtype that the op has no kernel for, and a dtype's words are spelled into C++."""
-        return self._op.obstacle(problem.dtype, self._environment.target) or self._op.veto(problem, candidate)
+        return self._op.dtype_error(problem.dtype, self._environment.target) or self._op.we_reject(problem, candidate)

@@ -37,14 +37,16 @@ class CkCatalog(Catalog):
         self, problems: Sequence[Problem], split_k: bool, top: int
     ) -> Iterator[tuple[Problem, Sequence[Estimate]]]:
         for problem, estimates in self._estimates(problems, split_k):
-            yield problem, list(islice((estimate for estimate in estimates if not estimate.refusal), top or None))
+            yield problem, list(islice((estimate for estimate in estimates if not estimate.unsupported), top or None))
 
     def _plan(self, problem: Problem, estimates: Sequence[Estimate]) -> Plan:
         rival = self._shipped.rival(problem)
         if not estimates:
-            why = self._op.obstacle(problem.dtype, self._target) or "this AITER has no kernel for this kind of problem"
+            why = (
+                self._op.dtype_error(problem.dtype, self._target) or "this AITER has no kernel for this kind of problem"
+            )
             return Plan(problem, (), caveat=why, rival=rival)
-        ordered = tuple(sorted(estimates, key=lambda estimate: bool(estimate.refusal)))
+        ordered = tuple(sorted(estimates, key=lambda estimate: bool(estimate.unsupported)))
         baseline = self._shipped.lookup.find(problem).candidate
         caveat = self._ranker.estimator.caveat(self._target, problem)
         return Plan(problem, ordered, baseline, caveat=caveat, rival=rival, shipped=self._shipped.around(problem))
@@ -66,5 +68,5 @@ class CkCatalog(Catalog):
     def _annotated(self, problem: Problem, ordered: Iterator[tuple[Candidate, float]]) -> Iterator[Estimate]:
         published = self._published.get(problem)
         for candidate, us in ordered:
-            refusal = self._op.objection(problem, candidate)
-            yield Estimate(candidate, us, published.get(candidate) if published else None, refusal)
+            reason = self._op.unsupported_reason(problem, candidate)
+            yield Estimate(candidate, us, published.get(candidate) if published else None, reason)

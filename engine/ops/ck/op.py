@@ -41,20 +41,20 @@ class CkOp(Op):
         """Whether the instance is meant for this kind of problem at all, as by its dtype."""
         return True
 
-    def refusal(self, problem: Problem, candidate: Candidate) -> str:
+    def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
         """The condition of CK's `IsSupportedArgument` that this call fails, in words; empty if it fails none.
 
         CK answers only yes or no. This explains a no, and sends likely refusals to the back of the queue.
         """
         return ""
 
-    def veto(self, problem: Problem, candidate: Candidate) -> str:
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
         """A reason to refuse that is not left to CK, because its own test is missing or overflows."""
         return ""
 
-    def objection(self, problem: Problem, candidate: Candidate) -> str:
+    def unsupported_reason(self, problem: Problem, candidate: Candidate) -> str:
         """Why the call is expected to be refused, by CK or by us; empty if it is not."""
-        return self.refusal(problem, candidate) or self.veto(problem, candidate)
+        return self.ck_rejects(problem, candidate) or self.we_reject(problem, candidate)
 
     def splits_k(self, tree: AiterTree, instance: Instance) -> bool:
         """Whether this AITER and its CK both implement split-K for the instance."""
@@ -62,9 +62,9 @@ class CkOp(Op):
 
     def most_split_k(self, problem: Problem, instance: Instance, target: Target) -> int:
         """The largest splitK that AITER's tuner tries: the splits must find idle CUs, and have some of K each."""
-        product, tile = self.product(problem), self.tile(instance)
-        tiles = product.batch * -(-product.m // tile.m) * -(-product.n // tile.n)
-        return max(0, min(target.cu_num // tiles, (2 * product.k - 1) // tile.k).bit_length() - 1)
+        shape, tile = self.gemm_shape(problem), self.tile(instance)
+        tiles = shape.batch * -(-shape.m // tile.m) * -(-shape.n // tile.n)
+        return max(0, min(target.cu_num // tiles, (2 * shape.k - 1) // tile.k).bit_length() - 1)
 
     def is_plausible(self, target: Target, problem: Problem, us: float) -> bool:
         """Whether a shipped row's time is fit for the estimator to learn from."""

@@ -11,7 +11,7 @@ _STEP, _MOST = 16, 8192  # beyond the first few sizes only multiples of `_STEP` 
 def padding_advice(op: CkOp, problem: Problem, candidate: Candidate) -> str:
     """Such as `pad K to 4112`. Empty unless the op would have no objection at all to the padded problem."""
     padded: dict[str, int] = {}
-    while why := op.objection(now := problem.resized(**padded), candidate):
+    while why := op.unsupported_reason(now := problem.resized(**padded), candidate):
         blamed = (name for name in op.sizes if name not in padded and _mentions(why, name))
         found = next(((name, size) for name in blamed if (size := _least_size(op, now, candidate, name))), None)
         if found is None:
@@ -24,7 +24,9 @@ def _least_size(op: CkOp, problem: Problem, candidate: Candidate, name: str) -> 
     size = dict(problem.sizes)[name]
     aligned = size - size % _STEP + _STEP
     larger = (*range(size + 1, aligned), *range(aligned, aligned + _MOST, _STEP))
-    return next((n for n in larger if not _mentions(op.objection(problem.resized(**{name: n}), candidate), name)), None)
+    return next(
+        (n for n in larger if not _mentions(op.unsupported_reason(problem.resized(**{name: n}), candidate), name)), None
+    )
 
 
 def _mentions(objection: str, name: str) -> bool:

@@ -31,7 +31,7 @@ class Ranker:
         self._index = {instance: index for index, instance in enumerate(self._instances)}
         self._candidate = cache(lambda index, split_k: Candidate(self._instances[index], split_k))
         races = [*self._table_races(winners), *self._sweep_races(swept)]
-        self.estimator = Estimator(list(map(op.tile, self._instances)), op.product, races, cache_folder)
+        self.estimator = Estimator(list(map(op.tile, self._instances)), op.gemm_shape, races, cache_folder)
 
     def ordered(
         self, target: Target, problems: Sequence[Problem], split_k: bool
@@ -53,13 +53,13 @@ class Ranker:
             most[:, self._unsplit] = 0
         if type(op).serves is not CkOp.serves:
             most[[[not op.serves(problem, each) for each in instances] for problem in problems]] = -1
-        most[[bool(op.obstacle(problem.dtype, target)) for problem in problems]] = -1
+        most[[bool(op.dtype_error(problem.dtype, target)) for problem in problems]] = -1
         return Calls(*np.nonzero(np.arange(most.max(initial=0) + 1) <= most[..., None]))
 
     def _table_races(self, winners: Sequence[Measurement]) -> Iterator[Observation]:
         # A table does not say whether split-K was tried. It was for a weight matrix that has a split winner at any M.
         def weights(target: Target, problem: Problem) -> Hashable:
-            return target, self._op.product(problem)[1:], problem.dtype
+            return target, self._op.gemm_shape(problem)[1:], problem.dtype
 
         split = {weights(target, problem) for target, problem, candidate, _ in winners if candidate.split_k}
         raced = {candidate.instance.backend for _, _, candidate, _ in winners}  # a table may predate a back end
@@ -82,4 +82,4 @@ class Ranker:
 
 def tunable(op: CkOp, problem: Problem, candidate: Candidate) -> bool:
     """Whether AITER's own tuner can time this candidate: it has an id, and CK takes it."""
-    return candidate.instance.kernel_id is not None and not op.objection(problem, candidate)
+    return candidate.instance.kernel_id is not None and not op.unsupported_reason(problem, candidate)

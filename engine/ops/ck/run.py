@@ -16,10 +16,10 @@ class CkRunner(Runner):
 
     def sample(self, case: Case, candidate: Candidate, operations: int) -> Sample | None:
         """For a grid whose x runs over the tiles of one product, and y and z over the batch and the splits."""
-        product, tile = self.op.product(case.problem), self.op.tile(candidate.instance)
-        rows, columns = -(-product.m // tile.m), -(-product.n // tile.n)
+        shape, tile = self.op.gemm_shape(case.problem), self.op.tile(candidate.instance)
+        rows, columns = -(-shape.m // tile.m), -(-shape.n // tile.n)
         corners = {(row, column) for row in (0, rows - 1) for column in (0, columns - 1)}
-        count = max(len(corners) + 1, operations // (2 * tile.m * tile.n * product.k * product.batch))
+        count = max(len(corners) + 1, operations // (2 * tile.m * tile.n * shape.k * shape.batch))
         if count >= rows * columns:
             return None
         chosen = {self.workgroup_of(candidate, *corner, rows, columns) for corner in corners}

@@ -11,7 +11,7 @@ from engine.ops.ck.fp8 import operand_types
 from engine.ops.ck.run import CkRunner
 from engine.ops.conv_bwd_weight.geometry import Convolution, convolution
 from engine.ops.operands import Random, torch_dtype
-from engine.ops.runner import Block, Sample, Workload, sample_random
+from engine.ops.runner import Block, Dataset, Sample, sample_random
 
 _EXACT_VARIANCE = 256**2  # the splits add up in fp16, which holds every integer up to eight deviations of this
 # Of a gradient whose deviation is 1. The rounding of 512 splits passes it; an operand in the wrong type does not.
@@ -23,7 +23,7 @@ Meeting = tuple[Sequence[slice], Sequence[slice]]  # of the output's spatial axe
 
 
 class ConvRunner(CkRunner):
-    def workload(self, case: Case, exact: bool) -> Workload:
+    def dataset(self, case: Case, exact: bool) -> Dataset:
         conv = convolution(case.problem)
 
         def signs(density: float) -> Callable[[Random, int], torch.Tensor]:
@@ -54,7 +54,7 @@ class ConvRunner(CkRunner):
                     parts.append(torch.einsum("ndhwgk,ndhwgc->gkc", left, right.to(x_type).float()))
             return torch.cat(parts, -1).half()
 
-        return Workload((x, dy), conv.weight_shape, torch.float16, reference, exact, _TOLERANCE)
+        return Dataset((x, dy), conv.weight_shape, torch.float16, reference, exact, _TOLERANCE)
 
     def sample(self, case: Case, candidate: Candidate, operations: int) -> Sample | None:
         """The grid's x runs over groups, splits, rows and columns. A tile is right only after all of its splits."""

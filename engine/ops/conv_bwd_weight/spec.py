@@ -58,7 +58,7 @@ class ConvBwdWeight(CkOp):
     def serves(self, problem: Problem, instance: Instance) -> bool:
         return problem.dtype in instance.params["dtypes"] and _takes_filter(problem, instance)
 
-    def refusal(self, problem: Problem, candidate: Candidate) -> str:
+    def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
         params, conv = candidate.instance.params, convolution(problem)
         if not _takes_filter(problem, candidate.instance):
             return "it is only for a 1×1 filter with a stride of 1 and no padding"
@@ -67,14 +67,14 @@ class ConvBwdWeight(CkOp):
                 return f"{name} of one group is not a multiple of {params[vector]}"
         return ""
 
-    def veto(self, problem: Problem, candidate: Candidate) -> str:
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
         return beyond_2_gib(**convolution(problem).tensor_bytes)
 
     def most_split_k(self, problem: Problem, instance: Instance, target: Target) -> int:
         crowded = Target(target.gfx, target.cu_num * _WORKGROUPS_PER_CU)
         return min(_MOST_SPLIT_K, super().most_split_k(problem, instance, crowded))
 
-    def product(self, problem: Problem) -> GemmShape:
+    def gemm_shape(self, problem: Problem) -> GemmShape:
         conv = convolution(problem)
         return GemmShape(conv.k, conv.taps * conv.c, conv.terms, conv.g, operand_bytes=2)
 

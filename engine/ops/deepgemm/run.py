@@ -8,14 +8,14 @@ import torch
 from engine.core.model import Candidate, Case
 from engine.ops.ck.run import CkRunner
 from engine.ops.deepgemm.spec import live_rows
-from engine.ops.operands import EXACT_VARIANCE, Random, matrix, place, shuffled, torch_dtype
-from engine.ops.runner import Block, Kernel, Sample, Workload, bits_of, sample_random
+from engine.ops.operands import EXACT_VARIANCE, Random, matrix, on_device, shuffled, torch_dtype
+from engine.ops.runner import Block, Dataset, Kernel, Sample, bits_of, sample_random
 
 
 class DeepgemmRunner(CkRunner):
     """Inputs are X, W, the live counts and, for fp8, W's scales and X's."""
 
-    def workload(self, case: Case, exact: bool) -> Workload:
+    def dataset(self, case: Case, exact: bool) -> Dataset:
         (groups, most, _, n, k), counts = case.problem.shape, live_rows(case.problem)
         scaled, dtype = case.problem.dtype == "fp8", torch_dtype(case.problem.dtype, self.environment.target)
         output_dtype = torch.bfloat16 if scaled else dtype
@@ -30,7 +30,7 @@ class DeepgemmRunner(CkRunner):
                 return torch.randn(count, k, **random.source).to(dtype), torch.ones(count)
 
             values, scales = matrix(self.device, groups * rows, k, draw)
-            return values.view(groups, rows, k), place(self.device, scales.view(groups, rows))
+            return values.view(groups, rows, k), on_device(self.device, scales.view(groups, rows))
 
         (x, x_scale), (w, w_scale) = operand(most, 1.0), operand(n, min(0.75, EXACT_VARIANCE / k))
 
@@ -44,9 +44,9 @@ class DeepgemmRunner(CkRunner):
                 into[: len(sums)] = sums * x_scale[group, live, None] * w_scale[group, block[2]] if scaled else sums
             return y
 
-        inputs = (x, shuffled(self.device, w), place(self.device, torch.tensor(counts, dtype=torch.int32)))
+        inputs = (x, shuffled(self.device, w), on_device(self.device, torch.tensor(counts, dtype=torch.int32)))
         scales = (w_scale, x_scale) if scaled else ()
-        return Workload((*inputs, *scales), (groups, most, n), output_dtype, reference, exact)
+        return Dataset((*inputs, *scales), (groups, most, n), output_dtype, reference, exact)
 
     def kernel(self, case: Case, candidate: Candidate, artefact: str, sample: Sample | None = None) -> Kernel:
         poison = self.device.empty([1], torch.int16)

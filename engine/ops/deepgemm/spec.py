@@ -82,14 +82,14 @@ class Deepgemm(CkOp):
         )
         return flatmm_call("Masked", arguments, (most, n, k, groups), environment)
 
-    def refusal(self, problem: Problem, candidate: Candidate) -> str:
+    def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
         (*_, n, k), tile = problem.shape, self.tile(candidate.instance)
         if n % tile.n:
             return f"N is not a multiple of {tile.n}"
         step = tile.k // _bytes(problem)
         return f"K is not a multiple of {step}" if k % step else ""
 
-    def veto(self, problem: Problem, candidate: Candidate) -> str:
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
         (groups, most, _, n, k), size = problem.shape, _bytes(problem)
         if candidate.split_k:
             return "the grouped kernel does not split K"
@@ -103,7 +103,7 @@ class Deepgemm(CkOp):
         # AITER means to go by the number of rows, but takes it from X's first axis, which counts the groups.
         return next((each for each in instances if each.kernel_id == (3 if problem.shape[0] < 128 else 1)), None)
 
-    def product(self, problem: Problem) -> GemmShape:
+    def gemm_shape(self, problem: Problem) -> GemmShape:
         groups, _, m, n, k = problem.shape
         return GemmShape(m, n, k, groups, _bytes(problem))
 

@@ -6,13 +6,13 @@ from engine.core.model import Candidate, Case
 from engine.ops.ck.fp8 import operand_types
 from engine.ops.ck.run import CkRunner
 from engine.ops.operands import Random, matrix, torch_dtype
-from engine.ops.runner import Block, Workload
+from engine.ops.runner import Block, Dataset
 
 _BAND = 8  # workgroups walk down so many rows of tiles before they move to the next column
 
 
 class F8Bf8Runner(CkRunner):
-    def workload(self, case: Case, exact: bool) -> Workload:
+    def dataset(self, case: Case, exact: bool) -> Dataset:
         m, n, k = case.problem.shape
 
         def operand(rows: int, name: str, seed: int) -> torch.Tensor:
@@ -32,7 +32,7 @@ class F8Bf8Runner(CkRunner):
             rows, columns = block
             return (a[rows].float() @ b[columns].float().T).half()
 
-        return Workload((a, b), (m, n), torch.float16, reference, exact)
+        return Dataset((a, b), (m, n), torch.float16, reference, exact)
 
     def workgroup_of(self, candidate: Candidate, row: int, column: int, rows: int, columns: int) -> int:
         top = row - row % _BAND

@@ -74,11 +74,11 @@ class GemmF8Bf8(CkOp):
         )
         return Call("gemm_f8_bf8", f"Gemm<{arguments}>", shape, fp8_flags(environment.target))
 
-    def refusal(self, problem: Problem, candidate: Candidate) -> str:
+    def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
         _, n, k = problem.shape
         return "K is not a multiple of 16" if k % 16 else "N is not a multiple of 4" if n % 4 else ""
 
-    def veto(self, problem: Problem, candidate: Candidate) -> str:
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
         m, n, k = problem.shape
         return beyond_2_gib(A=m * k, B=n * k, C=2 * m * n) or padded_past_2_gib(m, n, self.tile(candidate.instance))
 

@@ -84,14 +84,14 @@ def call(layer: Layer, instance: Instance, tree: AiterTree) -> Call:
     return Call(family, f"Gemm<{cpp(*arguments)}>", (layer.tokens, layer.topk, rows, layer.n, layer.k), flags)
 
 
-def refusal(layer: Layer, instance: Instance) -> str:
+def ck_rejects(layer: Layer, instance: Instance) -> str:
     n, k = instance.params["NPerBlock"], tile(instance)[2]
     names = ("inter_dim", "model_dim")[:: 1 if layer.stage == 1 else -1]
     steps = zip(names, (layer.n, layer.k), (n, k), strict=True)
     return next((f"{name} is not a multiple of {step}" for name, size, step in steps if size % step), "")
 
 
-def veto(layer: Layer, instance: Instance) -> str:
+def we_reject(layer: Layer, instance: Instance) -> str:
     size = layer.kind.operand_bytes
     if size == 1 and instance.params["LoadWidth"] == 8:
         return "its output is wrong: AITER builds it to load weights by 8 bytes, and shuffles them by 16"

@@ -19,7 +19,7 @@ _SCALES_OF = {"fp8": ("token", "tensor", "block"), "int8": ("token", "tensor"), 
 
 
 @dataclass(frozen=True)
-class Kind:
+class LayerKind:
     """All of a row's key but its sizes. It is written with only what is unusual: `fp8`, or `fp8-block-gelu`."""
 
     tokens: str
@@ -32,7 +32,7 @@ class Kind:
 
     @staticmethod
     @lru_cache(maxsize=1024)
-    def of(text: str) -> Kind:
+    def of(text: str) -> LayerKind:
         types, *words = text.split("-")
         tokens, weights = types.partition("+")[0], types.rpartition("+")[2]
         scales, activation = _scales_of(weights)[0], "silu"
@@ -44,11 +44,13 @@ class Kind:
                 output = word.removesuffix("out")
             elif word not in ("weight1", "g1u0"):
                 activation = word
-        return Kind(tokens, weights, scales, activation, output, 1 if "weight1" in words else 2, "g1u0" not in words)
+        return LayerKind(
+            tokens, weights, scales, activation, output, 1 if "weight1" in words else 2, "g1u0" not in words
+        )
 
     def __str__(self) -> str:
         types = "+".join(dict.fromkeys((self.tokens, self.weights)))
-        usual = Kind.of(types)
+        usual = LayerKind.of(types)
         words = {
             self.scales: self.scales != usual.scales,
             self.activation: self.activation != usual.activation,
@@ -81,7 +83,7 @@ class Kind:
     @property
     def on_tile(self) -> bool:
         """Whether its kernels are CK Tile's. They add biases, and take gate and up in turns of 16 rows."""
-        return self == Kind.of(TILE_DTYPE)
+        return self == LayerKind.of(TILE_DTYPE)
 
     @property
     def quant_type(self) -> str:
@@ -115,12 +117,12 @@ class Layer(NamedTuple):
     experts: int
     topk: int
     stage: int
-    kind: Kind
+    kind: LayerKind
 
     @classmethod
     def of(cls, problem: Problem) -> Layer:
         tokens, model_dim, inter_dim, experts, topk, stage = problem.shape
-        return cls(tokens, model_dim, inter_dim, experts, topk, stage, Kind.of(problem.dtype))
+        return cls(tokens, model_dim, inter_dim, experts, topk, stage, LayerKind.of(problem.dtype))
 
     @property
     def pairs(self) -> int:

@@ -9,7 +9,7 @@ from engine.core.model import Target
 from engine.ops import mxfp4
 from engine.ops.moe_2stage.layer import Layer
 from engine.ops.moe_2stage.routing import Routing
-from engine.ops.operands import EXACT_VARIANCE, place, torch_dtype
+from engine.ops.operands import EXACT_VARIANCE, on_device, torch_dtype
 from engine.ops.runner import Block, Device
 
 _POOL = 2**16 + 1  # values are drawn once and repeated, with an odd period that matches no row and no tile
@@ -30,7 +30,7 @@ class Operands:
         self._dtype = torch.uint8 if layer.kind.weights == "fp4" else torch_dtype(layer.kind.weights, target)
         self.output_dtype = torch_dtype(layer.kind.output, target)
         self._experts = routing.experts.to(device.torch_device)
-        self.routing_weights = place(device, self._signs(layer.pairs) if exact else routing.weights)
+        self.routing_weights = on_device(device, self._signs(layer.pairs) if exact else routing.weights)
 
         token_pool, token_unit, weight_pools, weight_units = self._exact_values() if exact else self._realistic_values()
         row = int(layer.k * layer.kind.operand_bytes)
@@ -42,7 +42,7 @@ class Operands:
                 _fill(self.weights[expert, matrix], pool, 1 + 2 * expert + matrix)
         self._expert_scales: dict[int, torch.Tensor] = {}  # as plain numbers
         self.token_scales, self.weight_scales = self._scales(experts, token_unit, weight_units)
-        self.biases = place(device, self._biases(weight_units)) if layer.kind.on_tile else None
+        self.biases = on_device(device, self._biases(weight_units)) if layer.kind.on_tile else None
 
     def reference(self, block: Block) -> torch.Tensor:
         everything = (torch.arange(size) for size in (self._layer.pairs, self._layer.n))
@@ -151,7 +151,7 @@ class Operands:
                 turns = own.unflatten(1, (-1, 16)).transpose(0, 1) if self._kind.on_tile else own
                 own = mxfp4.shuffled_scales(turns.flatten(0, -2))[: layer.matrices * rows].view(shape)
             weights[expert] = own
-        return None if self._kind.on_tile else place(self._device, tokens), weights
+        return None if self._kind.on_tile else on_device(self._device, tokens), weights
 
     def _varied(self, units: torch.Tensor) -> torch.Tensor:
         """Scales of about these sizes, each unlike its neighbours. Exact ones differ in sign, where they have one."""

@@ -15,8 +15,8 @@ from engine.ops.moe_2stage.operands import Operands
 from engine.ops.moe_2stage.routing import Routing
 from engine.ops.moe_2stage.shrinking import FEW_EXPERTS
 from engine.ops.mxfp4 import GROUP, shuffled_scales
-from engine.ops.operands import place
-from engine.ops.runner import Kernel, Runner, Sample, Workload, sample_random
+from engine.ops.operands import on_device
+from engine.ops.runner import Dataset, Kernel, Runner, Sample, sample_random
 
 _FEW_WEIGHTS = 2**24  # the emulator gets every expert's if there are no more than this
 _STAGE_1_ERR_RATIO = 0.01  # it rounds once. AITER's limit of 0.1 allows for stage 2, which adds in 16 bits.
@@ -24,7 +24,7 @@ _NULL = torch.empty(0)  # its address is 0, by which CK knows that there are no 
 
 
 @dataclass(frozen=True)
-class _Routed(Workload):
+class _Routed(Dataset):
     operands: Operands | None = None
 
 
@@ -38,7 +38,7 @@ class MoeRunner(Runner):
 
     op: CkOp
 
-    def workload(self, case: Case, exact: bool) -> Workload:
+    def dataset(self, case: Case, exact: bool) -> Dataset:
         layer = Layer.of(case.problem)
         routing = Routing(layer)
         made = Operands(layer, routing, self._experts(layer, routing), exact, self.environment.target, self.device)
@@ -54,10 +54,10 @@ class MoeRunner(Runner):
         pairs = torch.full((-(-layer.sorted_size(block_m) // block_m), block_m), -1)
         live = list(sample.blocks if isinstance(sample, _Blocks) else range(len(blocks.pairs)))
         pairs[live] = blocks.pairs[live]
-        ids, pairs = place(device, routing.sorted_ids(pairs)), pairs.flatten().to(device.torch_device)
+        ids, pairs = on_device(device, routing.sorted_ids(pairs)), pairs.flatten().to(device.torch_device)
         spare = len(ids) - len(blocks.experts)  # CK Tile reads a block's expert before it asks if there is such a block
-        experts = place(device, torch.nn.functional.pad(blocks.experts, (0, spare)), torch.int32)
-        count = place(device, torch.tensor([blocks.pairs.numel(), layer.tokens]), torch.int32)
+        experts = on_device(device, torch.nn.functional.pad(blocks.experts, (0, spare)), torch.int32)
+        count = on_device(device, torch.tensor([blocks.pairs.numel(), layer.tokens]), torch.int32)
         weights = device.empty(pairs.shape, torch.float32)
         quantised = layer.kind.tokens == "fp4"
         sorted_scales = [device.empty((len(pairs), layer.k // GROUP), torch.uint8)] if quantised else []
@@ -96,9 +96,9 @@ class MoeRunner(Runner):
         columns = _some([0, across - 1], range(across), min(affordable // len(chosen), 8), chance)
         pairs, outputs = blocks.pairs[chosen], (torch.tensor(columns)[:, None] * n + torch.arange(n)).flatten()
 
-        def scattered(workload: Workload) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-            assert isinstance(workload, _Routed) and workload.operands
-            rows, values = workload.operands.outputs(pairs[pairs >= 0], outputs)
+        def scattered(dataset: Dataset) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+            assert isinstance(dataset, _Routed) and dataset.operands
+            rows, values = dataset.operands.outputs(pairs[pairs >= 0], outputs)
             return rows, outputs, values
 
         extent = sample_extent(len(chosen) * len(columns), total * across, edges=True)

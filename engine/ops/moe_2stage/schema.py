@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from engine.core.model import Problem, Target
 from engine.core.targets import torch_dtype_name
-from engine.ops.moe_2stage.layer import SCALES, SIZES, STAGES, Kind, Layer
+from engine.ops.moe_2stage.layer import SCALES, SIZES, STAGES, Layer, LayerKind
 from engine.tables.cells import BadValue, number, quoted, read_dtype, read_size
 from engine.tables.schema import DTYPE_COLUMN, ShapeSchema
 
@@ -28,7 +28,7 @@ class MoeSchema(ShapeSchema):
         return [Problem.of(kind, **sizes, stage=stage) for stage in STAGES]
 
     def cells(self, problem: Problem, target: Target) -> dict[str, str]:
-        kind = Kind.of(problem.dtype or self.dtypes[0])
+        kind = LayerKind.of(problem.dtype or self.dtypes[0])
         return {
             **{name: str(size) for name, size in problem.sizes if name in SIZES},
             "act_type": f"ActivationType.{kind.activation.capitalize()}",
@@ -44,11 +44,11 @@ class MoeSchema(ShapeSchema):
         return {"stage": str(Layer.of(problem).stage)}
 
 
-def _kind(cells: Mapping[str, str], default: str) -> Kind:
+def _kind(cells: Mapping[str, str], default: str) -> LayerKind:
     """The weights' dtype, or a whole kind in its place, and then whatever the other columns say."""
     given = {name: cell for name in (DTYPE_COLUMN, *MoeSchema.optional) if (cell := cells.get(name))}
     source = next((name for name in (DTYPE_COLUMN, "q_dtype_a", "dtype") if name in given), None)
-    usual = kind = _named(given.pop(source)) if source else Kind.of(default)
+    usual = kind = _named(given.pop(source)) if source else LayerKind.of(default)
     for name, cell in given.items():
         if name == "act_type":
             kind = replace(kind, activation=_activation(cell))
@@ -67,11 +67,11 @@ def _kind(cells: Mapping[str, str], default: str) -> Kind:
     return kind
 
 
-def _named(cell: str) -> Kind:
+def _named(cell: str) -> LayerKind:
     types, *words = cell.lower().split("-")
     if not set(words) <= set(_WORDS):
         raise BadValue(f"unknown dtype {quoted(cell)}: a type may be followed by -{', -'.join(_WORDS)}")
-    return Kind.of("-".join(("+".join(map(_type, types.split("+", 1))), *words)))
+    return LayerKind.of("-".join(("+".join(map(_type, types.split("+", 1))), *words)))
 
 
 def _type(cell: str) -> str:

@@ -15,7 +15,7 @@ from engine.ops.ck.op import Call, CkOp
 from engine.ops.moe_2stage import instances as kernels
 from engine.ops.moe_2stage import tile_instances
 from engine.ops.moe_2stage.defaults import launch
-from engine.ops.moe_2stage.layer import SIZES, TILE_DTYPE, Kind, Layer
+from engine.ops.moe_2stage.layer import SIZES, TILE_DTYPE, Layer, LayerKind
 from engine.ops.moe_2stage.schema import MoeSchema
 from engine.ops.moe_2stage.shrinking import small_stage
 from engine.ops.moe_2stage.table import HEADER, MoeFormat
@@ -39,8 +39,8 @@ class Moe(CkOp):
     has_split_k = False
     table: MoeFormat = MoeFormat("tuned_fmoe", HEADER, MoeSchema(SIZES, dtypes))
 
-    def obstacle(self, dtype: str, target: Target) -> str:
-        kind = Kind.of(dtype)
+    def dtype_error(self, dtype: str, target: Target) -> str:
+        kind = LayerKind.of(dtype)
         return kind.obstacle or ("only gfx950 has fp4" if kind.weights == "fp4" and target.gfx != "gfx950" else "")
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
@@ -59,20 +59,20 @@ class Moe(CkOp):
 
     def serves(self, problem: Problem, instance: Instance) -> bool:
         params = instance.params
-        return bool(params["stage"] == problem.sizes[-1][1] and params["family"] == Kind.of(problem.dtype).family)
+        return bool(params["stage"] == problem.sizes[-1][1] and params["family"] == LayerKind.of(problem.dtype).family)
 
     def call(self, case: Case, candidate: Candidate, environment: Environment) -> Call:
         if candidate.instance.backend == "cktile":
             return tile_instances.call(Layer.of(case.problem), candidate.instance, environment)
         return kernels.call(Layer.of(case.problem), candidate.instance, environment.tree)
 
-    def refusal(self, problem: Problem, candidate: Candidate) -> str:
-        return kernels.refusal(Layer.of(problem), candidate.instance)
+    def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
+        return kernels.ck_rejects(Layer.of(problem), candidate.instance)
 
-    def veto(self, problem: Problem, candidate: Candidate) -> str:
-        return kernels.veto(Layer.of(problem), candidate.instance)
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
+        return kernels.we_reject(Layer.of(problem), candidate.instance)
 
-    def product(self, problem: Problem) -> GemmShape:
+    def gemm_shape(self, problem: Problem) -> GemmShape:
         """One for each expert that even routing is expected to reach. Gate and up lie side by side."""
         layer = Layer.of(problem)
         reached = round(layer.experts * (1 - (1 - layer.topk / layer.experts) ** layer.tokens))
@@ -92,11 +92,11 @@ class Moe(CkOp):
 
     def work(self, problem: Problem) -> tuple[int, int]:
         """Unlike a row's `bw`, this counts only the experts that are reached, so that it stays under the roofline."""
-        layer, product = Layer.of(problem), self.product(problem)
+        layer, shape = Layer.of(problem), self.gemm_shape(problem)
         inputs = (
-            layer.input_rows * layer.kind.token_bytes + product.batch * product.n * layer.kind.operand_bytes
+            layer.input_rows * layer.kind.token_bytes + shape.batch * shape.n * layer.kind.operand_bytes
         ) * layer.k
-        return 2 * layer.pairs * product.n * layer.k, math.ceil(inputs) + 2 * layer.output_rows * layer.n
+        return 2 * layer.pairs * shape.n * layer.k, math.ceil(inputs) + 2 * layer.output_rows * layer.n
 
     def group(self, problem: Problem) -> Hashable:
         return problem.sizes[:-1], problem.dtype

@@ -14,7 +14,7 @@ from engine.core.targets import gfx_of
 from engine.ops.moe_2stage import defaults
 from engine.ops.moe_2stage.defaults import Config, looked_up_tokens
 from engine.ops.moe_2stage.instances import kernel_name, tile, tile_name
-from engine.ops.moe_2stage.layer import STAGES, Kind, Layer
+from engine.ops.moe_2stage.layer import STAGES, Layer, LayerKind
 from engine.ops.moe_2stage.source_rules import read_rules, read_traits
 from engine.tables.cells import number, quoted, whole
 from engine.tables.format import NO_NAME, Cells, Counted, Launch, TableFormat, recorded_us
@@ -188,8 +188,8 @@ def _config(row: Cells) -> Config:
 
 
 @lru_cache(maxsize=1024)
-def _without_activation(dtype: str) -> Kind:
-    return replace(Kind.of(dtype), activation="")
+def _without_activation(dtype: str) -> LayerKind:
+    return replace(LayerKind.of(dtype), activation="")
 
 
 def _work(layer: Layer) -> tuple[int, int]:

@@ -7,14 +7,14 @@ import torch
 from engine.core.model import Candidate, Case
 from engine.ops.ck.run import CkRunner
 from engine.ops.operands import EXACT_VARIANCE, Random, matrix, torch_dtype
-from engine.ops.runner import TOLERANCE, Block, Workload
+from engine.ops.runner import TOLERANCE, Block, Dataset
 from engine.ops.wmma.spec import TYPES
 
 _DEEP_K = 32  # of gfx1250's instruction
 
 
 class WmmaRunner(CkRunner):
-    def workload(self, case: Case, exact: bool) -> Workload:
+    def dataset(self, case: Case, exact: bool) -> Dataset:
         (m, n, k), types = case.problem.shape, TYPES[case.problem.dtype]
         a, b = self._operand(m, k, types.a, exact, seed=0), self._operand(n, k, types.b, exact, seed=1)
         output = torch_dtype(types.sum, self.environment.target)
@@ -25,7 +25,7 @@ class WmmaRunner(CkRunner):
 
         # A sum that is kept in bf16 is rounded by every instruction, and those errors add up as a random walk does.
         drift = math.sqrt(k / _DEEP_K) * torch.finfo(output).eps / 2 if output is torch.bfloat16 else 0
-        return Workload((a, b), (m, n), output, reference, exact, max(TOLERANCE, drift))
+        return Dataset((a, b), (m, n), output, reference, exact, max(TOLERANCE, drift))
 
     def _operand(self, rows: int, k: int, kind: str, exact: bool, seed: int) -> torch.Tensor:
         dtype = torch_dtype(kind, self.environment.target)

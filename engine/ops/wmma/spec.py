@@ -76,7 +76,7 @@ class Wmma(CkOp):
         """The card that has most of the dtypes."""
         return next(card for card in amd_targets() if card.gfx == "gfx1201")
 
-    def obstacle(self, dtype: str, target: Target) -> str:
+    def dtype_error(self, dtype: str, target: Target) -> str:
         if target.gfx in TYPES[dtype].archs:
             return ""
         if dtype == "bf16-bf16out":
@@ -93,14 +93,14 @@ class Wmma(CkOp):
         instance = f"Gemm<{cpp(case.problem.dtype.replace('-', '_'), *arguments)}>"
         return Call("wmma", instance, case.problem.shape, _flags(environment))
 
-    def veto(self, problem: Problem, candidate: Candidate) -> str:
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
         (m, n, k), tile = problem.shape, self.tile(candidate.instance)
         work_items = -(-m // tile.m) * -(-n // tile.n) * tile.threads
         return (
             "it is too large for 32-bit offsets or for one grid" if max(m, n, k) > 2**26 or work_items >= 2**32 else ""
         )
 
-    def product(self, problem: Problem) -> GemmShape:
+    def gemm_shape(self, problem: Problem) -> GemmShape:
         m, n, k = problem.shape
         return GemmShape(m, n, k, operand_bytes=_bytes(TYPES[problem.dtype].a))
 

@@ -49,7 +49,7 @@ def test_a_plan_has_each_distinct_instance_once_with_refusals_last(catalog):
     (plan,) = catalog.plans([gemm(64, 1284, 1024)], split_k=False)
     ids = [estimate.candidate.instance.kernel_id for estimate in plan.estimates]
     assert len(ids) == len(set(ids)) and set(ids) == {*range(86), None} - {82, 83, 84}
-    order = [(bool(estimate.refusal), estimate.us) for estimate in plan.estimates]
+    order = [(bool(estimate.unsupported), estimate.us) for estimate in plan.estimates]
     assert order == sorted(order) and not order[0][0] and order[-1][0]
 
 

@@ -25,7 +25,7 @@ def test_every_dtype_is_planned_or_says_why_not(tree, name, gfx):
     if size := axis(op):
         problems += [each.resized(**{size: m}) for each in problems for m in (1, 100, 4096)]
     for plan in op.catalog(tree, target).plans(list(dict.fromkeys(problems)), op.has_split_k):
-        assert bool(plan.estimates) != bool(op.obstacle(plan.problem.dtype, target)), plan.problem
+        assert bool(plan.estimates) != bool(op.dtype_error(plan.problem.dtype, target)), plan.problem
         for candidate in filter(None, [plan.baseline, *(each.candidate for each in plan.estimates[:3])]):
             assert op.serves(plan.problem, candidate.instance) and op.summary(candidate.instance)
             assert op.call(Case(plan.problem), candidate, Environment(tree, target, "emulator")).sizes
@@ -41,15 +41,15 @@ def test_a_small_problem_has_the_same_remainders_and_kernel_type_and_is_small(tr
     if "N" in op.sizes:
         problems += [each.resized(N=dict(each.sizes)["N"] + 16, K=dict(each.sizes)["K"] + 32) for each in problems]
     instances = op.instances(tree, target)
-    for large in dict.fromkeys(each for each in problems if not op.obstacle(each.dtype, target)):
+    for large in dict.fromkeys(each for each in problems if not op.dtype_error(each.dtype, target)):
         serving = [each for each in instances if op.serves(large, each)]
         for instance in chance.sample(serving, min(len(serving), 4)):
             most = op.most_split_k(large, instance, target) if op.splits_k(tree, instance) else 0
-            if op.objection(large, candidate := Candidate(instance, chance.randint(0, most))):
+            if op.unsupported_reason(large, candidate := Candidate(instance, chance.randint(0, most))):
                 continue
             small = op.small_problem(large, candidate)
             pair = large, small
-            assert op.small_problem(small, candidate) == small and not op.objection(small, candidate), pair
+            assert op.small_problem(small, candidate) == small and not op.unsupported_reason(small, candidate), pair
             assert all(after <= before for before, after in zip(large.shape, small.shape, strict=True)), pair
             assert len({op.call(Case(each), candidate, environment).instance for each in pair}) == 1, pair
             assert len({remainders(op, each, op.tile(candidate.instance)) for each in pair}) == 1, pair
@@ -59,7 +59,7 @@ def test_a_small_problem_has_the_same_remainders_and_kernel_type_and_is_small(tr
 
 
 def remainders(op, problem, tile):
-    m, n, k, _, size = op.product(problem)
+    m, n, k, _, size = op.gemm_shape(problem)
     rows = dict(problem.sizes).get("token", m)
     return rows % tile.m, n % tile.n, k * (size if op.name == "deepgemm" else 1) % tile.k
 
@@ -81,7 +81,7 @@ def test_an_output_that_is_padded_past_2_gib_is_vetoed(tree, name, shape, vetoed
     op = load_op(name)
     problem = Problem(tuple(zip(op.sizes, shape, strict=True)), op.dtypes[0])
     instance = next(each for each in op.instances(tree, CARDS["gfx950"]) if op.tile(each)[:2] == (128, 128))
-    assert ("padded to whole tiles" in op.veto(problem, Candidate(instance))) == vetoed
+    assert ("padded to whole tiles" in op.we_reject(problem, Candidate(instance))) == vetoed
 
 
 def test_ck_tile_is_vetoed_only_for_padded_columns():

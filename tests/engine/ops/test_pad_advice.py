@@ -34,7 +34,7 @@ def test_ck_takes_the_size_that_its_refusal_advises(tree):
     op = load_op("a8w8")
     calls = [(Case(Problem.of("int8", M=1, N=136, K=k)), first_of(op, tree, 34)) for k in (4001, 4016)]
     refused, padded = op.builder(Environment(tree, MI300X, "emulator"), print).build(calls)
-    assert refused.refusal == "K is not a multiple of 16: pad K to 4016"
+    assert refused.unsupported == "K is not a multiple of 16: pad K to 4016"
     assert padded.artefact
 
 
@@ -44,5 +44,5 @@ def test_a_kind_of_layer_with_no_kernel_is_refused_before_its_words_are_compiled
     instance = next(each for each in op.instances(tree, MI300X) if op.serves(problem, each))
     builder = op.builder(Environment(tree, MI300X, "emulator"), print)
     (built,) = builder.build([(Case(problem), Candidate(instance))])
-    assert built.refusal == op.obstacle("fp8-word", MI300X) != ""
+    assert built.unsupported == op.dtype_error("fp8-word", MI300X) != ""
     assert builder.compiler.cache_info().currsize == 0

@@ -157,4 +157,4 @@ def test_no_kernel_that_amd_measured_is_said_to_be_refused(wheel, op):
     winners = op.shipped(wheel, MI355X).winners()
     rows = [row for path in shipped_tables(wheel.configs, table_named(op.table.name)) for row in rows_of(path)]
     assert len(winners) == sum(not row["kernelName"].startswith("_ZN") for row in rows) > 100
-    assert not [each for each in winners if op.refusal(*each[1:3]) or op.veto(*each[1:3])]
+    assert not [each for each in winners if op.ck_rejects(*each[1:3]) or op.we_reject(*each[1:3])]

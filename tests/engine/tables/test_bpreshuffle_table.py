@@ -59,12 +59,12 @@ def test_a_table_cannot_hold_what_its_aiter_would_not_run(tree):
     ],
 )
 def test_vetoes(tree, label, problem, words):
-    assert words in OP.veto(problem, candidate(tree, label))
+    assert words in OP.we_reject(problem, candidate(tree, label))
 
 
 def test_some_tile_takes_the_least_shape_for_which_padding_is_refused(tree):
     (plan,) = OP.catalog(tree, MI300X).plans([gemm(1, 64, 128)], split_k=False)
-    assert [each.candidate.instance.label for each in plan.estimates if not each.refusal] == ["t15"]
+    assert [each.candidate.instance.label for each in plan.estimates if not each.unsupported] == ["t15"]
 
 
 def test_an_int8_problem_gets_a_reason_and_spoils_no_other(tree):

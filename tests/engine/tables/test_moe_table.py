@@ -13,7 +13,7 @@ from engine.core.model import Check, Estimate, Plan, Result, Setup, Status, Targ
 from engine.estimator.analytic import COSTS
 from engine.estimator.features import Calls, Points, describe
 from engine.ops.ck.instance_table import run_table
-from engine.ops.moe_2stage.layer import SCALES, TILE_DTYPE, Kind
+from engine.ops.moe_2stage.layer import SCALES, TILE_DTYPE, LayerKind
 from engine.ops.moe_2stage.spec import OP
 from engine.search.planner import Planner
 from engine.session.leaderboard import Leaderboard
@@ -137,7 +137,7 @@ def test_every_name_is_the_one_that_aiters_own_code_gives(version, target):
     )
     types = {"fp8": "F8", "int8": "I8", "bf16": "B16", "f16": "F16", "fp4": "FP4X2"}
     for words in itertools.product(OP.dtypes, ("", "-gelu"), ("", "-weight1"), ("", "-f16out")):
-        if (kind := Kind.of("".join(words))).obstacle or kind.on_tile:
+        if (kind := LayerKind.of("".join(words))).obstacle or kind.on_tile:
             continue
         common = (types[kind.tokens], types[kind.weights], types[kind.output], False, list(SCALES).index(kind.scales))
         theirs = [
@@ -182,7 +182,7 @@ def test_fp4_weights_are_loaded_as_fp4_and_multiplied_as_bf16(tree):
     kernel = [OP.tile(candidates(tree, MI355X)[4100].instance)]
 
     def costs(kind):
-        sites = Points([(MI355X, stages(kind, 64, 3072, 3072, 128, 4)[0])], [], OP.product)
+        sites = Points([(MI355X, stages(kind, 64, 3072, 3072, 128, 4)[0])], [], OP.gemm_shape)
         return dict(zip(COSTS, describe(kernel, sites, Calls.of([[(0, 0)]]))[0][:, 0], strict=True))
 
     assert (costs(TILE_DTYPE)["maths"], costs(TILE_DTYPE)["memory"]) == (costs("bf16")["maths"], costs("fp4")["memory"])
@@ -271,7 +271,7 @@ def test_every_shipped_file_reads_and_is_written_back_alike(version):
 def test_a_kind_with_no_kernel_has_a_reason_and_fails_no_file(old, new, kind, reason):
     text = f"{KEY}\n512,6144,4096,8,2,{FP8}\n1,512,256,8,2,{FP8.replace(old, new)}\n"
     assert parse_shapes(text, OP, None, MI300X).problems == (FIRST, SECOND, *stages(kind, 1, 512, 256, 8, 2))
-    assert reason in OP.obstacle(kind, MI300X) and bool(reason) == bool(OP.obstacle(kind, MI300X))
+    assert reason in OP.dtype_error(kind, MI300X) and bool(reason) == bool(OP.dtype_error(kind, MI300X))
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def test_each_op_opens_with_examples_that_can_be_swept(ui):
         assert ui.window.sweep_button.isEnabled() == op.emulated
         if op.emulated:
             options = selectors.options()
-            assert op.runs_on(options.target) and not op.obstacle(selectors.dtype, options.target)
+            assert op.runs_on(options.target) and not op.dtype_error(selectors.dtype, options.target)
             assert options.split_k == op.split_k_by_default
 
 
@@ -217,7 +217,7 @@ def test_a_dtype_that_a_gpu_lacks_is_greyed_out_and_comes_back(ui):
     ui.pick(selectors.dtype_box, "fp8")
     capable = selectors.gpu_box.currentText()
     ui.pick(selectors.gpu_box, "RX 7900 XTX · gfx1100")
-    at = selectors.dtype_box.findText(f"fp8 – {selectors.op.obstacle('fp8', selectors.gpu_box.value)}")
+    at = selectors.dtype_box.findText(f"fp8 – {selectors.op.dtype_error('fp8', selectors.gpu_box.value)}")
     assert at > 0 and not selectors.dtype_box.model().item(at).isEnabled() and "fp8" not in ui.column("dtype")
     ui.pick(selectors.gpu_box, capable)
     assert selectors.dtype == "fp8"

@@ -29,7 +29,9 @@ def run(arguments: Namespace) -> int:
             yield problem, estimates
 
     write_ranking(sys.stdout, op, target, ranking())
-    whys = ((p.problem, p.estimates[0].refusal if p.estimates else p.caveat) for p in catalog.plans(unsupported, False))
+    whys = (
+        (p.problem, p.estimates[0].unsupported if p.estimates else p.caveat) for p in catalog.plans(unsupported, False)
+    )
     causes: dict[str, list[Problem]] = {}
     for problem, why in whys:
         causes.setdefault(why, []).append(problem)

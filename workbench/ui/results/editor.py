@@ -68,7 +68,7 @@ class Editor(QObject):
 
         def decide(board: Leaderboard, old: Edited) -> Edited:
             if candidate and not single:
-                fitting = (each for each in board.plans[old.problem].estimates if not each.refusal)
+                fitting = (each for each in board.plans[old.problem].estimates if not each.unsupported)
                 if not any(each.candidate.instance == candidate.instance for each in fitting):
                     return old
             return Edited(old.problem, candidate, old.left_out)

@@ -233,7 +233,7 @@ class Selectors(QWidget):
         target = self._wanted[self.gpu_box]
         target = target if target in targets else op.default_target
         self.gpu_box.offer(((str(each or "none"), each) for each in targets), target, disabled)
-        disabled = {each: why for each in op.dtypes if (why := op.obstacle(each, self.gpu_box.value or target))}
+        disabled = {each: why for each in op.dtypes if (why := op.dtype_error(each, self.gpu_box.value or target))}
         dtypes = [each for each in op.dtypes if each not in disabled] or op.dtypes
         self.dtype_box.offer(((each, each) for each in dtypes), self._wanted[self.dtype_box], disabled)
         self._offer_searches(target)

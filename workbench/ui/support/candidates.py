@@ -56,8 +56,8 @@ def make_view(
 ) -> CandidateView:
     view = partial(CandidateView, candidate, estimate, result)
     if result is None:
-        if estimate and estimate.refusal:
-            return view("unsupported", None, f"expected to be unsupported: {estimate.refusal}")
+        if estimate and estimate.unsupported:
+            return view("unsupported", None, f"expected to be unsupported: {estimate.unsupported}")
         return view("pending", estimate.us if estimate else None, "")
     if result.status is not Status.OK:
         return view("unsupported" if result.status is Status.UNSUPPORTED else "failed", None, board.fault(result))
