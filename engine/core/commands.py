@@ -45,7 +45,7 @@ class Options:
     python: str = ""
 
     @property
-    def place(self) -> Location:
+    def location(self) -> Location:
         elsewhere = self.host or self.container or self.ray
         return Location(self.host, self.container, self.ray, self.python if elsewhere else "")
 

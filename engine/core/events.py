@@ -48,7 +48,7 @@ Record = Started | Planned | Recorded | Edited
 class GpuFound:
     target: Target | None  # the first of `gpus`
     gpus: tuple[Target, ...] = ()  # in the order of `Options.gpus`' numbers
-    place: Location = HERE
+    location: Location = HERE
     error: str = ""  # why the place could not be asked
 
 

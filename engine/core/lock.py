@@ -11,7 +11,7 @@ from pathlib import Path
 from engine.core.errors import UserError
 from engine.core.paths import cache_dir
 
-PATIENCE_S = 30.0
+TIMEOUT_S = 30.0
 _HELD = "another program holds its lock: export again when that has finished"
 
 
@@ -27,7 +27,7 @@ def _by_proxy(folder: Path) -> Iterator[None]:
 
     name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()
     try:
-        with FileLock(cache_dir() / "locks" / name, timeout=PATIENCE_S):
+        with FileLock(cache_dir() / "locks" / name, timeout=TIMEOUT_S):
             yield
     except Timeout:
         raise UserError(f"{folder}: {_HELD}") from None
@@ -40,7 +40,7 @@ def _itself(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise UserError(f"{folder}: cannot be opened: {error.strerror}") from error
     try:
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while not _acquired(folder, handle):
             if time.monotonic() > deadline:
                 raise UserError(f"{folder}: {_HELD}")

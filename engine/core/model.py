@@ -185,7 +185,7 @@ class TableRow(NamedTuple):
     file: str = ""  # the name of its table, if that is not the one in hand
 
     @property
-    def place(self) -> str:
+    def where(self) -> str:
         return f"line {self.line}{self.file and ' of '}{self.file}"
 
     @property
@@ -264,7 +264,7 @@ class Setup:
     op: str
     target: Target
     device: DeviceKind
-    dialect: str  # the form of table that the AITER in use reads; its meaning is the op's
+    table_layout: str  # of the AITER in use, as the op writes it down: a CSV's header, or Triton's config layout
     err_ratio: float
     versions: Mapping[str, str] = field(hash=False)  # compiler, AITER, CK, torch, driver
 

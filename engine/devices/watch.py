@@ -11,7 +11,7 @@ from engine.core.trust import is_time, times_among
 # Passes over the same memory. The long probe outlasts any time slice, and the short one does not.
 _SHORT, _LONG = 1, 24
 _SHARED, _SLOWED = 1.3, 1.1
-_PAUSE_S, _PATIENCE_S = 0.1, 5.0
+_PAUSE_S, _TIMEOUT_S = 0.1, 5.0
 
 
 class Watch:
@@ -42,7 +42,7 @@ class Watch:
 
     def wait(self) -> str:
         """Give trouble time to pass, once for each spell of it. Returns what is left."""
-        deadline = time.monotonic() + _PATIENCE_S
+        deadline = time.monotonic() + _TIMEOUT_S
         while (trouble := self.trouble()) and not self._resigned:
             self._resigned = time.monotonic() > deadline
         return trouble

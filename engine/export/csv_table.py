@@ -24,7 +24,7 @@ from engine.tables.tuned_csv import is_spaced
 def reader_of(board: Leaderboard) -> Reader:
     """For the AITER that the session was swept with. An older session has only its header and its own instances."""
     op, setup = board.op, board.setup
-    dialect = board.dialect or op.table.dialect_of(setup.dialect.split(","))
+    dialect = board.dialect or op.table.dialect_of(setup.table_layout.split(","))
     return op.reader(dialect, setup.target, board.started.instances or board.instances(board.plans))
 
 

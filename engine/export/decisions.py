@@ -90,9 +90,9 @@ class Decisions:
         board, own = self._board, [self._existing.own(part) for part in parts]
         old = [rows[-1] for rows in own if rows]
         if owner := next((row for row in own[0] if row.file), None):
-            return Kept(parts, f"{owner.place} has this key, and AITER fails on a key that two tables share")
+            return Kept(parts, f"{owner.where} has this key, and AITER fails on a key that two tables share")
         if why := next(filter(None, map(self._blocker, parts)), ""):
-            return Missing(parts, why + (f"; {old[0].place} stays as it was" if old else ""))
+            return Missing(parts, why + (f"; {old[0].where} stays as it was" if old else ""))
         results = [result for part in parts if (result := board.row(part).result)]
         proposal = Proposal(results, old, [row.line for row in own[0]])
         measured = bool(old) and all(row.measured for row in old)
@@ -100,13 +100,13 @@ class Decisions:
             if timed := [row for rows in own for row in rows if row.measured and not self._reader.is_stale(row.choice)]:
                 if fault := next(filter(None, map(self._fault, timed)), ""):
                     return Missing(
-                        parts, f"{timed[0].place} failed its check, and only a measurement replaces it: {fault}"
+                        parts, f"{timed[0].where} failed its check, and only a measurement replaces it: {fault}"
                     )
-                return Kept(parts, f"{timed[0].place} is a measured row, which an estimate never replaces")
+                return Kept(parts, f"{timed[0].where} is a measured row, which an estimate never replaces")
             if not self._allow_estimates:
                 return Missing(parts, ONLY_ESTIMATED)
         if measured and not self._header_tells_the_gpu() and not self._is_there(proposal):
-            cause = f"{old[0].place} may be another GPU's row, as the header does not tell"
+            cause = f"{old[0].where} may be another GPU's row, as the header does not tell"
             return Missing(parts, f"{cause}: delete that line, or export to a new file")
         return proposal
 
@@ -156,7 +156,7 @@ class Decisions:
         if any(verdict.speed in (Speed.FASTER, Speed.UNKNOWN) for verdict in verdicts):
             return []
         margin = f" by more than {self._export_options.min_gain_pct:g} %" if self._export_options.min_gain_pct else ""
-        level = [f"nothing in this sweep beats the kernel on {each.old[0].place}{margin}" for each in tuned]
+        level = [f"nothing in this sweep beats the kernel on {each.old[0].where}{margin}" for each in tuned]
         reasons = (why if verdict.passes else verdict.reason for why, verdict in zip(level, verdicts, strict=True))
         return list(zip(tuned, reasons, strict=True))
 
@@ -167,7 +167,7 @@ class Decisions:
         one_row = self._form.row_key(problem, dialect) == self._form.row_key(other.problem, dialect)
         if one_row and not proposal.old and theirs and (same or not by_hand):
             if not failure(self._board.results(problem).get(theirs)):
-                why = f"{other.place} serves it, since {dialect.aiter} takes only one row for both dtypes of a shape"
+                why = f"{other.where} serves it, since {dialect.aiter} takes only one row for both dtypes of a shape"
                 return Kept([problem], why)
         elif same:
             return proposal
@@ -177,13 +177,13 @@ class Decisions:
             if usable := [[each] for each in fitting if not (self._board.blocker(each) or each.candidate.split_k)]:
                 bound = pick(usable)
                 self.bound.append(
-                    f"{problem} takes {bound[0].candidate} from {other.place}, and not {result.candidate}"
+                    f"{problem} takes {bound[0].candidate} from {other.where}, and not {result.candidate}"
                 )
                 return proposal._replace(results=bound)
         kernel = other.choice.kernel_id
         return Missing(
             [problem],
-            f"{other.place} gives this shape kernel {kernel} for {other.problem.dtype}, and AITER runs one kernel for "
+            f"{other.where} gives this shape kernel {kernel} for {other.problem.dtype}, and AITER runs one kernel for "
             f"both dtypes: choose kernel {kernel} for this row, or tune both dtypes together",
         )
 
@@ -243,9 +243,9 @@ class Decisions:
             if (leader if rides else each) in changing:
                 self._write(each, own_line=not rides)
             elif rides:
-                self._keep(each.problems, f"{leader.old[0].place} has this kernel already")
+                self._keep(each.problems, f"{leader.old[0].where} has this kernel already")
             else:
-                self._stand(each, f"{each.old[0].place} has this kernel already")
+                self._stand(each, f"{each.old[0].where} has this kernel already")
 
     def _stand(self, proposal: Proposal, why: str) -> None:
         """Leave the row its kernels. If asked, give it this sweep's time."""

@@ -86,7 +86,7 @@ def in_words(runs: Sequence[Run]) -> str:
     run = next((each for each in runs if each.candidate is None), runs[0])
     if run.row is None:
         return f"its default, {run.kernel}" if run.candidate else "AITER's default kernel, of assembly or FlyDSL"
-    return f"{run.kernel} from {run.row.place}{' by padding' * (run.how == 'padded')}"
+    return f"{run.kernel} from {run.row.where}{' by padding' * (run.how == 'padded')}"
 
 
 def is_timed(result: Result | None) -> bool:

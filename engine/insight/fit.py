@@ -52,7 +52,7 @@ def seen_as(op: Op, problem: Problem) -> str:
 class Roof:
     tflops: float  # the matrix units' rated peak, for the problem's operands
     gb_s: float
-    standing: str  # "rated", or "assumed" where the figures are scaled from another card's
+    basis: str  # "rated", or "assumed" where the figures are scaled from another card's
 
     @property
     def ridge(self) -> float:

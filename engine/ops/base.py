@@ -42,7 +42,7 @@ class Catalog(ABC):
     """What one AITER tree offers for an op on one target."""
 
     instances: Sequence[Instance]  # every id, in order, so equal instances may repeat; then those with no id
-    dialect: str  # for `Setup.dialect`
+    table_layout: str  # for `Setup.table_layout`
     table_dialect: Dialect | None = None  # of an op whose table is a CSV
 
     @abstractmethod

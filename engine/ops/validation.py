@@ -78,8 +78,8 @@ def _setup_fault(setup: Setup) -> str:
         return _invalid("a device", setup.device)
     if not isinstance(setup.err_ratio, int | float):
         return _invalid("errRatio", setup.err_ratio)
-    if not (_is_line(setup.dialect) and all(isinstance(each, str) for each in setup.versions.values())):
-        return _invalid("a dialect and versions", (setup.dialect, setup.versions))
+    if not (_is_line(setup.table_layout) and all(isinstance(each, str) for each in setup.versions.values())):
+        return _invalid("a dialect and versions", (setup.table_layout, setup.versions))
     return target_fault(setup.target)
 
 

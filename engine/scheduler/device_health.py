@@ -21,7 +21,7 @@ from engine.workers.worker import Worker
 
 _TRIALS = 3  # that a device may fail in a row
 _BLAMELESS_DEATHS = 8  # of its worker, with no candidate found at fault in between
-_TRIAL_PATIENCE_S = 300
+_TRIAL_TIMEOUT_S = 300
 
 
 @dataclass(eq=False)
@@ -91,7 +91,7 @@ class DeviceHealth:
         control = controls[station.failed_trials % len(controls)] if controls else None
         station.on_trial = True
         job = jobs.HealthCheck(self._options, station.gpu.number, self._setup.versions, control)
-        station.worker.start(job, listen, _TRIAL_PATIENCE_S)
+        station.worker.start(job, listen, _TRIAL_TIMEOUT_S)
 
     def vouch(self, case: Case, entry: Entry) -> None:
         """This kernel has passed, in a job that went well."""

@@ -87,12 +87,14 @@ class Engine:
 
     def _tick(self) -> None:
         self._queries.advance(self._pool_at, self._recorder)
-        for place, pool in list(self._pools.items()):
+        for location, pool in list(self._pools.items()):
             for worker in pool.all:
                 worker.check_patience()
             in_use = not pool.scout.idle or (self._run and self._run.pool is pool)
-            if not in_use and (place.ray or place != self._options.place):  # a cluster's GPUs are wanted by others
-                self._pools.pop(place).close()
+            if not in_use and (
+                location.ray or location != self._options.location
+            ):  # a cluster's GPUs are wanted by others
+                self._pools.pop(location).close()
         if self._run:
             self._run.advance()
         self._commit()
@@ -129,7 +131,7 @@ class Engine:
                 self._recorder.save_as(path)
             case commands.Sweep(_, options):
                 self._require_idle()
-                self._run, self._options = SweepRun(command, self._recorder, self._pool_at(options.place)), options
+                self._run, self._options = SweepRun(command, self._recorder, self._pool_at(options.location)), options
             case commands.Choose(problem, candidate):
                 self._edit(problem, candidate, self._row(problem).left_out)
                 self._complete([problem])
@@ -164,10 +166,10 @@ class Engine:
                 if self._run:
                     self._end_run(stopped=True)
 
-    def _pool_at(self, place: Location) -> Pool:
-        if place not in self._pools:
-            self._pools[place] = Pool(place, self._inbox.put)
-        return self._pools[place]
+    def _pool_at(self, location: Location) -> Pool:
+        if location not in self._pools:
+            self._pools[location] = Pool(location, self._inbox.put)
+        return self._pools[location]
 
     def _require_idle(self) -> None:
         if self._run:
@@ -198,7 +200,7 @@ class Engine:
             options = replace(self._options, op=setup.op, err_ratio=setup.err_ratio, bias=board.bias)
             options = replace(options, instances=(), only="").settled(setup.device, setup.target)
             self._run = SweepRun(
-                commands.Sweep(lacking, options), self._recorder, self._pool_at(options.place), within=setup
+                commands.Sweep(lacking, options), self._recorder, self._pool_at(options.location), within=setup
             )
         if self._run:
             self._run.revisit(problems, time_again)

@@ -13,7 +13,7 @@ from engine.workers import jobs
 from engine.workers.pool import Pool
 from engine.workers.worker import Worker
 
-_PATIENCE_S = 180
+_TIMEOUT_S = 180
 
 
 class Queries:
@@ -27,7 +27,7 @@ class Queries:
 
     def advance(self, pool_at: Callable[[Location], Pool], recorder: Recorder) -> None:
         for query, options in list(self._waiting.values()):
-            if (scout := pool_at(options.place).scout).idle:
+            if (scout := pool_at(options.location).scout).idle:
                 del self._waiting[type(query)]
                 try:
                     self._start(query, options, scout, recorder)
@@ -41,7 +41,7 @@ class Queries:
             elif isinstance(reply, jobs.Died | jobs.SetupError):
                 recorder.emit(_failure(query, reply.reason))
             elif isinstance(reply, jobs.Detected):
-                recorder.emit(events.GpuFound(next(iter(reply.gpus), None), reply.gpus, options.place))
+                recorder.emit(events.GpuFound(next(iter(reply.gpus), None), reply.gpus, options.location))
                 scout.kill()  # it may have a hold on the GPU
             elif isinstance(reply, events.Forecast):
                 assert isinstance(query, commands.EstimateCost)
@@ -49,7 +49,7 @@ class Queries:
             elif isinstance(reply, events.Inspected):
                 recorder.emit(reply)
 
-        scout.start(_job(query, recorder), listen, _PATIENCE_S)
+        scout.start(_job(query, recorder), listen, _TIMEOUT_S)
 
 
 def _job(query: Query, recorder: Recorder) -> jobs.Job:
@@ -74,7 +74,7 @@ def _known(recorder: Recorder, options: Options, problems: list[Problem]) -> int
 
 def _failure(query: Query, reason: str) -> events.Event:
     if isinstance(query, commands.FindGpu):
-        return events.GpuFound(None, (), query.options.place, reason)
+        return events.GpuFound(None, (), query.options.location, reason)
     if isinstance(query, commands.Inspect):
         return events.Inspected(query.artefact, None, reason)
     return events.Forecast(number=query.number, error=reason)

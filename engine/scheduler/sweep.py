@@ -18,8 +18,7 @@ from engine.export.existing import ExistingTable
 from engine.ops import load_op
 from engine.scheduler.pending import PendingTasks
 from engine.scheduler.pipeline import Pipeline
-from engine.search.filters import require_some
-from engine.search.naming import named_instances
+from engine.search.filters import named_instances, require_some
 from engine.search.planner import Planner, Task
 from engine.session.recorder import Recorder, differences
 from engine.tables.format import JsonFormat
@@ -30,7 +29,7 @@ from engine.workers.pool import Pool
 from engine.workers.worker import Worker
 
 _IN_FLIGHT = 256  # problems; the rest wait unplanned, so that each step costs the same however many there are
-_SET_UP_PATIENCE_S = 1800
+_SET_UP_TIMEOUT_S = 1800
 _WARMED = 16  # builders
 # These may have been the machine's fault and not the kernel's, so each run gives them one more try.
 _PASSING = (Status.BUILD_FAILED, Status.CRASHED, Status.TIMEOUT)
@@ -53,14 +52,14 @@ class SweepRun:
         self._doubts: set[str] = set()
         self._planning = self.paused = False
         self.measured: list[Result] = []
-        if sweep.options.place != HERE:
-            recorder.emit(Preparing(f"Reaching {sweep.options.place}"))
+        if sweep.options.location != HERE:
+            recorder.emit(Preparing(f"Reaching {sweep.options.location}"))
         elif within:  # nothing else tells that leaving a row out has set work going
             recorder.emit(Preparing("Starting the workers"))
         self._ask(pool.lead, jobs.Describe(sweep.options), self._begin)
-        if sweep.options.place == HERE and not within:  # while the lead imports torch, which takes seconds
+        if sweep.options.location == HERE and not within:  # while the lead imports torch, which takes seconds
             for builder in pool.builders()[:-1][:_WARMED]:
-                builder.start(jobs.WarmUp(self._op.name), lambda _: None, _SET_UP_PATIENCE_S)
+                builder.start(jobs.WarmUp(self._op.name), lambda _: None, _SET_UP_TIMEOUT_S)
 
     @property
     def finished(self) -> bool:
@@ -113,7 +112,7 @@ class SweepRun:
             else:
                 answers.append(reply)
 
-        worker.start(job, listen, _SET_UP_PATIENCE_S)
+        worker.start(job, listen, _SET_UP_TIMEOUT_S)
 
     def _begin(self, answers: list[jobs.Described]) -> None:
         (described,) = answers
@@ -226,7 +225,7 @@ class SweepRun:
 
     def _take(self, task: Task, result: Result) -> None:
         if (machine := self.pool.link.machine) != self._machine:
-            raise UserError(f"{self._options.place} now leads to the machine {machine}, and not to {self._machine}")
+            raise UserError(f"{self._options.location} now leads to the machine {machine}, and not to {self._machine}")
         board = self._recorder.board
         known = board.results(task.problem).get(task.candidate)
         if result.status in _PASSING or was_disturbed(result):

@@ -15,7 +15,7 @@ from engine.core.model import Instance
 from engine.ops.base import Op
 from engine.tables.cells import quoted
 
-SIDES = ("m", "n", "k", "threads")
+DIMENSIONS = ("m", "n", "k", "threads")
 _RELATIONS: Mapping[str, Callable[[int, int], bool]] = {
     "<=": operator.le,
     ">=": operator.ge,
@@ -23,26 +23,26 @@ _RELATIONS: Mapping[str, Callable[[int, int], bool]] = {
     ">": operator.gt,
     "=": operator.eq,
 }
-_COMPARISON = re.compile(rf"({'|'.join(SIDES)})({'|'.join(_RELATIONS)})([0-9]{{1,9}}(?:,[0-9]{{1,9}})*)")
+_COMPARISON = re.compile(rf"({'|'.join(DIMENSIONS)})({'|'.join(_RELATIONS)})([0-9]{{1,9}}(?:,[0-9]{{1,9}})*)")
 _WORD = re.compile(r"[\w×.+-]+")
 _WORDS = re.compile(rf"{_WORD.pattern}(?:,{_WORD.pattern})*")
 
 
 class Term(NamedTuple):
-    side: str  # empty for words
+    dimension: str  # empty for words
     relation: str
     values: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"{self.side}{self.relation}{','.join(self.values)}"
+        return f"{self.dimension}{self.relation}{','.join(self.values)}"
 
     def holds_for(self, op: Op, instance: Instance) -> bool:
-        if not self.side:
+        if not self.dimension:
             return not set(self.values).isdisjoint(words(op, instance))
-        return self.allows(str(getattr(op.tile(instance), self.side)))
+        return self.allows(str(getattr(op.tile(instance), self.dimension)))
 
     def allows(self, value: str) -> bool:
-        if not self.side:
+        if not self.dimension:
             return value in self.values
         return any(_RELATIONS[self.relation](int(value), int(own)) for own in self.values)
 
@@ -76,6 +76,19 @@ def require_some(op: Op, instances: Iterable[Instance], text: str) -> None:
         raise UserError(f"no instance of {op.name} passes the filter {quoted(text)}{example}")
 
 
+def named_instances(instances: Sequence[Instance], names: Sequence[int | str]) -> tuple[Instance, ...]:
+    """By their labels, as each back end has ids of its own. A bare id does too, where no label is the same."""
+    numbered = [instance for instance in instances if instance.kernel_id is not None]
+    known = {str(each.kernel_id): each for each in numbered} | {each.label: each for each in numbered}
+    if unknown := [name for name in names if str(name) not in known]:
+        labels: dict[str, list[str]] = {}
+        for each in sorted(numbered, key=lambda each: each.kernel_id or 0):
+            labels.setdefault(each.backend, []).append(each.label)
+        ranges = ", and ".join(f"from {some[0]} to {some[-1]}" for some in labels.values())
+        raise UserError(f"unknown instance {unknown[0]}: the ids run {ranges}")
+    return tuple(known[str(name)] for name in names)
+
+
 def tunable(instances: Iterable[Instance]) -> list[Instance]:
     """Those that a table can name, each once."""
     return list(dict.fromkeys(each for each in instances if each.kernel_id is not None))
@@ -94,20 +107,21 @@ def _joined(text: str) -> str:
 class Facet(NamedTuple):
     """One way in which instances differ, with each value that occurs."""
 
-    side: str
+    dimension: str
     values: tuple[str, ...]
 
     def has(self, term: Term) -> bool:
-        return term.side == self.side and (bool(self.side) or set(term.values) <= set(self.values))
+        return term.dimension == self.dimension and (bool(self.dimension) or set(term.values) <= set(self.values))
 
     def term(self, values: Sequence[str]) -> Term:
-        return Term(self.side, "=" if self.side else "", tuple(values))
+        return Term(self.dimension, "=" if self.dimension else "", tuple(values))
 
 
 def facets(op: Op, instances: Sequence[Instance]) -> list[Facet]:
-    """The tile's sides, then each set of words of which every instance has exactly one, such as the pipelines."""
+    """The tile's dimensions, then each set of words of which every instance has exactly one, such as the pipelines."""
     found = [
-        Facet(side, tuple(map(str, sorted({getattr(op.tile(each), side) for each in instances})))) for side in SIDES
+        Facet(dimension, tuple(map(str, sorted({getattr(op.tile(each), dimension) for each in instances}))))
+        for dimension in DIMENSIONS
     ]
     spoken = [[word for word in words(op, each) if "×" not in word] for each in instances]
     for column in zip(*spoken, strict=False):

@@ -14,7 +14,7 @@ Options = frozenset[int]
 
 
 @dataclass(frozen=True)
-class Fewest:
+class MinKernels:
     changes: Mapping[Problem, Candidate]  # the rows that must take another candidate
     before: int
     after: int
@@ -27,7 +27,7 @@ class Fewest:
         return f"From {kernels} to {self.after:,}, by changing {rows} within the tie band"
 
 
-def fewest_kernels(board: Leaderboard, problems: Iterable[Problem], can_check: bool = True) -> Fewest:
+def min_kernels(board: Leaderboard, problems: Iterable[Problem], can_check: bool = True) -> MinKernels:
     """A row that was chosen by hand stays. Without `can_check`, only candidates that need no further check are used."""
     rows = [board.row(problem) for problem in problems if problem in board.plans]
     held = {row.problem: row.candidate for row in rows if row.candidate and not row.left_out}
@@ -37,13 +37,13 @@ def fewest_kernels(board: Leaderboard, problems: Iterable[Problem], can_check: b
     number = {instance: at for at, instance in enumerate(known)}  # those in use come first, so few rows change
     kept = smallest_cover({frozenset(map(number.__getitem__, some)) for some in offers.values()})
     if len(kept) >= len(used):
-        return Fewest({}, len(used), len(used))
+        return MinKernels({}, len(used), len(used))
     chosen = {
         problem: next(candidate for instance, candidate in some.items() if number[instance] in kept)
         for problem, some in offers.items()
     }
     changes = {problem: candidate for problem, candidate in chosen.items() if candidate != held[problem]}
-    return Fewest(changes, len(used), len({candidate.instance for candidate in chosen.values()}))
+    return MinKernels(changes, len(used), len({candidate.instance for candidate in chosen.values()}))
 
 
 def _offers(board: Leaderboard, problem: Problem, held: Candidate, can_check: bool) -> dict[Instance, Candidate]:

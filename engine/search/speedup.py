@@ -8,32 +8,32 @@ from engine.session.leaderboard import Leaderboard
 
 
 @dataclass(frozen=True, slots=True)
-class Gain:
+class Speedup:
     """One row against its reference. Both latencies are from the same session, so both are measured or neither is."""
 
     before_us: float
     after_us: float
 
     @classmethod
-    def of(cls, before: Result | None, after: Result | None) -> "Gain | None":
+    def of(cls, before: Result | None, after: Result | None) -> "Speedup | None":
         return cls(before.us, after.us) if before and after and before.us and after.us else None
 
     @property
-    def speed_up(self) -> float:
+    def ratio(self) -> float:
         return self.before_us / self.after_us
 
 
-def over_aiter(board: Leaderboard, problem: Problem) -> Gain | None:
-    return Gain.of(board.baseline(problem), board.row(problem).result)
+def over_aiter(board: Leaderboard, problem: Problem) -> Speedup | None:
+    return Speedup.of(board.baseline(problem), board.row(problem).result)
 
 
-def over_vendor(board: Leaderboard, problem: Problem) -> Gain | None:
+def over_vendor(board: Leaderboard, problem: Problem) -> Speedup | None:
     vendor = board.op.vendor_baseline(problem)
-    return Gain.of(board.results(problem).get(vendor) if vendor else None, board.row(problem).result)
+    return Speedup.of(board.results(problem).get(vendor) if vendor else None, board.row(problem).result)
 
 
 @dataclass
-class Total:
+class TotalSpeedup:
     """With call counts, all the time before over all the time after; a row with no count is called once.
 
     With none, the geometric mean, since the largest shape would otherwise decide alone.
@@ -46,22 +46,22 @@ class Total:
     _after_us: float = 0.0
     _logs: float = 0.0
 
-    def add(self, gain: Gain, calls: int | None, times: int = 1) -> None:
+    def add(self, speedup: Speedup, calls: int | None, times: int = 1) -> None:
         """A row that was added is taken out again with `times` = -1."""
         weight = times * (1 if calls is None else calls)
         self.rows += times
         self._counted += times * (calls is not None)
         self._calls += weight
-        self._before_us += weight * gain.before_us
-        self._after_us += weight * gain.after_us
-        self._logs += times * math.log(gain.speed_up)
+        self._before_us += weight * speedup.before_us
+        self._after_us += weight * speedup.after_us
+        self._logs += times * math.log(speedup.ratio)
 
     @property
     def weighted(self) -> bool:
         return self._counted > 0
 
     @property
-    def speed_up(self) -> float | None:
+    def ratio(self) -> float | None:
         if not self._calls:
             return None
         return self._before_us / self._after_us if self.weighted else math.exp(self._logs / self.rows)

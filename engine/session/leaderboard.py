@@ -101,7 +101,7 @@ class Leaderboard:
         """Whether its group is the parts of one row, which run in turn and have a kernel each."""
         return len(self.op.table.parts(problem)) > 1
 
-    def leader(self, problem: Problem) -> Problem | None:
+    def hand_chosen_part(self, problem: Problem) -> Problem | None:
         """The other part of its row, if it has its kernel only to go with the one that was chosen by hand there."""
         by_hand = self._by_hand.get(self.op.group(problem))
         if by_hand and self.in_parts(problem) and by_hand.get(problem) != self.row(problem).candidate:

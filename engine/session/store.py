@@ -238,7 +238,7 @@ class Session:
 
     def _add_setup(self, setup: Setup) -> int:
         target = setup.target
-        row = setup.op, target.gfx, target.cu_num, target.name, setup.device, setup.dialect, setup.err_ratio
+        row = setup.op, target.gfx, target.cu_num, target.name, setup.device, setup.table_layout, setup.err_ratio
         return self._setups.setdefault(setup, self._insert("setups", *row, _json(setup.versions)))
 
     def _add_plan(self, plan: Plan) -> None:

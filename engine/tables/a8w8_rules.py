@@ -41,8 +41,8 @@ def _collisions(layer: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
             yield Finding(
                 (row if winner.file else winner).line,
                 "dtype-collision",
-                f"{'×'.join(map(str, row.problem.shape))}: {winner.place} ({winner.problem.dtype}) is last and wins, "
-                f"so the calls of {row.place} ({row.problem.dtype}) run kernel {winner.choice.kernel_id} "
+                f"{'×'.join(map(str, row.problem.shape))}: {winner.where} ({winner.problem.dtype}) is last and wins, "
+                f"so the calls of {row.where} ({row.problem.dtype}) run kernel {winner.choice.kernel_id} "
                 f"and not {row.choice.kernel_id}",
             )
 
@@ -65,10 +65,10 @@ def _mismatches(layer: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
             own, tuned_with = row if row and lender.file else lender, row.choice.split_k if row else 0
             if lender.choice.split_k != tuned_with and not own.file and own.line not in told:
                 told.add(own.line)
-                kernel = row and f"kernel {row.choice.kernel_id} from {row.place}, tuned with splitK {tuned_with}"
+                kernel = row and f"kernel {row.choice.kernel_id} from {row.where}, tuned with splitK {tuned_with}"
                 yield Finding(
                     own.line,
                     "splitk-mismatch",
                     f"at {'×'.join(map(str, size.shape))}, Python takes splitK {lender.choice.split_k} "
-                    f"from {lender.place}, while C++ takes {kernel or 'its default kernel'}",
+                    f"from {lender.where}, while C++ takes {kernel or 'its default kernel'}",
                 )

@@ -60,7 +60,7 @@ def load(reader: Reader, tables: Tables, rows: Sequence[TableRow] | None = None)
             loaded.unmatched.add(place)
         loaded.rows.append(row)
         if why := reader.build_error(row.choice):
-            loaded.build_errors.setdefault(reader.module_of(row.choice), f"{row.place}: {why}")
+            loaded.build_errors.setdefault(reader.module_of(row.choice), f"{row.where}: {why}")
     loaded.rows.sort(key=lambda row: order[row.file, row.line])
     return loaded
 

@@ -72,11 +72,11 @@ class Run(NamedTuple):
             parts = [f"{found}, so the default heuristic"]
         else:
             padded = _sizes_apart(row.problem, self.problem)
-            found = f"padded to {padded}, the row on {row.place}" if padded else f"the exact row on {row.place}"
+            found = f"padded to {padded}, the row on {row.where}" if padded else f"the exact row on {row.where}"
             parts = [found + f" (tuned for {row.problem.dtype})" * (row.problem.dtype != self.problem.dtype)]
         if lender and not (row and (row.line, row.file) == (lender.line, lender.file)):
             size = _sizes_apart(lender.problem, self.problem) or "this size"
-            parts.append(f"splitK comes from {lender.place}, at {size}")
+            parts.append(f"splitK comes from {lender.where}, at {size}")
         refused = self.refusal and f"the kernel refuses the shape, as {self.refusal}, so {self.aiter} raises"
         return "; ".join(filter(None, (*parts, launch.note, refused)))
 
@@ -130,7 +130,7 @@ class Lookup:
         found = next(filter(None, map(self._keyed.get, keys)), None)
         backend, note = form.route(found.choice, dialect) if found else (form.default_backend, "")
         if found and (why := self._loaded.row_error or form.row_error(found.choice, dialect)):
-            return self._failure(problem, f"{why} ({found.place})")
+            return self._failure(problem, f"{why} ({found.where})")
         if backend not in dialect.backends:
             return Run(problem, None, found, found, Launch(backend, found.choice.name if found else ""), dialect.aiter)
         if why := self._loaded.build_errors.get(backend, ""):
@@ -153,7 +153,7 @@ class Lookup:
                 return self._failure(problem, "no row serves the shape, and it has no default kernel for it")
         name = instance.name if instance else row.choice.name if row else ""
         launch = Launch(
-            backend, name, instance, 1 << min(split_k, 31), (note and found and f"{note} ({found.place})") or ""
+            backend, name, instance, 1 << min(split_k, 31), (note and found and f"{note} ({found.where})") or ""
         )
         # A row of another back end is not ours to race, though an AITER that lacks that back end runs its id on CK.
         ours = instance if row is None or row.choice.backend == backend else None

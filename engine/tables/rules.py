@@ -137,8 +137,8 @@ def _activation_collisions(rows: Sequence[TableRow], reader: Reader) -> Iterator
             yield Finding(
                 (winner if row.file else row).line,
                 "activation-collision",
-                f"{dialect.aiter} ignores act_type in its lookup, so the {row.problem.dtype} layer of {row.place} "
-                f"takes the row on {winner.place}, which is for {winner.problem.dtype}",
+                f"{dialect.aiter} ignores act_type in its lookup, so the {row.problem.dtype} layer of {row.where} "
+                f"takes the row on {winner.where}, which is for {winner.problem.dtype}",
             )
 
 

@@ -29,7 +29,7 @@ _PLAIN_PATH = re.compile(r"\w[\w.=-]*(/\w[\w.=-]*)*")
 
 @dataclass(frozen=True)
 class Dialect:
-    """How one AITER tree reads the configs of one GPU. As text it is `Setup.dialect`, so an export needs no tree."""
+    """How one AITER tree reads the configs of one GPU. As text it is `Setup.table_layout`: exports need no tree."""
 
     folder: str  # below CONFIGS
     default: str  # the name of the file that serves every N and K with no file of its own
@@ -130,13 +130,13 @@ def dialect_of(setup: Setup) -> Dialect:
     gfx = setup.target.gfx
     shipped: dict[str, Buckets] | None = None if setup.target.amd else {}  # AITER has none for another maker's GPU
     try:
-        if setup.dialect == "any":
+        if setup.table_layout == "any":
             card = {"gfx942": "MI300X", "gfx950": "MI350X"}.get(gfx, gfx)
             dialect = Dialect(FLAT, f"{card}-{FAMILY}.json", shipped=shipped)
-        elif setup.dialect == "buckets":
+        elif setup.table_layout == "buckets":
             dialect = Dialect(FLAT, f"{gfx}-{FAMILY}.json", f"{gfx}-{FAMILY}", _BOUNDS, True, shipped)
         else:
-            fields = json.loads(setup.dialect)
+            fields = json.loads(setup.table_layout)
             dialect = Dialect(**{**fields, "bounds": tuple(sorted(map(int, fields["bounds"])))})
         names = (dialect.folder, dialect.default, dialect.stem or FAMILY)
         if all(map(_PLAIN_PATH.fullmatch, names)) and all(map(_are_buckets, (dialect.shipped or {}).values())):

@@ -6,7 +6,7 @@ from engine.compiler import cache
 from engine.core.events import Forecast, Planned, Started
 from engine.core.model import Case, Setup
 from engine.ops.base import Catalog, Environment, Op
-from engine.search.naming import named_instances
+from engine.search.filters import named_instances
 from engine.search.planner import Planner
 from engine.session.leaderboard import Leaderboard
 from engine.workers.capacity import local_capacity
@@ -28,7 +28,9 @@ def note_built(op: Op, environment: Environment, unit: Hashable, artefact: str) 
 def forecast(job: EstimateCost, op: Op, environment: Environment, catalog: Catalog, gpus: int) -> Forecast:
     device, target = environment.device, environment.target
     options = job.options.settled(device, target)
-    board = Leaderboard(Started(Setup(op.name, target, device, catalog.dialect, options.err_ratio, {}), options.bias))
+    board = Leaderboard(
+        Started(Setup(op.name, target, device, catalog.table_layout, options.err_ratio, {}), options.bias)
+    )
     board.apply(Planned(tuple(catalog.plans(job.problems, options.split_k))))
     named = named_instances(catalog.instances, options.instances)
     planner = Planner(board, options, named, search=True)

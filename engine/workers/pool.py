@@ -1,4 +1,4 @@
-"""The workers of one place."""
+"""The workers of one location."""
 
 from collections.abc import Callable
 
@@ -12,8 +12,8 @@ from engine.workers.worker import Message, Worker
 class Pool:
     """A worker costs nothing until it gets a job."""
 
-    def __init__(self, place: Location, post: Callable[[Message], None]) -> None:
-        self.link: Link = LocalLink() if place == HERE else RemoteLink(place)
+    def __init__(self, location: Location, post: Callable[[Message], None]) -> None:
+        self.link: Link = LocalLink() if location == HERE else RemoteLink(location)
         self._post = post
         self._seated: dict[tuple[str, int], Worker] = {}
         self.scout = self._worker(SCOUT, 0)  # answers questions beside a sweep

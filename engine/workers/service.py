@@ -159,7 +159,7 @@ class Service:
             remark = f"{remark} {detect.BY_EVENTS}".strip()
         else:
             versions.pop(TIMER, None)
-        setup = Setup(options.op, target, device, context.catalog.dialect, options.err_ratio, versions)
+        setup = Setup(options.op, target, device, context.catalog.table_layout, options.err_ratio, versions)
         cards = tuple(jobs.Card(number, detect.gpu_name(number)) for number in gpus)
         instances, dialect = tuple(context.catalog.instances), context.catalog.table_dialect
         self._send(jobs.Described(setup, instances, cards, remark, context.catalog_versions(), dialect))

@@ -50,9 +50,9 @@ def profile_records(path: Path, tree: AiterTree, target: Target | None = None) -
             by_id = reader.candidate(choice) if choice.name in ("", "None", "Null") else None
             instance = by_id.instance if by_id else reader.named(choice.name)
             if instance is None:
-                raise UserError(f"{path}, {row.place}: the AITER in use has no kernel {quoted(choice.name)}")
+                raise UserError(f"{path}, {row.where}: the AITER in use has no kernel {quoted(choice.name)}")
             if choice.us is None:
-                raise UserError(f"{path}, {row.place}: us is empty, so the row is no measurement")
+                raise UserError(f"{path}, {row.where}: us is empty, so the row is no measurement")
             result = _result(row, instance, choice.us)
             results[result.problem][result.candidate] = result
     if not results:

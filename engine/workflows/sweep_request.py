@@ -22,7 +22,7 @@ def default_options(op: str) -> Options:
 
 def require_reachable(options: Options) -> None:
     """Refuse a host, container, cluster or Python that is not named plainly."""
-    require_plain(options.place)
+    require_plain(options.location)
     if options.python and not (options.host or options.container or options.ray):
         raise UserError("--python goes with --host, --container or --ray")
 

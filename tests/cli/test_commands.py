@@ -7,7 +7,7 @@ import pytest
 
 from engine.compiler.toolchain import stock_toolchain
 from engine.core.model import Instance
-from engine.search.naming import named_instances
+from engine.search.filters import named_instances
 from workbench.cli.arguments import parse
 from workbench.cli.main import main
 

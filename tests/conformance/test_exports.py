@@ -45,7 +45,7 @@ def exported(op, tree, target, path):
     problems = [
         part for each in layers for size in sizes for part in op.table.parts(each.resized(**{op.table.axis: size}))
     ]
-    setup = Setup(op.name, target, "gpu", catalog.dialect, 0.05, {})
+    setup = Setup(op.name, target, "gpu", catalog.table_layout, 0.05, {})
     board = Leaderboard(Started(setup, True, {}, catalog.table_dialect, tuple(catalog.instances)))
     board.apply(Planned(tuple(catalog.plans(problems, op.has_split_k))))
     for problem, plan in board.plans.items():

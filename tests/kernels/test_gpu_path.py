@@ -122,7 +122,7 @@ def test_a_disturbed_race_is_run_again_and_says_so_if_that_does_not_help(
         return passes * slowdown(passes)
 
     monkeypatch.setattr(gpu, "gpu_probe", lambda: probe)
-    monkeypatch.setattr(watch, "_PATIENCE_S", 60 if passes_off else 0)
+    monkeypatch.setattr(watch, "_TIMEOUT_S", 60 if passes_off else 0)
     result = measure()["fast"]
     assert 200 < called.count("fast") < 300
     assert result.status is Status.OK

@@ -48,7 +48,9 @@ def write_session(
     """A measured session with this many results for each problem."""
     with closing(Session(path)) as session:
         table = load_op(GPU.op).table
-        session.append(events.Started(replace(GPU, dialect=table.header), True, {}, table.latest, tuple(instances)))
+        session.append(
+            events.Started(replace(GPU, table_layout=table.header), True, {}, table.latest, tuple(instances))
+        )
         for problem in problems:
             m = problem.shape[0]  # the winner changes with it, and the runner-up is within the tie band
             latencies = [10 + ((at - m // 16 % 12) % candidates) ** 2 / 100 for at in range(candidates)]

@@ -23,7 +23,7 @@ def exported_rows(op, tree, target, winners, path, us=10.0, force=True):
     catalog = op.catalog(tree, target)
     board = Leaderboard(
         Started(
-            Setup(op.name, target, "gpu", catalog.dialect, 0.05, {}),
+            Setup(op.name, target, "gpu", catalog.table_layout, 0.05, {}),
             True,
             {},
             catalog.table_dialect,

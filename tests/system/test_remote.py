@@ -120,7 +120,7 @@ def test_a_crash_there_is_a_candidates_and_another_machines_results_are_kept_apa
         monkeypatch.setenv(name, value)
     steps = commands.Sweep(shapes(1), OPTIONS), commands.FindGpu(REMOTE), commands.Sweep(shapes(1), REMOTE)
     engine, heard = serve(*steps)
-    assert events.GpuFound(MI300X, (MI300X,), REMOTE.place) in heard
+    assert events.GpuFound(MI300X, (MI300X,), REMOTE.location) in heard
     assert "unused, since the machine has changed from this one to" in said(heard)
     assert statuses_of(engine.board) == {(1, "ok"), (2, "crashed"), (3, "ok")}
     assert wire.connections == 1

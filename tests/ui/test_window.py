@@ -152,8 +152,8 @@ def test_another_machine_is_asked_for_its_gpu_and_remembered(ui, launch):
     for name, text in (("host", "me@rack"), ("container", "rocm"), ("gpus", "2, 3")):
         ui.qtbot.keyClicks(dialog.fields[name], text)
     ui.click(dialog.main_button)
-    assert ui.engine.got(FindGpu)[-1].options.place == there
-    ui.emit(events.GpuFound(None), events.GpuFound(None, place=there, error="no route"))
+    assert ui.engine.got(FindGpu)[-1].options.location == there
+    ui.emit(events.GpuFound(None), events.GpuFound(None, location=there, error="no route"))
     assert (
         ui.window.banner.text().startswith(f"Cannot run on {there}: no route")
         and not ui.window.sweep_button.isEnabled()
@@ -162,13 +162,13 @@ def test_another_machine_is_asked_for_its_gpu_and_remembered(ui, launch):
     assert selectors.device_box.currentText() == f"2 GPUs on {there}" and str(there) in ui.window.status.device.text()
     ui.click(ui.window.sweep_button)
     options = ui.engine.got(Sweep)[0].options
-    assert (options.place, options.gpus, options.device) == (there, (2, 3), "gpu")
+    assert (options.location, options.gpus, options.device) == (there, (2, 3), "gpu")
     ui.window.close()
 
     ui = launch()
-    assert ui.engine.got(FindGpu)[0].options.place == there
+    assert ui.engine.got(FindGpu)[0].options.location == there
     ui.pick(ui.window.selectors.device_box, "This machine")
-    assert ui.engine.got(FindGpu)[-1].options.place == Location()
+    assert ui.engine.got(FindGpu)[-1].options.location == Location()
     assert ui.window.selectors.device_box.findText(f"On {there}") > 0
 
 

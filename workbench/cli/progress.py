@@ -10,7 +10,7 @@ from engine.core import commands, events
 from engine.core.errors import UserError
 from engine.core.model import Candidate, Check, Problem, Result, Status
 from engine.scheduler.engine import Engine
-from engine.search.min_kernels import fewest_kernels
+from engine.search.min_kernels import min_kernels
 from engine.session.leaderboard import Leaderboard
 
 _LOG_EVERY_S = 10  # between lines of progress, when they cannot overwrite each other
@@ -63,7 +63,7 @@ class _Terminal:
                 self.engine.post(commands.Quit())
             case events.Finished(stopped=False) if self._fewest:
                 self._fewest, board = False, self.engine.board
-                found = fewest_kernels(board, [each for each in self._sweep.problems if each in board.plans])
+                found = min_kernels(board, [each for each in self._sweep.problems if each in board.plans])
                 self._say(str(found))
                 self.engine.post(commands.Edit(tuple(events.Edited(*each, False) for each in found.changes.items())))
             case events.Finished(stopped):

@@ -78,7 +78,7 @@ class SweepControls(QWidget):
         if selectors.location.has_workers:
             self._post(FindGpu(selectors.options()))
         else:
-            selectors.gpu_found(events.GpuFound(None, place=selectors.options().place))
+            selectors.gpu_found(events.GpuFound(None, location=selectors.options().location))
 
     def post_edit(self, command: Command, description: str) -> None:
         """The engine answers with `Finished`, once it has run whatever the edited rows still need."""

@@ -36,7 +36,7 @@ class TritonCatalog(Catalog):
     def __init__(self, tree: AiterTree, target: Target) -> None:
         self._tree, self._target, self._dialect = tree, target, dialect_in(tree, target.gfx)
         self.instances = [Instance(each, number, config_name(each)) for number, each in enumerate(_configs(target))]
-        self.dialect = str(self._dialect)
+        self.table_layout = str(self._dialect)
 
     def plans(self, problems: Sequence[Problem], split_k: bool) -> list[Plan]:
         return [self._plan(problem) for problem in problems]

@@ -23,7 +23,7 @@ class CkCatalog(Catalog):
         self._shipped = op.shipped(tree, target)
         reader = self._shipped.reader
         self.instances, self.table_dialect = reader.instances, reader.dialect
-        self.dialect = ",".join(reader.dialect.header)
+        self.table_layout = ",".join(reader.dialect.header)
         self._winners = self._shipped.winners()
         self._published: dict[Problem, dict[Candidate, float]] = {}
         for card, problem, candidate, us in self._winners:

@@ -91,7 +91,7 @@ class MoeFormat(TableFormat):
         if row and config and not config.one_stage:
             read = config.names if defaults.HAS_FLYDSL in dialect.traits else config.names[: layer.stage]
             if empty := [name for name in read if name in NO_NAME]:
-                return Launch("", error=f"{row.place} has {quoted(empty[0])} in place of a kernel's name")
+                return Launch("", error=f"{row.where} has {quoted(empty[0])} in place of a kernel's name")
         return defaults.launch(layer, config, reader.instances, reader.target, dialect)
 
     def faults(self, reader: Reader, problem: Problem, row: Cells) -> Sequence[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""The command that starts a hub at a place, and what is sent to it."""
+"""The command that starts a hub at a location, and what is sent to it."""
 
 import io
 import json
@@ -28,26 +28,26 @@ _FORMS = {
 }
 
 
-def require_plain(place: Location) -> None:
+def require_plain(location: Location) -> None:
     """Refuse any name that a program could take for an option, or a shell for code."""
     for part, (form, words) in _FORMS.items():
-        if (text := getattr(place, part)) and not re.fullmatch(form, text, re.ASCII):
+        if (text := getattr(location, part)) and not re.fullmatch(form, text, re.ASCII):
             raise UserError(f"{text!r} is not {words}")
 
 
-def command(place: Location) -> list[str]:
-    require_plain(place)
-    words = [place.python or ("python3" if place.host or place.container else sys.executable), "-c", _LOADER]
-    if place.container:
-        engine = ["sh", "-c", _EITHER_ENGINE, "sh"] if place.host else [_program("docker", "podman")]
-        words = [*engine, "exec", "-i", place.container, *words]
-    return [_program("ssh"), *_SSH, "--", place.host, shlex.join(words)] if place.host else words
+def command(location: Location) -> list[str]:
+    require_plain(location)
+    words = [location.python or ("python3" if location.host or location.container else sys.executable), "-c", _LOADER]
+    if location.container:
+        engine = ["sh", "-c", _EITHER_ENGINE, "sh"] if location.host else [_program("docker", "podman")]
+        words = [*engine, "exec", "-i", location.container, *words]
+    return [_program("ssh"), *_SSH, "--", location.host, shlex.join(words)] if location.host else words
 
 
-def opening(place: Location) -> bytes:
+def opening(location: Location) -> bytes:
     """What the loader reads, and then what the bootstrap does."""
     bootstrap, code = Path(__file__).with_name("bootstrap.py").read_bytes(), _code()
-    return b"%d\n%b%b\n%b" % (len(bootstrap), bootstrap, json.dumps([len(code), place.ray]).encode(), code)
+    return b"%d\n%b%b\n%b" % (len(bootstrap), bootstrap, json.dumps([len(code), location.ray]).encode(), code)
 
 
 @cache

@@ -28,7 +28,7 @@ from engine.workers.transport.local import Child, LocalLink
 
 _RETRIES = 3  # of a task whose node is lost
 _SLOW_S = 2.0  # after which the engine is told that the wait is Ray's, and not the worker's
-_PATIENCE_S = 1800
+_TIMEOUT_S = 1800
 _WAITING = encode(jobs.Note("Waiting for the cluster"))
 _Task: Any = ray.remote(node.run_job)
 _Actor: Any = ray.remote(node.RayWorkerHost)
@@ -98,7 +98,7 @@ class _Seat:
     def _as_task(self, channel: _Channel, job: jobs.Job, line: bytes) -> None:
         detects = isinstance(job, jobs.Detect)
         needs = {"num_gpus": min(1, self._gpus), "num_cpus": 0} if detects else {"memory": COMPILER_BYTES}
-        patience_s = job.options.timeout_s if isinstance(job, jobs.Build) else _PATIENCE_S
+        patience_s = job.options.timeout_s if isinstance(job, jobs.Build) else _TIMEOUT_S
         task = _Task.options(**needs, max_retries=_RETRIES).remote(line, patience_s, not detects)
         try:
             lines, artefacts = _awaited(task, channel)

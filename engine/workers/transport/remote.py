@@ -35,8 +35,8 @@ _CLEARING_S = 5.0  # for one on this machine to remove its folder; ssh and docke
 class _Connection:
     """One life of the command that reaches the hub."""
 
-    def __init__(self, place: Location, hear: Callable[[bytes], None]) -> None:
-        words, self._opening, self._hear = launch.command(place), launch.opening(place), hear
+    def __init__(self, location: Location, hear: Callable[[bytes], None]) -> None:
+        words, self._opening, self._hear = launch.command(location), launch.opening(location), hear
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - `close` does
         pipe = subprocess.PIPE
         try:  # in a session of its own, so that Ctrl-C stops the sweep and not the connection
@@ -122,8 +122,8 @@ class RemoteLink:
 
     capacity: Capacity
 
-    def __init__(self, place: Location) -> None:
-        self._place, self.machine = place, ""
+    def __init__(self, location: Location) -> None:
+        self._location, self.machine = location, ""
         self._lock, self._closed, self._numbers = threading.Lock(), threading.Event(), itertools.count(1)
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._listeners: dict[int, Hear] = {}
@@ -137,7 +137,7 @@ class RemoteLink:
         return bool(connection and connection.greeting and time.monotonic() - connection.heard < _LATE_S)
 
     def open(self, seat: str, hear: Hear) -> _Channel:
-        launch.command(self._place)  # what is wrong with it will not mend by waiting
+        launch.command(self._location)  # what is wrong with it will not mend by waiting
         with self._lock:
             channel = _Channel(next(self._numbers), self._outbox, self._listeners)
             self._listeners[channel.number] = hear
@@ -163,7 +163,7 @@ class RemoteLink:
             if not (patient and self._listeners) or self._closed.wait(wait_s):
                 break
             wait_s = min(2 * wait_s, _LONGEST_WAIT_S)
-        line = encode(SetupError(f"cannot use {self._place}: {end}", by_link=True) if isinstance(end, str) else end)
+        line = encode(SetupError(f"cannot use {self._location}: {end}", by_link=True) if isinstance(end, str) else end)
         with self._lock:
             listeners, self._listeners, self._outbox, self._keeper = self._listeners, {}, queue.SimpleQueue(), None
         for hear in list(listeners.values()):
@@ -172,7 +172,7 @@ class RemoteLink:
     def _attempt(self) -> Disconnected | str:
         """Text says why no hub was reached."""
         try:
-            connection = self._connection = _Connection(self._place, self._route)
+            connection = self._connection = _Connection(self._location, self._route)
         except UserError as error:
             return str(error)
         with closing(connection):
@@ -181,7 +181,9 @@ class RemoteLink:
             if not isinstance(connection.greeting, Greeting):
                 return connection.greeting.reason if connection.greeting else fault
             # A container's own host name changes whenever it is made anew.
-            self.machine = str(self._place) if self._place.container or self._place.ray else connection.greeting.machine
+            self.machine = (
+                str(self._location) if self._location.container or self._location.ray else connection.greeting.machine
+            )
             self.capacity = connection.greeting.capacity
             connection.carry(self._outbox)
             connection.changed.clear()
@@ -193,7 +195,7 @@ class RemoteLink:
             if self._barren >= _BARREN:
                 self._dropped, self._barren = -math.inf, 0
                 return f"the connection keeps ending before any work is done: {fault}"
-            return Disconnected(f"The connection to {self._place} was lost ({fault.rstrip('.')}). Reconnecting.")
+            return Disconnected(f"The connection to {self._location} was lost ({fault.rstrip('.')}). Reconnecting.")
 
     def _route(self, line: bytes) -> None:
         number, _, reply = line.partition(b" ")

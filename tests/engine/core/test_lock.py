@@ -6,6 +6,6 @@ from engine.core.errors import UserError
 
 def test_where_folders_cannot_be_locked_writers_still_take_turns(tmp_path, monkeypatch):
     monkeypatch.setenv("CK_WORKBENCH_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(lock, "PATIENCE_S", 0.05)
+    monkeypatch.setattr(lock, "TIMEOUT_S", 0.05)
     with lock._by_proxy(tmp_path), pytest.raises(UserError, match="holds its lock"), lock._by_proxy(tmp_path):
         pass

@@ -252,7 +252,7 @@ def test_writers_take_turns(board, path):
 
 
 def test_a_lock_that_is_never_released_is_reported(board, path, monkeypatch):
-    monkeypatch.setattr(lock, "PATIENCE_S", 0.05)
+    monkeypatch.setattr(lock, "TIMEOUT_S", 0.05)
     with lock.locked(path.parent), pytest.raises(UserError, match="holds its lock"):
         export(board({INT8: {34: 9.0}}), path)
 

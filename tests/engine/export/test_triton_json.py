@@ -283,7 +283,7 @@ def aiter_launches(tree, gfx, shapes):
 def swept_with(tree, target, problems):
     """Real plans. For each problem, another of our configs is twice as fast as AITER's."""
     catalog = OP.catalog(tree, target)
-    swept = Leaderboard(Started(Setup(OP.name, target, "gpu", catalog.dialect, 0.05, {}), bias=False))
+    swept = Leaderboard(Started(Setup(OP.name, target, "gpu", catalog.table_layout, 0.05, {}), bias=False))
     swept.apply(Planned(tuple(catalog.plans(problems, False))))
     ours = [Candidate(each) for each in catalog.instances if each.params["BLOCK_SIZE_K"] == 128]
     for winner, (problem, plan) in zip(ours, swept.plans.items(), strict=False):

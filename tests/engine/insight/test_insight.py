@@ -6,7 +6,7 @@ from engine.core.code_facts import CodeFacts, KernelFacts
 from engine.core.events import Edited, Planned
 from engine.core.model import Candidate, Problem, Status, Target
 from engine.core.targets import amd_targets
-from engine.insight.account import account
+from engine.insight.explain import explain
 from engine.insight.fit import fit_of, roof_of
 from engine.insight.words import in_words
 from engine.ops import load_op
@@ -23,7 +23,7 @@ def told(timings, kernel_id=None, code=None, change=None, **options):
     if change:
         board.apply(change(board))
     candidate = board.row(SHAPE).candidate if kernel_id is None else Candidate(INSTANCES[kernel_id])
-    return " ".join(account(board, board.results(SHAPE)[candidate], code))
+    return " ".join(explain(board, board.results(SHAPE)[candidate], code))
 
 
 def test_tiles_and_padding():

@@ -36,7 +36,7 @@ def test_a_filter_that_is_wrong_or_leaves_nothing_is_refused(instances, text, wo
 
 
 def test_the_facets_are_the_tile_the_scheduler_and_the_pipeline(instances):
-    *sides, scheduler, pipeline = filters.facets(OP, instances)
-    assert [facet.side for facet in sides] == ["m", "n", "k", "threads"]
+    *dimensions, scheduler, pipeline = filters.facets(OP, instances)
+    assert [facet.dimension for facet in dimensions] == ["m", "n", "k", "threads"]
     assert scheduler.values == ("interwave", "intrawave") and {"v1", "v3"} < set(pipeline.values)
-    assert filters.parse(str(sides[0].term(["16", "32"]))) == (sides[0].term(["16", "32"]),)
+    assert filters.parse(str(dimensions[0].term(["16", "32"]))) == (dimensions[0].term(["16", "32"]),)

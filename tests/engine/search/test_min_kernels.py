@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from engine.core.events import Edited
 from engine.core.model import Candidate, Status
-from engine.search.min_kernels import fewest_kernels, smallest_cover
-from engine.search.speedup import Gain, Total
+from engine.search.min_kernels import min_kernels, smallest_cover
+from engine.search.speedup import Speedup, TotalSpeedup
 from tests.support.made_up import INSTANCES
 from tests.support.table_boards import board_of, gemm
 
@@ -22,7 +22,7 @@ def ids(found):
 
 
 def test_rows_move_only_within_the_tie_band():
-    found = fewest_kernels(board_of(TIED, INSTANCES), TIED)
+    found = min_kernels(board_of(TIED, INSTANCES), TIED)
     assert (ids(found), found.before, found.after) == ({A: 3, B: 3}, 3, 2)
     assert str(found) == "From 3 kernels to 2, by changing 2 rows within the tie band"
 
@@ -30,23 +30,23 @@ def test_rows_move_only_within_the_tie_band():
 def test_a_row_chosen_by_hand_stays_and_one_left_out_does_not_count():
     board = board_of(TIED, INSTANCES)
     board.apply(Edited(A, Candidate(INSTANCES[0]), False))
-    assert not fewest_kernels(board, TIED).changes
+    assert not min_kernels(board, TIED).changes
     board.apply(Edited(A, Candidate(INSTANCES[3]), False))
     board.apply(Edited(C, None, True))
-    found = fewest_kernels(board, TIED)
+    found = min_kernels(board, TIED)
     assert (ids(found), found.before, found.after) == ({B: 3}, 2, 1)
 
 
 def test_a_kernel_must_tie_for_both_dtypes_of_a_shape():
     for outcome, changes in ((100.2, 3), (120, 0), (Status.WRONG, 0)):
         timings = {**TIED, gemm(16, "fp8"): {0: 100, 3: outcome}}
-        assert len(fewest_kernels(board_of(timings, INSTANCES), timings).changes) == changes
+        assert len(min_kernels(board_of(timings, INSTANCES), timings).changes) == changes
 
 
 def test_estimates_and_candidates_that_cannot_be_checked_move_nothing():
-    assert not fewest_kernels(board_of(TIED, INSTANCES, device="emulator"), TIED).changes
+    assert not min_kernels(board_of(TIED, INSTANCES, device="emulator"), TIED).changes
     unchecked = board_of(TIED, INSTANCES, checked=False)
-    assert fewest_kernels(unchecked, TIED).changes and not fewest_kernels(unchecked, TIED, can_check=False).changes
+    assert min_kernels(unchecked, TIED).changes and not min_kernels(unchecked, TIED, can_check=False).changes
 
 
 @given(st.lists(st.frozensets(st.integers(0, 8), min_size=1, max_size=3), max_size=14))
@@ -58,11 +58,11 @@ def test_no_cover_is_smaller(needs):
 
 
 def test_the_total_is_weighted_by_calls_where_there_are_any():
-    total = Total()
-    assert total.speed_up is None
-    total.add(Gain(40, 10), None)
-    total.add(Gain(1000, 1000), None)
-    assert (total.speed_up, total.basis) == (pytest.approx(2), "geometric mean of 2 rows")
-    total.add(Gain(40, 10), None, times=-1)
-    total.add(Gain(40, 10), 100)
-    assert (total.speed_up, total.basis) == (pytest.approx(5000 / 2000), "2 rows, weighted by calls")
+    total = TotalSpeedup()
+    assert total.ratio is None
+    total.add(Speedup(40, 10), None)
+    total.add(Speedup(1000, 1000), None)
+    assert (total.ratio, total.basis) == (pytest.approx(2), "geometric mean of 2 rows")
+    total.add(Speedup(40, 10), None, times=-1)
+    total.add(Speedup(40, 10), 100)
+    assert (total.ratio, total.basis) == (pytest.approx(5000 / 2000), "2 rows, weighted by calls")

@@ -70,11 +70,11 @@ def test_only_real_measurements_are_learned_from(tree_with, instances):
         "80,6,1280,8192,-1,0,20.5,None,1,1,0",
     )
     assert OP.shipped(shipped, MI300X).winners() == [(Target("gfx942", 80), gemm(1), Candidate(instances[34], 1), 20.5)]
-    assert OP.catalog(shipped, MI300X).dialect == f"{header},q_dtype_w"  # which its code needs
+    assert OP.catalog(shipped, MI300X).table_layout == f"{header},q_dtype_w"  # which its code needs
 
 
 def test_the_kit(tree, instances):
-    assert OP.catalog(tree, MI300X).dialect == HEADER
+    assert OP.catalog(tree, MI300X).table_layout == HEADER
     assert len(OP.shipped(tree, MI300X).winners()) == 481
     assert OP.summary(instances[34]) == "16×64×512 intrawave v3"
 

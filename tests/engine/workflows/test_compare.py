@@ -119,7 +119,7 @@ def test_any_ops_table_and_listing_meet_its_session(a, b, tree, name):
     op = load_op(name)
     target, problems = op.default_target, read_shapes([op.example_shapes], op, None, None).problems
     instances = [each for each in op.instances(tree, target) if each.kernel_id is not None]
-    setup = Setup(name, target, "gpu", op.catalog(tree, target).dialect, 0.05, {})
+    setup = Setup(name, target, "gpu", op.catalog(tree, target).table_layout, 0.05, {})
 
     def swept(scale):
         board = Leaderboard(Started(setup, bias=False))

@@ -59,7 +59,7 @@ def amd_gpu_at(options: Options) -> Target | None:
     engine = Engine(hear)
     engine.post(FindGpu(options))
     engine.serve()
-    if found[0].error and options.place != HERE:
+    if found[0].error and options.location != HERE:
         raise UserError(found[0].error)
     gpus = (gpu for number, gpu in enumerate(found[0].gpus) if number in options.gpus or not options.gpus)
     return next((gpu for gpu in gpus if gpu.amd), None)

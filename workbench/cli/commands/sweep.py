@@ -141,8 +141,8 @@ def _options(arguments: Namespace) -> Options:
         require_validatable(load_op(options.op))
     if (arguments.sort or arguments.min_gain) and not load_op(options.op).table.aiter:
         raise UserError(f"--sort and --min_improvement_pct are for AITER's CSV tables, and {options.op} has none")
-    if options.place != HERE and (arguments.compare or arguments.model):
-        raise UserError(f"--compare and --model use this machine's AITER, so they cannot go with {options.place}")
+    if options.location != HERE and (arguments.compare or arguments.model):
+        raise UserError(f"--compare and --model use this machine's AITER, so they cannot go with {options.location}")
     if arguments.compare:
         require_aiter(locate_tree(options.aiter, options.ck))
     return options

@@ -106,4 +106,6 @@ class InstanceFilterDialog(Dialog):
 
 def _title(facet: filters.Facet) -> str:
     """A label for a row of tick boxes. Values that explain themselves, such as `4warps`, need none."""
-    return _TITLES.get(facet.side) or next((title for title, form in _KINDS if re.fullmatch(form, facet.values[0])), "")
+    return _TITLES.get(facet.dimension) or next(
+        (title for title, form in _KINDS if re.fullmatch(form, facet.values[0])), ""
+    )

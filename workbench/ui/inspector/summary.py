@@ -6,7 +6,7 @@ from functools import partial
 
 from engine.core.model import Result, Status
 from engine.core.ties import standard_error, tie_band
-from engine.insight.account import account
+from engine.insight.explain import explain
 from engine.insight.fit import roof_of
 from engine.insight.words import percent
 from workbench.ui.inspector import drawings
@@ -38,7 +38,7 @@ def summary(page: RichText, focus: Focus, view: CandidateView) -> Iterator[str]:
         for name, unit, value, most in zip(
             ("Compute", "Memory"), ("TFLOP/s", "GB/s"), rate, (roof.tflops, roof.gb_s), strict=True
         ):
-            said = marked(f"{figure(value)} {unit}, {percent(value / most)} of {roof.standing}", estimated)
+            said = marked(f"{figure(value)} {unit}, {percent(value / most)} of {roof.basis}", estimated)
             rows.append((name, said, value / most))
         yield table(each[:2] for each in rows) if estimated else "".join(meter(*each) for each in rows)
     if result and not view.trouble:
@@ -46,7 +46,7 @@ def summary(page: RichText, focus: Focus, view: CandidateView) -> Iterator[str]:
         yield heading(
             "Why it was chosen" if view.candidate == board.row(focus.problem).candidate else "How it compares"
         )
-        yield from map(paragraph, account(board, result, code))
+        yield from map(paragraph, explain(board, result, code))
     yield table(_facts(focus, view))
 
 

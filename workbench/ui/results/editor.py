@@ -11,7 +11,7 @@ from engine.core.commands import Edit, Remeasure
 from engine.core.errors import UserError
 from engine.core.events import Edited, Event, Failed
 from engine.core.model import Candidate, Problem
-from engine.search.min_kernels import Fewest, fewest_kernels
+from engine.search.min_kernels import MinKernels, min_kernels
 from engine.session.leaderboard import Leaderboard
 from workbench.ui.feed import EventFeed
 from workbench.ui.results.model import ResultsModel
@@ -111,9 +111,9 @@ class Editor(QObject):
         def steps(board: Leaderboard) -> Steps[None]:
             held = self._feed.hold()
 
-            def search() -> Fewest:
+            def search() -> MinKernels:
                 with held:
-                    return fewest_kernels(board, problems, can_check)
+                    return min_kernels(board, problems, can_check)
 
             try:
                 found = yield search

@@ -144,7 +144,7 @@ class ResultsPanel(Panel):
         name, total = ("AITER", totals.over_aiter) if totals.over_aiter.rows else ("vendor", totals.over_vendor)
         kernels = len(+totals.kernels)
         words, tips = [count(kernels, "kernel")], ["The ready rows that are shown use this many distinct kernels."]
-        speed_up, estimated = total.speed_up, board is not None and board.setup.source == "estimated"
+        speed_up, estimated = total.ratio, board is not None and board.setup.source == "estimated"
         if speed_up:
             words.insert(0, f"{marked(figure(speed_up), estimated)}× vs {name}{', weighted by calls' * total.weighted}")
             if total.rows < (ready := totals.states["ready"]):

@@ -8,7 +8,7 @@ from engine.core.dialect import Dialect
 from engine.core.model import Instance, Problem, Status
 from engine.insight.words import part_name
 from engine.ops.base import Op
-from engine.search.speedup import Gain, over_aiter, over_vendor
+from engine.search.speedup import Speedup, over_aiter, over_vendor
 from engine.session.leaderboard import ChosenRow, Leaderboard
 from workbench.ui.shapes.model import CALLS, CALLS_TIP
 from workbench.ui.shapes.shape_list import ShapeList
@@ -38,8 +38,8 @@ class RowText:
     calls: int | None = None
     locked: bool = False
     instance: Instance | None = None
-    over_aiter: Gain | None = None
-    over_vendor: Gain | None = None
+    over_aiter: Speedup | None = None
+    over_vendor: Speedup | None = None
     has_baseline: bool = False
     has_rival: bool = False
     beaten: bool = False  # by its rival
@@ -77,11 +77,11 @@ def make_row_text(board: Leaderboard | None, shape_list: ShapeList, problem: Pro
         return RowText("not swept", *_joined("not swept", False, [*shape, *[_NO_NUMBER] * 10, _NO_WORD], note))
     row, rival, baseline = board.row(problem), board.plans[problem].rival, board.plans[problem].baseline
     result = row.result if row.result and row.result.status is Status.OK else None
-    gains = over_aiter(board, problem), over_vendor(board, problem)
+    speedups = over_aiter(board, problem), over_vendor(board, problem)
     cells = [
         *shape,
         *_choice(board, row),
-        *_figures(board, row, gains),
+        *_figures(board, row, speedups),
         (f"{rival.backend} {figure(rival.us)}", rival.us) if rival and rival.us > 0 else _NO_NUMBER,
         (result.source, result.source) if result else _NO_WORD,
     ]
@@ -89,7 +89,7 @@ def make_row_text(board: Leaderboard | None, shape_list: ShapeList, problem: Pro
     beaten = bool(rival and result and result.source == "measured" and result.us and rival.us < result.us)
     texts = _joined(state, row.by_hand, cells, _note(board, row))
     known = baseline is not None, rival is not None, beaten
-    return RowText(state, *texts, calls, row.by_hand, instance, *gains, *known, no_vendor=_no_vendor(board, problem))
+    return RowText(state, *texts, calls, row.by_hand, instance, *speedups, *known, no_vendor=_no_vendor(board, problem))
 
 
 def matches(row: RowText, query: str) -> bool:
@@ -139,7 +139,7 @@ def _choice(board: Leaderboard, row: ChosenRow) -> list[Cell]:
     return [(f"{instance.label} · {board.op.summary(instance)}", kernel_id), (str(split_k), split_k)]
 
 
-def _figures(board: Leaderboard, row: ChosenRow, gains: tuple[Gain | None, ...]) -> list[Cell]:
+def _figures(board: Leaderboard, row: ChosenRow, speedups: tuple[Speedup | None, ...]) -> list[Cell]:
     result = row.result
     if result is None or result.status is not Status.OK:
         return [_NO_NUMBER] * 7
@@ -153,7 +153,7 @@ def _figures(board: Leaderboard, row: ChosenRow, gains: tuple[Gain | None, ...])
         derived(spread(result)),
         *map(derived, rates(board.op, result) or (None, None)),
         _NO_NUMBER if result.err_ratio is None else (f"{result.err_ratio:.4f}", result.err_ratio),
-        *(derived(gain.speed_up if gain else None, "×") for gain in gains),
+        *(derived(speedup.ratio if speedup else None, "×") for speedup in speedups),
     ]
 
 
@@ -161,8 +161,8 @@ def _note(board: Leaderboard, row: ChosenRow) -> str:
     if row.left_out:
         return "left out"
     others = " and ".join(other.dtype for other in board.group(row.problem) if other != row.problem)
-    leader = board.leader(row.problem)
-    chosen = f"follows {part_name(board.op, leader)}" if leader else "chosen by hand"
+    chosen_part = board.hand_chosen_part(row.problem)
+    chosen = f"follows {part_name(board.op, chosen_part)}" if chosen_part else "chosen by hand"
     notes = [
         f"blocked: {row.blocker}" if _state(row) == "blocked" else row.blocker,
         row.result.reason if row.result and row.result.status is Status.OK else "",  # a doubt about its time

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from engine.core.model import Instance
-from engine.search.speedup import Total
+from engine.search.speedup import TotalSpeedup
 from workbench.ui.results.row_text import RowText, State
 
 
@@ -17,8 +17,8 @@ class Totals:
 
     states: Counter[State] = field(default_factory=Counter)
     kernels: Counter[Instance] = field(default_factory=Counter)
-    over_aiter: Total = field(default_factory=Total)
-    over_vendor: Total = field(default_factory=Total)
+    over_aiter: TotalSpeedup = field(default_factory=TotalSpeedup)
+    over_vendor: TotalSpeedup = field(default_factory=TotalSpeedup)
     baselines: int = 0  # rows for which it is known what AITER runs
     rivals: int = 0
 
@@ -29,6 +29,6 @@ class Totals:
         self.rivals += times * row.has_rival
         if row.state == "ready" and row.instance:
             self.kernels[row.instance] += times
-            for total, gain in ((self.over_aiter, row.over_aiter), (self.over_vendor, row.over_vendor)):
-                if gain:
-                    total.add(gain, row.calls, times)
+            for total, speedup in ((self.over_aiter, row.over_aiter), (self.over_vendor, row.over_vendor)):
+                if speedup:
+                    total.add(speedup, row.calls, times)

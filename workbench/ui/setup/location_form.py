@@ -41,7 +41,7 @@ class LocationForm(NamedTuple):
     @property
     def name(self) -> str:
         """Empty for this machine."""
-        location = replace(self.onto(Options()).place, python="")
+        location = replace(self.onto(Options()).location, python="")
         return "" if location == HERE else str(location)
 
     @property

@@ -150,7 +150,7 @@ class Selectors(QWidget):
         self.moved.emit()
 
     def gpu_found(self, found: GpuFound) -> None:
-        if found.place == self.options().place:
+        if found.location == self.options().location:
             self._found = found
             self._offer()
 

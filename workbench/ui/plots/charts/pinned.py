@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from engine.core.code_facts import occupancy
 from engine.core.model import Candidate
-from engine.insight.account import contenders, tied
+from engine.insight.explain import contenders, tied
 from engine.insight.fit import fit_of
 from workbench.ui.plots.chart import Axis, Chart, Line, Point, Table, columns_axis
 from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, select, spread_of

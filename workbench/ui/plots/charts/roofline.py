@@ -51,8 +51,8 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     chart.y = Axis(focus.titled("TFLOP/s"), options.log, span=(low, high))
     ridge = roof.ridge, roof.tflops
     chart.lines = [
-        Line([(left, roof.at(left)), ridge], "text", label=f"memory, {roof.standing} {roof.gb_s / 1000:.3g} TB/s"),
-        Line([ridge, (right, roof.tflops)], "text", label=f"{roof.standing} {roof.tflops:,.0f} TFLOP/s"),
+        Line([(left, roof.at(left)), ridge], "text", label=f"memory, {roof.basis} {roof.gb_s / 1000:.3g} TB/s"),
+        Line([ridge, (right, roof.tflops)], "text", label=f"{roof.basis} {roof.tflops:,.0f} TFLOP/s"),
     ]
     kind: Kind = "measured" if measured else "verified"
     chart.legend = {palette.mark(instance, kind): instance.label for instance in named}

@@ -16,7 +16,7 @@ from engine.session.leaderboard import Leaderboard
 _NOTABLE = 0.05  # a smaller difference in padding or balance is not worth a sentence
 
 
-def account(board: Leaderboard, result: Result, code: CodeFacts | None = None) -> list[str]:
+def explain(board: Leaderboard, result: Result, code: CodeFacts | None = None) -> list[str]:
     """Empty for a result that failed."""
     if result.status is not Status.OK or result.candidate.instance.vendor:
         return []
@@ -70,8 +70,8 @@ def _place(board: Leaderboard, result: Result) -> str:
     others = [each for each in field if each.candidate != result.candidate]
     own = row.candidate == result.candidate
     lead = "You chose it for this row. " if own and row.by_hand else ""
-    if own and (leader := board.leader(result.problem)):
-        lead = f"It goes with the kernel that you chose for {part_name(board.op, leader)}. "
+    if own and (chosen_part := board.hand_chosen_part(result.problem)):
+        lead = f"It goes with the kernel that you chose for {part_name(board.op, chosen_part)}. "
     if not result.us:
         return f"{lead}Its output is right. It was not timed, and there is no estimate for it."
     rank = 1 + sum(each.ranking_us < result.ranking_us for each in others)
@@ -122,7 +122,7 @@ def _under_the_roof(board: Leaderboard, result: Result) -> str:
     if result.source == "estimated" or not result.us:
         return f"{said}."
     share = op.work(problem)[0] / result.us / 1e6 / roof.at(intensity)
-    return f"{said}; it reaches {percent(share)} of the {roof.standing} {limit}."
+    return f"{said}; it reaches {percent(share)} of the {roof.basis} {limit}."
 
 
 def _tiling(board: Leaderboard, result: Result, other: Result | None) -> str:
