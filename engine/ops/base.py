@@ -16,19 +16,11 @@ from typing import TYPE_CHECKING
 from engine.core.commands import Options
 from engine.core.dialect import Dialect
 from engine.core.errors import UserError
-from engine.core.model import (
-    Candidate,
-    Case,
-    DeviceKind,
-    Estimate,
-    Instance,
-    Plan,
-    Problem,
-    Target,
-)
+from engine.core.model import Candidate, Case, DeviceKind, Estimate, Instance, Plan, Problem, Target
 from engine.core.paths import ASSETS
 from engine.core.targets import amd_targets
 from engine.core.tiling import GemmShape, Tile
+from engine.ops.miss_line import MissLine
 from engine.ops.shrinking import small_gemm
 from engine.tables.format import TableFormat
 from engine.tables.reader import Reader
@@ -89,14 +81,22 @@ class Builder(ABC):
 class Op(ABC):
     name: str
     title: str
-    sizes: tuple[str, ...]
+    sizes: tuple[str, ...] = ("M", "N", "K")
+    may_be_zero: tuple[str, ...] = ()  # sizes such as a padding; the others are at least 1
     dtypes: tuple[str, ...]  # the first is the default
     archs: tuple[str, ...] | None  # None: any GPU
-    emulated: bool
-    has_split_k: bool
+    emulated = False  # whether the CPU emulator can run its kernels
+    has_split_k = False
     has_bias = False  # whether `production_cases` heeds a bias
     split_k_by_default = False  # for an op that is of little use unsplit
+    quantisation = ""  # of the linear layers that AITER runs on it, as shapes/model_config.py names it
+    miss_line: MissLine | None = None  # how a server's log reports its untuned shapes
     table: TableFormat
+
+    @property
+    def dynamic_axis(self) -> str | None:
+        """The size that changes from call to call, and that a grid of shapes runs along."""
+        return self.table.axis if self.table.axis in self.sizes else None
 
     @property
     def schema(self) -> ShapeSchema:

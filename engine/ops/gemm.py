@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from engine.core.model import Candidate, Instance, Problem, Target
 from engine.core.targets import torch_dtype_name
 from engine.ops.base import Op
+from engine.ops.miss_line import MissLine
 
 _VENDOR = {
     dtype: Candidate(Instance({"vendor": call}, None, call))
@@ -18,7 +19,8 @@ def operand_dtypes(problem: Problem, target: Target) -> tuple[str, str]:
 
 
 class RowwiseGemm(Op):
-    sizes = ("M", "N", "K")
+    quantisation = "rowwise"
+    miss_line = MissLine("a8w8", "a8w8", priority=1)  # the Triton kernel logs none, and takes CK's
     dtypes = ("int8", "fp8")
 
     def group(self, problem: Problem) -> Hashable:

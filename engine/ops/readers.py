@@ -23,7 +23,7 @@ def readers_for(kind: AiterTable, tree: AiterTree) -> list[Reader]:
     """One for each arch. None for a kind of table whose kernels we cannot list."""
     cards = {card.gfx: card for card in reversed(amd_targets())}
     if op := op_of(kind.name):
-        return [full_reader(op, tree, cards[gfx]) for gfx in op.archs or ()]
+        return [full_reader(op, tree, cards[gfx]) for gfx in op.archs]
     if not kind.instances:
         return []
     form = TableFormat(kind.name, "cu_num,B,M,N,K,kernelId,splitK,us,kernelName", ShapeSchema("BMNK", ("bf16",), None))

@@ -3,15 +3,10 @@
 Shrinking a shrunk problem changes nothing. That is how the emulator knows one, and takes no sample of it.
 """
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 from engine.core.model import Problem
-
-if TYPE_CHECKING:
-    from engine.core.tiling import Tile
+from engine.core.tiling import Tile
 
 LEAST_TILES = 3  # along each axis, so that one is at no edge
 _LEAST_STEPS = 5  # of K. No pipeline that alternates between two steps loads more than three ahead.

@@ -46,7 +46,7 @@ def target_fault(target: Target) -> str:
 
 def problem_fault(op: Op, problem: Problem) -> str:
     sizes = dict(problem.sizes)
-    if tuple(sizes) != op.sizes or not all(_is_whole(sizes[name], int(not name.startswith("pad"))) for name in sizes):
+    if tuple(sizes) != op.sizes or not all(_is_whole(sizes[name], int(name not in op.may_be_zero)) for name in sizes):
         return _invalid(f"the sizes of {op.name}", sizes)
     return "" if problem.dtype in op.dtypes or _reads_back(op, problem) else _invalid("a dtype", problem.dtype)
 

@@ -12,18 +12,12 @@ from engine.shapes.read import MOST_SHAPES
 from engine.tables.cells import BadValue, quoted, read_size
 
 USUAL = "1..16384"  # a grid's values of M, unless the user says otherwise
-_AXES = ("M", "token")  # what ops call the size that changes from call to call
 _MOST_PADDED = 2**17  # no lookup pads beyond this
 _RANGE = re.compile(r"([^.]+)\.\.([^.]+)")
 
 
-def axis(op: Op) -> str | None:
-    """None also where M is a count of live rows within `maxM`, for which nothing is looked up."""
-    return None if "maxM" in op.sizes else next((name for name in _AXES if name in op.sizes), None)
-
-
 def require_axis(op: Op) -> str:
-    if name := axis(op):
+    if name := op.dynamic_axis:
         return name
     raise UserError(f"{op.name} has no size that AITER pads, so it has no grid: list its shapes in a file")
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from engine.core.errors import UserError
 from engine.core.model import Problem
+from engine.ops import NAMES, load_op
 from engine.ops.base import Op
 from engine.shapes.grid import require_axis
 from engine.tables.cells import BadValue, quoted
@@ -46,14 +47,13 @@ def read_layers(path: Path, op: Op, tp: int) -> list[Layer]:
 
 
 def op_advice(path: Path, op: Op) -> str:
-    """Where the model's weights are of a kind that only another op's table is read for."""
-    kinds = {"fp8-block": ("fp8 in blocks", "a8w8-blockscale"), "fp4": ("fp4", "a4w4-blockscale")}
-    words, wanted = kinds.get(quantisation(_load(path)), ("", ""))
-    if op.name.startswith(wanted) or not op.name.startswith(("a8w8", "a4w4")):
+    """A warning if AITER runs this model's linear layers on another op, because of their quantisation; else empty."""
+    needed = quantisation(_load(path))
+    words = {"fp8-block": "fp8 in blocks"}.get(needed, needed)
+    other = next((name for name in NAMES if needed and load_op(name).quantisation == needed), None)
+    if not other or op.quantisation in ("", needed):
         return ""
-    return (
-        f"This model's weights are {words}, so AITER reads the table of {wanted} for them, and not that of {op.name}."
-    )
+    return f"This model's weights are {words}, so AITER reads the table of {other} for them, and not that of {op.name}."
 
 
 def layer_problems(op: Op, layer: Layer, dtype: str) -> list[Problem]:

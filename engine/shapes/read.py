@@ -15,6 +15,7 @@ from engine.core.errors import UserError
 from engine.core.model import Problem, Target
 from engine.core.targets import torch_dtype_name
 from engine.ops.base import Op
+from engine.ops.miss_line import MARK
 from engine.shapes import server_log
 from engine.shapes.detect_op import OtherOp, advice, other_op
 from engine.tables.cells import BadValue, dtype_option, quoted, read_size
@@ -53,7 +54,7 @@ def read_shapes(paths: Sequence[Path], op: Op, dtype: str | None, target: Target
     for path in paths:
         try:
             if path.stat().st_size > MOST_LOG_BYTES:
-                raise UserError(f"{path}: larger than 2 GiB: keep only its misses, with grep '{server_log.MARK}'")
+                raise UserError(f"{path}: larger than 2 GiB: keep only its misses, with grep '{MARK}'")
             with path.open(encoding="utf-8-sig", errors="replace", newline="") as stream:
                 reader.read(stream, str(path))
         except OSError as error:
@@ -273,7 +274,7 @@ class _Reader:
 
     def _read_log(self, chunks: Iterable[str]) -> bool:
         """Take this op's misses, and say whether there was a miss of any op."""
-        own = self._op.name.removesuffix("-triton")  # the same product, and Triton logs no misses of its own
+        own = self._op.miss_line.op if self._op.miss_line else self._op.name
         others: Counter[str] = Counter()
         for miss in server_log.misses(chunks):
             self._line, sizes = miss.line, [miss.fields.get(size, "") for size in self._needed]
@@ -305,9 +306,7 @@ class _Reader:
     def _refuse(self, head: str, preamble: Sequence[str], first: int) -> None:
         self._line = first + 1
         if "[aiter]" in head or self._name.endswith(".log") or re.search(r"\d:\d\d:\d\d|\bINFO\b", head):
-            raise UserError(
-                f"{self._name}: the log has no '{server_log.MARK}' line: take N and K from the model's config.json"
-            )
+            raise UserError(f"{self._name}: the log has no '{MARK}' line: take N and K from the model's config.json")
         if self._name.lower().endswith(".json"):
             raise UserError(f"{self._name}: to make shapes of a model, run: ck-workbench shapes {self._name} --tp N")
         if "\0" in head:

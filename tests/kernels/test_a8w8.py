@@ -8,7 +8,8 @@ import pytest
 from engine.compiler.library import EmulatedLibrary
 from engine.compiler.toolchain import Toolchain
 from engine.core.model import Status
-from engine.ops.a8w8.instances import ck_rejects, read_instances, tile
+from engine.ops.a8w8.instances import read_instances, tile
+from engine.ops.a8w8.spec import OP
 from engine.ops.ck.run import banded_workgroup
 from tests.support import kernels
 from tests.support.kernels import MI300X, MI355X, builder, call, call_of, check, check_altered
@@ -44,7 +45,7 @@ def agree_on_support(tree, kernel_id):
         made = call_of(tree, MI300X, *pair)
         library = EmulatedLibrary(compiler._recorder(compiler._host(made.instance)), MI300X)
         answers.add(supported := library.supports(made.sizes))
-        assert supported == (not ck_rejects(pair[0].problem, pair[1])), pair
+        assert supported == (not OP.ck_rejects(pair[0].problem, pair[1])), pair
     assert answers == {True, False}
 
 

@@ -10,7 +10,6 @@ from PySide6.QtWidgets import QMenu, QMenuBar
 
 from engine.core.commands import SaveSessionAs
 from engine.core.errors import UserError
-from engine.shapes.grid import axis
 from engine.tables.format import JsonFormat
 from workbench.ui import sessions
 from workbench.ui.dialogs.lookup import Dialogs
@@ -57,7 +56,7 @@ class Menus(QMenuBar):
         self.contribute.setEnabled(op.table.aiter is not None)
         self.copy_command.setEnabled(bool(workspace.shapes.problems))
         for control in (self.grid, self._panes.shapes.grid_button):
-            control.setEnabled(axis(op) is not None)
+            control.setEnabled(op.dynamic_axis is not None)
         for control in (self.instance_filter, self.location):
             control.setEnabled(not workspace.busy)
 

@@ -11,6 +11,7 @@ from engine.ops.a8w8_blockscale.table import HEADER, Fp4Format
 from engine.ops.base import Environment
 from engine.ops.ck.instance_table import listed_instances, run_table
 from engine.ops.ck.op import Call
+from engine.ops.miss_line import MissLine
 from engine.tables.source_probes import GemmSources
 
 _TABLE = "ck_gemm_a4w4_blockscale/gemm_a4w4_blockscale_common.py"
@@ -24,6 +25,9 @@ class A4w4Blockscale(BlockScaled):
     dtypes = ("fp4",)
     archs = ("gfx950",)
     has_split_k = False  # AITER passes it on, but CK then steps through the shuffled W as if it had only one split's K
+    quantisation = "fp4"
+    miss_line = MissLine(name, "a4w4|asmGEMM", priority=3)
+    aiter_modules = (("a4w4", "module_gemm_a4w4_blockscale"),)
     table = Fp4Format(
         "a4w4_blockscale_tuned_gemm",
         HEADER.replace("libtype,", ""),
@@ -44,7 +48,7 @@ class A4w4Blockscale(BlockScaled):
         traits = (params["CBLOCK_TRANSFER"][1] == 32, params["WAVE_MAP_M"] * 16 == tile.m)
         return tile._replace(k=2 * tile.k, traits=traits)
 
-    def variant(self, instance: Instance) -> str:
+    def details(self, instance: Instance) -> str:
         params = instance.params
         _, rows, _, columns = params["CBLOCK_TRANSFER"]
         return f"{params['WAVE_MAP_M']}×{params['WAVE_MAP_N']} per wave, stores {rows}×{columns}"

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Case, Instance, Problem
+from engine.core.tiling import Tile
 from engine.ops.ck.instance_table import listed_instances, run_table
-from engine.ops.ck.op import cpp
+from engine.ops.ck.op import CkOp, cpp
+from engine.ops.shrinking import small_gemm
 
 _DECODE_KERNEL = -4  # its key among AITER's defaults; no tuned table can name it
 _TILE_PARAMETERS = (
@@ -13,6 +15,38 @@ _TILE_PARAMETERS = (
     *("ABLOCK_TRANSFER", "BBLOCK_TRANSFER", "CBLOCK_TRANSFER", "CBLOCK_SPV"),
     *("CSHUFFLE_MX_PER_WAVE_PERSHUFFLE", "CSHUFFLE_NX_PER_WAVE_PERSHUFFLE"),
 )
+
+
+class RowwiseCkOp(CkOp):
+    """What the plain and the batched a8w8 op know of the instances that they share."""
+
+    def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
+        *_, n, k = problem.shape
+        params, splits = candidate.instance.params, 1 << candidate.split_k
+        if k % 16:
+            return "K is not a multiple of 16"
+        if n % params["CBLOCK_SPV"][0]:
+            return f"N is not a multiple of {params['CBLOCK_SPV'][0]}"
+        if -(-k // (16 * splits)) * 16 * (splits - 1) >= k:
+            return f"the last of {splits} splits of K would be empty"
+        stages = _prefetch_stages(candidate.instance)
+        if -(-k // (params["KPerBLOCK"] * splits)) <= stages:
+            return f"the pipeline needs K above {stages * params['KPerBLOCK'] * splits}"
+        return ""
+
+    def tile(self, instance: Instance) -> Tile:
+        params, version = instance.params, instance.params["PIPELINE_VERSION"]
+        traits = (params["WAVE_TILE_M"] == 16, params["LOOP_SCHED"] == "Interwave")
+        pipelines = (version == each for each in (1, 2, 4, 5))
+        return Tile(*tile(instance), params["BLOCK_SIZE"], 2 if version == 4 else 1, (*traits, *pipelines))
+
+    def details(self, instance: Instance) -> str:
+        return f"{instance.params['LOOP_SCHED'].lower()} v{instance.params['PIPELINE_VERSION']}"
+
+    def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
+        v2 = candidate.instance.params["PIPELINE_VERSION"] == 2
+        unrolled = _prefetch_stages(candidate.instance) if v2 else 2  # steps of K that the loop takes at a time
+        return small_gemm(problem, self.tile(candidate.instance), candidate.split_k, unrolled)
 
 
 def read_instances(tree: AiterTree, file: str = "ck_gemm_a8w8/gemm_a8w8_common.py") -> list[Instance]:
@@ -43,26 +77,6 @@ def template_arguments(case: Case, candidate: Candidate) -> str:
         f"Scheduler::{params['LOOP_SCHED']}",
         f"Pipeline::v{params['PIPELINE_VERSION']}",
     )
-
-
-def ck_rejects(problem: Problem, candidate: Candidate) -> str:
-    *_, n, k = problem.shape
-    params, splits = candidate.instance.params, 1 << candidate.split_k
-    if k % 16:
-        return "K is not a multiple of 16"
-    if n % params["CBLOCK_SPV"][0]:
-        return f"N is not a multiple of {params['CBLOCK_SPV'][0]}"
-    if -(-k // (16 * splits)) * 16 * (splits - 1) >= k:
-        return f"the last of {splits} splits of K would be empty"
-    stages = _prefetch_stages(candidate.instance)
-    if -(-k // (params["KPerBLOCK"] * splits)) <= stages:
-        return f"the pipeline needs K above {stages * params['KPerBLOCK'] * splits}"
-    return ""
-
-
-def unrolled(instance: Instance) -> int:
-    """How many steps of K the pipeline's loop takes at a time."""
-    return _prefetch_stages(instance) if instance.params["PIPELINE_VERSION"] == 2 else 2
 
 
 def _prefetch_stages(instance: Instance) -> int:

@@ -1,11 +1,5 @@
-"""Runs a built a8w8-batched instance."""
+"""Runs a8w8-batched with a8w8's runner, which takes any size before M for a batch."""
 
-from engine.ops.ck.run import CkRunner
-from engine.ops.gemm_run import GemmRunner
+from engine.ops.a8w8.run import A8w8Runner
 
-
-class BatchedRunner(CkRunner, GemmRunner):
-    pass
-
-
-RUNNER = BatchedRunner
+RUNNER = A8w8Runner

@@ -1,25 +1,21 @@
 """A batch of a8w8's products, as AITER's `batched_gemm_a8w8` calls it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from engine.compiler.aiter_tree import AiterTree
 from engine.core.dialect import Dialect
 from engine.core.model import Candidate, Case, Instance, Problem, Target
-from engine.core.tiling import GemmShape, Tile
-from engine.ops.a8w8.instances import read_instances, template_arguments
+from engine.core.tiling import GemmShape
+from engine.ops.a8w8.instances import RowwiseCkOp, read_instances, template_arguments
 from engine.ops.a8w8.spec import OP as A8W8
 from engine.ops.base import Environment
-from engine.ops.ck.op import Call, CkOp
+from engine.ops.ck.op import Call
+from engine.ops.miss_line import MissLine
 from engine.tables.a8w8 import default_id, kernel_m
 from engine.tables.gemm_format import GemmFormat
 from engine.tables.schema import ShapeSchema
 from engine.tables.source_probes import GemmSources
-
-if TYPE_CHECKING:
-    from engine.compiler.aiter_tree import AiterTree
 
 
 class _Table(GemmFormat):
@@ -35,13 +31,14 @@ class _Table(GemmFormat):
         return (problem,)
 
 
-class A8w8Batched(CkOp):
+class A8w8Batched(RowwiseCkOp):
     name = "a8w8-batched"
     title = "CK a8w8 batched GEMM"
     sizes = ("B", "M", "N", "K")
     dtypes = ("int8",)
-    archs = A8W8.archs
     has_split_k = False  # the table has the column, but AITER never passes it on
+    quantisation = "rowwise"
+    miss_line = MissLine(name, batched=True)
     table = _Table(
         "a8w8_tuned_batched_gemm",
         "gfx,cu_num,B,M,N,K,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
@@ -58,7 +55,7 @@ class A8w8Batched(CkOp):
         return Call("a8w8", instance, (*shape, batch), ("-DCKW_BATCHED",))
 
     def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
-        return A8W8.ck_rejects(_one_of(problem), Candidate(candidate.instance))
+        return super().ck_rejects(problem, Candidate(candidate.instance))
 
     def we_reject(self, problem: Problem, candidate: Candidate) -> str:
         return A8W8.we_reject(_one_of(problem), candidate)  # CK steps through the batch with 64-bit offsets
@@ -67,21 +64,9 @@ class A8w8Batched(CkOp):
         batch, m, n, k = problem.shape
         return GemmShape(m, n, k, batch)
 
-    def tile(self, instance: Instance) -> Tile:
-        return A8W8.tile(instance)
-
-    def summary(self, instance: Instance) -> str:
-        return A8W8.summary(instance)
-
-    def default_kernel(
-        self, problem: Problem, instances: Sequence[Instance], target: Target, dialect: Dialect
-    ) -> Instance | None:
+    def default_id(self, problem: Problem) -> int | None:
         _, m, n, k = problem.shape
-        kernel_id = default_id(m, n, max(k, 512))  # a8w8's rules, less its first, which is for a K below 512
-        return next((each for each in instances if each.kernel_id == kernel_id), None)
-
-    def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
-        return A8W8.small_problem(problem, candidate)
+        return default_id(m, n, max(k, 512))  # a8w8's rules, less its first, which is for a K below 512
 
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         nearby = A8W8.production_cases(_one_of(problem), candidate, bias=False)  # AITER's kernel ignores a bias

@@ -5,9 +5,8 @@ from engine.core.model import Instance, Problem, Target
 from engine.core.tiling import Tile
 from engine.ops.a8w8_blockscale.trees import FOLDER, aiter_has, ck_has
 from engine.ops.base import Environment
-from engine.ops.ck.flatmm import tile_flags
 from engine.ops.ck.instance_table import listed_instances, run_table
-from engine.ops.ck.op import Call, cpp
+from engine.ops.ck.op import Call, cpp, per_axis, tile_flags
 
 _TABLE = "gemm_a8w8_blockscale_cktile_instance.py"
 _FLAGS = ("-mllvm -greedy-reverse-local-assignment=1", "-mllvm -enable-noalias-to-md-conversion=1")
@@ -29,12 +28,12 @@ def instances(tree: AiterTree, target: Target) -> list[Instance]:
 
 
 def tile(instance: Instance) -> Tile:
-    waves_m, waves_n, waves_k = _axes(instance, "Warp")
+    waves_m, waves_n, waves_k = per_axis(instance, "{}_Warp")
     traits = (True, instance.params["K_Warp_Tile"] == 128, False, instance.params["BlockPerCu"] > 2)
-    return Tile(*_axes(instance, "Tile"), 64 * waves_m * waves_n * waves_k, 1, traits)
+    return Tile(*per_axis(instance, "{}_Tile"), 64 * waves_m * waves_n * waves_k, 1, traits)
 
 
-def variant(instance: Instance) -> str:
+def details(instance: Instance) -> str:
     params = instance.params
     return f"CK Tile, {params['M_Warp']}×{params['N_Warp']}×{params['K_Warp_Tile']}, {params['BlockPerCu']} per CU"
 
@@ -45,7 +44,7 @@ def call(problem: Problem, instance: Instance, shuffled: bool, environment: Envi
         shuffled,
         bool(n % _BLOCK),
         bool(k % _BLOCK),
-        *(_axes(instance, name) for name in ("Tile", "Warp", "Warp_Tile")),
+        *(per_axis(instance, name) for name in ("{}_Tile", "{}_Warp", "{}_Warp_Tile")),
         f"Scheduler::{instance.params['Scheduler']}",
         instance.params["BlockPerCu"],
     )
@@ -60,8 +59,3 @@ def ck_rejects(problem: Problem, instance: Instance) -> str:
     if k % step and k % _BLOCK == 0:
         return f"K is not a multiple of {step}"
     return "N is not a multiple of 8" if n % 8 else ""
-
-
-def _axes(instance: Instance, name: str) -> tuple[int, int, int]:
-    m, n, k = (instance.params[f"{axis}_{name}"] for axis in "MNK")
-    return m, n, k

@@ -1,15 +1,18 @@
 """What the block-scaled GEMMs have in common: Y[M,N] = X[M,K] · W[N,K]ᵀ in bf16, with scales that change along K."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
-from engine.core.model import Candidate, Case, Instance, Problem
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.core.tiling import Tile
+from engine.ops.a8w8_blockscale import cktile, classic
 from engine.ops.a8w8_blockscale.table import BlockscaleFormat
-from engine.ops.ck.op import CkOp
-from engine.ops.ck.padding import padded_past_2_gib
+from engine.ops.base import Environment
+from engine.ops.ck.op import Call, CkOp, cpp, padded_past_2_gib
 
 
 class BlockScaled(CkOp):
-    sizes = ("M", "N", "K")
     table: BlockscaleFormat
 
     def we_reject(self, problem: Problem, candidate: Candidate) -> str:
@@ -19,12 +22,49 @@ class BlockScaled(CkOp):
         too_large = (f"{name} reaches a buffer's limit of 4 GiB" for name in tensors if tensors[name] >= 2**32)
         return next(too_large, "") or padded_past_2_gib(m, n, self.tile(candidate.instance), candidate.instance.backend)
 
-    @abstractmethod
-    def variant(self, instance: Instance) -> str:
-        """What tells the instance from others with its tile."""
-
-    def summary(self, instance: Instance) -> str:
-        return f"{'×'.join(map(str, self.tile(instance)[:3]))} {self.variant(instance)}"
-
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         return self.table.served_cases(problem, self.tile(candidate.instance).m)
+
+
+class BlockScaledFp8(BlockScaled):
+    dtypes = ("fp8",)
+    quantisation = "fp8-block"
+    shuffled: bool
+    default_classic_id: int
+
+    @abstractmethod
+    def classic_instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]: ...
+
+    @abstractmethod
+    def classic_rejects(self, problem: Problem, candidate: Candidate) -> str: ...
+
+    def pads_each_axis(self, tree: AiterTree) -> bool:
+        """Whether AITER has a classic kernel for each set of axes that need padding, or one that pads all three."""
+        return False
+
+    def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
+        return [*self.classic_instances(tree, target), *cktile.instances(tree, target)]
+
+    def call(self, case: Case, candidate: Candidate, environment: Environment) -> Call:
+        problem, instance = case.problem, candidate.instance
+        if instance.backend == "cktile":
+            return cktile.call(problem, instance, self.shuffled, environment)
+        padding = "Default"
+        if axes := classic.ragged_axes(problem, instance):
+            padding = f"{axes if self.pads_each_axis(environment.tree) else 'MNK'}Padding"
+        arguments = cpp(self.shuffled, f"Padding::{padding}", classic.template_arguments(instance))
+        return Call("blockscale", f"Gemm<{arguments}>", (*problem.shape, 1 << candidate.split_k), classic.FLAGS)
+
+    def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
+        if candidate.instance.backend == "cktile":
+            return cktile.ck_rejects(problem, candidate.instance)
+        return self.classic_rejects(problem, candidate)
+
+    def default_id(self, problem: Problem) -> int | None:
+        return self.default_classic_id
+
+    def tile(self, instance: Instance) -> Tile:
+        return cktile.tile(instance) if instance.backend == "cktile" else classic.tile(instance)
+
+    def details(self, instance: Instance) -> str:
+        return cktile.details(instance) if instance.backend == "cktile" else f"v{instance.params['PIPELINE_VERSION']}"

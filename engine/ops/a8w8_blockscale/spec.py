@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Instance, Problem, Target
 from engine.ops.a8w8_blockscale import classic
-from engine.ops.a8w8_blockscale.fp8 import BlockScaledFp8
+from engine.ops.a8w8_blockscale.family import BlockScaledFp8
 from engine.ops.a8w8_blockscale.table import HEADER, PlainFormat, fp8_sources
 from engine.ops.a8w8_blockscale.trees import FOLDER, aiter_has, ck_has
 from engine.ops.ck.instance_table import listed_instances, run_table
+from engine.ops.miss_line import MissLine
 
 _DEVICE_OP = "ck/tensor_operation/gpu/device/impl/device_gemm_multiple_d_xdl_cshuffle_v3_ab_scale.hpp"
 
@@ -18,8 +19,9 @@ class A8w8Blockscale(BlockScaledFp8):
     title = "CK a8w8 block-scaled GEMM"
     shuffled = False
     has_split_k = True
+    miss_line = MissLine(name, "blockscale", priority=2)
     table = PlainFormat("a8w8_blockscale_tuned_gemm", HEADER, "fp8", fp8_sources("gemm_a8w8_blockscale"))
-    default_id = 7
+    default_classic_id = 7
 
     def classic_instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         if (older := tree.csrc / FOLDER / "gemm_a8w8_blockscale_common.py").is_file():

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Instance, Problem, Target
 from engine.ops.a8w8_blockscale import classic
-from engine.ops.a8w8_blockscale.fp8 import BlockScaledFp8
+from engine.ops.a8w8_blockscale.family import BlockScaledFp8
 from engine.ops.a8w8_blockscale.table import HEADER, ShuffledFormat, fp8_sources
 from engine.ops.ck.instance_table import listed_instances, run_table
+from engine.ops.miss_line import MissLine
 
 _TABLE = "ck_gemm_a8w8_blockscale_bpreshuffle/gemm_a8w8_blockscale_bpreshuffle_common.py"
 
@@ -16,11 +17,11 @@ class A8w8BlockscaleBpreshuffle(BlockScaledFp8):
     name = "a8w8-blockscale-bpreshuffle"
     title = "CK a8w8 block-scaled GEMM with shuffled weights"
     shuffled = True
-    has_split_k = False
+    miss_line = MissLine(name, "blockscale_bpreshuffle", priority=5)
     table = ShuffledFormat(
         "a8w8_blockscale_bpreshuffle_tuned_gemm", HEADER, "fp8", fp8_sources("gemm_a8w8_blockscale_bpreshuffle")
     )
-    default_id = 15
+    default_classic_id = 15
 
     def classic_instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return listed_instances(run_table(tree.csrc / _TABLE, target)["kernels_list"])

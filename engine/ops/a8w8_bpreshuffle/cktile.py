@@ -4,9 +4,8 @@ from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Instance, Problem, Target
 from engine.core.tiling import Tile
 from engine.ops.base import Environment
-from engine.ops.ck.flatmm import flatmm_call
 from engine.ops.ck.instance_table import listed_instances, run_table
-from engine.ops.ck.op import Call, cpp
+from engine.ops.ck.op import Call, cpp, flatmm_call, per_axis
 
 UNSPLIT = "AITER does not clear the output for a CK Tile kernel, so one cannot split K"
 _TABLE = "cktile_gemm_a8w8_bpreshuffle/gemm_a8w8_bpreshuffle_cktile_common.py"
@@ -37,21 +36,21 @@ def instances(tree: AiterTree, target: Target) -> list[Instance]:
 
 
 def tile(instance: Instance) -> Tile:
-    waves_m, waves_n, waves_k = _axes(instance, "{}Warp")
+    waves_m, waves_n, waves_k = per_axis(instance, "{}Warp")
     traits = (True, False, False, instance.params["BlockPerCu"] > 2)
-    return Tile(*_axes(instance, "{}Tile"), 64 * waves_m * waves_n * waves_k, 1, traits)
+    return Tile(*per_axis(instance, "{}Tile"), 64 * waves_m * waves_n * waves_k, 1, traits)
 
 
-def variant(instance: Instance) -> str:
+def details(instance: Instance) -> str:
     return f"CK Tile, {instance.params['BlockPerCu']} per CU"
 
 
 def call(problem: Problem, candidate: Candidate, environment: Environment) -> Call:
     instance, params = candidate.instance, candidate.instance.params
-    axes = zip(problem.shape, _axes(instance, "{}Tile"), _axes(instance, "Pad{}"), strict=True)
+    axes = zip(problem.shape, per_axis(instance, "{}Tile"), per_axis(instance, "Pad{}"), strict=True)
     arguments = cpp(
         "Fp8",
-        *(_axes(instance, name) for name in ("{}Tile", "{}Warp", "{}WTile")),
+        *(per_axis(instance, name) for name in ("{}Tile", "{}Warp", "{}WTile")),
         tuple(int(bool(always or size % step)) for size, step, always in axes),
         *(params[name] for name in ("BlockPerCu", *_SWITCHES)),
         f"Scheduler::{params['sScheduler']}",
@@ -67,18 +66,13 @@ def ck_rejects(problem: Problem, candidate: Candidate) -> str:
 def we_reject(problem: Problem, candidate: Candidate) -> str:
     if candidate.split_k:
         return UNSPLIT
-    (_, n, k), (_, tile_n, tile_k) = problem.shape, _axes(candidate.instance, "{}Tile")
+    (_, n, k), (_, tile_n, tile_k) = problem.shape, per_axis(candidate.instance, "{}Tile")
     if k % (step := candidate.instance.params["KWTile"]):
         return f"K is not a multiple of {step}, so CK Tile would misplace the rows of the shuffled W"
     # Such kernels take minutes to compile for a GPU, so they are kept for shapes that few tiles divide.
     if (n % tile_n or k % tile_k) and not (n % 64 or k % 128):
         return "the tile does not divide N and K, as others do, so CK Tile would load a byte at a time"
     return ""
-
-
-def _axes(instance: Instance, name: str) -> tuple[int, int, int]:
-    m, n, k = (instance.params[name.format(axis)] for axis in "MNK")
-    return m, n, k
 
 
 def _own(kernel_id: int, target: Target) -> Instance:

@@ -3,16 +3,12 @@
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Instance, Problem, Target
 from engine.core.tiling import Tile
+from engine.ops.a8w8_blockscale.classic import ragged_axes, template_arguments
 from engine.ops.base import Environment
 from engine.ops.ck.instance_table import listed_instances, run_table
-from engine.ops.ck.op import Call, cpp
+from engine.ops.ck.op import Call
 
 _TABLE = "ck_gemm_a8w8_bpreshuffle/gemm_a8w8_bpreshuffle_common.py"
-_TEMPLATE_PARAMETERS = (
-    *("BLOCK_SIZE", "MPerBLOCK", "NPerBLOCK", "KPerBLOCK", "AK1", "BK1", "MPerXDL", "NPerXDL"),
-    *("WAVE_MAP_M", "WAVE_MAP_N", "ABLOCK_TRANSFER", "BBLOCK_TRANSFER"),
-    *("CSHUFFLE_MX_PER_WAVE_PERSHUFFLE", "CSHUFFLE_NX_PER_WAVE_PERSHUFFLE", "CBLOCK_TRANSFER", "CBLOCK_SPV"),
-)
 _W_STEP = 64  # a wave reads this much of K from the shuffled W at once, so a split can only begin at a multiple of it
 
 
@@ -26,19 +22,14 @@ def tile(instance: Instance) -> Tile:
     return Tile(*sizes, params["BLOCK_SIZE"], 1, (False, version == 1, version == 2, params["CBLOCK_SPV"][0] == 8))
 
 
-def variant(instance: Instance) -> str:
+def details(instance: Instance) -> str:
     return f"v{instance.params['PIPELINE_VERSION']}"
 
 
 def call(problem: Problem, candidate: Candidate, environment: Environment) -> Call:
-    params = candidate.instance.params
-    arguments = cpp(
-        "Padding::MNKPadding" if _padded(problem, candidate) else "Padding::Default",
-        *(params[name] for name in _TEMPLATE_PARAMETERS),
-        f"Scheduler::{params['PIPELINE_Sched']}",
-        f"Pipeline::{variant(candidate.instance)}",
-    )
-    return Call("a8w8_bpreshuffle", f"Gemm<{arguments}>", (*problem.shape, 1 << candidate.split_k))
+    padding = "MNKPadding" if ragged_axes(problem, candidate.instance) else "Default"
+    instance = f"Gemm<Padding::{padding},{template_arguments(candidate.instance)}>"
+    return Call("a8w8_bpreshuffle", instance, (*problem.shape, 1 << candidate.split_k))
 
 
 def ck_rejects(problem: Problem, candidate: Candidate) -> str:
@@ -46,7 +37,7 @@ def ck_rejects(problem: Problem, candidate: Candidate) -> str:
     tile_n, tile_k = params["NPerBLOCK"], params["KPerBLOCK"]
     if n % tile_n:
         return f"N is not a multiple of {tile_n}"
-    if k % tile_k or (k % (tile_k * splits) and not _padded(problem, candidate)):
+    if k % tile_k or (k % (tile_k * splits) and not ragged_axes(problem, candidate.instance)):
         return f"K is not a multiple of {tile_k * splits}"
     stages = 3 if params["PIPELINE_VERSION"] == 2 else 2
     if k <= stages * tile_k * splits:
@@ -74,9 +65,3 @@ def default_id(m: int, n: int, k: int) -> int | None:
     if k >= 192 and k % 64 == 0:
         return 75 if m < 128 else 73 if m <= 256 else 71
     return None
-
-
-def _padded(problem: Problem, candidate: Candidate) -> bool:
-    """Whether AITER would call the MNKPadding specialisation. Unlike for a8w8, split-K has no say."""
-    (m, n, k), params = problem.shape, candidate.instance.params
-    return bool(m % params["MPerBLOCK"] or n % params["NPerBLOCK"] or k % params["KPerBLOCK"])

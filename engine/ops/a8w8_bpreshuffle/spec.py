@@ -10,8 +10,8 @@ from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.tiling import Tile
 from engine.ops.a8w8_bpreshuffle import cktile, classic
 from engine.ops.base import Environment
-from engine.ops.ck.op import Call, CkOp, beyond_2_gib
-from engine.ops.ck.padding import padded_past_2_gib
+from engine.ops.ck.op import Call, CkOp, beyond_2_gib, padded_past_2_gib
+from engine.ops.miss_line import MissLine
 from engine.tables.padded_m import PaddedMFormat
 from engine.tables.schema import ShapeSchema
 from engine.tables.source_probes import GemmSources
@@ -21,7 +21,7 @@ _DISPATCHER = "ck_gemm_a8w8_bpreshuffle/gemm_a8w8_bpreshuffle.cu"
 
 class _Backend(Protocol):
     def tile(self, instance: Instance) -> Tile: ...
-    def variant(self, instance: Instance) -> str: ...
+    def details(self, instance: Instance) -> str: ...
     def call(self, problem: Problem, candidate: Candidate, environment: Environment) -> Call: ...
     def ck_rejects(self, problem: Problem, candidate: Candidate) -> str: ...
     def we_reject(self, problem: Problem, candidate: Candidate) -> str: ...
@@ -43,14 +43,15 @@ class _Form(PaddedMFormat):
 class A8w8Bpreshuffle(CkOp):
     name = "a8w8-bpreshuffle"
     title = "CK a8w8 GEMM with shuffled weights"
-    sizes = ("M", "N", "K")
     dtypes = ("fp8", "int8")
-    archs = ("gfx942", "gfx950")
     has_split_k = True
+    quantisation = "rowwise"
+    miss_line = MissLine(name, "bpreshuffle", priority=4)
+    aiter_modules = (("flatmm", "module_gemm_a8w8_bpreshuffle_cktile"),)
     table: _Form = _Form(
         "a8w8_bpreshuffle_tuned_gemm",
         "gfx,cu_num,M,N,K,q_dtype_w,libtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
-        ShapeSchema(sizes, dtypes),
+        ShapeSchema(CkOp.sizes, dtypes),
         GemmSources(
             "gemm_op_a8w8.py",
             "gemm_a8w8_bpreshuffle",
@@ -85,17 +86,14 @@ class A8w8Bpreshuffle(CkOp):
             return False
         return tree.origin == "kit" or b"splitK" in (tree.csrc / _DISPATCHER).read_bytes()
 
-    def default_kernel(
-        self, problem: Problem, instances: Sequence[Instance], target: Target, dialect: Dialect
-    ) -> Instance | None:
-        wanted = ("ck", classic.default_id(*problem.shape))
-        return next((each for each in instances if (each.backend, each.kernel_id) == wanted), None)
+    def default_id(self, problem: Problem) -> int | None:
+        return classic.default_id(*problem.shape)
 
     def tile(self, instance: Instance) -> Tile:
         return _BACKENDS[instance.backend].tile(instance)
 
-    def summary(self, instance: Instance) -> str:
-        return f"{'×'.join(map(str, self.tile(instance)[:3]))} {_BACKENDS[instance.backend].variant(instance)}"
+    def details(self, instance: Instance) -> str:
+        return _BACKENDS[instance.backend].details(instance)
 
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         return self.table.served_cases(problem, self.tile(candidate.instance).m)

@@ -1,12 +1,10 @@
 """AITER's Triton a8w8 kernel, whose tuned configs are JSON. It runs on any GPU that Triton supports."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
+from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.tiling import Tile
 from engine.ops.base import Builder, Catalog, Environment
@@ -16,9 +14,6 @@ from engine.tables.registry import A8W8
 from engine.tables.schema import ShapeSchema
 from engine.tables.tuned_csv import HEADER
 
-if TYPE_CHECKING:
-    from engine.compiler.aiter_tree import AiterTree
-
 _UNSTATED = {"num_warps": 4, "num_stages": 2}  # Triton's defaults on AMD, for a config from a file that leaves them out
 
 
@@ -26,8 +21,6 @@ class A8w8Triton(RowwiseGemm):
     name = "a8w8-triton"
     title = "Triton a8w8 rowwise GEMM"
     archs = None
-    emulated = False
-    has_split_k = False
     table = JsonFormat("GEMM-A8W8", A8W8.name, HEADER, ShapeSchema(RowwiseGemm.sizes, RowwiseGemm.dtypes))
 
     def catalog(self, tree: AiterTree, target: Target) -> Catalog:

@@ -12,24 +12,13 @@ from engine.ops.base import Builder, Built, Environment
 from engine.ops.ck.op import Call, CkOp
 from engine.ops.ck.pad_advice import padding_advice
 
-# AITER's modules that can be given a compiler of their own, by op and family.
-_MODULES = {
-    "a4w4-blockscale": {"a4w4": "module_gemm_a4w4_blockscale"},
-    "a8w8-bpreshuffle": {"flatmm": "module_gemm_a8w8_bpreshuffle_cktile"},
-    "deepgemm": {"flatmm": "module_deepgemm"},
-    "moe-2stage": {
-        **dict.fromkeys(("moe", "moe_blockscale", "moe_mx"), "module_moe_ck2stages"),
-        "moe_tile": "module_moe_cktile2stages",
-    },
-}
-
 
 class CkBuilder(Builder):
     def __init__(self, op: CkOp, environment: Environment, report: Callable[[str], None]) -> None:
         self._op, self._environment = op, environment
         tree, target, device = environment.tree, environment.target, environment.device
         toolchain = rocm_toolchain() if device == "gpu" else stock_toolchain(report)
-        modules = _MODULES.get(op.name, {}) if device == "gpu" else {}
+        modules = dict(op.aiter_modules) if device == "gpu" else {}
         own = {family: rocm_toolchain(folder) for family in modules if (folder := tree.clang_folder(modules[family]))}
         headers = digest_files(*tree.ck_includes)
         self.compiler = cache(

@@ -1,20 +1,17 @@
 """What all ops whose kernels are CK's have in common. Such an op lists its instances and says how each is called."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.dialect import Dialect
 from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.core.tiling import Tile
 from engine.ops.base import Builder, Catalog, Environment, Op
 from engine.tables.dialect import read_dialect
 from engine.tables.reader import Reader
 from engine.tables.shipped import Shipped
-
-if TYPE_CHECKING:
-    from engine.compiler.aiter_tree import AiterTree
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,10 @@ class Call:
 
 
 class CkOp(Op):
+    archs: tuple[str, ...] = ("gfx942", "gfx950")
     emulated = True
+    # Pairs of a `Call.family` and the AITER module that holds it, where AITER can give that module its own compiler.
+    aiter_modules: tuple[tuple[str, str], ...] = ()
 
     @abstractmethod
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
@@ -70,6 +70,23 @@ class CkOp(Op):
         """Whether a shipped row's time is fit for the estimator to learn from."""
         return True
 
+    def default_id(self, problem: Problem) -> int | None:
+        """The id of the classic kernel that AITER runs with no row. None picks the instance with no id, if any."""
+        return None
+
+    def default_kernel(
+        self, problem: Problem, instances: Sequence[Instance], target: Target, dialect: Dialect
+    ) -> Instance | None:
+        wanted = ("ck", self.default_id(problem), None)
+        return next((each for each in instances if (each.backend, each.kernel_id, each.vendor) == wanted), None)
+
+    def details(self, instance: Instance) -> str:
+        """A few words that tell the instance from others with the same tile."""
+        return ""
+
+    def summary(self, instance: Instance) -> str:
+        return "{}×{}×{} {}".format(*self.tile(instance)[:3], self.details(instance)).rstrip()
+
     def reader_of(self, tree: AiterTree, target: Target) -> Reader:
         return self.reader(read_dialect(tree, self.table), target, self.instances(tree, target))
 
@@ -104,3 +121,31 @@ def cpp(*arguments: object) -> str:
 def beyond_2_gib(**sizes: float) -> str:
     """A veto, given each tensor's bytes. CK's own test of this overflows its 32-bit integers."""
     return next((f"{name} reaches CK's limit of 2 GiB" for name, size in sizes.items() if size >= 2**31), "")
+
+
+def padded_past_2_gib(m: int, n: int, tile: Tile, backend: str = "ck") -> str:
+    """A veto, for an output of 16-bit values.
+
+    CK drops a store to padding by adding 2³¹ to its offset. From 2 GiB on, that wraps round to the first rows.
+    CK Tile does so only for padded columns: it leaves rows past the end to the buffer's range check.
+    """
+    rows, columns = m + -m % tile.m, n + -n % tile.n
+    padded = columns != n or (rows != m and backend != "cktile")
+    if padded and 2 * ((rows - 1) * n + columns) > 2**31:
+        return "the output passes 2 GiB once it is padded to whole tiles, so CK would overwrite its first rows"
+    return ""
+
+
+def tile_flags(environment: Environment) -> tuple[str, ...]:
+    """AITER's early inlining makes a CK Tile kernel a dozen times slower to compile. Only a timing needs it."""
+    return ("-mllvm -amdgpu-early-inline-all=false",) if environment.device == "emulator" else ()
+
+
+def flatmm_call(kind: str, tiling: str, sizes: tuple[int, ...], environment: Environment) -> Call:
+    return Call("flatmm", f"{kind}<Tiling<{tiling}>>", sizes, tile_flags(environment))
+
+
+def per_axis(instance: Instance, name: str) -> tuple[int, int, int]:
+    """A CK Tile parameter's values for M, N and K. `name` has {} for the axis."""
+    m, n, k = (instance.params[name.format(axis)] for axis in "MNK")
+    return m, n, k

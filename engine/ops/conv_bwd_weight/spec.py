@@ -1,10 +1,8 @@
 """CK's grouped convolution, backward weight: for each group, a product of [K, terms] and [terms, taps × C]."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Case, Instance, Problem, Result, Target
 from engine.core.tiling import GemmShape, Tile
 from engine.ops.base import Environment
@@ -16,9 +14,6 @@ from engine.ops.conv_bwd_weight.instances import PARAMETERS, POINTWISE, read_ins
 from engine.ops.conv_bwd_weight.schema import ConvSchema
 from engine.ops.conv_bwd_weight.shrinking import small_convolution
 from engine.tables.format import ByNameFormat, Counted
-
-if TYPE_CHECKING:
-    from engine.compiler.aiter_tree import AiterTree
 
 _MOST_SPLIT_K = 9  # each split's sum is added in fp16, and more than 512 of them lose too much
 _WORKGROUPS_PER_CU = 8  # about the most that can be resident
@@ -33,8 +28,8 @@ class ConvBwdWeight(CkOp):
     name = "conv-bwd-weight"
     title = "CK convolution, backward weight"
     sizes = SIZES
+    may_be_zero = tuple(name for name in SIZES if name.startswith("pad"))
     dtypes = ("bf8-fp8", "f16")
-    archs = ("gfx942", "gfx950")
     has_split_k = split_k_by_default = True
     table = _Table(
         "conv_bwd_weight_tuned",

@@ -7,14 +7,12 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from engine.compiler.aiter_tree import AiterTree
-from engine.core.dialect import Dialect
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.tiling import GemmShape, Tile
 from engine.ops.base import Environment
-from engine.ops.ck.flatmm import flatmm_call
 from engine.ops.ck.instance_table import listed_instances, run_table
-from engine.ops.ck.op import Call, CkOp, beyond_2_gib, cpp
-from engine.ops.deepgemm.shrinking import small_groups
+from engine.ops.ck.op import Call, CkOp, beyond_2_gib, cpp, flatmm_call
+from engine.ops.shrinking import LEAST_TILES, shrunk, shrunk_k, shrunk_n
 from engine.tables.cells import BadValue
 from engine.tables.format import TableFormat
 from engine.tables.schema import ShapeSchema
@@ -56,8 +54,8 @@ class Deepgemm(CkOp):
     title = "CK Tile grouped GEMM with masked rows"
     sizes = ("G", "maxM", "M", "N", "K")
     dtypes = ("fp8", "bf16", "f16")
-    archs = ("gfx942", "gfx950")
-    has_split_k = False
+    dynamic_axis = None  # M only counts the live rows within maxM, and AITER looks nothing up by it
+    aiter_modules = (("flatmm", "module_deepgemm"),)
     table = TableFormat(
         "deepgemm_tuned",
         "gfx,cu_num,G,maxM,M,N,K,dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
@@ -97,11 +95,9 @@ class Deepgemm(CkOp):
             return "the last group begins 2³¹ elements or more into its tensor, which overflows CK's offsets"
         return beyond_2_gib(X=most * k * size, W=n * k * size, Y=2 * most * n)
 
-    def default_kernel(
-        self, problem: Problem, instances: Sequence[Instance], target: Target, dialect: Dialect
-    ) -> Instance | None:
+    def default_id(self, problem: Problem) -> int | None:
         # AITER means to go by the number of rows, but takes it from X's first axis, which counts the groups.
-        return next((each for each in instances if each.kernel_id == (3 if problem.shape[0] < 128 else 1)), None)
+        return 3 if problem.shape[0] < 128 else 1
 
     def gemm_shape(self, problem: Problem) -> GemmShape:
         groups, _, m, n, k = problem.shape
@@ -120,7 +116,11 @@ class Deepgemm(CkOp):
         return "{}×{}, {} bytes of K".format(*self.tile(instance))
 
     def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
-        return small_groups(problem, self.tile(candidate.instance), _bytes(problem))
+        """Both the live rows and the room for them keep their remainders."""
+        (groups, most, m, n, k), tile = problem.shape, self.tile(candidate.instance)
+        live, n, k = shrunk(m, 2 * tile.m, tile.m), shrunk_n(n, tile.n), shrunk_k(k, tile.k // _bytes(problem))
+        room = live + shrunk(most - m, tile.m, tile.m)
+        return problem.resized(G=min(groups, LEAST_TILES), maxM=room, M=live, N=n, K=k)
 
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         """The counts change from call to call: at M = 1 some groups are empty, and at maxM all are full."""

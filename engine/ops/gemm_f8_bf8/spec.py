@@ -1,21 +1,15 @@
 """CK's XDL GEMM, C[M,N] = A[M,K] · B[N,K]ᵀ in fp16, where each of A and B is fp8 or bf8."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.tiling import Tile
 from engine.ops.base import Environment
 from engine.ops.ck.fp8 import CK_TYPES, fp8_flags, operand_types
-from engine.ops.ck.op import Call, CkOp, beyond_2_gib, cpp
-from engine.ops.ck.padding import padded_past_2_gib
+from engine.ops.ck.op import Call, CkOp, beyond_2_gib, cpp, padded_past_2_gib
 from engine.tables.format import ByNameFormat
 from engine.tables.schema import ShapeSchema
-
-if TYPE_CHECKING:
-    from engine.compiler.aiter_tree import AiterTree
 
 _PARAMETERS = ("MWaves", "NWaves", "MPerBlock", "NPerBlock", "KPerBlock", "K1", "Xdl")
 # An id is a place in these lists, so add only at the end.
@@ -47,14 +41,11 @@ _GFX950_TILES = (  # a K1 of 32 makes CK use its matrix instructions of twice th
 class GemmF8Bf8(CkOp):
     name = "gemm-f8-bf8"
     title = "CK fp8 × bf8 GEMM"
-    sizes = ("M", "N", "K")
     dtypes = ("fp8-bf8", "bf8-fp8", "fp8", "bf8")
-    archs = ("gfx942", "gfx950")
-    has_split_k = False
     table = ByNameFormat(
         "f8_bf8_tuned_gemm",
         "gfx,cu_num,M,N,K,dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
-        ShapeSchema(sizes, dtypes, "dtype"),
+        ShapeSchema(CkOp.sizes, dtypes, "dtype"),
     )
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
@@ -86,9 +77,8 @@ class GemmF8Bf8(CkOp):
         waves_m, waves_n, m, n, k, k1, xdl = (instance.params[name] for name in _PARAMETERS)
         return Tile(m, n, k, 64 * waves_m * waves_n, traits=(xdl == 16, k1 == 32))
 
-    def summary(self, instance: Instance) -> str:
-        tile = self.tile(instance)
-        return f"{tile.m}×{tile.n}×{tile.k}{' double rate' if instance.params['K1'] == 32 else ''}"
+    def details(self, instance: Instance) -> str:
+        return "double rate" if instance.params["K1"] == 32 else ""
 
 
 def _name(waves_m: int, waves_n: int, m: int, n: int, k: int, k1: int, xdl: int) -> str:

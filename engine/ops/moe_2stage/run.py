@@ -13,7 +13,7 @@ from engine.ops.moe_2stage.instances import tile
 from engine.ops.moe_2stage.layer import Layer
 from engine.ops.moe_2stage.operands import Operands
 from engine.ops.moe_2stage.routing import Routing
-from engine.ops.moe_2stage.shrinking import FEW_EXPERTS
+from engine.ops.moe_2stage.spec import FEW_EXPERTS
 from engine.ops.mxfp4 import GROUP, shuffled_scales
 from engine.ops.operands import on_device
 from engine.ops.runner import Dataset, Kernel, Runner, Sample, sample_random

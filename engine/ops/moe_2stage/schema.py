@@ -6,10 +6,12 @@ from dataclasses import replace
 
 from engine.core.model import Problem, Target
 from engine.core.targets import torch_dtype_name
+from engine.ops.miss_line import MissLine
 from engine.ops.moe_2stage.layer import SCALES, SIZES, STAGES, Layer, LayerKind
 from engine.tables.cells import BadValue, number, quoted, read_dtype, read_size
 from engine.tables.schema import DTYPE_COLUMN, ShapeSchema
 
+KEY = (*SIZES, "act_type", "dtype", "q_dtype_a", "q_dtype_w", "q_type", "use_g1u1", "doweight_stage1")
 _TYPES = ("fp8", "int8", "bf16", "f16", "fp4", "bf8", "int4")
 _SCALES = {name.lower(): word for word, name in SCALES.items()} | {"per_128x128": "block"}
 _WORDS = (*SCALES, "silu", "gelu", "swiglu", "weight1", "g1u0", "f16out", "bf16out")
@@ -42,6 +44,22 @@ class MoeSchema(ShapeSchema):
 
     def part(self, problem: Problem) -> dict[str, str]:
         return {"stage": str(Layer.of(problem).stage)}
+
+
+class MoeMissLine(MissLine):
+    """The line of `fused_moe`, which prints its key as a Python tuple: the GPU first, and then the layer."""
+
+    # The second wording is a warning, which is all that a log has if it leaves out INFO.
+    pattern = r"\[fused_moe\] (?:using \dstage(?: \w+)? default|no tuned \w+ config) for \([^\n)]{1,1000}[\n)]"
+
+    def parse(self, message: str) -> tuple[str, dict[str, str]]:
+        if not message.endswith(")"):
+            raise BadValue("its key is cut short")
+        # AITER 0.1.20 prints the activation as an enum, such as <ActivationType.Silu: 0>.
+        values = [re.sub(r"^[\s'\"<\\]+|[:'\"\\].*", "", each) for each in message.partition("(")[2][:-1].split(",")]
+        if len(values) < len(KEY):
+            raise BadValue(f"its key has {len(values)} values, and a layer needs {len(KEY)}")
+        return "", dict(zip(KEY, values[-len(KEY) :], strict=True))
 
 
 def _kind(cells: Mapping[str, str], default: str) -> LayerKind:

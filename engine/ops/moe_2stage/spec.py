@@ -1,11 +1,9 @@
 """CK's two kernels of a mixture-of-experts layer, as AITER's `fused_moe` calls them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
 
+from engine.compiler.aiter_tree import AiterTree
 from engine.core.dialect import Dialect
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.targets import rating
@@ -16,12 +14,12 @@ from engine.ops.moe_2stage import instances as kernels
 from engine.ops.moe_2stage import tile_instances
 from engine.ops.moe_2stage.defaults import launch
 from engine.ops.moe_2stage.layer import SIZES, TILE_DTYPE, Layer, LayerKind
-from engine.ops.moe_2stage.schema import MoeSchema
-from engine.ops.moe_2stage.shrinking import small_stage
+from engine.ops.moe_2stage.schema import MoeMissLine, MoeSchema
 from engine.ops.moe_2stage.table import HEADER, MoeFormat
+from engine.ops.moe_2stage.tile_instances import MOST_STREAMED
+from engine.ops.shrinking import shrunk, shrunk_k, shrunk_n
 
-if TYPE_CHECKING:
-    from engine.compiler.aiter_tree import AiterTree
+FEW_EXPERTS = 4  # in a layer that is small enough to emulate whole
 
 
 class _Fp4AsBf16(GemmShape):
@@ -35,8 +33,11 @@ class Moe(CkOp):
     title = "CK two-stage mixture of experts"
     sizes = (*SIZES, "stage")
     dtypes = ("fp8", "fp8-block", "fp8-tensor", "int8", "int8-tensor", "bf16", "f16", "fp4", TILE_DTYPE)
-    archs = ("gfx942", "gfx950")
-    has_split_k = False
+    miss_line = MoeMissLine(name)
+    aiter_modules = (
+        *((family, "module_moe_ck2stages") for family in ("moe", "moe_blockscale", "moe_mx")),
+        ("moe_tile", "module_moe_cktile2stages"),
+    )
     table: MoeFormat = MoeFormat("tuned_fmoe", HEADER, MoeSchema(SIZES, dtypes))
 
     def dtype_error(self, dtype: str, target: Target) -> str:
@@ -105,7 +106,17 @@ class Moe(CkOp):
         return kernels.tile(candidate.instance)[0]  # the tokens are sorted into blocks once, for both stages
 
     def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
-        return small_stage(problem, candidate.instance)
+        """Each expert keeps about two blocks of tokens, and each token goes to all but one of the experts."""
+        layer, (m, _, k) = Layer.of(problem), kernels.tile(candidate.instance)
+        past_streaming = layer.kind.on_tile and layer.tokens > MOST_STREAMED  # which is another kernel
+        n, k = shrunk_n(layer.n, candidate.instance.params["NPerBlock"]), shrunk_k(layer.k, k)
+        return problem.resized(
+            token=shrunk(layer.tokens, MOST_STREAMED + 1 if past_streaming else 2 * m, m),
+            model_dim=k if layer.stage == 1 else n,
+            inter_dim=n if layer.stage == 1 else k,
+            expert=min(layer.experts, FEW_EXPERTS),
+            topk=min(layer.topk, FEW_EXPERTS - 1),
+        )
 
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         if candidate.instance.backend == "cktile":  # it is never in a row

@@ -3,9 +3,8 @@
 from engine.compiler.aiter_tree import AiterTree, read_source
 from engine.core.model import Instance, Target
 from engine.ops.base import Environment
-from engine.ops.ck.flatmm import tile_flags
 from engine.ops.ck.instance_table import listed_fields, run_table
-from engine.ops.ck.op import Call, cpp
+from engine.ops.ck.op import Call, cpp, tile_flags
 from engine.ops.moe_2stage.layer import STAGES, TILE_FAMILY, Layer
 
 _FOLDER = "ck_tile_gemm_moe_2stages"

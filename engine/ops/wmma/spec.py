@@ -1,11 +1,10 @@
 """CK Tile's WMMA warp GEMMs, inside a tiled kernel of our own. AITER has no table for them."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.targets import amd_targets
 from engine.core.tiling import GemmShape, Tile
@@ -13,9 +12,6 @@ from engine.ops.base import Environment
 from engine.ops.ck.op import Call, CkOp, cpp
 from engine.tables.format import TableFormat
 from engine.tables.schema import ShapeSchema
-
-if TYPE_CHECKING:
-    from engine.compiler.aiter_tree import AiterTree
 
 
 class Types(NamedTuple):
@@ -61,14 +57,12 @@ def _bytes(dtype: str) -> int:
 class Wmma(CkOp):
     name = "wmma"
     title = "CK Tile WMMA warp GEMM"
-    sizes = ("M", "N", "K")
     dtypes = tuple(TYPES)
     archs = ("gfx1201", "gfx1100", "gfx1250")
-    has_split_k = False
     table = TableFormat(
         "wmma_tuned_gemm",
         "gfx,cu_num,M,N,K,dtype,kernelId,us,kernelName,tflops,bw,errRatio",
-        ShapeSchema(sizes, dtypes, "dtype"),
+        ShapeSchema(CkOp.sizes, dtypes, "dtype"),
     )
 
     @property
@@ -112,9 +106,8 @@ class Wmma(CkOp):
         m, n, k, waves_m, waves_n, transposed = (instance.params[name] for name in _PARAMETERS)
         return Tile(m, n, k, waves_m * waves_n * _WAVE, traits=(transposed,))
 
-    def summary(self, instance: Instance) -> str:
-        tile = self.tile(instance)
-        return f"{tile.m}×{tile.n}×{tile.k}{' transposed C' if instance.params['TRANSPOSED_C'] else ''}"
+    def details(self, instance: Instance) -> str:
+        return "transposed C" if instance.params["TRANSPOSED_C"] else ""
 
     def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
         """Most of the compiling is the warp GEMM's, which all tiles share."""

@@ -9,9 +9,7 @@ from engine.core.targets import amd_targets
 from engine.core.tiling import Tile
 from engine.ops import NAMES, load_op
 from engine.ops.base import Environment
-from engine.ops.ck.op import CkOp
-from engine.ops.ck.padding import padded_past_2_gib
-from engine.shapes.grid import axis
+from engine.ops.ck.op import CkOp, padded_past_2_gib
 from engine.shapes.read import read_shapes
 
 CARDS = {target.gfx: target for target in reversed(amd_targets())}
@@ -22,7 +20,7 @@ PAIRS = [(op.name, gfx) for op in map(load_op, NAMES) if isinstance(op, CkOp) fo
 def test_every_dtype_is_planned_or_says_why_not(tree, name, gfx):
     op, target = load_op(name), CARDS[gfx]
     problems = [each for dtype in op.dtypes for each in read_shapes([op.example_shapes], op, dtype, target).problems]
-    if size := axis(op):
+    if size := op.dynamic_axis:
         problems += [each.resized(**{size: m}) for each in problems for m in (1, 100, 4096)]
     for plan in op.catalog(tree, target).plans(list(dict.fromkeys(problems)), op.has_split_k):
         assert bool(plan.estimates) != bool(op.dtype_error(plan.problem.dtype, target)), plan.problem
@@ -36,7 +34,7 @@ def test_a_small_problem_has_the_same_remainders_and_kernel_type_and_is_small(tr
     op, target, chance = load_op(name), CARDS[gfx], random.Random(0)
     environment, shrunk = Environment(tree, target, "emulator"), 0
     problems = [each for dtype in op.dtypes for each in read_shapes([op.example_shapes], op, dtype, target).problems]
-    if size := axis(op):
+    if size := op.dynamic_axis:
         problems += [each.resized(**{size: m}) for each in problems for m in (1, 100, 4095)]
     if "N" in op.sizes:
         problems += [each.resized(N=dict(each.sizes)["N"] + 16, K=dict(each.sizes)["K"] + 32) for each in problems]

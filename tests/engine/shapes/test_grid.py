@@ -16,7 +16,7 @@ from workbench.cli.main import main
 
 A8W8 = load_op("a8w8")
 BASE = Problem.of("int8", M=1, N=1280, K=8192)
-GRIDDED = [op for op in map(load_op, NAMES) if grid.axis(op)]
+GRIDDED = [op for op in map(load_op, NAMES) if op.dynamic_axis]
 
 LLAMA_70B = {"hidden_size": 8192, "intermediate_size": 28672, "num_attention_heads": 64, "num_key_value_heads": 8}
 QWEN3_32B = {**LLAMA_70B, "hidden_size": 5120, "intermediate_size": 25600, "head_dim": 128}
@@ -69,7 +69,7 @@ def test_each_ops_usual_grid_has_no_gap_and_its_layers_read_back(op):
     assert parse_layers(op, format_layers(op, bases)) == bases
     made = grid.grid(op, op.table.parts(bases[0]), "1..512")
     assert not grid.gap_warnings(op, made)
-    calls = [bases[0].resized(**{grid.axis(op): m}) for m in range(1, 513)]
+    calls = [bases[0].resized(**{op.dynamic_axis: m}) for m in range(1, 513)]
     if list(op.table.lookups(calls[16], op.table.latest)) != [calls[16]]:
         assert all(set(made).intersection(op.table.lookups(call, op.table.latest)) for call in calls)
 

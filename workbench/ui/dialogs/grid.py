@@ -119,7 +119,7 @@ class GridDialog(Dialog):
             made = grid.grid(op, bases, ms)
             values = grid.read_ms(ms, op, bases[0])
             listed = ", ".join(map(str, values[:24])) + ", …" * (len(values) > 24)
-            headline = f"{count(len(made), 'shape')}, at {grid.axis(op)} = {listed}"
+            headline = f"{count(len(made), 'shape')}, at {op.dynamic_axis} = {listed}"
             if len(made) != len(values) * len(grid.bases(op, bases)):
                 headline += ". The layers do not all need the same values, as AITER's padding also depends on N."
             return made, grid.gap_warnings(op, made), headline

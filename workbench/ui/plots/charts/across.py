@@ -8,7 +8,6 @@ from itertools import groupby, islice, pairwise
 
 from engine.core.model import Instance, Problem
 from engine.ops.base import Op
-from engine.shapes.grid import axis
 from workbench.ui.plots.chart import Axis, Band, Chart, Line, Point, WinnerRange
 from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, planned, select, spread_of, thinned
 from workbench.ui.plots.focus import Focus
@@ -92,7 +91,7 @@ def _families(focus: Focus) -> Steps[dict[str, list[Problem]]]:
 
 def usual_size(op: Op) -> str:
     """The size that grows with the batch."""
-    return axis(op) or op.sizes[0]
+    return op.dynamic_axis or op.sizes[0]
 
 
 def _runners_up(
