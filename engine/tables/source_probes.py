@@ -76,7 +76,8 @@ def gemm_dialect(tree: AiterTree, sources: GemmSources, sizes: tuple[str, ...], 
         Trait.BUILDS_OWN_ROWS: "libtype" in own or "_ZN" in own,
         Trait.SKIPS_UNKNOWN_KERNELS: not strict,
         Trait.FAILS_ON_NEXT_ID: "kid > len(" in own,
-        Trait.REJECTS_OTHER_LIBTYPES: "Unsupported libtype" in call,
+        Trait.REJECTS_OTHER_LIBTYPES: "Unsupported libtype" in call
+        or (bool(libtypes) and _ends_in_else(module, sources.function)),
         Trait.PARSES_NAMES: "['kernelName'].split(" in lookup,
     }
     needed = {
@@ -102,6 +103,12 @@ def gemm_dialect(tree: AiterTree, sources: GemmSources, sizes: tuple[str, ...], 
         routes=routes,
         flydsl_names=_flydsl_names(module, f"{sources.function}_flydsl"),
     )
+
+
+def _ends_in_else(module: ast.Module, name: str) -> bool:
+    """Such a function has its default in the `else` of having a row, so for an unknown libtype it returns nothing."""
+    found = function_in(module, name)
+    return bool(found and isinstance(last := found.body[-1], ast.If) and last.orelse)
 
 
 def _flydsl_names(module: ast.Module, launcher: str) -> tuple[str, ...]:

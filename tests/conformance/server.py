@@ -32,7 +32,7 @@ def answer(question, root, tree_digest):
             for path, content in tables.items():  # a merge that raises may rewrite them, and each call is a first one
                 path.write_bytes(content)
             return "raises", f"{type(error).__name__}: {error}"[:300]
-        raise AssertionError(f"no kernel ran for {call}")
+        return "raises", "it returned without running a kernel"
 
     Path("answers.json").write_text(json.dumps([outcome(call) for call in question["calls"]]))
 

@@ -56,7 +56,8 @@ class _ForeignModules:
         backend = next(backend for start, backend in _FOREIGN.items() if module.__name__.startswith(start))
         module.__getattr__ = lambda name: _reporting(backend, name)
         module.is_flydsl_available = lambda: True  # AITER's requirements pin it
-        module.grouped_gemm_gfx1250_a8w4 = lambda *_, **__: None  # as it answers on any other arch
+        for name in ("grouped_gemm_gfx1250_a8w4", "_maybe_grouped_gfx1250_a8w4_moe"):
+            setattr(module, name, lambda *_, **__: None)  # as it answers on any other arch
 
 
 def _exported(name):

@@ -22,6 +22,10 @@ HAS_FLYDSL = "flydsl"  # a row can name FlyDSL's kernels
 FP4_ON_FLYDSL = "fp4-on-flydsl"  # it runs FlyDSL for fp4 layers, even with a row of CK's
 SPLIT_FP4_ON_TILE = "split-fp4-on-tile"  # a ksplit above 1 sends an fp4 layer to CK Tile
 SPLITS_BLOCK_SCALED = "splits-block-scaled"  # and makes CK split K in the first stage of a block-scaled one
+SPLIT_MODULE_BY_KSPLIT = "split-module-by-ksplit"  # it builds the splitting kernels by ksplit alone, not by their name
+SPLITS_ANY_SCALES = "splits-any-scales"  # it passes ksplit on for every kind of layer
+SKIPS_BLOCK_ROWS, SKIPS_SMALL_BLOCK_ROWS = "skips-block-rows", "skips-small-block-rows"  # see `skips_row`
+SPLITS_NEED_TWO_STEPS = "splits-need-two-steps"  # of K each, or it does not split
 
 _TYPES = {"int8": "i8", "f16": "fp16", "fp4": "fp4x2"}
 _SPLIT_EPILOGUE = "blkscaleSplitk"
@@ -57,6 +61,13 @@ def launch(
 
 def runs_flydsl_instead(layer: Layer, dialect: Dialect) -> bool:
     return FP4_ON_FLYDSL in dialect.traits and layer.kind.tokens == "fp4" and layer.kind.weighted_stage == 2
+
+
+def skips_row(layer: Layer, dialect: Dialect) -> bool:
+    """Some versions read no row for a block-scaled Silu layer, or none if it has few tokens."""
+    kind, pairs = layer.kind, looked_up_tokens(layer.tokens, dialect)[0] * layer.topk
+    usual = (kind.weights, kind.scales, kind.activation, kind.output) == ("fp8", "block", "silu", "bf16")
+    return usual and (SKIPS_BLOCK_ROWS in dialect.traits or (SKIPS_SMALL_BLOCK_ROWS in dialect.traits and pairs <= 128))
 
 
 def has_split_name(name: str) -> bool:
@@ -148,16 +159,23 @@ class _Dispatch:
         layer, gfx, traits, family = self._layer, self._target.gfx, self._dialect.traits, self._layer.kind.family
         can_split = layer.stage == 1 and layer.kind.scales == "block" and SPLITS_BLOCK_SCALED in traits
         splits = max(1, config.ksplit) if can_split else 1
-        split_module = can_split and (has_split_name(name) if name else splits > 1)
+        if SPLITS_NEED_TWO_STEPS in traits and layer.model_dim // splits < 512:
+            splits = 1
+        by_name = bool(name) and SPLIT_MODULE_BY_KSPLIT not in traits
+        split_module = can_split and (has_split_name(name) if by_name else splits > 1)
         if splits > 1 and not split_module:
             return Launch("ck", error=f"the row has ksplit {splits}, but a first kernel that does not split K")
         note, short = "", short_name(name, layer, gfx, self._dialect)
-        if not (instance := self._instance(short)):
+        instance = self._instance(short) if has_split_name(name) == split_module else None
+        misled = layer.stage == 1 and not can_split and SPLITS_ANY_SCALES in traits and config.ksplit > 1
+        if instance and misled:
+            return Launch("ck", name, None, config.ksplit)
+        if not instance:
             if layer.kind.obstacle:
                 return Launch("ck", name)
             own = f"tile_{family}_{gfx}_{layer.stage}"
             chosen = self._rule(own if own in self._rules else f"tile_{family}_{layer.stage}", block_m=config.block_m)
-            if not chosen or split_module != (splits > 1):
+            if not chosen or misled or split_module != (splits > 1):
                 return Launch("ck", error=f"it has no kernel for this layer with block_m {config.block_m}")
             short = f"{family}_gemm{layer.stage}_{chosen}"
             instance = self._instance(short)

@@ -35,6 +35,7 @@ def read_traits(tree: AiterTree) -> tuple[tuple[str, ...], tuple[str, ...]]:
     keys = "".join(re.findall(r"\n +keys = (.*)", choosing))
     forced = re.search(r"'AITER_FLYDSL_FORCE', '(\d)'", choosing)
     names = read_source((tree.csrc / _GENERATOR).with_name("gemm_moe_ck2stages_common.py"))
+    wrappers, first_stage = read_source(tree.package / "ops/moe_op.py"), function_text(module, "ck_moe_stage1")
     any_activation = "_ACT_TYPE_DISABLED_KEY" in choosing
     traits = {
         defaults.SHUFFLED_NAMES: "MulABScaleShuffled" in names,
@@ -47,6 +48,11 @@ def read_traits(tree: AiterTree) -> tuple[tuple[str, ...], tuple[str, ...]]:
         defaults.FP4_ON_FLYDSL: forced and os.environ.get("AITER_FLYDSL_FORCE", forced[1]) == "1",
         defaults.SPLIT_FP4_ON_TILE: "ksplit > 1" in choosing,
         defaults.SPLITS_BLOCK_SCALED: "blkscaleSplitk" in names,
+        defaults.SPLIT_MODULE_BY_KSPLIT: "is_splitk" in wrappers and "Splitk" not in wrappers,
+        defaults.SKIPS_BLOCK_ROWS: "!= bypass_type" in choosing,
+        defaults.SKIPS_SMALL_BLOCK_ROWS: "== bypass_type" in choosing,
+        defaults.SPLITS_NEED_TWO_STEPS: "k_batch >= 2" in first_stage,
+        defaults.SPLITS_ANY_SCALES: "splitk" in first_stage and "per_1x128" not in first_stage,
     }
     return ("gfx", "cu_num") if keys.startswith("(gfx") else ("cu_num",), tuple(each for each in traits if traits[each])
 

@@ -27,6 +27,7 @@ _BACKENDS = {"_ZN": "asm", "flydsl": "flydsl", "opus": "opus", "cktile": "cktile
 _SHARE = {1: 2 / 3, 2: 1 / 3}  # of a layer's operations
 _WORDS = ("act_type", "dtype", "q_dtype_a", "q_dtype_w", "q_type")
 _NEEDED = ("cu_num", *_KEY.split(","), "block_m", "ksplit", "kernelName1", "kernelName2")
+_SKIPPED = "reads no row for this block-scaled Silu layer"
 # For a table with no AITER to ask.
 _OLD_PADDING = ("least_tokens = 16", "token_floors = (1024,)", "tries_lower_floors = False")
 _NEW_PADDING = ("least_tokens = 1", "token_floors = (32768, 131072)", "tries_lower_floors = True")
@@ -83,6 +84,9 @@ class MoeFormat(TableFormat):
 
     def launch(self, reader: Reader, problem: Problem, row: TableRow | None, cells: Cells | None) -> Launch:
         layer, dialect = Layer.of(problem), reader.dialect
+        if row and defaults.skips_row(layer, dialect):
+            default = defaults.launch(layer, None, reader.instances, reader.target, dialect)
+            return default._replace(note=f"but {dialect.aiter} {_SKIPPED}")
         if row and cells is None:  # only what the row names is known
             overruled = layer.kind.on_tile or defaults.runs_flydsl_instead(layer, dialect)
             if not overruled or row.choice.backend.startswith(("flydsl", "opus", "one-stage")):
@@ -97,6 +101,8 @@ class MoeFormat(TableFormat):
     def faults(self, reader: Reader, problem: Problem, row: Cells) -> Sequence[tuple[str, str]]:
         layer, dialect, config = Layer.of(problem), reader.dialect, _config(row)
         name, column = config.names[layer.stage - 1], f"kernelName{layer.stage}"
+        if defaults.skips_row(layer, dialect):
+            return [("unused-row", f"{dialect.aiter} {_SKIPPED}")]
         if config.one_stage:
             return ()
         if config.block_m < 1 or config.ksplit < 0:
@@ -120,8 +126,8 @@ class MoeFormat(TableFormat):
             return [("stale-id", f"{cause}, and runs {runs.name} instead")]
         if (rows := whole(name.split("x")[1])) != config.block_m:
             return [("bad-row", f"block_m is {config.block_m}, but {column} takes {rows} rows, so the result is wrong")]
-        if defaults.has_split_name(name) and runs.splits == 1:
-            return [("bad-row", f"ksplit is {config.ksplit}, but {column} splits K, so the result is wrong")]
+        if defaults.has_split_name(name) != (runs.splits > 1):
+            return [("bad-row", f"ksplit is {config.ksplit}, which does not suit {column}, so the result is wrong")]
         return ()
 
     def read(self, row: Cells, problem: Problem, dialect: Dialect) -> KernelChoice:
