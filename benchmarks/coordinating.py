@@ -23,7 +23,7 @@ def run(gpus: int, candidate_ms: float, shapes: int) -> tuple[float, int, float]
     problems = tuple(Problem.of("int8", M=16 << (at % 8), N=1024 + 256 * (at // 8), K=8192) for at in range(shapes))
     results = 0
 
-    def hear(event: events.Event) -> None:
+    def on_event(event: events.Event) -> None:
         nonlocal results
         if isinstance(event, events.Recorded):
             results += len(event.results)
@@ -36,14 +36,14 @@ def run(gpus: int, candidate_ms: float, shapes: int) -> tuple[float, int, float]
         folder = Path(name)
         before = dict(os.environ)
         os.environ.update(simulated.environment(folder, ["MI300X"] * gpus, candidate_ms / 1000))
-        engine, began = Engine(hear), time.process_time()
+        engine, began = Engine(on_event), time.process_time()
         engine.post(commands.UseSession(folder / "session.ckw"))
         engine.post(commands.Sweep(problems, commands.Options(device="gpu")))
         engine.serve()
-        cpu, spells = time.process_time() - began, simulated.spells(folder)
+        cpu, periods = time.process_time() - began, simulated.busy_periods(folder)
         os.environ.clear()
         os.environ.update(before)
-    every = [spell for gpu in spells for spell in gpu]
+    every = [period for gpu in periods for period in gpu]
     span = max(end for _, end in every) - min(start for start, _ in every)
     return sum(end - start for start, end in every) / span / gpus, results, cpu
 

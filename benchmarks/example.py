@@ -23,14 +23,14 @@ def _sweep() -> str:
     op, began = load_op("a8w8"), time.perf_counter()
     arrivals = []
 
-    def hear(event: events.Event) -> None:
+    def on_event(event: events.Event) -> None:
         assert not isinstance(event, events.Failed), event
         if isinstance(event, events.Recorded):
             arrivals.append(time.perf_counter() - began)
         elif isinstance(event, events.Finished):
             engine.post(commands.Quit())
 
-    engine = Engine(hear)
+    engine = Engine(on_event)
     problems = read_shapes([op.example_shapes], op, None, None).problems
     engine.post(commands.Sweep(problems, commands.Options(device="emulator")))
     engine.serve()

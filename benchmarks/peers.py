@@ -13,7 +13,7 @@ import triton
 from engine.compiler.aiter_tree import open_tree
 from engine.core.commands import Options
 from engine.core.model import Candidate, Case, Problem
-from engine.devices.detect import find_gpu
+from engine.devices.detect import find_gpus
 from engine.devices.gpu import GpuBench
 from engine.devices.timer import time_bursts
 from engine.ops import load_op
@@ -27,8 +27,8 @@ _LAUNCH_OPTIONS = ("num_warps", "num_stages")
 
 class Peers:
     def __init__(self) -> None:
-        target, tree = find_gpu(), open_tree()
-        assert target, "this benchmark needs a GPU"
+        assert find_gpus(), "this benchmark needs a GPU"
+        target, tree = find_gpus()[0], open_tree()
         self.candidates = [Candidate(instance) for instance in load_op(OP).catalog(tree, target).instances]
         self._runner = GpuBench(Environment(tree, target, "gpu"), Options(op=OP)).runner
         self._source, self._target = KernelSource(tree), target

@@ -1,4 +1,4 @@
-"""Replacing one of the user's tables, with a copy of what it held."""
+"""Replacing one of the user's tables, and keeping a backup of it."""
 
 from itertools import count
 from pathlib import Path
@@ -8,7 +8,7 @@ from engine.core.files import replacing, require_writable
 
 
 def write_with_backup(path: Path, content: bytes) -> Path | None:
-    """Return the backup, if there was anything to keep. An earlier backup is never overwritten."""
+    """Write the file, and return its backup if it held anything. An earlier backup is never overwritten."""
     require_writable(path)
     try:
         old = path.read_bytes() if path.exists() else b""

@@ -1,4 +1,4 @@
-"""What a code object says of its kernels, as plain values, and the occupancy that follows from them."""
+"""The resources that compiled kernels use, and the occupancy that follows from them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 @dataclass(frozen=True)
 class KernelFacts:
+    """One kernel's registers, LDS, spills and code, as its code object states them."""
+
     name: str  # demangled, without its template arguments
     wave_size: int
     vgprs: int  # for each work-item, accumulation registers included
@@ -22,6 +24,8 @@ class KernelFacts:
 
 @dataclass(frozen=True)
 class CodeFacts:
+    """The kernels of one built artefact, with its build log."""
+
     gfx: str
     kernels: tuple[KernelFacts, ...]  # the largest first
     launched: bool  # these are what the call launches; otherwise they are all the variants that it chooses among
@@ -30,6 +34,8 @@ class CodeFacts:
 
 @dataclass(frozen=True)
 class Occupancy:
+    """How much of a kernel can be resident at once, and which resource limits that."""
+
     workgroups: int  # resident at once on a CU, or on RDNA's pair of CUs
     waves: float  # for each SIMD
     most_waves: int

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from engine.core.events import Edited, Exported
 from engine.core.location import Location
-from engine.core.model import Candidate, DeviceKind, Problem, Target
+from engine.core.model import DeviceKind, Problem, Target
 
 FEW = 4  # candidates per problem on the emulator by default: there the estimates decide, and a run only confirms
 QUICK = 16  # candidates per problem in a Quick search
@@ -33,9 +33,7 @@ class Options:
     iters: int = 101  # samples of a finalist
     table: Path | None = None  # the user's tuned table: its kernels take part, and win ties
     skip_tuned: bool = False  # leave out the problems that `table` has a row for
-    force: bool = (
-        False  # choose each row's fastest kernel, even if AITER's is faster at another size that the row serves
-    )
+    force: bool = False  # take each row's fastest kernel, even if AITER's is faster at another size that it serves
     only: str = ""  # a filter on the instances, such as `m<=64 v3`
     gpus: tuple[int, ...] = ()  # by torch's numbers; none for all of one model
     most_gpus: int = 0  # 0 for no limit
@@ -50,16 +48,16 @@ class Options:
         return Location(self.host, self.container, self.ray, self.python if elsewhere else "")
 
     def settled(self, device: DeviceKind, target: Target) -> "Options":
-        """With every choice that was left to the engine made."""
+        """These options, with the device, the target and `top` filled in."""
         top = self.top if self.top is not None else EVERY if device == "gpu" else FEW
         return replace(self, device=device, target=target, top=top)
 
 
 @dataclass(frozen=True)
 class FindGpu:
-    """Look at the place that the options name. Answered by `GpuFound`.
+    """Find the GPUs at the options' location. Answered by `GpuFound`.
 
-    From now until the next `Sweep`, that place, with those GPUs and trees, also serves edits and `Inspect`.
+    Until the next `Sweep`, that location, with those GPUs and trees, also serves edits and `Inspect`.
     """
 
     options: Options = Options()
@@ -67,7 +65,7 @@ class FindGpu:
 
 @dataclass(frozen=True)
 class EstimateCost:
-    """What this sweep would cost. Answered by a `Forecast` with this number. Nothing is compiled or fetched."""
+    """Forecast a sweep's cost, without compiling or fetching anything. Answered by a `Forecast` with this number."""
 
     problems: tuple[Problem, ...]
     options: Options
@@ -76,7 +74,7 @@ class EstimateCost:
 
 @dataclass(frozen=True)
 class Inspect:
-    """Answered by `Inspected`. As with `FindGpu` and `EstimateCost`, a later one replaces one that still waits."""
+    """Read the registers, LDS and disassembly of a built kernel. Answered by `Inspected`."""
 
     artefact: str
 
@@ -110,32 +108,15 @@ class Sweep:
 
 
 @dataclass(frozen=True)
-class Choose:
-    """Set a row's candidate by hand or, with None, go back to the best. Allowed during a sweep.
-
-    Whatever the candidate lacks is built, verified and timed, which ends with `Finished` as a sweep does.
-    """
-
-    problem: Problem
-    candidate: Candidate | None
-
-
-@dataclass(frozen=True)
-class LeaveOut:
-    problem: Problem
-    left_out: bool
-
-
-@dataclass(frozen=True)
 class Edit:
-    """Record these decisions as they are, and complete the rows in one run. Ends as `Choose` does."""
+    """Record the user's edits, then build, verify and time whatever those rows lack. Ends with `Finished`."""
 
     edits: tuple[Edited, ...]
 
 
 @dataclass(frozen=True)
 class Remeasure:
-    """Time each row's candidate again, in turns with the leaders. Ends as `Choose` does."""
+    """Time each row's candidate again, in turns with the fastest others. Ends with `Finished`."""
 
     problems: tuple[Problem, ...]
 
@@ -173,7 +154,7 @@ class Pause:
 
 @dataclass(frozen=True)
 class Resume:
-    """Answered by `Paused`."""
+    """End a pause. Answered by `Paused`."""
 
 
 @dataclass(frozen=True)
@@ -187,5 +168,5 @@ class Quit:
 
 
 Query = FindGpu | EstimateCost | Inspect
-Work = Sweep | Choose | LeaveOut | Edit | Remeasure
+Work = Sweep | Edit | Remeasure
 Command = Query | Work | UseSession | SaveSessionAs | Export | Pause | Resume | Stop | Quit

@@ -1,4 +1,4 @@
-"""How one version of AITER reads one op's tuned table. `engine/tables/dialect.py` finds this out from its source."""
+"""The rules of an AITER version's tables. `engine/tables/dialect.py` works them out from its source."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class Trait:
 
 @dataclass(frozen=True)
 class Dialect:
-    """Sessions store this as JSON, so a new field is a string, a number or a tuple of them, and has a default."""
+    """How one AITER reads one op's table. It is stored as JSON, so a new field is plain and has a default."""
 
     aiter: str  # the name of that AITER in messages, such as "AITER 0.1.7"
     header: tuple[str, ...]  # of a new table

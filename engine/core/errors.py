@@ -6,7 +6,7 @@ class UserError(Exception):
 
 
 class MissingOption(UserError):
-    """The input does not settle something, and only the user can. `wanted` names it for a dialog."""
+    """The input leaves something open, such as the GPU, that the user must give. `wanted` names it for a dialog."""
 
     def __init__(self, cause: str, wanted: str, options: str) -> None:
         super().__init__(f"{cause}: {options}")

@@ -12,7 +12,7 @@ from engine.core.model import Candidate, Instance, Plan, Problem, Result, Setup,
 
 @dataclass(frozen=True)
 class Started:
-    """The records that follow belong to this setup. If it differs from the last, earlier ones no longer apply."""
+    """A sweep began, and the records that follow belong to its setup. Those of another setup no longer apply."""
 
     setup: Setup
     bias: bool
@@ -24,17 +24,21 @@ class Started:
 
 @dataclass(frozen=True)
 class Planned:
+    """These problems' candidates have been listed and estimated."""
+
     plans: tuple[Plan, ...]
 
 
 @dataclass(frozen=True)
 class Recorded:
+    """These results are new, or replace earlier ones."""
+
     results: tuple[Result, ...]
 
 
 @dataclass(frozen=True)
 class Edited:
-    """The user's standing decision on one row."""
+    """The user's decision on one row: a candidate chosen by hand (None for the best), and whether it is left out."""
 
     problem: Problem
     candidate: Candidate | None
@@ -46,14 +50,18 @@ Record = Started | Planned | Recorded | Edited
 
 @dataclass(frozen=True)
 class GpuFound:
+    """The GPUs at a location."""
+
     target: Target | None  # the first of `gpus`
     gpus: tuple[Target, ...] = ()  # in the order of `Options.gpus`' numbers
     location: Location = HERE
-    error: str = ""  # why the place could not be asked
+    error: str = ""  # why the location could not be asked
 
 
 @dataclass(frozen=True)
 class Forecast:
+    """What a sweep would cost."""
+
     builds: int = 0  # instances that the sweep needs
     built_before: int = 0  # of those
     candidates: int = 0  # that the session lacks
@@ -65,6 +73,8 @@ class Forecast:
 
 @dataclass(frozen=True)
 class Inspected:
+    """What a built kernel's code object holds."""
+
     artefact: str
     facts: CodeFacts | None  # None if the cache has no code object for it, or after an error
     error: str = ""
@@ -72,6 +82,8 @@ class Inspected:
 
 @dataclass(frozen=True)
 class Paused:
+    """Whether the sweep is now paused."""
+
     paused: bool
 
 
@@ -92,6 +104,8 @@ class Preparing:
 
 @dataclass(frozen=True)
 class Progress:
+    """How far the sweep has got."""
+
     built: int
     builds: int
     verified: int
@@ -108,13 +122,15 @@ class Progress:
 
 @dataclass(frozen=True)
 class Skipped:
-    """The table has these already, and `Options.skip_tuned` is set."""
+    """These problems are not swept, because the table has rows for them and `Options.skip_tuned` is set."""
 
     problems: frozenset[Problem]
 
 
 @dataclass(frozen=True)
 class Notice:
+    """Something that the user should know, which does not stop the work."""
+
     message: str
 
 

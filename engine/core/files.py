@@ -1,4 +1,4 @@
-"""Writing a file so that a reader sees the old one or the new one, never a part."""
+"""Atomic writing of files: a reader sees the old one or the new one, never a part."""
 
 import os
 import re
@@ -28,7 +28,7 @@ def require_writable(path: Path) -> None:
 
 
 def require_replaceable(path: Path, what: str, start: bytes) -> None:
-    """The same for an output that is written anew. It may replace only a file whose start matches this pattern."""
+    """Like `require_writable`, and also refuse to overwrite a file whose first bytes do not match `start`."""
     require_writable(path)
     try:
         with path.open("rb") as file:
@@ -43,7 +43,7 @@ def require_replaceable(path: Path, what: str, start: bytes) -> None:
 
 @contextmanager
 def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
-    """Yield a path to write to, which then takes the place of `path`.
+    """Yield a path to write to, which then replaces `path`.
 
     A link stays a link. The file keeps its owner and mode, or takes those of `like`.
     """
@@ -55,13 +55,13 @@ def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
             os.fsync(written.fileno())
         model = like or real
         if model.exists() and not _copy_owner_and_mode(model, draft) and real.exists():
-            shutil.copyfile(draft, real)  # a file that we may write but cannot give away is written in place
+            shutil.copyfile(draft, real)  # a file that we may write but cannot give away is overwritten directly
         else:
             draft.replace(real)
 
 
 def _copy_owner_and_mode(source: Path, file: Path) -> bool:
-    """Whether the owner could be copied too."""
+    """Copy the mode and, if allowed, the owner. Returns whether the owners now match."""
     wanted, found, owned = source.stat(), file.stat(), True
     if (wanted.st_uid, wanted.st_gid) != (found.st_uid, found.st_gid):
         try:
@@ -73,7 +73,7 @@ def _copy_owner_and_mode(source: Path, file: Path) -> bool:
 
 
 def _refuse_read_only(path: Path) -> None:
-    """By its mode too, since root may write anything."""
+    """Refuse a read-only file, going by its mode too, since root may write anything."""
     if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
         raise UserError(f"{path}: cannot be written: it is read-only")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Location:
-    """The parts nest: on the host, in the container, that Python joins the Ray cluster. Any may be left out."""
+    """Where workers run: on a host, in a container there, on the Ray cluster that it joins. Each is optional."""
 
     host: str = ""  # as ssh takes it
     container: str = ""

@@ -1,4 +1,4 @@
-"""Taking turns at a table, so that two writers both keep their rows."""
+"""A lock on a table's folder, so that two programs that export at once both keep their rows."""
 
 import hashlib
 import os
@@ -16,12 +16,12 @@ _HELD = "another program holds its lock: export again when that has finished"
 
 
 def locked(folder: Path) -> AbstractContextManager[None]:
-    """Hold the folder. A lock on the table would be lost when it is replaced, and a lock file would be left behind."""
-    return _by_proxy(folder) if sys.platform == "win32" else _itself(folder)
+    """Lock the folder. A lock on the table would be lost when it is replaced, and a lock file would be left behind."""
+    return _lock_proxy_file(folder) if sys.platform == "win32" else _lock_folder(folder)
 
 
 @contextmanager
-def _by_proxy(folder: Path) -> Iterator[None]:
+def _lock_proxy_file(folder: Path) -> Iterator[None]:
     """Windows cannot lock a folder, so a file in the cache stands for it."""
     from filelock import FileLock, Timeout
 
@@ -34,7 +34,7 @@ def _by_proxy(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _itself(folder: Path) -> Iterator[None]:
+def _lock_folder(folder: Path) -> Iterator[None]:
     try:
         handle = os.open(folder, os.O_RDONLY)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The words of the engine, as frozen values. None of them is particular to GEMM."""
+"""The engine's basic values: problems, candidates, results, plans and setups. None is particular to GEMM."""
 
 from __future__ import annotations
 
@@ -36,13 +36,13 @@ class Problem:
         if len(self.sizes) <= 4:
             return f"{'×'.join(map(str, self.shape))} {self.dtype}"
         # A long list leaves out sizes at their usual value, and says `pad=1` once for pad_h, pad_w and so on.
-        told = {n: size for n, size in self.sizes if len(self.sizes) <= 8 or size != (not n.startswith("pad"))}
+        shown = {n: size for n, size in self.sizes if len(self.sizes) <= 8 or size != (not n.startswith("pad"))}
         for family in ("stride", "dilation", "pad"):
             members = {name: size for name, size in self.sizes if name.startswith(f"{family}_")}
-            flat = {size for name, size in members.items() if not name.endswith("_d") or name in told}
-            if len(flat) == 1 and told.keys() & members and not any(n.endswith("_d") for n in told.keys() & members):
-                told = {name: size for name, size in told.items() if name not in members} | {family: flat.pop()}
-        return f"{' '.join(f'{name}={size}' for name, size in told.items())} {self.dtype}"
+            flat = {size for name, size in members.items() if not name.endswith("_d") or name in shown}
+            if len(flat) == 1 and shown.keys() & members and not any(n.endswith("_d") for n in shown.keys() & members):
+                shown = {name: size for name, size in shown.items() if name not in members} | {family: flat.pop()}
+        return f"{' '.join(f'{name}={size}' for name, size in shown.items())} {self.dtype}"
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Candidate:
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """One way in which a candidate is called. A row of a table is called in more ways than it was timed in."""
+    """A problem as it is called, with or without a bias. A table's row serves more cases than it was timed in."""
 
     problem: Problem
     bias: bool = False
@@ -104,6 +104,8 @@ class Case:
 
 
 class Status(str, Enum):
+    """How a candidate's build and run ended."""
+
     OK = "ok"
     UNSUPPORTED = "unsupported"
     WRONG = "wrong"
@@ -114,7 +116,7 @@ class Status(str, Enum):
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """How a candidate did in a case other than the one it was timed in."""
+    """The outcome of running a candidate in a further case, beside the one that it was timed in."""
 
     case: Case
     status: Status
@@ -155,7 +157,7 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """What is known of a candidate before anything is built."""
+    """A candidate's predicted latency, known before anything is built."""
 
     candidate: Candidate
     us: float
@@ -174,7 +176,7 @@ class KernelChoice(NamedTuple):
 
 
 class TableRow(NamedTuple):
-    """A row of a tuned table, as it bears on one problem. What its header has no column for is None."""
+    """A row of a tuned table, for one problem. A field that the table has no column for is None."""
 
     problem: Problem
     choice: KernelChoice
@@ -190,7 +192,7 @@ class TableRow(NamedTuple):
 
     @property
     def measured(self) -> bool:
-        """Neither an estimate nor one of the tuner's failure markers."""
+        """Whether its time is a measurement, and not an estimate or one of the tuner's failure markers."""
         return 0 < (self.choice.us or 0) < math.inf and self.err_ratio < 1
 
     def serves(self, target: Target) -> bool:
@@ -199,7 +201,7 @@ class TableRow(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class OtherBackendRow:
-    """A table's row for a back end that is not built here, such as assembly: the figure to beat."""
+    """A problem's rival: a table's row for a back end that is not built here, such as assembly."""
 
     backend: str
     name: str
@@ -208,7 +210,7 @@ class OtherBackendRow:
 
 @dataclass(frozen=True)
 class Incumbent:
-    """The candidate that a table binds a problem to."""
+    """The candidate that the user's table already gives a problem."""
 
     candidate: Candidate | None  # None if the table names a kernel that the AITER in use does not have
     tuned: bool  # by a sound, measured row of its own
@@ -217,7 +219,7 @@ class Incumbent:
 
 @dataclass(frozen=True, slots=True)
 class Displaced:
-    """A kernel that a problem's row would take the place of, and a size at which AITER runs that kernel now."""
+    """A kernel that a problem's row would replace, and a size at which AITER runs that kernel now."""
 
     size: Problem
     candidate: Candidate

@@ -11,6 +11,8 @@ from engine.core.paths import ASSETS
 
 @dataclass(frozen=True)
 class Rating:
+    """A GPU's rated peak figures."""
+
     peak_tops: float  # dense 8-bit
     memory_tb_s: float
     lds_kib: int
@@ -62,12 +64,8 @@ def rating(target: Target) -> Rating:
     """The card's rated figures. What is not published is scaled, by CU count, from the nearest card that has it."""
 
     def distance(card: Target) -> tuple[bool, ...]:
-        return (
-            card.amd != target.amd,
-            card.gfx != target.gfx,
-            card.cu_num != target.cu_num,
-            card.name not in target.name,
-        )
+        model = card.amd != target.amd, card.gfx != target.gfx, card.cu_num != target.cu_num
+        return *model, card.name not in target.name
 
     cards = sorted(_cards(), key=distance)
     rated, fed = (next(card for card in cards if _cards()[card][figure]) for figure in ("peak_tops", "memory_tb_s"))

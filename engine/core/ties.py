@@ -40,20 +40,20 @@ def pick(
     def cost(row: Sequence[Result]) -> float:
         return sum(result.ranking_us / us for result, us in zip(row, units, strict=True))
 
-    def holds(row: Sequence[Result]) -> bool:
+    def has_incumbent(row: Sequence[Result]) -> bool:
         return any(result.candidate == incumbent for result in row)
 
     best = min(contenders, key=cost)
     least = cost(best)
 
     def tied(row: Sequence[Result]) -> bool:
-        band = sum(tie_band(lead, result) / us for lead, result, us in zip(best, row, units, strict=True))
-        if band and holds(row):
+        band = sum(tie_band(fastest, result) / us for fastest, result, us in zip(best, row, units, strict=True))
+        if band and has_incumbent(row):
             band += HOLD * len(row)
         return cost(row) <= least + band
 
     def preference(row: Sequence[Result]) -> tuple[bool, int, int]:
         candidate = row[0].candidate
-        return not holds(row), candidate.split_k, candidate.instance.kernel_id or 0
+        return not has_incumbent(row), candidate.split_k, candidate.instance.kernel_id or 0
 
     return min(filter(tied, contenders), key=preference, default=best)  # with no latency at all, none ties

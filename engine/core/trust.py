@@ -10,7 +10,7 @@ TIMER, PROFILER, EVENTS = "timer", "profiler", "events"
 
 
 def is_time(reading: float) -> bool:
-    """A timer that loses a time stamp gives zero, a negative number, NaN or infinity."""
+    """Whether a reading can be a time. A timer that loses a time stamp gives zero, less, NaN or infinity."""
     return 0 < reading < math.inf
 
 

@@ -8,6 +8,8 @@ from engine.core.model import Candidate, Case
 
 @dataclass(frozen=True)
 class Entry:
+    """One built candidate of a batch."""
+
     candidate: Candidate
     artefact: str
     keep: bool = False  # time it well, even if it is losing
@@ -15,7 +17,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Measure:
-    """After `HealthCheck`. Answered by `Began` and a `Measured` for each entry, in any order, or else by `Missing`."""
+    """The job of running a batch. Answered by `Began` and a `Result` for each entry, in any order, or by `Missing`."""
 
     options: Options
     case: Case

@@ -1,4 +1,4 @@
-"""What both devices do with a batch of built candidates: verify each, and only then time it."""
+"""What the GPU and the emulator have in common as devices."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -15,6 +15,8 @@ from engine.ops.runner import Dataset, Runner, Unsupported
 
 
 class Bench(ABC):
+    """Runs batches of built candidates on one device: it verifies each, and only then times it."""
+
     source: Source
 
     def __init__(self, environment: Environment, options: Options) -> None:
@@ -25,7 +27,7 @@ class Bench(ABC):
 
     @abstractmethod
     def measure(self, job: Measure, begin: Callable[[int | None], None]) -> Iterator[Result]:
-        """A result for each entry. `begin` is told whose fault a crash would be from now on, or None if no one's."""
+        """A result for each entry. `begin` gets the index of the entry that a crash would now be due to, or None."""
 
     @abstractmethod
     def _run_and_judge(self, case: Case, entry: Entry) -> Iterator[tuple[Verdict, str]]:

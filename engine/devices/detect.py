@@ -18,7 +18,9 @@ from engine.ops.base import Op
 BY_EVENTS = "torch's profiler sees no kernels here, so times are taken with events, and run longer than AITER's would."
 
 
-class Choice(NamedTuple):
+class DeviceChoice(NamedTuple):
+    """The device and target of a sweep, its GPUs by torch's numbers, and a remark on any that were left out."""
+
     device: DeviceKind
     target: Target
     gpus: tuple[int, ...] = ()
@@ -26,7 +28,7 @@ class Choice(NamedTuple):
 
 
 def find_gpus() -> tuple[Target, ...]:
-    """In torch's order, which heeds the visible-devices variables."""
+    """This machine's GPUs, in torch's order, which heeds the visible-devices variables."""
     if not has_driver():
         return ()  # and the seconds that importing torch takes are saved
     import torch
@@ -45,16 +47,12 @@ def find_gpus() -> tuple[Target, ...]:
 
 
 def _model(product: str, cu_num: int) -> str:
-    """A partition has the whole card's name, and a card that libdrm does not know is `AMD Radeon Graphics`."""
+    """A card's model name. A partition reports the whole card's, and one unknown to libdrm `AMD Radeon Graphics`."""
     name = re.sub("^(AMD Instinct|AMD Radeon|NVIDIA) ", "", product)
     whole = next((card for card in amd_targets() if f"{name} ".startswith(f"{card.name} ")), None)
     if whole:
         return whole.name if whole.cu_num == cu_num else f"{whole.name} ({cu_num} CUs)"
     return "" if name == "Graphics" else name
-
-
-def find_gpu() -> Target | None:
-    return next(iter(find_gpus()), None)
 
 
 def gpu_runtime() -> str:
@@ -77,7 +75,7 @@ def gpu_timer(numbers: Sequence[int] = ()) -> str:
 
 
 def gpu_name(number: int) -> str:
-    """It tells one card from any other: its number on its machine, and the end of its id if torch gives one."""
+    """A name that tells this card from any other: its number on its machine, and the end of its id if it has one."""
     import torch
 
     unique = str(getattr(torch.cuda.get_device_properties(number), "uuid", "")).replace("-", "")[-12:]
@@ -91,7 +89,7 @@ def gpu_name(number: int) -> str:
 
 
 def use_gpu(number: int) -> None:
-    """Make it this process's device, and see that it can count."""
+    """Make this GPU the process's device, and check that its memory reads back."""
     import torch
 
     torch.cuda.set_device(number)
@@ -99,8 +97,8 @@ def use_gpu(number: int) -> None:
         raise UserError("it does not give back what is written to its memory")
 
 
-def choose(op: Op, options: Options, gpus: Sequence[Target]) -> Choice:
-    """Every GPU that is asked for, or by default every one like the first that suits. Models are never mixed."""
+def choose(op: Op, options: Options, gpus: Sequence[Target]) -> DeviceChoice:
+    """The GPUs asked for, or else all of the first model that suits, or else the emulator. Models are never mixed."""
     if options.gpus and options.device == "emulator":
         raise UserError("the emulator uses no GPU: leave out --gpus")
     if options.gpus and options.ray:
@@ -110,32 +108,23 @@ def choose(op: Op, options: Options, gpus: Sequence[Target]) -> Choice:
     asked = {number: gpus[number] for number in options.gpus or range(len(gpus))}
     if options.gpus and len(set(asked.values())) > 1:
         raise UserError(f"the times of different models do not compare: {_listed(asked)}")
-    first = min(asked.values(), key=lambda gpu: bool(_obstacle(op, options, gpu)), default=None)
-    if options.gpus and (obstacle := _obstacle(op, options, first)):
-        raise UserError(obstacle)
-    device, target = settle(op, options, first)
-    if device == "emulator":
-        return Choice(device, target)
+    target = min(asked.values(), key=lambda gpu: bool(_why_not(op, options, gpu)), default=None)
+    why_not = _why_not(op, options, target)
+    if target is None or why_not:
+        if options.gpus:
+            raise UserError(why_not)
+        if not op.emulated:
+            raise UserError(f"{op.name} needs a GPU, and {why_not}")
+        if options.device == "gpu":
+            raise UserError(f"{why_not}: use --device emulator")
+        op.require_target(target := options.target or op.default_target)
+        return DeviceChoice("emulator", target)
     others = {number: gpu for number, gpu in asked.items() if gpu != target}
     alike = tuple(number for number in asked if number not in others)[: options.most_gpus or None]
-    return Choice(device, target, alike, f"Left out, for not being {target}: {_listed(others)}." if others else "")
+    return DeviceChoice("gpu", target, alike, f"Left out, for not being {target}: {_listed(others)}." if others else "")
 
 
-def settle(op: Op, options: Options, gpu: Target | None) -> tuple[DeviceKind, Target]:
-    """The GPU where it can run the op and is the card asked for, else the emulator."""
-    obstacle = _obstacle(op, options, gpu)
-    if gpu and not obstacle:
-        return "gpu", gpu
-    if not op.emulated:
-        raise UserError(f"{op.name} needs a GPU, and {obstacle}")
-    if options.device == "gpu":
-        raise UserError(f"{obstacle}: use --device emulator")
-    target = options.target or op.default_target
-    op.require_target(target)
-    return "emulator", target
-
-
-def _obstacle(op: Op, options: Options, gpu: Target | None) -> str:
+def _why_not(op: Op, options: Options, gpu: Target | None) -> str:
     wanted = options.target
     if options.device == "emulator":
         return "it has no emulator"

@@ -25,6 +25,8 @@ _BLANKS = ((POISON, -0.0), (0xFE, 0.0))
 
 
 class EmulatorBench(Bench):
+    """Verifies kernels on the CPU: every workgroup of a small problem, and a sample of a large one's."""
+
     source = "estimated"
     torch_device = "cpu"
     _output: GuardedBuffer

@@ -30,6 +30,8 @@ _ATTEMPTS = 3  # at a race that is disturbed
 
 
 class GpuBench(Bench):
+    """Verifies every output of each kernel on the GPU, and races those that pass."""
+
     source = "measured"
     torch_device = "cuda"
 

@@ -15,7 +15,7 @@ _SIGMAS = 3.0
 _BLANK_ROUNDS = 3  # in which an entrant gives no sample, before it is given up
 _FINAL_US = 150_000  # of kernel time, after which a finalist has enough samples however few they are
 
-# Long kernels take a GPU to its power limit, and as its clock falls they change places: on an H100, one that ties at
+# Long kernels take a GPU to its power limit, and as its clock falls their order changes: on an H100, one that ties at
 # first can end 15% behind. So they stay in the race for longer, and a close one goes on until the clock has fallen.
 _LONG_US, _LONG_MARGIN, _SUSTAINED_US = 100, 0.04, 400_000
 # AITER times a kernel in one burst on a rested GPU. So where the clock fell, those that may win run such a lap too.
@@ -35,14 +35,14 @@ def summarise(samples: Sequence[float]) -> tuple[float, float]:
 
 
 class Race:
-    """Entrants are numbered from 0. Those that remain are timed in turns, so that drift falls on all of them alike.
+    """Times entrants, numbered from 0, in turns, so that drift falls on all alike, and drops the slow ones early.
 
     The first call of a burst only loads the kernel's code. It can save an entrant from being dropped, so that one
     outlier never does that, but it is no sample. Nor is a reading that cannot be a time, such as zero.
     """
 
     def __init__(self, entrants: int, kept: Collection[int] = (), unranked: Collection[int] = (), most: int = 101):
-        """`kept` entrants get `ENOUGH` samples however slow they are. `unranked` ones cannot win, so never lead."""
+        """`kept` entrants get `ENOUGH` samples however slow they are. `unranked` ones cannot be the leader."""
         self.samples: list[list[float]] = [[] for _ in range(entrants)]
         self._fastest = [math.inf] * entrants
         self._running = list(range(entrants))
@@ -85,17 +85,17 @@ class Race:
             self._round += 1
             return
         self._leader = min(figures, key=lambda entrant: (entrant in self._unranked, figures[entrant]))
-        lead, lead_error = figures[self._leader]
+        leader_us, leader_error = figures[self._leader]
         for entrant, (mean, _) in figures.items():
-            self._behind[entrant] = mean / lead
-        heat, self._long = self._round < len(_HEATS), lead >= _LONG_US
+            self._behind[entrant] = mean / leader_us
+        heat, self._long = self._round < len(_HEATS), leader_us >= _LONG_US
         margin = _HEATS[self._round][2] if heat else _LONG_MARGIN if self._long else _FINAL_MARGIN
         self._round += 1
 
         def hopeless(entrant: int) -> bool:
             mean, error = figures[entrant]
-            at_best = self._fastest[entrant] if heat else mean - _SIGMAS * math.hypot(error, lead_error)
-            return at_best > lead * (1 + margin)
+            at_best = self._fastest[entrant] if heat else mean - _SIGMAS * math.hypot(error, leader_error)
+            return at_best > leader_us * (1 + margin)
 
         def owed(entrant: int) -> bool:
             return len(self.samples[entrant]) < (ENOUGH if entrant in self._kept else 1)

@@ -28,7 +28,7 @@ def written_tiles(output: torch.Tensor, tile: tuple[int, int], blank: int) -> li
 def judge_tiles(
     output: torch.Tensor, written: list[Block], dataset: Dataset, sample: Sample, limit: float
 ) -> tuple[Verdict, str]:
-    """Each workgroup must have written one tile of each matrix, all of it, and nothing else may have changed."""
+    """Judge a sample. Each workgroup must have written one whole tile of each matrix, and nothing else."""
     blocks, batches = list(written), _batches(output)
     expected = sample.tiles or len(sample.workgroups) * len(batches)
     last = [
@@ -57,7 +57,7 @@ def judge_tiles(
 def judge_scattered(
     output: torch.Tensor, blank: int, dataset: Dataset, sample: Sample, limit: float
 ) -> tuple[Verdict, str]:
-    """For workgroups that write some columns of some rows. The output is left blank."""
+    """Judge workgroups that write some columns of some rows. The output is left blank."""
     assert sample.scattered
     rows, columns, want = sample.scattered(dataset)
     got = output[rows[:, None], columns]

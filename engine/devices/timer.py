@@ -43,8 +43,8 @@ def needs_events() -> bool:
 
 
 def _by_profiler(bursts: Bursts) -> list[list[float]]:
-    """Starting and reading the profiler is most of what AITER's tuner pays for a short kernel, so one session covers
-    all the bursts. The GPU's own time stamps are read, which a busy CPU does not disturb.
+    """Time with the GPU's own time stamps, which a busy CPU does not disturb. Starting and reading the profiler is
+    most of what AITER's tuner pays for a short kernel, so one session covers all the bursts.
     """
     for pause in _PAUSES_S:
         activity = _profile(bursts, pause)
@@ -87,7 +87,7 @@ def _per_call(times: list[float], calls: int) -> list[float]:
 
 
 def _by_events(bursts: Bursts) -> list[list[float]]:
-    """These times are too long by the gaps between kernels. Python's launching is hidden behind other work."""
+    """Time with events, which also count the gaps between kernels. Python's launching is hidden behind other work."""
     ballast, times = torch.zeros(_BALLAST, device="cuda"), []
     for call, count in bursts:
         events = [torch.cuda.Event(enable_timing=True) for _ in range(count + 1)]

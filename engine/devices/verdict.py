@@ -17,6 +17,8 @@ _MAP = (32, 64)  # the most rows and columns of an error map
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether an output matches the reference and, if not, how and where it differs."""
+
     fault: str = ""  # empty if the output is right
     err_ratio: float | None = None  # AITER's; known only from realistic inputs
     error_map: str = ""  # as in `Result`
@@ -65,7 +67,7 @@ def _beyond_tolerance(got: torch.Tensor, error: torch.Tensor, tolerance: float) 
 
 
 def error_map(shape: Sequence[int], blocks: Iterable[tuple[Block, torch.Tensor]]) -> str:
-    """From the wrong elements of some blocks. The map is of the last two axes, with the worst of any before them."""
+    """A `Result.error_map` from some blocks' wrong elements. It shows the last two axes, and the worst of the rest."""
     sizes = shape[-2:]
     cells = [min(size, most) for size, most in zip(sizes, _MAP, strict=True)]
     tenths = torch.full(cells, -1)

@@ -15,11 +15,12 @@ _PAUSE_S, _TIMEOUT_S = 0.1, 5.0
 
 
 class Watch:
+    """Detects disturbance by timing a fixed probe. `probe` gives the time that so many passes over memory take."""
+
     def __init__(self, probe: Callable[[int], float]) -> None:
-        """`probe` gives the time that so many passes take."""
         self._probe = probe
         self._pass = min(times_among(probe(_SHORT) for _ in range(8)), default=math.inf)
-        self._best, self._resigned = math.inf, False
+        self._best, self._gave_up = math.inf, False
 
     def trouble(self) -> str:
         """What is wrong now, if anything. It must last: a hiccup is an outlier, and our own load fades in a moment."""
@@ -34,22 +35,22 @@ class Watch:
             elif took > _SLOWED * self._best:
                 found = "the GPU had slowed down since the sweep began"
             else:
-                self._resigned = False
+                self._gave_up = False
                 return ""
-            if self._resigned:
+            if self._gave_up:
                 break
         return found
 
     def wait(self) -> str:
         """Give trouble time to pass, once for each spell of it. Returns what is left."""
         deadline = time.monotonic() + _TIMEOUT_S
-        while (trouble := self.trouble()) and not self._resigned:
-            self._resigned = time.monotonic() > deadline
+        while (trouble := self.trouble()) and not self._gave_up:
+            self._gave_up = time.monotonic() > deadline
         return trouble
 
 
 def gpu_probe() -> Callable[[int], float]:
-    """Timed by events, which, unlike the profiler, cost nothing to start."""
+    """A probe for `Watch`. It is timed by events, which, unlike the profiler, cost nothing to start."""
     values = torch.ones(2**25, device="cuda")
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
 

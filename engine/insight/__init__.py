@@ -1,1 +1,1 @@
-"""What follows from a result: how its tiles fit, where it stands under the roofline, and why it has its row."""
+"""Explaining results: tile fit, roofline, and why a candidate has its row."""

@@ -1,46 +1,40 @@
-"""A few plain sentences on where a candidate stands.
+"""Explains a result in a few sentences: its rank, its roofline figures, its tiling and its resources.
 
 Each states a figure or a difference. None names a cause, since no hardware counter is read, and none gives a rate or a
 margin that rests on an estimate.
 """
 
-from collections.abc import Iterator
-
 from engine.core.code_facts import CodeFacts, occupancy
 from engine.core.model import Candidate, Result, Status
+from engine.core.text import counted
 from engine.core.ties import tie_band
 from engine.insight.fit import Fit, fit_of, intensity_of, roof_of, seen_as
 from engine.insight.words import part_name, percent
 from engine.session.leaderboard import Leaderboard
 
+_TODAY = "what AITER runs today"
 _NOTABLE = 0.05  # a smaller difference in padding or balance is not worth a sentence
 
 
 def explain(board: Leaderboard, result: Result, code: CodeFacts | None = None) -> list[str]:
-    """Empty for a result that failed."""
+    """The sentences about a result; none if it failed or is a vendor library's."""
     if result.status is not Status.OK or result.candidate.instance.vendor:
         return []
-    other = foil(board, result)
+    other = _comparison(board, result)
     sentences = (
-        _place(board, result),
+        _ranking(board, result),
         _against_others(board, result),
-        _under_the_roof(board, result),
+        _roofline(board, result),
         _tiling(board, result, other),
         _resources(board, result, code),
     )
     return [sentence for sentence in sentences if sentence]
 
 
-def contenders(board: Leaderboard, result: Result) -> list[Result]:
-    """The results on its problem that could take the row, fastest first."""
-    sound = (each for each in board.results(result.problem).values() if each.us and not board.fault(each))
-    return sorted(sound, key=lambda each: each.ranking_us)
-
-
-def foil(board: Leaderboard, result: Result) -> Result | None:
-    """What to hold it against: the row's own result, or for that one the best of the rest."""
+def _comparison(board: Leaderboard, result: Result) -> Result | None:
+    """The result to compare it with: the row's own or, if it is that one, the best of the rest."""
     chosen = board.row(result.problem).result
-    options = (*([chosen] if chosen and chosen.us else []), *contenders(board, result))
+    options = (*([chosen] if chosen and chosen.us else []), *board.contenders(result.problem))
     return next((each for each in options if each.candidate != result.candidate), None)
 
 
@@ -50,7 +44,7 @@ def tied(one: Result, other: Result) -> bool:
 
 
 def margin(result: Result, other: Result) -> str:
-    """How the first of two measurements stands to the second, in words that lead up to the second's name."""
+    """How the first measurement compares with the second, such as `3.1% faster than`."""
     return "within noise of" if tied(result, other) else _gap(result.ranking_us, other.ranking_us)
 
 
@@ -65,25 +59,24 @@ def _name(candidate: Candidate) -> str:
     return instance.vendor or ("AITER's default kernel" if instance.kernel_id is None else f"instance {candidate}")
 
 
-def _place(board: Leaderboard, result: Result) -> str:
-    row, field = board.row(result.problem), contenders(board, result)
+def _ranking(board: Leaderboard, result: Result) -> str:
+    row, field = board.row(result.problem), board.contenders(result.problem)
     others = [each for each in field if each.candidate != result.candidate]
     own = row.candidate == result.candidate
-    lead = "You chose it for this row. " if own and row.by_hand else ""
+    opening = "You chose it for this row. " if own and row.by_hand else ""
     if own and (chosen_part := board.hand_chosen_part(result.problem)):
-        lead = f"It goes with the kernel that you chose for {part_name(board.op, chosen_part)}. "
+        opening = f"It goes with the kernel that you chose for {part_name(board.op, chosen_part)}. "
     if not result.us:
-        return f"{lead}Its output is right. It was not timed, and there is no estimate for it."
+        return f"{opening}Its output is right. It was not timed, and there is no estimate for it."
     rank = 1 + sum(each.ranking_us < result.ranking_us for each in others)
     if result.source == "estimated":
         among = f" The estimator ranks it number {rank} of the {len(others) + 1} that could take the row."
-        return f"{lead}Its output is right, but nothing was timed.{among * bool(others)}"
+        return f"{opening}Its output is right, but nothing was timed.{among * bool(others)}"
     if not others:
-        return f"{lead}No other candidate for this row has been measured."
-    place = "the fastest" if rank == 1 else f"number {rank}"
-    said = (
-        f"{lead}It is {place} of {len(others) + 1} measured, {margin(result, others[0])} {_name(others[0].candidate)}."
-    )
+        return f"{opening}No other candidate for this row has been measured."
+    position = "the fastest" if rank == 1 else f"number {rank}"
+    gap = f"{margin(result, others[0])} {_name(others[0].candidate)}"
+    said = f"{opening}It is {position} of {len(others) + 1} measured, {gap}."
     if not own or row.by_hand or rank == 1:
         return said
     if len(board.group(result.problem)) > 1 and not tied(result, others[0]):
@@ -97,24 +90,20 @@ def _against_others(board: Leaderboard, result: Result) -> str:
     plan = board.plans[result.problem]
     said = ["AITER runs it today."] if plan.baseline == result.candidate else []
     if result.source == "measured" and result.us:
-        clauses = list(_comparisons(board, result))
+        others = (each for each in board.results(result.problem).values() if each.us and each.status is Status.OK)
+        clauses = [
+            f"{margin(result, other)} {name}"
+            for other in others
+            if other.candidate != result.candidate
+            and (name := _TODAY if other.candidate == plan.baseline else other.candidate.instance.vendor)
+        ]
         said += [f"It is {', and '.join(clauses)}."] if clauses else []
         if plan.rival:
             said.append(f"A table's {plan.rival.backend} row claims {plan.rival.us:.4g} µs, which was not timed here.")
     return " ".join(said)
 
 
-def _comparisons(board: Leaderboard, result: Result) -> Iterator[str]:
-    baseline = board.plans[result.problem].baseline
-    for candidate, other in board.results(result.problem).items():
-        if other.us and other.status is Status.OK and candidate != result.candidate:
-            if candidate == baseline:
-                yield f"{margin(result, other)} what AITER runs today"
-            elif candidate.instance.vendor:
-                yield f"{margin(result, other)} {candidate.instance.vendor}"
-
-
-def _under_the_roof(board: Leaderboard, result: Result) -> str:
+def _roofline(board: Leaderboard, result: Result) -> str:
     op, problem = board.op, result.problem
     roof, intensity = roof_of(op, problem, board.setup.target), intensity_of(op, problem)
     side, limit = ("memory", "bandwidth") if intensity < roof.ridge else ("compute", "peak rate")
@@ -130,24 +119,24 @@ def _tiling(board: Leaderboard, result: Result, other: Result | None) -> str:
         return fit_of(board.op, of.problem, of.candidate, board.setup.target)
 
     own, units = fit(result), "CUs" if board.setup.target.amd else "SMs"
-    lead = f"Taken as {products}, it" if (products := seen_as(board.op, result.problem)) else "It"
-    said = f"{lead} has {_spread(own, units)}, and {_wasted(own)}."
+    opening = f"Taken as {products}, it" if (products := seen_as(board.op, result.problem)) else "It"
+    said = f"{opening} has {_distribution(own, units)}, and {_padding(own)}."
     if other and max(abs(own.balance - (its := fit(other)).balance), abs(own.padding - its.padding)) >= _NOTABLE:
         name = _name(other.candidate)
-        said += f" {name[0].upper()}{name[1:]} has {_spread(its, units)}, and {_wasted(its)}."
+        said += f" {name[0].upper()}{name[1:]} has {_distribution(its, units)}, and {_padding(its)}."
     return said
 
 
-def _spread(fit: Fit, units: str) -> str:
+def _distribution(fit: Fit, units: str) -> str:
     whole = fit.tiles // fit.splits
     split = f", split into {fit.tiles:,} parts" * (fit.splits > 1)
-    tiles = f"{whole:,} tile{'s' * (whole > 1)}{split} for {fit.cus} {units}"
+    tiles = f"{counted(whole, 'tile')}{split} for {fit.cus} {units}"
     if fit.tiles < fit.cus:
         return f"{tiles}, which leaves {fit.cus - fit.tiles} without one"
     return f"{tiles}, {fit.tiles / fit.cus:,.1f} each"
 
 
-def _wasted(fit: Fit) -> str:
+def _padding(fit: Fit) -> str:
     if not fit.padding:
         return "no padding"
     share = "over 99%" if fit.padding > 0.99 else percent(fit.padding)

@@ -1,4 +1,4 @@
-"""How a candidate's tiles cover a problem and a GPU, and how a problem stands to the GPU's rated figures."""
+"""How a candidate's tiles cover a problem and a GPU, and where a problem lies on the GPU's roofline."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,9 @@ from engine.ops.base import Op
 
 @dataclass(frozen=True)
 class Fit:
-    down: int  # tiles along the product's M
+    """The grid of tiles with which one candidate covers one problem."""
+
+    down: int  # tiles along the GEMM's M
     across: int
     batch: int
     splits: int
@@ -24,7 +26,7 @@ class Fit:
     @property
     def rounds(self) -> int:
         """How many tiles the busiest CU gets, if they are dealt out evenly."""
-        return _parts(self.tiles, self.cus)
+        return _ceil_div(self.tiles, self.cus)
 
     @property
     def balance(self) -> float:
@@ -33,15 +35,16 @@ class Fit:
 
 
 def fit_of(op: Op, problem: Problem, candidate: Candidate, target: Target) -> Fit:
-    product, tile, splits = op.gemm_shape(problem), op.tile(candidate.instance), 1 << candidate.split_k
-    down, across, steps = _parts(product.m, tile.m), _parts(product.n, tile.n), _parts(product.k, tile.k * splits)
+    gemm, tile, splits = op.gemm_shape(problem), op.tile(candidate.instance), 1 << candidate.split_k
+    down, across = _ceil_div(gemm.m, tile.m), _ceil_div(gemm.n, tile.n)
+    steps = _ceil_div(gemm.k, tile.k * splits)
     covered = down * tile.m * across * tile.n * steps * tile.k * splits
-    padding = 1 - product.m * product.n * product.k / covered
-    return Fit(down, across, product.batch, splits, steps, target.cu_num, padding)
+    padding = 1 - gemm.m * gemm.n * gemm.k / covered
+    return Fit(down, across, gemm.batch, splits, steps, target.cu_num, padding)
 
 
 def seen_as(op: Op, problem: Problem) -> str:
-    """The products that tiles are counted for; empty where the problem is just those."""
+    """The problem as matrix products, in words; empty if it is a plain GEMM already."""
     m, n, k, batch, _ = op.gemm_shape(problem)
     if problem.shape in ((m, n, k), (batch, m, n, k)):
         return ""
@@ -50,6 +53,8 @@ def seen_as(op: Op, problem: Problem) -> str:
 
 @dataclass(frozen=True)
 class Roof:
+    """A GPU's roofline for one problem's operands."""
+
     tflops: float  # the matrix units' rated peak, for the problem's operands
     gb_s: float
     basis: str  # "rated", or "assumed" where the figures are scaled from another card's
@@ -64,8 +69,8 @@ class Roof:
 
 
 def roof_of(op: Op, problem: Problem, target: Target) -> Roof:
-    rated, product = rating(target), op.gemm_shape(problem)
-    tflops = rated.tops(product.operand_bytes * product.widening)
+    rated, gemm = rating(target), op.gemm_shape(problem)
+    tflops = rated.tops(gemm.operand_bytes * gemm.widening)
     return Roof(tflops, 1000 * rated.memory_tb_s, "rated" if rated.published else "assumed")
 
 
@@ -75,5 +80,5 @@ def intensity_of(op: Op, problem: Problem) -> float:
     return operations / moved
 
 
-def _parts(size: int, part: int) -> int:
+def _ceil_div(size: int, part: int) -> int:
     return -(-size // part)

@@ -1,4 +1,4 @@
-"""An instance's parameters in words, for those that the kernel families have in common."""
+"""Describes an instance's parameters in sentences, for those that the kernel families have in common."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def in_words(instance: Instance) -> list[str]:
 
 
 def part_name(op: Op, problem: Problem) -> str:
-    """Such as `stage 2`; empty where a row is one problem."""
+    """The part of its row that a problem is, such as `stage 2`; empty if the row has only one."""
     return ", ".join(f"{name} {value}" for name, value in op.schema.part(problem).items())
 
 

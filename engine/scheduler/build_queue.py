@@ -1,4 +1,4 @@
-"""Keeps the builders busy: which units compile together, in what order, and whose fault a failure is."""
+"""The queue of tasks to compile: which units build together, in what order, and whose fault a failure is."""
 
 import heapq
 import itertools
@@ -17,27 +17,29 @@ UNITS_A_BUILD = 4
 
 
 class BuildQueue:
+    """Sends tasks to the builders, and passes each to `built` with its artefact. A unit is what compiles as one."""
+
     def __init__(
         self, planner: Planner, pending: PendingTasks, workers: Sequence[Worker], built: Callable[[Task, str], None]
     ) -> None:
         self._board, self._options, self._pending = planner.board, planner.options, pending
-        self.workers, self._hand_on = workers, built
+        self.workers, self._on_built = workers, built
         self.awaited: Counter[Problem] = Counter()
         self.units: set[Hashable] = set()
-        self.pace = Throughput()
+        self.throughput = Throughput()
         self._built: set[Hashable] = set()  # at least once; what is asked of them later is mostly in the cache
         self._unbuilt: dict[Hashable, list[Task]] = {}
-        self._queue: list[tuple[int, int, Hashable]] = []
+        self._queue: list[tuple[int, int, Hashable]] = []  # a heap, by rank and then arrival
         self._order = itertools.count()
         self._building: set[Hashable] = set()
-        self._alone: set[Hashable] = set()  # their build failed in company
+        self._alone: set[Hashable] = set()  # built singly, as a joint build of theirs failed
         self._ahead: dict[tuple[Case, Candidate], str] = {}  # artefacts of checks that are not asked for yet
 
     def add(self, task: Task) -> None:
         if task.candidate.instance.vendor:
-            self._hand_on(task, "")
+            self._on_built(task, "")
         elif artefact := self._ahead.pop((task.case, task.candidate), None):
-            self._hand_on(task, artefact)
+            self._on_built(task, artefact)
         else:
             unit = self._board.op.build_unit(task.case, task.candidate)
             self.units.add(unit)
@@ -54,7 +56,7 @@ class BuildQueue:
         heapq.heappush(self._queue, (rank, next(self._order), unit))
 
     def _next_units(self) -> list[Hashable]:
-        """Units compile faster together, but the first results should come soon, and no builder be left idle."""
+        """The next units to build together. That is faster, but first results should come soon and no builder idle."""
         most = max(1, min(UNITS_A_BUILD, 2 * len(self._built), len(self._unbuilt) // (2 * len(self.workers))))
         units: list[Hashable] = []
         while self._queue and len(units) < most:
@@ -70,15 +72,14 @@ class BuildQueue:
     def _build(self, worker: Worker, units: Sequence[Hashable]) -> None:
         tasks, began = [task for unit in units for task in self._unbuilt.pop(unit)], time.monotonic()
         calls = [(task.case, task.candidate) for task in tasks]
-        if not self._alone.intersection(units):  # a favourite will need its checks, which cost least now
-            favourites = [task for task in tasks if self._pending.rank(task) == 0 and not task.is_check]
+        if not self._alone.intersection(units):  # a likely winner's checks cost least to build now
+            first_ranked = [task for task in tasks if self._pending.rank(task) == 0 and not task.is_check]
             op, bias = self._board.op, self._board.bias
-            calls += [
-                (case, t.candidate) for t in favourites for case in op.production_cases(t.problem, t.candidate, bias)
-            ]
+            for task in first_ranked:
+                calls += [(case, task.candidate) for case in op.production_cases(task.problem, task.candidate, bias)]
         outcomes: Sequence[tuple[Status, str]] = ()
 
-        def listen(reply: jobs.Reply) -> None:
+        def on_reply(reply: jobs.Reply) -> None:
             nonlocal outcomes
             if isinstance(reply, jobs.SetupError):
                 raise UserError(reply.reason)
@@ -91,19 +92,19 @@ class BuildQueue:
             elif isinstance(reply, jobs.Died):
                 take([(Status.BUILD_FAILED, f"the build was lost: {reply.reason}")] * len(tasks))
             elif isinstance(reply, jobs.Disconnected):
-                self._pending.tell(reply.reason)
-                worker.start(job, listen, self._options.timeout_s)
+                self._pending.log(reply.reason)
+                worker.start(job, on_reply, self._options.timeout_s)
 
         def take(outcomes: Sequence[tuple[Status, str]]) -> None:
             self._building.difference_update(units)
             self._built.update(units)
-            self.pace.done = len(self._built)
-            self.pace.seconds += time.monotonic() - began
+            self.throughput.done = len(self._built)
+            self.throughput.seconds += time.monotonic() - began
             for task, (status, text) in zip(tasks, outcomes, strict=False):
                 self.awaited[task.problem] -= 1
                 if status is Status.OK:
-                    self._hand_on(task, text)
-                elif status is Status.BUILD_FAILED and (len(units) > 1 or len(calls) > len(tasks)):  # whose fault?
+                    self._on_built(task, text)
+                elif status is Status.BUILD_FAILED and (len(units) > 1 or len(calls) > len(tasks)):  # find whose
                     self._alone.update(units)
                     self.add(task)
                 else:
@@ -112,4 +113,4 @@ class BuildQueue:
                 self._offer(unit, 0)
 
         job = jobs.Build(self._options, tuple(calls), self._board.setup.versions)
-        worker.start(job, listen, self._options.timeout_s)
+        worker.start(job, on_reply, self._options.timeout_s)

@@ -1,4 +1,4 @@
-"""Deaths of workers with nothing passing in between. Each costs restarts, so a sweep that is all deaths must end."""
+"""Ends a sweep in which every run kills its worker, since each death costs a restart."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -8,16 +8,16 @@ from engine.core.model import Candidate, Problem, Result, Status
 from engine.search.planner import Task
 
 _DEATHS = 16  # fewer are soon over anyway
-_PROBLEMS, _CANDIDATES = 16, 32  # so many stand for all
+_PROBLEMS, _CANDIDATES = 16, 32  # if so many have died, the rest are taken to die too
 
 
-def is_sign_of_life(result: Result) -> bool:
-    """A vendor's library may well work while none of the op's kernels does."""
+def kernel_passed(result: Result) -> bool:
+    """Whether one of the op's own kernels passed. A vendor's library may work while none of them does."""
     return result.status is Status.OK and not result.candidate.instance.vendor
 
 
 class CrashLimit:
-    """While it lasts, other problems and other candidates go first, so that whatever is sound soon ends it."""
+    """The worker deaths since a kernel last passed. Meanwhile, tasks unlike those that died are run first."""
 
     def __init__(self) -> None:
         self._problems: set[Problem] = set()
@@ -27,19 +27,19 @@ class CrashLimit:
     def __bool__(self) -> bool:
         return bool(self._reasons)
 
-    def extend(self, tasks: Iterable[Task], reason: str) -> None:
-        """One death has failed these tasks."""
+    def add_death(self, tasks: Iterable[Task], reason: str) -> None:
+        """Count one death, which has failed these tasks."""
         for task in tasks:
             self._problems.add(task.problem)
             self._candidates.add(task.candidate)
         self._reasons[reason] += 1
 
-    def likeness(self, task: Task) -> int:
+    def overlap(self, task: Task) -> int:
         """How much the task has in common with those that died."""
         return 2 * (task.candidate in self._candidates) + (task.problem in self._problems)
 
-    def require_hope(self, unfinished: Iterable[Task]) -> None:
-        """There is hope while the deaths could be those of a few problems, or of a few kernels."""
+    def abort_if_exceeded(self, unfinished: Iterable[Task]) -> None:
+        """Raise, unless the deaths could still be those of only a few problems or a few kernels."""
         if (deaths := self._reasons.total()) < _DEATHS:
             return
         for task in unfinished:

@@ -3,20 +3,22 @@
 import queue
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import takewhile
 
 from engine.core import commands, events
 from engine.core.commands import Command, Options
 from engine.core.errors import UserError
 from engine.core.location import Location
-from engine.core.model import Candidate, Problem
+from engine.core.model import Problem
 from engine.estimator.history import remember
 from engine.export.writers import export
 from engine.scheduler.queries import Queries
 from engine.scheduler.sweep import SweepRun
 from engine.search.planner import Planner
-from engine.session.leaderboard import ChosenRow, Leaderboard
+from engine.session.leaderboard import Leaderboard
 from engine.session.recorder import Recorder
 from engine.workers.pool import Pool
 from engine.workers.worker import Message
@@ -26,85 +28,88 @@ _MESSAGES_A_TICK = 500
 
 
 class Engine:
-    def __init__(self, emit: Callable[[events.Event], None]) -> None:
-        self._emit = emit
+    """Carries out the commands that are posted to it, and reports through `emit`."""
+
+    def __init__(self, emit: Callable[[events.Event], None], open_pool: Callable[..., Pool] = Pool) -> None:
+        self._emit, self._open_pool = emit, open_pool
         self._inbox: queue.SimpleQueue[Command | Message] = queue.SimpleQueue()
         self._options = Options()  # of the last sweep
         self._run: SweepRun | None = None
         self._queries = Queries()
         self._pools: dict[Location, Pool] = {}
-        self._reported = 0.0
-        self._unwritable = False  # the session, and the user has been told
+        self._serving, self._progress_at = True, 0.0
+        self._unwritable = False  # the session cannot be written, and the user has been told
 
     def post(self, command: Command) -> None:
-        """Safe from any thread, and from a signal handler."""
+        """Queue a command. Safe from any thread, and from a signal handler."""
         self._inbox.put(command)
 
     def serve(self) -> None:
-        self._recorder, self._serving = Recorder(self._emit), True
-        try:
+        """Handle commands and workers' messages until `Quit`."""
+        with closing(self):
             while self._serving:
                 for item in takewhile(lambda _: self._serving, self._arrivals()):
-                    self._guarded(item)
-                self._guarded(None)
-        finally:
-            for pool in self._pools.values():
-                pool.close()
-            self._recorder.close()
+                    self.step(item)
+                self.step(None)
 
-    @property
-    def board(self) -> Leaderboard:
-        """For a consumer that runs on the engine's own thread, as the command line does."""
-        return self._recorder.board
-
-    def _arrivals(self) -> list[Command | Message]:
-        items: list[Command | Message] = []
-        try:
-            items.append(self._inbox.get(timeout=_TICK_S))
-            while len(items) < _MESSAGES_A_TICK:
-                items.append(self._inbox.get_nowait())
-        except queue.Empty:
-            pass
-        return items
-
-    def _guarded(self, item: Command | Message | None) -> None:
-        """A command that fails leaves the sweep running. Any other failure ends it."""
+    def step(self, item: Command | Message | None) -> None:
+        """Handle one item or, for None, schedule more work. A failure ends the sweep, unless it is a command's."""
         try:
             if item is None:
                 self._tick()
             elif isinstance(item, Message):
                 item.worker.deliver(item)
             else:
-                self._obey(item)
+                self._execute(item)
         except UserError as error:
             self._emit(events.Failed(str(error)))
             if self._run and not isinstance(item, Command):
                 self._end_run(stopped=True)
-            elif not self._run and isinstance(
-                item, commands.Sweep | commands.Choose | commands.Edit | commands.Remeasure
-            ):
+            elif not self._run and isinstance(item, commands.Work):
                 self._emit(events.Finished(stopped=True))
 
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.close()
+        self._recorder.close()
+
+    @property
+    def busy(self) -> bool:
+        return self._run is not None
+
+    @property
+    def board(self) -> Leaderboard:
+        """The results so far, for a consumer on the engine's own thread, such as the command line."""
+        return self._recorder.board
+
+    @cached_property
+    def _recorder(self) -> Recorder:  # made late, as SQLite ties a connection to the thread that opens it
+        return Recorder(self._emit)
+
+    def _arrivals(self) -> list[Command | Message]:
+        items: list[Command | Message] = []
+        with suppress(queue.Empty):
+            while len(items) < _MESSAGES_A_TICK:
+                items.append(self._inbox.get(block=not items, timeout=_TICK_S))
+        return items
+
     def _tick(self) -> None:
-        self._queries.advance(self._pool_at, self._recorder)
+        self._queries.advance(self._pool, self._recorder)
         for location, pool in list(self._pools.items()):
             for worker in pool.all:
-                worker.check_patience()
-            in_use = not pool.scout.idle or (self._run and self._run.pool is pool)
-            if not in_use and (
-                location.ray or location != self._options.location
-            ):  # a cluster's GPUs are wanted by others
+                worker.check_timeout()
+            in_use = not pool.query_worker.idle or (self._run and self._run.pool is pool)
+            if not in_use and (location.ray or location != self._options.location):  # others want a cluster's GPUs
                 self._pools.pop(location).close()
         if self._run:
             self._run.advance()
         self._commit()
-        if not self._run:
-            return
-        if (self._run.finished or time.monotonic() - self._reported >= _TICK_S) and (progress := self._run.progress()):
-            self._reported = time.monotonic()
-            self._emit(progress)
-        if self._run.finished:
-            self._end_run(stopped=False)
+        if run := self._run:
+            if (run.finished or time.monotonic() - self._progress_at >= _TICK_S) and (progress := run.progress()):
+                self._progress_at = time.monotonic()
+                self._emit(progress)
+            if run.finished:
+                self._end_run(stopped=False)
 
     def _commit(self) -> None:
         try:
@@ -115,7 +120,7 @@ class Engine:
             if self._run or not told:
                 raise
 
-    def _obey(self, command: Command) -> None:
+    def _execute(self, command: Command) -> None:
         match command:
             case commands.FindGpu(options):
                 self._options = replace(self._options, **{name: getattr(options, name) for name in commands.WHERE})
@@ -131,77 +136,54 @@ class Engine:
                 self._recorder.save_as(path)
             case commands.Sweep(_, options):
                 self._require_idle()
-                self._run, self._options = SweepRun(command, self._recorder, self._pool_at(options.location)), options
-            case commands.Choose(problem, candidate):
-                self._edit(problem, candidate, self._row(problem).left_out)
-                self._complete([problem])
-            case commands.LeaveOut(problem, left_out):
-                row = self._row(problem)
-                self._edit(problem, row.candidate if row.by_hand else None, left_out)
-                if self._run or self._lacks_work(problem):  # its partner of the other dtype may now choose anew
-                    self._complete([problem])
+                self._run, self._options = SweepRun(command, self._recorder, self._pool(options.location)), options
             case commands.Edit(edits):
-                for edit in edits:
-                    self._require_swept(edit.problem)
+                self._require_swept(problems := tuple(edit.problem for edit in edits))
                 for edit in edits:
                     self._recorder.record(edit)
-                self._complete([edit.problem for edit in edits])
+                self._complete(problems)
             case commands.Remeasure(problems):
-                for problem in problems:
-                    self._require_swept(problem)
+                self._require_swept(problems)
                 self._complete(problems, time_again=True)
             case commands.Pause() | commands.Resume():
                 if self._run:
                     self._run.paused = isinstance(command, commands.Pause)
                 self._emit(events.Paused(bool(self._run and self._run.paused)))
-            case commands.Export(path, allow_estimates, problems, export_options):
-                board = self._recorder.board
-                known = [
-                    problem for problem in (board.plans if problems is None else problems) if problem in board.plans
-                ]
-                done = export(board, known, path, allow_estimates, export_options)
+            case commands.Export(path, allow_estimates, wanted, export_options):
+                plans = self.board.plans
+                swept = [problem for problem in (plans if wanted is None else wanted) if problem in plans]
+                done = export(self.board, swept, path, allow_estimates, export_options)
                 self._emit(events.Previewed(done) if export_options.preview else done)
             case commands.Stop() | commands.Quit():
                 self._serving = self._serving and not isinstance(command, commands.Quit)
                 if self._run:
                     self._end_run(stopped=True)
 
-    def _pool_at(self, location: Location) -> Pool:
+    def _pool(self, location: Location) -> Pool:
         if location not in self._pools:
-            self._pools[location] = Pool(location, self._inbox.put)
+            self._pools[location] = self._open_pool(location, self._inbox.put)
         return self._pools[location]
 
     def _require_idle(self) -> None:
         if self._run:
             raise UserError("a sweep is running: stop it first")
 
-    def _require_swept(self, problem: Problem) -> None:
-        if problem not in self._recorder.board.plans:
-            raise UserError(f"{problem} has not been swept yet")
-
-    def _row(self, problem: Problem) -> ChosenRow:
-        self._require_swept(problem)
-        return self._recorder.board.row(problem)
-
-    def _edit(self, problem: Problem, candidate: Candidate | None, left_out: bool) -> None:
-        self._recorder.record(events.Edited(problem, candidate, left_out))
+    def _require_swept(self, problems: Sequence[Problem]) -> None:
+        if unknown := [problem for problem in problems if problem not in self.board.plans]:
+            raise UserError(f"{unknown[0]} has not been swept yet")
 
     def _lacks_work(self, problem: Problem) -> bool:
-        board = self._recorder.board
-        planner = Planner(board, self._options, (), search=False)
-        rows = [board.row(member) for member in board.group(problem)]
+        planner = Planner(self.board, self._options, (), search=False)
+        rows = map(self.board.row, self.board.group(problem))
         return any((row.candidate and not row.result) or planner.follow_ups(row.problem) for row in rows)
 
     def _complete(self, problems: Sequence[Problem], time_again: bool = False) -> None:
-        """Get these problems' rows whatever they lack."""
-        board = self._recorder.board
+        """Build, verify and time whatever these problems' rows lack, in the current run or in a new one."""
         if not self._run and (lacking := tuple(each for each in problems if time_again or self._lacks_work(each))):
-            setup = board.setup
-            options = replace(self._options, op=setup.op, err_ratio=setup.err_ratio, bias=board.bias)
+            setup = self.board.setup
+            options = replace(self._options, op=setup.op, err_ratio=setup.err_ratio, bias=self.board.bias)
             options = replace(options, instances=(), only="").settled(setup.device, setup.target)
-            self._run = SweepRun(
-                commands.Sweep(lacking, options), self._recorder, self._pool_at(options.location), within=setup
-            )
+            self._run = SweepRun(commands.Sweep(lacking, options), self._recorder, self._pool(options.location), setup)
         if self._run:
             self._run.revisit(problems, time_again)
         else:
@@ -213,4 +195,4 @@ class Engine:
         run.pool.interrupt()
         self._emit(events.Finished(stopped))
         if run.measured:
-            remember(self._recorder.board.setup, run.measured)
+            remember(self.board.setup, run.measured)

@@ -1,4 +1,4 @@
-"""The tasks of one run that are not finished yet. Building and measuring both keep it."""
+"""The unfinished tasks of one run, which the build queue and the run queue share."""
 
 import time
 from collections.abc import Callable
@@ -22,15 +22,16 @@ class Throughput:
 
 
 class PendingTasks:
-    def __init__(self, source: Source, finish: Callable[[Task, Result], None], tell: Callable[[str], None]) -> None:
-        """`finish` is called for each task. A rival that is timed again is a task too."""
-        self._source, self._finish, self._tell = source, finish, tell
-        self._told: dict[str, float] = {}
-        self.open: dict[Problem, dict[Task, int]] = {}  # each with its rank
+    """The open tasks by problem, each with its rank. `finish` is called with each one's result."""
+
+    def __init__(self, source: Source, finish: Callable[[Task, Result], None], log: Callable[[str], None]) -> None:
+        self._source, self._finish, self._log = source, finish, log
+        self._quiet_until: dict[str, float] = {}
+        self.open: dict[Problem, dict[Task, int]] = {}
         self.total = 0
 
-    def enter(self, task: Task, rank: int) -> bool:
-        """Returns whether it is new."""
+    def add(self, task: Task, rank: int) -> bool:
+        """Open a task, and return whether it is new."""
         if task in self.open.setdefault(task.problem, {}):
             return False
         self.open[task.problem][task] = rank
@@ -47,8 +48,8 @@ class PendingTasks:
         del self.open[task.problem][task]
         self._finish(task, result)
 
-    def tell(self, message: str) -> None:
-        """Once, however many workers bring the same news."""
-        if time.monotonic() >= self._told.get(message, 0):
-            self._told[message] = time.monotonic() + _REPEAT_S
-            self._tell(message)
+    def log(self, message: str) -> None:
+        """Show the user a message, only once if several workers bring it together."""
+        if time.monotonic() >= self._quiet_until.get(message, 0):
+            self._quiet_until[message] = time.monotonic() + _REPEAT_S
+            self._log(message)

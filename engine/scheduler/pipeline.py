@@ -1,4 +1,4 @@
-"""Carries tasks through the builders and then the measurers."""
+"""Joins the build queue to the run queue."""
 
 from engine.core.events import Progress
 from engine.ops.validation import Vocabulary
@@ -13,50 +13,47 @@ from engine.workers.worker import Worker
 
 
 class Pipeline:
+    """Carries each task through a builder and then a device, and reports their progress."""
+
     def __init__(self, planner: Planner, pending: PendingTasks, pool: Pool, described: Described) -> None:
-        """`described` has the instances that the lead worker found, and the GPUs that it would use."""
         capacity, options, board, gpus = pool.link.capacity, planner.options, planner.board, list(described.gpus)
         self._vocabulary = Vocabulary(board.op, described.instances)
-        for problem in board.plans:  # earlier results run again as rivals and controls, without passing `add`
+        for problem in board.plans:  # earlier results run again as leaders and canaries, without passing `add`
             for candidate in board.results(problem):
                 self._vocabulary.require(problem, candidate)
         if not gpus:
             gpus = [Card(0, "")] * capacity.emulators
         elif capacity.gpus:  # a cluster shows each worker one, and tells which only then
             gpus = [gpus[0], *[Card(0, "")] * (min(capacity.gpus, options.most_gpus or capacity.gpus) - 1)]
-        stations = [DeviceSlot(*pair) for pair in zip(pool.measurers(len(gpus)), gpus, strict=True)]
+        slots = [DeviceSlot(*pair) for pair in zip(pool.measurers(len(gpus)), gpus, strict=True)]
         self._pending, self.open = pending, pending.open
-        self._measuring: RunQueue = RunQueue(planner, pending, stations, lambda task: self._building.add(task))
-        self._building: BuildQueue = BuildQueue(planner, pending, pool.builders(), self._measuring.add)
+        self._runs: RunQueue = RunQueue(planner, pending, slots, lambda task: self._builds.add(task))
+        self._builds: BuildQueue = BuildQueue(planner, pending, pool.builders(), self._runs.add)
 
     @property
     def finished(self) -> bool:
-        return not self.open and self._measuring.idle
+        return not self.open and self._runs.idle
 
     @property
     def idle_builder(self) -> Worker | None:
-        return next((worker for worker in self._building.workers if worker.idle), None)
+        return next((worker for worker in self._builds.workers if worker.idle), None)
 
     def add(self, task: Task, rank: int) -> None:
-        """The lowest rank goes first, whatever the problem, so that every problem has an answer early."""
+        """Queue a task. The lowest rank goes first, whatever the problem, so that each problem has an answer early."""
         self._vocabulary.require(task.problem, task.candidate)
-        if self._pending.enter(task, rank):
-            self._building.add(task)
+        if self._pending.add(task, rank):
+            self._builds.add(task)
 
     def dispatch(self) -> None:
-        self._measuring.dispatch(self._building.awaited)
-        self._building.dispatch()
+        self._runs.dispatch(self._builds.awaited)
+        self._builds.dispatch()
 
     def progress(self, unplanned_share: float) -> Progress:
-        builds, runs, units, tasks = (
-            self._building.pace,
-            self._measuring.pace,
-            self._building.units,
-            self._pending.total,
-        )
+        builds, runs = self._builds.throughput, self._runs.throughput
+        units, tasks = self._builds.units, self._pending.total
         to_build, to_run = len(units) - builds.done, sum(map(len, self.open.values()))
         later = round(tasks * unplanned_share)
-        building = builds.seconds_for(to_build, len(self._building.workers))
-        running = runs.seconds_for(to_run + later, len(self._measuring.stations.live))
+        building = builds.seconds_for(to_build, len(self._builds.workers))
+        running = runs.seconds_for(to_run + later, len(self._runs.health.live))
         left = max(building, running) if runs.done and (builds.done or not to_build) else None
         return Progress(builds.done, len(units), tasks - to_run, tasks + later, left)

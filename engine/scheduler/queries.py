@@ -1,4 +1,4 @@
-"""Questions that a worker answers beside any sweep: which GPUs there are, a kernel's code, and a forecast."""
+"""Queries that a worker answers even during a sweep: which GPUs there are, a kernel's code, and a sweep's cost."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,7 +17,7 @@ _TIMEOUT_S = 180
 
 
 class Queries:
-    """They take turns. Of those that wait, only the latest of each kind is answered."""
+    """Runs queries one at a time. Of those that wait, only the latest of each kind is answered."""
 
     def __init__(self) -> None:
         self._waiting: dict[type, tuple[Query, Options]] = {}
@@ -27,42 +27,41 @@ class Queries:
 
     def advance(self, pool_at: Callable[[Location], Pool], recorder: Recorder) -> None:
         for query, options in list(self._waiting.values()):
-            if (scout := pool_at(options.location).scout).idle:
+            if (worker := pool_at(options.location).query_worker).idle:
                 del self._waiting[type(query)]
                 try:
-                    self._start(query, options, scout, recorder)
+                    self._start(query, options, worker, recorder)
                 except UserError as error:
                     recorder.emit(_failure(query, str(error)))
 
-    def _start(self, query: Query, options: Options, scout: Worker, recorder: Recorder) -> None:
-        def listen(reply: jobs.Reply) -> None:
+    def _start(self, query: Query, options: Options, worker: Worker, recorder: Recorder) -> None:
+        def on_reply(reply: jobs.Reply) -> None:
             if isinstance(reply, jobs.Disconnected):
                 self._waiting.setdefault(type(query), (query, options))
             elif isinstance(reply, jobs.Died | jobs.SetupError):
                 recorder.emit(_failure(query, reply.reason))
-            elif isinstance(reply, jobs.Detected):
-                recorder.emit(events.GpuFound(next(iter(reply.gpus), None), reply.gpus, options.location))
-                scout.kill()  # it may have a hold on the GPU
+            elif isinstance(reply, events.GpuFound):
+                recorder.emit(replace(reply, location=options.location))
+                worker.kill()  # it may have a hold on the GPU
             elif isinstance(reply, events.Forecast):
                 assert isinstance(query, commands.EstimateCost)
                 recorder.emit(replace(reply, number=query.number))
             elif isinstance(reply, events.Inspected):
                 recorder.emit(reply)
 
-        scout.start(_job(query, recorder), listen, _TIMEOUT_S)
+        worker.start(_job(query, recorder), on_reply, _TIMEOUT_S)
 
 
 def _job(query: Query, recorder: Recorder) -> jobs.Job:
-    if isinstance(query, commands.FindGpu):
-        return jobs.Detect()
-    if isinstance(query, commands.Inspect):
-        return jobs.Inspect(query.artefact)
+    if not isinstance(query, commands.EstimateCost):
+        return query
     problems = list(dict.fromkeys(query.problems))
-    sample = problems[:: -(-len(problems) // jobs.FORESEEN) or 1]
+    sample = problems[:: -(-len(problems) // jobs.FORECAST_SAMPLE) or 1]
     return jobs.EstimateCost(query.options, tuple(sample), len(problems), _known(recorder, query.options, problems))
 
 
 def _known(recorder: Recorder, options: Options, problems: list[Problem]) -> int:
+    """How many results the session already has for these problems, if it has the same op, device and target."""
     try:
         board = recorder.board
     except UserError:

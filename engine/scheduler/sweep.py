@@ -1,4 +1,4 @@
-"""One run of work: settle the set-up, plan the problems, and keep the pipeline fed until no problem needs more."""
+"""One run of a sweep: find the setup, plan the problems, and feed the pipeline until no problem needs more."""
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +11,7 @@ from engine.core.dialect import Dialect
 from engine.core.errors import UserError
 from engine.core.events import Notice, Planned, Preparing, Progress, Recorded, Skipped, Started
 from engine.core.location import HERE
-from engine.core.model import Candidate, Case, Check, Estimate, Incumbent, Plan, Problem, Result, Setup, Status
+from engine.core.model import Candidate, Case, Check, Estimate, Incumbent, Problem, Result, Setup, Status
 from engine.core.trust import was_disturbed
 from engine.export.contest import Contest
 from engine.export.existing import ExistingTable
@@ -29,48 +29,48 @@ from engine.workers.pool import Pool
 from engine.workers.worker import Worker
 
 _IN_FLIGHT = 256  # problems; the rest wait unplanned, so that each step costs the same however many there are
-_SET_UP_TIMEOUT_S = 1800
-_WARMED = 16  # builders
+_SETUP_TIMEOUT_S = 1800
+_MOST_WARMED = 16  # builders
 # These may have been the machine's fault and not the kernel's, so each run gives them one more try.
-_PASSING = (Status.BUILD_FAILED, Status.CRASHED, Status.TIMEOUT)
+_RETRIED = (Status.BUILD_FAILED, Status.CRASHED, Status.TIMEOUT)
 _SETTINGS = ("top", "instances", "split_k", "warmup", "iters", "only")
 
 
 class SweepRun:
-    def __init__(self, sweep: Sweep, recorder: Recorder, pool: Pool, within: Setup | None = None) -> None:
-        """With `within`, nothing is searched: the rows of that setup are completed, if this machine still is it."""
-        self._options, self._recorder, self.pool, self._within = sweep.options, recorder, pool, within
+    """A sweep in progress. With `existing`, it only completes rows of that setup, which this machine must match."""
+
+    def __init__(self, sweep: Sweep, recorder: Recorder, pool: Pool, existing: Setup | None = None) -> None:
+        self._options, self._recorder, self.pool, self._existing = sweep.options, recorder, pool, existing
         self._op, self._calls = load_op(sweep.options.op), sweep.calls
         self._asked = list(dict.fromkeys(sweep.problems))
         self._waiting: deque[Problem] = deque()
         self._changed: set[Problem] = set()
-        self._tried: set[Task] = set()
+        self._retried: set[Task] = set()
         self._incumbents: Mapping[Problem, Incumbent] = {}
         self._contest: Contest | None = None
         self._pipeline: Pipeline | None = None
-        self._again: set[Problem] = set()
-        self._doubts: set[str] = set()
+        self._to_time_again: set[Problem] = set()
+        self._disturbances: set[str] = set()
         self._planning = self.paused = False
         self.measured: list[Result] = []
         if sweep.options.location != HERE:
             recorder.emit(Preparing(f"Reaching {sweep.options.location}"))
-        elif within:  # nothing else tells that leaving a row out has set work going
+        elif existing:  # so that the user sees that an edit has started work
             recorder.emit(Preparing("Starting the workers"))
-        self._ask(pool.lead, jobs.Describe(sweep.options), self._begin)
-        if sweep.options.location == HERE and not within:  # while the lead imports torch, which takes seconds
-            for builder in pool.builders()[:-1][:_WARMED]:
-                builder.start(jobs.WarmUp(self._op.name), lambda _: None, _SET_UP_TIMEOUT_S)
+        self._ask(pool.primary, jobs.Describe(sweep.options), self._begin)
+        if sweep.options.location == HERE and not existing:  # while the primary imports torch, which takes seconds
+            for builder in pool.builders()[:-1][:_MOST_WARMED]:
+                builder.start(jobs.WarmUp(self._op.name), lambda _: None, _SETUP_TIMEOUT_S)
 
     @property
     def finished(self) -> bool:
-        return bool(
-            self._pipeline and self._pipeline.finished and not (self._planning or self._waiting or self._changed)
-        )
+        planned = not (self._planning or self._waiting or self._changed)
+        return planned and self._pipeline is not None and self._pipeline.finished
 
     def revisit(self, problems: Sequence[Problem], time_again: bool) -> None:
         self._changed.update(problems)
         if time_again:
-            self._again.update(problems)
+            self._to_time_again.update(problems)
 
     def advance(self) -> None:
         if self._pipeline is None or self.paused:
@@ -79,24 +79,24 @@ class SweepRun:
         # An edit may have been made under the setup that this run has since replaced.
         changed = {problem for problem in changed if problem in self._recorder.board.plans}
         groups = dict.fromkeys(member for problem in changed for member in self._recorder.board.group(problem))
-        for problem in sorted(groups, key=lambda problem: self._place.get(problem, -1)):
+        for problem in sorted(groups, key=lambda problem: self._order.get(problem, -1)):
             self._review(problem, self._pipeline)
         if self._waiting and not self._planning and len(self._pipeline.open) <= _IN_FLIGHT // 2:
-            # The lead has the catalog at hand; but from then on it has a device to keep busy.
-            first = len(self._waiting) == len(self._place) and self.pool.lead.idle
-            if ranker := self.pool.lead if first else self._pipeline.idle_builder:
+            # The primary worker has the catalog loaded, but after the first plans it has a device to keep busy.
+            first = len(self._waiting) == len(self._order) and self.pool.primary.idle
+            if ranker := self.pool.primary if first else self._pipeline.idle_builder:
                 self._plan_more(ranker)
         self._pipeline.dispatch()
 
     def progress(self) -> Progress | None:
         if self._pipeline is None:
             return None
-        return self._pipeline.progress(len(self._waiting) / max(1, len(self._place) - len(self._waiting)))
+        return self._pipeline.progress(len(self._waiting) / max(1, len(self._order) - len(self._waiting)))
 
     def _ask(self, worker: Worker, job: jobs.Job, then: Callable[[list[Any]], None]) -> None:
         answers: list[jobs.Reply] = []
 
-        def listen(reply: jobs.Reply) -> None:
+        def on_reply(reply: jobs.Reply) -> None:
             if isinstance(reply, jobs.Died):
                 raise UserError(f"the worker could not get ready: {reply.reason}")
             if isinstance(reply, jobs.SetupError):
@@ -104,15 +104,15 @@ class SweepRun:
             if isinstance(reply, jobs.Disconnected):
                 self._recorder.emit(Notice(reply.reason))
                 self._ask(worker, job, then)
-            elif isinstance(reply, jobs.Note):
+            elif isinstance(reply, Preparing):
                 if self._pipeline is None:
-                    self._recorder.emit(Preparing(reply.message))
+                    self._recorder.emit(reply)
             elif isinstance(reply, jobs.Done):
                 then(answers)
             else:
                 answers.append(reply)
 
-        worker.start(job, listen, _SET_UP_TIMEOUT_S)
+        worker.start(job, on_reply, _SETUP_TIMEOUT_S)
 
     def _begin(self, answers: list[jobs.Described]) -> None:
         (described,) = answers
@@ -120,12 +120,12 @@ class SweepRun:
         self._machine = self.pool.link.machine
         if self._machine:
             setup = replace(setup, versions={**setup.versions, "machine": self._machine})
-        if self._within and setup != self._within:
-            raise UserError(f"this session cannot be added to, since {differences(self._within, setup)}")
+        if self._existing and setup != self._existing:
+            raise UserError(f"this session cannot be added to, since {differences(self._existing, setup)}")
         options = self._options = self._options.settled(setup.device, setup.target)
         require_some(self._op, self._instances, options.only)
         named = named_instances(self._instances, options.instances)
-        if not self._within:
+        if not self._existing:
             self._read_table(setup, described.dialect)
         tuned = {problem for problem, held in self._incumbents.items() if held.tuned and options.skip_tuned}
         if tuned:
@@ -135,19 +135,19 @@ class SweepRun:
         for problem in self._asked:
             if problem not in tuned:
                 groups.setdefault(self._op.group(problem), []).append(problem)
-        self._place = {problem: place for place, problem in enumerate(p for group in groups.values() for p in group)}
-        if self._within:
-            self._changed.update(self._place)
+        self._order = {problem: index for index, problem in enumerate(p for group in groups.values() for p in group)}
+        if self._existing:
+            self._changed.update(self._order)
         else:
-            self._waiting.extend(self._place)
+            self._waiting.extend(self._order)
             settings, dialect = {name: getattr(options, name) for name in _SETTINGS}, described.dialect
             self._recorder.start(Started(setup, options.bias, settings, dialect, self._instances if dialect else ()))
-        self._planner = Planner(self._recorder.board, options, named, search=not self._within)
-        pending = PendingTasks(setup.source, self._take, lambda message: self._recorder.emit(Notice(message)))
+        self._planner = Planner(self._recorder.board, options, named, search=not self._existing)
+        pending = PendingTasks(setup.source, self._record, lambda message: self._recorder.emit(Notice(message)))
         self._pipeline = Pipeline(self._planner, pending, self.pool, described)
-        if not self._within:
-            for remark in filter(None, (described.remark, self._strangers(described))):
-                pending.tell(remark)
+        if not self._existing:
+            for remark in filter(None, (described.remark, self._other_gpus_notice(described))):
+                pending.log(remark)
 
     def _read_table(self, setup: Setup, dialect: Dialect | None) -> None:
         """Learn what the user's table holds, and what each row would have to beat."""
@@ -161,9 +161,9 @@ class SweepRun:
         if dialect and form.aiter and setup.device == "gpu" and not self._options.force:
             self._contest = Contest(existing.lookup if existing else Lookup(reader), self._asked)
 
-    def _strangers(self, described: jobs.Described) -> str:
+    def _other_gpus_notice(self, described: jobs.Described) -> str:
         board, ours = self._recorder.board, {"", *(card.name for card in described.gpus)}
-        timed = (next((each.gpu for each in board.results(p).values() if each.samples), "") for p in self._place)
+        timed = (next((each.gpu for each in board.timed(p)), "") for p in self._order)
         count = 0 if self.pool.link.capacity.gpus else sum(name not in ours for name in timed)
         return f"{count} of the problems were timed on other GPUs. Any that needs more is timed anew." if count else ""
 
@@ -178,20 +178,19 @@ class SweepRun:
 
     def _take_plans(self, answers: list[jobs.Ranked]) -> None:
         @cache  # every plan lists the same candidates
-        def candidate(place: int, split_k: int) -> Candidate:
-            return Candidate(self._instances[place], split_k)
+        def candidate(index: int, split_k: int) -> Candidate:
+            return Candidate(self._instances[index], split_k)
 
-        def estimate(place: int, split_k: int, *figures: Any) -> Estimate:
-            return Estimate(candidate(place, split_k), *figures)
+        def estimate(index: int, split_k: int, *figures: Any) -> Estimate:
+            return Estimate(candidate(index, split_k), *figures)
 
         plans = []
         for ranked in answers:
-            held = self._incumbents.get(ranked.problem)
-            estimates = tuple(estimate(*row) for row in ranked.estimates)
-            incumbent, rival = (held.candidate, held.rival or ranked.rival) if held else (None, ranked.rival)
-            baseline = None if held and held.rival else ranked.baseline  # with that table, AITER runs the rival
-            calls = self._calls.get(ranked.problem)
-            plan = Plan(ranked.problem, estimates, baseline, incumbent, ranked.caveat, rival, calls, ranked.shipped)
+            problem, estimates = ranked.plan.problem, tuple(estimate(*row) for row in ranked.estimates)
+            plan = replace(ranked.plan, estimates=estimates, calls=self._calls.get(problem))
+            if held := self._incumbents.get(problem):
+                baseline = None if held.rival else plan.baseline  # with that table, AITER runs the rival
+                plan = replace(plan, baseline=baseline, incumbent=held.candidate, rival=held.rival or plan.rival)
             plans.append(replace(plan, displaced=self._contest.displaced(plan)) if self._contest else plan)
         if new := tuple(plan for plan in plans if plan != self._recorder.board.plans.get(plan.problem)):
             self._recorder.record(Planned(new))
@@ -199,39 +198,40 @@ class SweepRun:
         self._planning = False
 
     def _review(self, problem: Problem, pipeline: Pipeline) -> None:
+        """Queue whatever this problem still needs."""
         results = self._recorder.board.results(problem)
-        if problem in self._again and (chosen := self._recorder.board.row(problem).candidate):
-            pipeline.add(Task(problem, chosen, Case(problem)), 0)  # its rivals join it
-        self._again.discard(problem)
+        if problem in self._to_time_again and (chosen := self._recorder.board.row(problem).candidate):
+            pipeline.add(Task(problem, chosen, Case(problem)), 0)  # the leaders join it
+        self._to_time_again.discard(problem)
         for rank, candidate in enumerate(self._planner.candidates(problem)):
             task, known = Task(problem, candidate, Case(problem)), results.get(candidate)
-            if known is None or (was_disturbed(known) and task not in self._tried):
+            if known is None or (was_disturbed(known) and task not in self._retried):
                 pipeline.add(task, rank)
                 continue
-            checks = ((each.case, each.status in _PASSING or bool(each.us and each.reason)) for each in known.checks)
-            for case, again in [(task.case, known.status in _PASSING), *checks]:
-                if again and Task(problem, candidate, case) not in self._tried:
+            checks = ((each.case, each.status in _RETRIED or bool(each.us and each.reason)) for each in known.checks)
+            for case, again in [(task.case, known.status in _RETRIED), *checks]:
+                if again and Task(problem, candidate, case) not in self._retried:
                     pipeline.add(Task(problem, candidate, case), rank)
         # Estimates never change their order, so the best is checked as soon as it is in. A race can still be lost.
-        rivals = [rank for task, rank in pipeline.open.get(problem, {}).items() if not task.is_check]
-        timed = [result for result in results.values() if result.samples]
-        if not rivals and len({result.gpu for result in timed}) > 1:  # a move to another GPU was cut short
+        open_ranks = [rank for task, rank in pipeline.open.get(problem, {}).items() if not task.is_check]
+        timed = self._recorder.board.timed(problem)
+        if not open_ranks and len({result.gpu for result in timed}) > 1:  # a move to another GPU was cut short
             pipeline.add(Task(problem, timed[0].candidate, Case(problem)), 0)
-        elif not rivals or (self._options.device == "emulator" and min(rivals) > 0):
+        elif not open_ranks or (self._options.device == "emulator" and min(open_ranks) > 0):
             for task in self._planner.follow_ups(problem):
                 pipeline.add(task, 0)
         if not pipeline.open.get(problem):
             pipeline.open.pop(problem, None)
 
-    def _take(self, task: Task, result: Result) -> None:
+    def _record(self, task: Task, result: Result) -> None:
         if (machine := self.pool.link.machine) != self._machine:
             raise UserError(f"{self._options.location} now leads to the machine {machine}, and not to {self._machine}")
         board = self._recorder.board
         known = board.results(task.problem).get(task.candidate)
-        if result.status in _PASSING or was_disturbed(result):
-            self._tried.add(task)
-        if was_disturbed(result) and result.reason not in self._doubts:
-            self._doubts.add(result.reason)
+        if result.status in _RETRIED or was_disturbed(result):
+            self._retried.add(task)
+        if was_disturbed(result) and result.reason not in self._disturbances:
+            self._disturbances.add(result.reason)
             self._recorder.emit(Notice(f"Some results were {result.reason}. Sweeping again measures them again."))
         if task.is_check:
             assert known
@@ -241,12 +241,9 @@ class SweepRun:
         else:
             result = replace(result, candidate=task.candidate, checks=known.checks if known else ())
             if result.status is Status.OK and result.source == "estimated":
-                result = replace(result, us=_estimated_us(board.plans[task.problem], task.candidate))
+                estimates = board.plans[task.problem].estimates
+                result = replace(result, us=next((e.us for e in estimates if e.candidate == task.candidate), None))
             elif result.status is Status.OK:
                 self.measured.append(result)
         self._recorder.record(Recorded((result,)))
         self._changed.add(task.problem)
-
-
-def _estimated_us(plan: Plan, candidate: Candidate) -> float | None:
-    return next((estimate.us for estimate in plan.estimates if estimate.candidate == candidate), None)

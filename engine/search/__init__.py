@@ -1,1 +1,1 @@
-"""Which candidates to try, for how long, and which one wins."""
+"""Which candidates to try, and figures over the chosen rows."""

@@ -1,7 +1,7 @@
-"""Which instances take part in a sweep, as a few words such as `m<=64 n=64,128 intrawave v3,v4`.
+"""Which instances take part in a sweep: `--instances`, and filters such as `m<=64 n=64,128 intrawave v3,v4`.
 
-An instance must meet every term. A term compares the tile's m, n, k or threads with a number, or names a word of the
-instance's summary. Commas give alternatives.
+An instance must meet every term of a filter. A term compares the tile's m, n, k or threads with a number, or names a
+word of the instance's summary. Commas give alternatives.
 """
 
 import operator
@@ -29,6 +29,8 @@ _WORDS = re.compile(rf"{_WORD.pattern}(?:,{_WORD.pattern})*")
 
 
 class Term(NamedTuple):
+    """One condition of a filter, such as `m<=64` or `v3,v4`."""
+
     dimension: str  # empty for words
     relation: str
     values: tuple[str, ...]
@@ -77,7 +79,7 @@ def require_some(op: Op, instances: Iterable[Instance], text: str) -> None:
 
 
 def named_instances(instances: Sequence[Instance], names: Sequence[int | str]) -> tuple[Instance, ...]:
-    """By their labels, as each back end has ids of its own. A bare id does too, where no label is the same."""
+    """The instances that `--instances` names, by label (such as `t5`) or else by bare id."""
     numbered = [instance for instance in instances if instance.kernel_id is not None]
     known = {str(each.kernel_id): each for each in numbered} | {each.label: each for each in numbered}
     if unknown := [name for name in names if str(name) not in known]:
@@ -90,7 +92,7 @@ def named_instances(instances: Sequence[Instance], names: Sequence[int | str]) -
 
 
 def tunable(instances: Iterable[Instance]) -> list[Instance]:
-    """Those that a table can name, each once."""
+    """The instances that a table can name, each once."""
     return list(dict.fromkeys(each for each in instances if each.kernel_id is not None))
 
 
@@ -119,12 +121,10 @@ class Facet(NamedTuple):
 
 def facets(op: Op, instances: Sequence[Instance]) -> list[Facet]:
     """The tile's dimensions, then each set of words of which every instance has exactly one, such as the pipelines."""
-    found = [
-        Facet(dimension, tuple(map(str, sorted({getattr(op.tile(each), dimension) for each in instances}))))
-        for dimension in DIMENSIONS
-    ]
-    spoken = [[word for word in words(op, each) if "×" not in word] for each in instances]
-    for column in zip(*spoken, strict=False):
-        if all(len(set(column).intersection(some)) == 1 for some in spoken):
+    tiles = [op.tile(each) for each in instances]
+    found = [Facet(name, tuple(map(str, sorted({getattr(tile, name) for tile in tiles})))) for name in DIMENSIONS]
+    summaries = [[word for word in words(op, each) if "×" not in word] for each in instances]
+    for column in zip(*summaries, strict=False):
+        if all(len(set(column).intersection(some)) == 1 for some in summaries):
             found.append(Facet("", tuple(sorted(set(column)))))
     return [facet for facet in found if len(facet.values) > 1]

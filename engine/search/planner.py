@@ -1,4 +1,4 @@
-"""What a problem still needs, given all that the board knows."""
+"""Decides which candidates and checks a problem still needs, given its results so far."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -12,11 +12,11 @@ from engine.devices.race import ENOUGH
 from engine.search.filters import admits
 from engine.session.leaderboard import Leaderboard
 
-_RIVALS, _RIVAL_MARGIN = 6, 1.03
+_LEADERS, _LEADER_MARGIN = 6, 1.03
 
 
 class Task(NamedTuple):
-    """To run a candidate in a case. In its problem's own case that gives its result; in any other, a check."""
+    """One run of a candidate in one case. The problem's own case gives its result, and any other gives a check."""
 
     problem: Problem
     candidate: Candidate
@@ -29,24 +29,26 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True)
 class Planner:
+    """Lists the work that is left for a problem. It keeps no state of its own."""
+
     board: Leaderboard
     options: Options
     named: tuple[Instance, ...]  # by `options.instances`
     search: bool  # False to do no more than complete the row as it stands
 
     def candidates(self, problem: Problem) -> list[Candidate]:
-        """Those that should have a result, best first."""
+        """The candidates that should have a result, best first."""
         row = self.board.row(problem)
         chosen = [row.candidate] if row.candidate else []
         if not self.search:
             return chosen
-        searched = self._searched_in_teams(problem) if self.board.in_parts(problem) else self._searched(problem)
+        searched = self._searched_in_combinations(problem) if self.board.in_parts(problem) else self._searched(problem)
         # A disturbed time competes for the row whatever is searched now, so it is always taken again.
         disturbed = [each for each, result in self.board.results(problem).items() if was_disturbed(result)]
         return list(dict.fromkeys([*searched[:1], *chosen, *self._references(problem), *searched[1:], *disturbed]))
 
     def follow_ups(self, problem: Problem) -> list[Task]:
-        """What the row's candidate lacks, and the incumbent, which an export may be bound to."""
+        """The checks and samples still due for the row's candidate, and for the incumbent, which an export may keep."""
         tasks = []
         for candidate in dict.fromkeys([self.board.row(problem).candidate, self.board.plans[problem].incumbent]):
             result = self.board.results(problem).get(candidate) if candidate else None
@@ -83,11 +85,10 @@ class Planner:
         """The candidates whose latency is shown or compared against even if they lose."""
         return {self.board.row(problem).candidate, *self._references(problem)}
 
-    def rivals(self, problem: Problem) -> list[Result]:
-        """The leaders so far. Newcomers are timed in turns with them, since clocks drift between batches."""
-        timed = [result for result in self.board.results(problem).values() if result.samples]
-        sound = sorted((each for each in timed if not self.board.fault(each)), key=lambda each: each.ranking_us)
-        return [each for each in sound[:_RIVALS] if each.ranking_us <= sound[0].ranking_us * _RIVAL_MARGIN]
+    def leaders(self, problem: Problem) -> list[Result]:
+        """The fastest results so far. New candidates are timed in turns with them, as clocks drift between batches."""
+        timed = [each for each in self.board.contenders(problem) if each.samples]
+        return [each for each in timed[:_LEADERS] if each.ranking_us <= timed[0].ranking_us * _LEADER_MARGIN]
 
     def _references(self, problem: Problem) -> list[Candidate]:
         plan = self.board.plans[problem]
@@ -110,7 +111,7 @@ class Planner:
         top = self.options.top or EVERY
         if top == EVERY:
             return likely + doubtful
-        # A refusal does not use up a place. If all are expected, a few are tried, for the kernel to have its say.
+        # A refused candidate does not count towards `top`. If all are expected to be refused, a few are still tried.
         results = [self.board.results(member) for member in self.board.group(problem)]
         refused = {each for some in results for each, result in some.items() if result.status is Status.UNSUPPORTED}
         open_ = [each for each in likely if each not in refused and each.instance.kernel_id is not None]
@@ -132,31 +133,31 @@ class Planner:
                     slowdown[estimate.candidate] = slowdown.get(estimate.candidate, 0) + estimate.us / estimates[0].us
         return sorted((each for each in slowdown if each not in doubtful), key=slowdown.__getitem__), list(doubtful)
 
-    def _searched_in_teams(self, problem: Problem) -> list[Candidate]:
-        """A team is a candidate for each part of a row, with one bond. Only whole teams are taken, fastest first."""
+    def _searched_in_combinations(self, problem: Problem) -> list[Candidate]:
+        """For a row of several parts: the candidates of the fastest combinations whose coupling keys agree."""
         members, top = self.board.group(problem), self.options.top or EVERY
         offers = [self._offered(member) for member in members]
         open_ = [
             [each for each in offer if not each.unsupported and not self._was_refused(member, each.candidate)]
             for member, offer in zip(members, offers, strict=True)
         ]
-        coupling_key = self.board.op.coupling_key
-        teams = [team for team in product(*open_) if len({coupling_key(each.candidate) for each in team}) == 1]
+        key = self.board.op.coupling_key
+        combinations = [combo for combo in product(*open_) if len({key(each.candidate) for each in combo}) == 1]
         taken: list[dict[Candidate, None]] = [{} for _ in members]
-        for team in sorted(teams, key=lambda team: sum(each.us for each in team)):
-            grown = [{**some, each.candidate: None} for some, each in zip(taken, team, strict=True)]
+        for combo in sorted(combinations, key=lambda combo: sum(each.us for each in combo)):
+            grown = [{**some, each.candidate: None} for some, each in zip(taken, combo, strict=True)]
             if top == EVERY or max(map(len, grown)) <= top:
                 taken = grown
-        place = members.index(problem)
-        offered = [each.candidate for each in offers[place]]
+        index = members.index(problem)
+        offered = [each.candidate for each in offers[index]]
         follows = self.named and not any(each.instance in self.named for each in offered)
         if top == EVERY and not follows:
-            return [*taken[place], *offered]
-        # With no team, a few are tried all the same, for the kernel to have its say.
-        return list(taken[place]) or offered[: 1 if top == EVERY else top]
+            return [*taken[index], *offered]
+        # With no combination, a few are still tried, since only the kernel's own host code can refuse for certain.
+        return list(taken[index]) or offered[: 1 if top == EVERY else top]
 
     def _offered(self, part: Problem) -> list[Estimate]:
-        """Instances that are named for one part of a row leave the others their choice."""
+        """A part's allowed estimates. If `--instances` names none of them, it does not restrict this part."""
         estimates = self.board.plans[part].estimates
         allowed = [each for each in estimates if self._allows(each.candidate)]
         return [each for each in allowed if each.candidate.instance in self.named] or allowed

@@ -1,15 +1,16 @@
-"""How much faster the chosen rows are than something else, in total."""
+"""The speed-up of the chosen rows over AITER or the vendor library, for one row and in total."""
 
 import math
 from dataclasses import dataclass
 
 from engine.core.model import Problem, Result
+from engine.core.text import counted
 from engine.session.leaderboard import Leaderboard
 
 
 @dataclass(frozen=True, slots=True)
 class Speedup:
-    """One row against its reference. Both latencies are from the same session, so both are measured or neither is."""
+    """One row's latency beside its reference's. They come from one session, so both are measured or neither is."""
 
     before_us: float
     after_us: float
@@ -34,9 +35,9 @@ def over_vendor(board: Leaderboard, problem: Problem) -> Speedup | None:
 
 @dataclass
 class TotalSpeedup:
-    """With call counts, all the time before over all the time after; a row with no count is called once.
+    """The speed-up of many rows: the ratio of total times, weighted by calls (one, for a row with no count).
 
-    With none, the geometric mean, since the largest shape would otherwise decide alone.
+    If no row has a call count it is the geometric mean, since the largest shape would otherwise decide alone.
     """
 
     rows: int = 0
@@ -68,5 +69,5 @@ class TotalSpeedup:
 
     @property
     def basis(self) -> str:
-        rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
+        rows = counted(self.rows, "row")
         return f"{rows}, weighted by calls" if self.weighted else f"geometric mean of {rows}"

@@ -1,4 +1,4 @@
-"""The state of a session, folded from its records: what is known of each problem, and which candidate its row takes."""
+"""A session's results in memory: what is known of each problem, and which candidate its row takes."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -9,13 +9,12 @@ from engine.core.extent import WHOLE, sampled_share
 from engine.core.model import Candidate, Case, Instance, Plan, Problem, Result, Setup, Status
 from engine.core.ties import BETWEEN_RACES, pick
 from engine.ops import load_op
-from engine.ops.base import Op
 from engine.ops.ck.op import CkOp
 
 
 @dataclass(frozen=True)
 class ChosenRow:
-    """What a problem would export."""
+    """The candidate that a problem would export, with its result."""
 
     problem: Problem
     candidate: Candidate | None
@@ -27,10 +26,7 @@ class ChosenRow:
 
 
 class Leaderboard:
-    """Each consumer of the engine's events keeps its own, so none is shared between threads."""
-
-    setup: Setup
-    op: Op
+    """One setup's plans, results and edits. Each consumer of events builds its own, so threads share none."""
 
     def __init__(self, started: Started) -> None:
         self._start(started)
@@ -45,10 +41,12 @@ class Leaderboard:
         self.plans: dict[Problem, Plan] = {}  # in the order in which the problems came
         self._results: dict[Problem, dict[Candidate, Result]] = {}
         self._groups: dict[Hashable, list[Problem]] = {}
-        self._by_hand: dict[Hashable, dict[Problem, Candidate]] = {}  # by group; the latest, which is last, leads
+        self._by_hand: dict[
+            Hashable, dict[Problem, Candidate]
+        ] = {}  # by group; the last entry is the latest, and decides
         self._left_out: set[Problem] = set()
         self._rows: dict[Problem, ChosenRow] = {}
-        self._bests: dict[Problem, dict[tuple[Problem, ...], dict[Problem, Candidate]]] = {}  # edits change none
+        self._bests: dict[Problem, dict[tuple[Problem, ...], dict[Problem, Candidate]]] = {}  # edits keep it
 
     def apply(self, record: Record) -> set[Problem]:
         """Take in a record, and return the problems whose row or results it may have changed."""
@@ -88,21 +86,30 @@ class Leaderboard:
     def results(self, problem: Problem) -> Mapping[Candidate, Result]:
         return self._results.get(problem, {})
 
+    def timed(self, problem: Problem) -> list[Result]:
+        """The problem's results that were timed on a GPU."""
+        return [result for result in self.results(problem).values() if result.samples]
+
+    def contenders(self, problem: Problem) -> list[Result]:
+        """The problem's results that have a latency and no fault, fastest first."""
+        sound = (result for result in self.results(problem).values() if result.us and not self.fault(result))
+        return sorted(sound, key=lambda result: result.ranking_us)
+
     def instances(self, problems: Collection[Problem]) -> list[Instance]:
-        """Those planned for these problems, each once; then those tried, under whichever of its ids each was."""
+        """The instances planned for these problems, each once, and then those tried, with the ids they ran under."""
         planned = {each.candidate.instance: None for problem in problems for each in self.plans[problem].estimates}
         return [*planned, *(each.instance for problem in problems for each in self.results(problem))]
 
     def group(self, problem: Problem) -> list[Problem]:
-        """The problems that must share a kernel, or some other bond, with this one, itself included."""
+        """The problems whose kernels are chosen together with this one's, itself included."""
         return self._groups.get(self.op.group(problem), [problem])
 
     def in_parts(self, problem: Problem) -> bool:
-        """Whether its group is the parts of one row, which run in turn and have a kernel each."""
+        """Whether its row has several parts, such as MoE's two stages, which run in turn and have a kernel each."""
         return len(self.op.table.parts(problem)) > 1
 
     def hand_chosen_part(self, problem: Problem) -> Problem | None:
-        """The other part of its row, if it has its kernel only to go with the one that was chosen by hand there."""
+        """The other part of its row, if a choice by hand there is what decided this problem's kernel."""
         by_hand = self._by_hand.get(self.op.group(problem))
         if by_hand and self.in_parts(problem) and by_hand.get(problem) != self.row(problem).candidate:
             return next((part for part in reversed(by_hand) if part != problem), None)
@@ -131,14 +138,14 @@ class Leaderboard:
         for check in result.checks:
             if check.status is Status.OK:
                 continue
-            if check.case in (*self._served(result), *self.captured_cases(result.problem)):
+            if check.case in (*self._production_cases(result), *self.captured_cases(result.problem)):
                 return f"{check.status.value} at {check.case}, which this row would serve too: {check.reason}"
             if check.case in self._cases(result):
                 return f"{check.status.value} at {check.case}, where all of its output is checked: {check.reason}"
         return ""
 
     def drawback(self, result: Result) -> str:
-        """Why a sound result takes its row only by hand, or for want of any other; empty if it may take it."""
+        """Why a correct result wins its row only by hand, or when there is no other; empty if it may win."""
         if result.candidate.split_k and not self.split_k:
             return "it splits K, which was not asked for"
         plan = self.plans.get(result.problem)
@@ -166,7 +173,7 @@ class Leaderboard:
 
     def extent(self, result: Result) -> str:
         """How much of its output was compared with the reference and, if only a sample, where all of it was right."""
-        small = self._small(result) if result.checks else ()
+        small = self._small_cases(result) if result.checks else ()
         passed = [str(check.case) for check in result.checks if check.case in small and check.status is Status.OK]
         return f"{result.verified}; {WHOLE} at {' and '.join(passed)}" if passed else result.verified
 
@@ -179,7 +186,7 @@ class Leaderboard:
     def row(self, problem: Problem) -> ChosenRow:
         if problem not in self._rows:
             if self.in_parts(problem):
-                self._rows.update(_together([self._decide(part) for part in {problem, *self.group(problem)}]))
+                self._rows.update(_block_together([self._decide(part) for part in {problem, *self.group(problem)}]))
             else:
                 self._rows[problem] = self._decide(problem)
         return self._rows[problem]
@@ -189,12 +196,9 @@ class Leaderboard:
         return self._best_together(problems).get(problems[0])
 
     def _best_together(self, problems: Sequence[Problem]) -> dict[Problem, Candidate]:
-        first, *others = map(self._leaders, problems)
-        contenders = [
-            [result, *(other[coupling_key] for other in others)]
-            for coupling_key, result in first.items()
-            if all(coupling_key in other for other in others)
-        ]
+        first, *others = map(self._best_by_coupling, problems)
+        common = (key for key in first if all(key in other for other in others))
+        contenders = [[first[key], *(other[key] for other in others)] for key in common]
         if not contenders:
             return {}
         incumbent = next(filter(None, (self.plans[problem].incumbent for problem in problems)), None)
@@ -202,32 +206,28 @@ class Leaderboard:
             return {result.problem: result.candidate for result in pick(contenders, incumbent, in_turn=True)}
         return dict.fromkeys(problems, pick(contenders, incumbent)[0].candidate)
 
-    def _leaders(self, problem: Problem) -> Mapping[Hashable, Result]:
-        """The problem's best sound result for each bond."""
+    def _best_by_coupling(self, problem: Problem) -> Mapping[Hashable, Result]:
+        """The problem's best correct result for each coupling key or, if its row is one part, for each candidate."""
         sound = [result for result in self.results(problem).values() if not self.fault(result)]
         sound = [result for result in sound if not self.drawback(result)] or sound
         if not self.in_parts(problem):
             return {result.candidate: result for result in sound}
-        bonded: dict[Hashable, list[list[Result]]] = {}
+        coupled: dict[Hashable, list[list[Result]]] = {}
         for result in sound:
-            bonded.setdefault(self.op.coupling_key(result.candidate), []).append([result])
-        return {
-            coupling_key: pick(results, self.plans[problem].incumbent)[0] for coupling_key, results in bonded.items()
-        }
+            coupled.setdefault(self.op.coupling_key(result.candidate), []).append([result])
+        return {key: pick(results, self.plans[problem].incumbent)[0] for key, results in coupled.items()}
 
     def _following(self, problem: Problem, by_hand: Mapping[Problem, Candidate]) -> Candidate | None:
-        """What goes with the group's latest choice: the problem's own, else its best, else its likeliest."""
+        """The candidate that fits the group's latest hand choice: its own, else the fastest, else the best estimate."""
         latest = list(by_hand.values())[-1]
         if not self.in_parts(problem):
             return latest
-        coupling_key, results = self.op.coupling_key(latest), self.results(problem)
-        if problem in by_hand and self.op.coupling_key(by_hand[problem]) == coupling_key:
+        key, results = self.op.coupling_key(latest), self.results(problem)
+        if problem in by_hand and self.op.coupling_key(by_hand[problem]) == key:
             return by_hand[problem]
-        if leader := self._leaders(problem).get(coupling_key):
-            return leader.candidate
-        fitting = [
-            each for each in self.plans[problem].estimates if self.op.coupling_key(each.candidate) == coupling_key
-        ]
+        if best := self._best_by_coupling(problem).get(key):
+            return best.candidate
+        fitting = [each for each in self.plans[problem].estimates if self.op.coupling_key(each.candidate) == key]
         untried = [each for each in fitting if not each.unsupported and each.candidate not in results]
         return next((each.candidate for each in untried or fitting), None)
 
@@ -238,16 +238,16 @@ class Leaderboard:
         return self.op.we_reject(result.problem, result.candidate)
 
     def _cases(self, result: Result) -> tuple[Case, ...]:
-        return tuple(dict.fromkeys((*self._served(result), *self._small(result))))
+        return tuple(dict.fromkeys((*self._production_cases(result), *self._small_cases(result))))
 
-    def _served(self, result: Result) -> tuple[Case, ...]:
+    def _production_cases(self, result: Result) -> tuple[Case, ...]:
         return self.op.production_cases(result.problem, result.candidate, self.bias)
 
-    def _small(self, result: Result) -> tuple[Case, ...]:
+    def _small_cases(self, result: Result) -> tuple[Case, ...]:
         """If only a sample was verified: a case that can be verified whole, for each in which the row is called."""
         if sampled_share(result) is None:
             return ()
-        called = (Case(result.problem), *self._served(result))
+        called = (Case(result.problem), *self._production_cases(result))
         return tuple(replace(case, problem=self.op.small_problem(case.problem, result.candidate)) for case in called)
 
     def _decide(self, problem: Problem) -> ChosenRow:
@@ -287,7 +287,7 @@ class Leaderboard:
         return f"no candidate passed; the commonest fault: {Counter(map(self.fault, named)).most_common(1)[0][0]}"
 
 
-def _together(parts: Sequence[ChosenRow]) -> dict[Problem, ChosenRow]:
-    """No part of a row can be exported without the others."""
+def _block_together(parts: Sequence[ChosenRow]) -> dict[Problem, ChosenRow]:
+    """The parts of one row, all blocked if any is, since none can be exported alone."""
     why = next((f"the rest of its row: {part.blocker}" for part in parts if part.blocker), "")
     return {part.problem: replace(part, blocker=part.blocker or why) for part in parts}

@@ -1,4 +1,4 @@
-"""Keeps the session file, the engine's board and the consumer in step: each record goes to all three."""
+"""Recording the engine's results."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +12,8 @@ from engine.session.store import Session
 
 
 def differences(old: Setup, new: Setup) -> str:
+    """What has changed between two setups, in words. At most two changes are named."""
+
     def facts(setup: Setup) -> dict[str, object]:
         plain = {"op": setup.op, "GPU": setup.target, "device": setup.device, "errRatio": setup.err_ratio}
         return {**plain, "machine": "this one", TIMER: PROFILER, **setup.versions}
@@ -23,6 +25,8 @@ def differences(old: Setup, new: Setup) -> str:
 
 
 class Recorder:
+    """Sends each record to the session file, the engine's leaderboard and `emit`, so that the three agree."""
+
     def __init__(self, emit: Callable[[Event], None]) -> None:
         self.emit = emit
         self._session = Session()
@@ -53,9 +57,9 @@ class Recorder:
 
     def start(self, started: Started) -> None:
         if self._board and self._board.setup == started.setup:
-            self._compare_timing(started)
+            self._note_timing_change(started)
             self.commit(started)
-            self._show(started)
+            self._publish(started)
             return
         if self._board and self._board.plans:
             why = differences(self._board.setup, started.setup)
@@ -65,10 +69,10 @@ class Recorder:
 
     def record(self, record: Record) -> None:
         self._unsaved.append(record)
-        self._show(record)
+        self._publish(record)
 
     def commit(self, *more: Record) -> None:
-        """Records that cannot be written, as on a full disk, wait for the next commit. `more` do not."""
+        """Write the waiting records, and `more`. If that fails, as on a full disk, all but `more` wait on."""
         if not (records := [*self._unsaved, *more]):
             return
         try:
@@ -83,7 +87,7 @@ class Recorder:
     def close(self) -> None:
         self._session.close()
 
-    def _compare_timing(self, started: Started) -> None:
+    def _note_timing_change(self, started: Started) -> None:
         last = self._session.last_start()
         was, now = last.settings if last else {}, started.settings
         changed = [
@@ -103,8 +107,8 @@ class Recorder:
         self._board = Leaderboard(started)
         self.emit(started)
         for record in self._session.records(started.setup):
-            self._show(record)
+            self._publish(record)
 
-    def _show(self, record: Record) -> None:
+    def _publish(self, record: Record) -> None:
         self.board.apply(record)
         self.emit(record)

@@ -44,7 +44,7 @@ from engine.session.leaderboard import Leaderboard
 FORMAT = 3
 _APPLICATION = b"CKWB"
 _REPLAYED_AT_ONCE = 256
-_held: set[Path] = set()
+_open_files: set[Path] = set()
 
 _SCHEMA = f"""
 BEGIN;
@@ -83,7 +83,7 @@ _MIGRATIONS = (
 
 def is_session(path: Path) -> bool:
     """Whether this is one of our SQLite files, by the application id in its header."""
-    if path.resolve() in _held:  # closing any handle on a file would drop this process's lock on it
+    if path.resolve() in _open_files:  # closing any handle on a file would drop this process's lock on it
         return True
     try:
         with path.open("rb") as file:
@@ -93,7 +93,7 @@ def is_session(path: Path) -> bool:
 
 
 def read_board(path: Path) -> Leaderboard:
-    """The board of the session's last setup. The file is only read."""
+    """The leaderboard of the session's last setup. The file is only read."""
     with closing(Session(copy_of=path)) as session:
         started = session.last_start()
         if started is None:
@@ -105,7 +105,7 @@ def read_board(path: Path) -> Leaderboard:
 
 
 class Session:
-    """It holds its file's lock for as long as it is open."""
+    """An open session file, or one in memory if it has no path. The file is locked until `close`."""
 
     def __init__(self, path: Path | None = None, copy_of: Path | None = None) -> None:
         self.path = path
@@ -113,7 +113,7 @@ class Session:
             with _reading(copy_of) as source:
                 _copy(source, path)
         fresh = not copy_of and (path is None or not path.exists() or path.stat().st_size == 0)
-        with _told(path or copy_of):
+        with _user_errors(path or copy_of):
             self._db = sqlite3.connect(path or ":memory:", timeout=0)
             try:
                 if copy_of and not path:
@@ -123,31 +123,31 @@ class Session:
                 if fresh:
                     self._db.executescript(_SCHEMA)
                 found = _require_format(self._db, path)
-                self._read_names()
+                self._read_ids()
                 settings = (json.loads(text) for (text,) in self._db.execute("SELECT settings FROM runs"))
-                require_valid(self._setups, self._problems, (key[0] for key in self._candidates), settings)
+                require_valid(self.setups, self._problems, (key[0] for key in self._candidates), settings)
                 if steps := _MIGRATIONS[found - 1 :]:
                     self._db.executescript(f"BEGIN; {''.join(steps)} PRAGMA user_version = {FORMAT}; COMMIT;")
             except BaseException:
                 self._db.close()
                 raise
-        self._held = {path.resolve()} if path else set()
-        _held.update(self._held)
+        self._locked = {path.resolve()} if path else set()
+        _open_files.update(self._locked)
 
     def close(self) -> None:
         self._db.close()
-        _held.difference_update(self._held)
+        _open_files.difference_update(self._locked)
 
     def save_as(self, path: Path) -> None:
-        with _told(path):
+        with _user_errors(path):
             _copy(self._db, path)
 
     def append(self, record: Record) -> None:
-        """The record is on disk after the next `commit`."""
-        with _told(self.path):
+        """Add a record. It is on disk after the next `commit`."""
+        with _user_errors(self.path):
             if isinstance(record, Started):
                 now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-                setup = self._setups.get(record.setup) or self._add_setup(record.setup)
+                setup = self.setups.get(record.setup) or self._add_setup(record.setup)
                 dialect = record.dialect and _json(asdict(record.dialect))
                 instances = _json([self._candidate_id(Candidate(each)) for each in record.instances])
                 self._run = self._insert("runs", setup, now, record.bias, _json(record.settings), dialect, instances)
@@ -162,21 +162,21 @@ class Session:
                 self._insert("edits", self._run, *row)
 
     def commit(self) -> None:
-        with _told(self.path):
+        with _user_errors(self.path):
             self._db.commit()
 
     def roll_back(self) -> None:
         """Forget all since the last commit, with the ids that it was given."""
-        with _told(self.path):
+        with _user_errors(self.path):
             self._db.rollback()
-            self._read_names()
+            self._read_ids()
 
     def last_start(self) -> Started | None:
-        with _told(self.path):
+        with _user_errors(self.path):
             query = "SELECT setup, bias, settings, dialect, instances FROM runs ORDER BY id DESC"
             if not (row := self._db.execute(query).fetchone()):
                 return None
-            setups = {number: setup for setup, number in self._setups.items()}
+            setups = {number: setup for setup, number in self.setups.items()}
             candidates = {number: key[0] for key, number in self._candidates.items()}
             instances = tuple(candidates[number].instance for number in json.loads(row[4]))
             return Started(setups[row[0]], bool(row[1]), json.loads(row[2]), row[3] and _dialect(row[3]), instances)
@@ -188,7 +188,7 @@ class Session:
 
         def batches(table: str) -> Iterator[list[Any]]:
             query = f"SELECT * FROM {table} WHERE run IN (SELECT id FROM runs WHERE setup = ?) ORDER BY id"
-            cursor = self._db.execute(query, [self._setups.get(setup)])
+            cursor = self._db.execute(query, [self.setups.get(setup)])
             while rows := cursor.fetchmany(_REPLAYED_AT_ONCE):
                 yield [row[2:] for row in rows]
 
@@ -207,7 +207,7 @@ class Session:
             fields: tuple[Any, ...] = (*plain, tuple(made), times, *more)
             return Result(problems[problem], candidates[candidate], Status(status), *fields)
 
-        with _told(self.path):
+        with _user_errors(self.path):
             for rows in batches("plans"):
                 yield Planned(tuple(plan(*row) for row in rows))
             for rows in batches("results"):
@@ -216,13 +216,13 @@ class Session:
                 for problem, candidate, left_out in rows:
                     yield Edited(problems[problem], candidates.get(candidate), bool(left_out))
 
-    def _read_names(self) -> None:
+    def _read_ids(self) -> None:
         def rows(table: str) -> Iterable[Any]:
             return self._db.execute(f"SELECT * FROM {table}")
 
-        self._setups: dict[Setup, int] = {
-            Setup(op, Target(gfx, cu_num, gpu), device, dialect, err_ratio, _versions(versions)): number
-            for number, op, gfx, cu_num, gpu, device, dialect, err_ratio, versions in rows("setups")
+        self.setups: dict[Setup, int] = {
+            Setup(op, Target(gfx, cu_num, gpu), device, layout, err_ratio, _versions(versions)): number
+            for number, op, gfx, cu_num, gpu, device, layout, err_ratio, versions in rows("setups")
         }
         self._problems: dict[Problem, int] = {
             Problem.of(dtype, **json.loads(sizes)): number for number, sizes, dtype in rows("problems")
@@ -239,7 +239,7 @@ class Session:
     def _add_setup(self, setup: Setup) -> int:
         target = setup.target
         row = setup.op, target.gfx, target.cu_num, target.name, setup.device, setup.table_layout, setup.err_ratio
-        return self._setups.setdefault(setup, self._insert("setups", *row, _json(setup.versions)))
+        return self.setups.setdefault(setup, self._insert("setups", *row, _json(setup.versions)))
 
     def _add_plan(self, plan: Plan) -> None:
         estimates = [(self._candidate_id(e.candidate), e.us, e.published_us, e.unsupported) for e in plan.estimates]
@@ -292,15 +292,15 @@ def _json(value: object) -> str:
 
 
 def _versions(text: str) -> dict[str, str]:
-    """Formats 1 and 2 named the timer even when it was the usual one."""
+    """A setup's versions, without the default timer, which formats 1 and 2 recorded."""
     return {name: version for name, version in json.loads(text).items() if (name, version) != (TIMER, PROFILER)}
 
 
 @contextmanager
 def _reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """A writer that was killed in mid-commit leaves a journal to roll back. A reader does that in a copy."""
+    """Open a session read-only. If a killed writer left a journal to roll back, that is done in a copy."""
     real = path.resolve()
-    with _told(path), ExitStack() as stack:
+    with _user_errors(path), ExitStack() as stack:
         db = stack.enter_context(closing(sqlite3.connect(f"{real.as_uri()}?mode=ro", uri=True)))
         try:
             db.execute("PRAGMA schema_version")
@@ -322,7 +322,7 @@ def _copy(source: sqlite3.Connection, path: Path) -> None:
     if not is_session(path):
         require_replaceable(path, "a session", rb"(?s).{68}" + _APPLICATION)
     else:  # whoever has it open would go on writing to a file that is gone
-        with _told(path), closing(sqlite3.connect(path, timeout=0)) as old:
+        with _user_errors(path), closing(sqlite3.connect(path, timeout=0)) as old:
             old.execute("BEGIN EXCLUSIVE")
     with replacing(path) as draft, closing(sqlite3.connect(draft)) as copy:
         source.backup(copy)
@@ -342,7 +342,7 @@ def _require_format(db: sqlite3.Connection, path: Path | None) -> int:
 
 
 @contextmanager
-def _told(path: Path | None) -> Iterator[None]:
+def _user_errors(path: Path | None) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:

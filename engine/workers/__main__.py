@@ -22,7 +22,7 @@ def main() -> None:
     os.dup2(2, 1)  # whatever a kernel or a library prints must not pass for a reply
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
-    def listen() -> None:
+    def read_jobs() -> None:
         for line in sys.stdin.buffer:
             lines.put(line)
         if os.getpgrp() == os.getpid():  # even in the middle of a job, and taking any compiler along
@@ -33,12 +33,12 @@ def main() -> None:
         replies.write(encode(reply))
         replies.flush()
 
-    threading.Thread(target=listen, daemon=True).start()
+    threading.Thread(target=read_jobs, daemon=True).start()
     service = None
     while True:
         job = decode(lines.get())
         try:
-            from engine.workers.service import Service  # only now, so that a missing package can be told of
+            from engine.workers.service import Service  # only now, so that a missing package is reported
 
             service = service or Service(send)
             service.do(job)

@@ -1,4 +1,4 @@
-"""Artefacts as bytes, for machines that share no cache."""
+"""Packs and unpacks built artefacts, for machines that share no cache."""
 
 import io
 import re
@@ -11,7 +11,7 @@ _KEY = re.compile("[0-9a-f]+")  # a session file or another machine may give any
 
 
 def lacking(artefacts: Iterable[str]) -> tuple[str, ...]:
-    """Those that this machine's cache does not have whole. A vendor's library call has no artefact, and needs none."""
+    """The artefacts that this machine's cache does not have whole. A vendor's library call needs none."""
     return tuple(key for key in dict.fromkeys(artefacts) if key and not _is_here(key))
 
 
@@ -19,10 +19,10 @@ def pack(artefacts: Iterable[str]) -> dict[str, bytes]:
     return {key: _packed(key) for key in set(artefacts) if _is_here(key)}
 
 
-def unpack(parcels: Mapping[str, bytes]) -> None:
-    for key, parcel in parcels.items():
+def unpack(artefacts: Mapping[str, bytes]) -> None:
+    for key, zipped in artefacts.items():
         if _KEY.fullmatch(key):
-            cache.ensure(key, zipfile.ZipFile(io.BytesIO(parcel)).extractall)
+            cache.ensure(key, zipfile.ZipFile(io.BytesIO(zipped)).extractall)
 
 
 def _is_here(key: str) -> bool:
@@ -30,9 +30,9 @@ def _is_here(key: str) -> bool:
 
 
 def _packed(key: str) -> bytes:
-    folder, parcel = cache.entry(key), io.BytesIO()
-    with zipfile.ZipFile(parcel, "w") as archive:
+    folder, zipped = cache.entry(key), io.BytesIO()
+    with zipfile.ZipFile(zipped, "w") as archive:
         for path in folder.rglob("*"):
-            if path.is_file():  # a link's target is packed in its place
+            if path.is_file():  # a link's target is packed instead of the link
                 archive.writestr(path.relative_to(folder).as_posix(), path.read_bytes())
-    return parcel.getvalue()
+    return zipped.getvalue()

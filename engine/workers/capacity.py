@@ -1,4 +1,4 @@
-"""How many workers a machine can bear, within whatever limits its control groups set."""
+"""How many workers a machine can run, within whatever limits its control groups set."""
 
 import math
 import os
@@ -13,13 +13,15 @@ _FILES_A_WORKER, _OTHER_FILES = 4, 200  # held open by whoever starts it; the us
 
 @dataclass(frozen=True)
 class Capacity:
+    """How many workers of each kind a location can run at once."""
+
     builders: int
     emulators: int
     gpus: int = 0  # only a cluster says; a machine's are found by torch
 
 
 def local_capacity(root: Path = Path("/")) -> Capacity:
-    """Linux only, as workers are."""
+    """This machine's capacity, from its cores and free memory. Linux only, as workers are."""
     cores = len(os.sched_getaffinity(0))
     facts = dict(line.split()[:2] for line in (root / "proc/meminfo").read_text().splitlines())
     memory = int(facts["MemAvailable:"]) * 1024
@@ -44,7 +46,6 @@ def _control_groups(root: Path) -> Iterator[Path]:
 
 
 def _numbers(*paths: Path) -> list[int]:
-    """No limit is spelt `max` or -1."""
-    return [
-        int(word) for path in paths if os.access(path, os.R_OK) for word in path.read_text().split() if word.isdecimal()
-    ]
+    """The numbers in these files. `max` and -1, which mean no limit, are left out."""
+    words = (word for path in paths if os.access(path, os.R_OK) for word in path.read_text().split())
+    return [int(word) for word in words if word.isdecimal()]

@@ -20,7 +20,7 @@ _RUN_S = {"emulator": 0.2, "gpu": 0.01}  # a candidate
 
 
 def note_built(op: Op, environment: Environment, unit: Hashable, artefact: str) -> None:
-    """The note is a link, so it lapses when the artefact leaves the cache."""
+    """Note that a unit is built, as a link to its artefact, so that the note lapses when that leaves the cache."""
     if not cache.entry(key := _key(op, environment, unit)).is_dir():
         cache.alias(key, cache.entry(artefact))
 
@@ -28,9 +28,8 @@ def note_built(op: Op, environment: Environment, unit: Hashable, artefact: str) 
 def forecast(job: EstimateCost, op: Op, environment: Environment, catalog: Catalog, gpus: int) -> Forecast:
     device, target = environment.device, environment.target
     options = job.options.settled(device, target)
-    board = Leaderboard(
-        Started(Setup(op.name, target, device, catalog.table_layout, options.err_ratio, {}), options.bias)
-    )
+    setup = Setup(op.name, target, device, catalog.table_layout, options.err_ratio, {})
+    board = Leaderboard(Started(setup, options.bias))
     board.apply(Planned(tuple(catalog.plans(job.problems, options.split_k))))
     named = named_instances(catalog.instances, options.instances)
     planner = Planner(board, options, named, search=True)

@@ -1,45 +1,22 @@
-"""What a worker is asked, and what it answers."""
+"""The jobs that a worker is given, and its replies. A few are also the engine's own commands and events."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from engine.core.commands import Options
+from engine.core.commands import FindGpu, Inspect, Options
 from engine.core.dialect import Dialect
-from engine.core.events import Forecast, Inspected
-from engine.core.model import (
-    Candidate,
-    Case,
-    Instance,
-    OtherBackendRow,
-    Problem,
-    Result,
-    Setup,
-    Status,
-    TableRow,
-    Target,
-)
+from engine.core.events import Forecast, GpuFound, Inspected, Preparing
+from engine.core.model import Candidate, Case, Instance, Plan, Problem, Result, Setup, Status
 from engine.devices.batch import Entry, Measure
 from engine.workers.capacity import Capacity
 
-FORESEEN = 64  # problems that a forecast looks at
-
-
-@dataclass(frozen=True)
-class Detect:
-    """Answered by `Detected`."""
-
-
-@dataclass(frozen=True)
-class Inspect:
-    """Answered by `Inspected`."""
-
-    artefact: str
+FORECAST_SAMPLE = 64  # problems that a forecast looks at
 
 
 @dataclass(frozen=True)
 class EstimateCost:
-    """Answered by `Forecast`."""
+    """Forecast a sweep's cost from a sample of its problems. Answered by `Forecast`."""
 
     options: Options
     problems: tuple[Problem, ...]  # a sample
@@ -49,21 +26,21 @@ class EstimateCost:
 
 @dataclass(frozen=True)
 class WarmUp:
-    """Start, and load what building for this op needs."""
+    """Start the process early, and import what building for this op needs."""
 
     op: str
 
 
 @dataclass(frozen=True)
 class Describe:
-    """Settle the device and the target, and get the kit ready. Answered by `Described`."""
+    """Choose the device and the target, and fetch the kit if need be. Answered by `Described`."""
 
     options: Options
 
 
 @dataclass(frozen=True)
 class Rank:
-    """Answered by a `Ranked` for each problem. From here on, the device and the target are settled."""
+    """Plan these problems, on a device and target that are now chosen. Answered by a `Ranked` for each."""
 
     options: Options
     problems: tuple[Problem, ...]
@@ -72,7 +49,7 @@ class Rank:
 
 @dataclass(frozen=True)
 class Build:
-    """Answered by `Builds`."""
+    """Compile these calls. Answered by `Builds`."""
 
     options: Options
     calls: tuple[tuple[Case, Candidate], ...]
@@ -81,30 +58,29 @@ class Build:
 
 @dataclass(frozen=True)
 class HealthCheck:
-    """Take up the device, and show that it works. A GPU answers with its `Card`."""
+    """Open the device, and show that it works. A GPU answers with its `Card`."""
 
     options: Options
     gpu: int
     versions: Mapping[str, str]
-    control: tuple[Case, Entry] | None  # a kernel that must pass
+    canary: tuple[Case, Entry] | None  # a kernel that must pass
 
 
-Job = Detect | Inspect | EstimateCost | WarmUp | Describe | Rank | Build | HealthCheck | Measure
-
-
-@dataclass(frozen=True)
-class Detected:
-    gpus: tuple[Target, ...]
+Job = FindGpu | Inspect | EstimateCost | WarmUp | Describe | Rank | Build | HealthCheck | Measure
 
 
 @dataclass(frozen=True)
 class Card:
+    """One physical GPU of a machine."""
+
     number: int  # torch's
     name: str  # as in `Result.gpu`
 
 
 @dataclass(frozen=True)
 class Described:
+    """The setup that a worker found, with the op's instances and the GPUs that it would use."""
+
     setup: Setup
     instances: tuple[Instance, ...]
     gpus: tuple[Card, ...] = ()  # none on the emulator
@@ -115,44 +91,36 @@ class Described:
 
 @dataclass(frozen=True)
 class Ranked:
-    """A `Plan`, with each instance given by its place in `Described.instances`."""
+    """One problem's plan. Its estimates travel beside it as plain lists, which are much quicker to encode."""
 
-    problem: Problem
-    estimates: list[list[Any]]  # instance, split-K, µs, published µs, refusal
-    baseline: Candidate | None
-    caveat: str
-    rival: OtherBackendRow | None = None
-    shipped: tuple[TableRow, ...] = ()
+    plan: Plan
+    estimates: list[list[Any]]  # index in `Described.instances`, split-K, µs, published µs, refusal
 
 
 @dataclass(frozen=True)
 class Builds:
+    """The outcome of a `Build`."""
+
     outcomes: tuple[tuple[Status, str], ...]  # for each call: ok and its artefact, or a failure and its reason
 
 
 @dataclass(frozen=True)
 class Began:
-    entry: int | None  # whose fault it is if the worker dies now
+    """A batch's entry has started to run, so it is the suspect if the worker dies."""
 
-
-@dataclass(frozen=True)
-class Measured:
-    result: Result
-
-
-@dataclass(frozen=True)
-class Note:
-    message: str
+    entry: int | None  # None while no one entry is running
 
 
 @dataclass(frozen=True)
 class Missing:
-    artefacts: tuple[str, ...]  # these have left the cache, so nothing was run
+    """Nothing was run, because these artefacts have left the cache."""
+
+    artefacts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Greeting:
-    """A hub's first words."""
+    """A hub's first message: which machine it is on, and how many workers that can run."""
 
     machine: str
     capacity: Capacity
@@ -160,20 +128,20 @@ class Greeting:
 
 @dataclass(frozen=True)
 class Done:
-    """The job went well."""
+    """The job ended normally."""
 
 
 @dataclass(frozen=True)
 class SetupError:
-    """The set-up is at fault, and no candidate."""
+    """The job failed because of the machine or the options, and not because of a candidate."""
 
     reason: str  # a `UserError`'s message
-    by_link: bool = False  # no worker can be had
+    by_link: bool = False  # the transport cannot start any worker
 
 
 @dataclass(frozen=True)
 class Died:
-    """The worker died, or was killed for its silence."""
+    """The worker crashed, or was killed after a timeout."""
 
     status: Status
     reason: str
@@ -181,12 +149,12 @@ class Died:
 
 @dataclass(frozen=True)
 class Disconnected:
-    """The worker went with its connection or its node. Nothing is at fault, and the job may be given again."""
+    """The worker's connection or node was lost. Nothing is at fault, and the job may be given again."""
 
     reason: str
     moved: bool = False  # its successor may have another GPU
 
 
 End = Done | SetupError | Died | Disconnected  # every job has one
-Answer = Detected | Inspected | Forecast | Described | Ranked | Builds | Card | Measured | Missing
-Reply = Answer | Began | Note | Greeting | End
+Answer = GpuFound | Inspected | Forecast | Described | Ranked | Builds | Card | Result | Missing
+Reply = Answer | Began | Preparing | Greeting | End

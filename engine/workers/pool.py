@@ -3,25 +3,25 @@
 from collections.abc import Callable
 
 from engine.core.location import HERE, Location
-from engine.workers.transport.link import BUILDER, MEASURER, SCOUT, Link
+from engine.workers.transport.link import BUILDER, MEASURER, QUERY, Link
 from engine.workers.transport.local import LocalLink
 from engine.workers.transport.remote import RemoteLink
 from engine.workers.worker import Message, Worker
 
 
 class Pool:
-    """A worker costs nothing until it gets a job."""
+    """A location's builders, measurers and query worker. A worker has no process until it gets a job."""
 
     def __init__(self, location: Location, post: Callable[[Message], None]) -> None:
         self.link: Link = LocalLink() if location == HERE else RemoteLink(location)
         self._post = post
-        self._seated: dict[tuple[str, int], Worker] = {}
-        self.scout = self._worker(SCOUT, 0)  # answers questions beside a sweep
-        self.lead = self._worker(MEASURER, 0)  # describes and ranks; it has a GPU too, so that torch starts up once
+        self._workers: dict[tuple[str, int], Worker] = {}
+        self.query_worker = self._worker(QUERY, 0)  # free even during a sweep
+        self.primary = self._worker(MEASURER, 0)  # describes and ranks; it measures too, so that torch starts once
 
     @property
     def all(self) -> list[Worker]:
-        return list(self._seated.values())
+        return list(self._workers.values())
 
     def builders(self) -> list[Worker]:
         return [self._worker(BUILDER, number) for number in range(self.link.capacity.builders)]
@@ -31,7 +31,7 @@ class Pool:
 
     def interrupt(self) -> None:
         for worker in self.all:
-            if worker is not self.scout and not worker.idle:
+            if worker is not self.query_worker and not worker.idle:
                 worker.kill()
 
     def close(self) -> None:
@@ -40,6 +40,6 @@ class Pool:
         self.link.close()
 
     def _worker(self, role: str, number: int) -> Worker:
-        if (role, number) not in self._seated:
-            self._seated[role, number] = Worker(self.link, f"{role}-{number}", self._post)
-        return self._seated[role, number]
+        if (role, number) not in self._workers:
+            self._workers[role, number] = Worker(self.link, f"{role}-{number}", self._post)
+        return self._workers[role, number]

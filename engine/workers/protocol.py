@@ -1,4 +1,4 @@
-"""Jobs and replies as lines of versioned JSON. Only the types listed here can be read back."""
+"""Encodes jobs and replies as lines of versioned JSON. Only they, their parts and the model's values can be read."""
 
 import dataclasses
 import json
@@ -8,51 +8,24 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, get_args
 
+from engine.core import model
 from engine.core.code_facts import CodeFacts, KernelFacts
 from engine.core.commands import Options
 from engine.core.dialect import Dialect
 from engine.core.errors import UserError
-from engine.core.model import (
-    Candidate,
-    Case,
-    Check,
-    Instance,
-    KernelChoice,
-    OtherBackendRow,
-    Problem,
-    Result,
-    Setup,
-    Status,
-    TableRow,
-    Target,
-)
+from engine.core.location import Location
+from engine.core.model import Status, Target
 from engine.devices.batch import Entry
 from engine.workers.capacity import Capacity
 from engine.workers.jobs import Job, Reply
 
-VERSION = 2
+VERSION = 3
 
-_CLASSES = (
-    *get_args(Job),
-    *get_args(Reply),
-    Entry,
-    Capacity,
-    CodeFacts,
-    KernelFacts,
-    Options,
-    Candidate,
-    Case,
-    Check,
-    Dialect,
-    Instance,
-    Problem,
-    Result,
-    OtherBackendRow,
-    Setup,
-    Target,
-)
+_VALUES = [kind for kind in vars(model).values() if isinstance(kind, type) and dataclasses.is_dataclass(kind)]
+_PARTS = (Capacity, CodeFacts, Dialect, Entry, KernelFacts, Location, Options)
+_CLASSES = (*get_args(Job), *get_args(Reply), *_VALUES, *_PARTS)
 _FIELDS = {kind: [field.name for field in dataclasses.fields(kind) if field.init] for kind in _CLASSES}
-_FIELDS |= {kind: list(kind._fields) for kind in (KernelChoice, TableRow)}
+_FIELDS |= {kind: list(kind._fields) for kind in (model.KernelChoice, model.TableRow)}
 _NOT_IN_NAMES = re.compile(r"[/\\:]")  # files are named after the GPU, and it is a worker that says what it is called
 _READERS = {
     **{kind.__name__: kind for kind in (*_FIELDS, Status, Path)},
@@ -63,22 +36,22 @@ _READERS = {
 
 
 def encode(message: Job | Reply) -> bytes:
-    return json.dumps([VERSION, _plain(message)], separators=(",", ":")).encode() + b"\n"
+    return json.dumps([VERSION, _to_json(message)], separators=(",", ":")).encode() + b"\n"
 
 
 def decode(line: bytes) -> Any:
-    version, message = json.loads(line, object_hook=_rich)
+    version, message = json.loads(line, object_hook=_from_json)
     if version != VERSION:
         raise UserError(f"the worker speaks protocol {version}, and this program {VERSION}")
     return message
 
 
-def _plain(value: Any) -> Any:
-    """Lists and mappings must hold plain JSON already, which is what keeps a large one quick."""
+def _to_json(value: Any) -> Any:
+    """A value as JSON, tagged with its type. Lists and mappings must be plain already, which keeps large ones quick."""
     if (names := _FIELDS.get(type(value))) is not None:
-        return {"$": [type(value).__name__, *(_plain(getattr(value, name)) for name in names)]}
+        return {"$": [type(value).__name__, *(_to_json(getattr(value, name)) for name in names)]}
     if isinstance(value, tuple):
-        return {"$": ["tuple", *map(_plain, value)]}
+        return {"$": ["tuple", *map(_to_json, value)]}
     if isinstance(value, array):
         return {"$": ["samples", *value]}
     if isinstance(value, Enum):
@@ -86,6 +59,6 @@ def _plain(value: Any) -> Any:
     return {"$": ["Path", value.as_posix()]} if isinstance(value, Path) else value
 
 
-def _rich(mapping: dict[str, Any]) -> Any:
+def _from_json(mapping: dict[str, Any]) -> Any:
     tagged = mapping.get("$")
     return _READERS[tagged[0]](*tagged[1:]) if tagged else mapping

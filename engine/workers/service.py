@@ -12,9 +12,9 @@ from engine.compiler import cache
 from engine.compiler.aiter_tree import locate_tree, open_tree
 from engine.compiler.facts import facts_of
 from engine.compiler.toolchain import BuildError
-from engine.core.commands import Options
+from engine.core.commands import FindGpu, Inspect, Options
 from engine.core.errors import UserError
-from engine.core.events import Forecast, Inspected
+from engine.core.events import Forecast, GpuFound, Inspected, Preparing
 from engine.core.model import Candidate, Case, DeviceKind, Setup, Status, Target
 from engine.core.trust import EVENTS, PROFILER, TIMER
 from engine.devices import detect
@@ -35,10 +35,10 @@ Call = tuple[Case, Candidate]
 
 
 class OpContext:
-    """Everything that is made once for a set of options."""
+    """A worker's catalog, builder and bench for one set of options, each made when it is first needed."""
 
     def __init__(self, options: Options, device: DeviceKind, target: Target, send: Send) -> None:
-        self.options, self.op, self._report = options, load_op(options.op), lambda message: send(jobs.Note(message))
+        self.options, self.op, self._report = options, load_op(options.op), lambda message: send(Preparing(message))
         self.environment = Environment(open_tree(options.aiter, options.ck, self._report), target, device)
 
     @cached_property
@@ -64,7 +64,7 @@ class OpContext:
             built = dict(zip(calls, self.builder.build(calls), strict=True))
         except BuildError as error:
             variants: dict[Hashable, list[Call]] = {}
-            if len({self.op.build_unit(*call) for call in calls}) == 1:  # several are parted by the engine
+            if len({self.op.build_unit(*call) for call in calls}) == 1:  # the engine retries several one by one
                 for call in calls:
                     variants.setdefault(self.builder.variant(*call), []).append(call)
             if len(variants) > 1:  # one specialisation may be broken, and the others sound
@@ -97,6 +97,8 @@ class OpContext:
 
 
 class Service:
+    """Carries out jobs inside a worker process, and passes each reply to `send`."""
+
     def __init__(self, send: Send) -> None:
         self._send = send
         self._context: OpContext | None = None
@@ -104,12 +106,13 @@ class Service:
 
     def do(self, job: jobs.Job) -> None:
         match job:
-            case jobs.Detect():
-                self._send(jobs.Detected(detect.find_gpus()))
-            case jobs.Inspect(artefact):
+            case FindGpu():
+                gpus = detect.find_gpus()
+                self._send(GpuFound(next(iter(gpus), None), gpus))
+            case Inspect(artefact):
                 self._send(Inspected(artefact, facts_of(artefact)))
             case jobs.EstimateCost():
-                self._send(self._foresee(job))
+                self._send(self._estimate_cost(job))
             case jobs.WarmUp(op):
                 load_op(op).warm_up()
             case jobs.Describe():
@@ -119,7 +122,7 @@ class Service:
             case jobs.Build():
                 self._build(job)
             case jobs.HealthCheck():
-                self._try(job)
+                self._health_check(job)
             case Measure():
                 self._measure(job)
 
@@ -130,19 +133,21 @@ class Service:
         return self._context
 
     def _matching(self, options: Options, expected: Versions, versions: Callable[[OpContext], Versions]) -> OpContext:
-        """One that agrees with the worker which described the set-up. That may have been on another node."""
+        """A context whose versions match the setup's, which another worker, perhaps on another node, described."""
         expected = {TIMER: PROFILER, **expected}
         for _ in range(2):  # ours may be from before a tree was changed
             found = versions(context := self._context_for(options))
-            if not (odd := next((name for name in found if expected.get(name, found[name]) != found[name]), "")):
+            if not (differing := next((key for key in found if expected.get(key, found[key]) != found[key]), "")):
                 return context
             self._context = None
-        raise UserError(f"the sweep began with {odd} {expected[odd]}, and a worker now finds {found[odd]}")
+        raise UserError(
+            f"the sweep began with {differing} {expected[differing]}, and a worker now finds {found[differing]}"
+        )
 
-    def _choose(self, options: Options) -> detect.Choice:
+    def _choose(self, options: Options) -> detect.DeviceChoice:
         return detect.choose(load_op(options.op), options, () if options.device == "emulator" else detect.find_gpus())
 
-    def _foresee(self, job: jobs.EstimateCost) -> Forecast:
+    def _estimate_cost(self, job: jobs.EstimateCost) -> Forecast:
         options = job.options
         if not locate_tree(options.aiter, options.ck).root.is_dir():
             raise UserError("the first sweep fetches AITER")
@@ -166,13 +171,13 @@ class Service:
 
     def _rank(self, job: jobs.Rank) -> None:
         catalog = self._matching(job.options, job.versions, OpContext.catalog_versions).catalog
-        place = {instance: index for index, instance in reversed(list(enumerate(catalog.instances)))}
+        indices = {instance: index for index, instance in reversed(list(enumerate(catalog.instances)))}
         for plan in catalog.plans(job.problems, job.options.split_k):
             estimates = [
-                [place[each.candidate.instance], each.candidate.split_k, each.us, each.published_us, each.unsupported]
+                [indices[each.candidate.instance], each.candidate.split_k, each.us, each.published_us, each.unsupported]
                 for each in plan.estimates
             ]
-            self._send(jobs.Ranked(plan.problem, estimates, plan.baseline, plan.caveat, plan.rival, plan.shipped))
+            self._send(jobs.Ranked(replace(plan, estimates=()), estimates))
 
     def _build(self, job: jobs.Build) -> None:
         try:
@@ -183,7 +188,7 @@ class Service:
             raise UserError(f"cannot build in the cache: {error}") from error
         self._send(jobs.Builds(tuple(outcomes[call] for call in job.calls)))
 
-    def _try(self, job: jobs.HealthCheck) -> None:
+    def _health_check(self, job: jobs.HealthCheck) -> None:
         if job.options.device == "gpu":
             if (model := next(iter(detect.find_gpus()[job.gpu :]), None)) != job.options.target:
                 raise UserError(f"the sweep is for {job.options.target}, and the worker finds {model or 'no GPU'}")
@@ -194,8 +199,8 @@ class Service:
             self._send(card)
             detect.use_gpu(job.gpu)
         bench = self._matching(job.options, job.versions, OpContext.bench_versions).bench
-        if job.control and not artefact_files.lacking([job.control[1].artefact]):
-            case, entry = job.control
+        if job.canary and not artefact_files.lacking([job.canary[1].artefact]):
+            case, entry = job.canary
             for result in bench.measure(Measure(job.options, case, (entry,), timed=False), lambda _: None):
                 if result.status is not Status.OK:
                     raise UserError(f"a kernel that passed before is now {result.status.value}: {result.reason}")
@@ -206,4 +211,4 @@ class Service:
             return
         name = self._card.name if self._card and job.options.device == "gpu" else ""
         for result in self._context_for(job.options).bench.measure(job, lambda entry: self._send(jobs.Began(entry))):
-            self._send(jobs.Measured(replace(result, gpu=name)))
+            self._send(replace(result, gpu=name))

@@ -8,13 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from engine.core import commands
+from engine.core import commands, events
 from engine.core.commands import Options
-from engine.core.location import HERE
-from engine.core.model import Instance, Problem, Result, Setup, Status, Target
+from engine.core.model import Instance, Plan, Problem, Result, Setup, Status, Target
 from engine.devices.batch import Measure
 from engine.scheduler.engine import Engine
-from engine.session.recorder import Recorder
 from engine.workers import jobs
 from engine.workers.capacity import Capacity
 from engine.workers.jobs import Died
@@ -29,21 +27,21 @@ TARGETS = (Target("gfx942", 304), Target("gfx950", 256))
 
 class ScriptedWorker:
     def __init__(self, answer):
-        self.answer, self.replies, self.life = answer, deque(), 0
+        self.answer, self.replies, self.generation = answer, deque(), 0
 
     @property
     def idle(self):
         return not self.replies
 
-    def start(self, job, listener, patience_s):
+    def start(self, job, listener, timeout_s):
         self.replies.extend((listener, reply) for reply in [*self.answer(job, self), jobs.Done()])
 
-    def check_patience(self):
+    def check_timeout(self):
         pass
 
     def kill(self):
         self.replies.clear()
-        self.life += 1
+        self.generation += 1
 
     def deliver(self, message):
         listener, reply = self.replies.popleft()
@@ -60,15 +58,10 @@ class Machine:
         self.instances, self.breaks_inputs, self.broken_gpu = instances, lambda case: False, None
         self.death, self.baseline = Died(Status.TIMEOUT, "hung"), None
         self.all = [ScriptedWorker(self.answer) for _ in range(3 + gpus)]
-        self.scout, self.lead, self.drops, self.doubt = self.all[0], self.all[3], 0, ""
+        self.query_worker, self.primary, self.drops, self.doubt = self.all[0], self.all[3], 0, ""
         self.cards = {worker: jobs.Card(number, str(number)) for number, worker in enumerate(self.all[3:])}
         self.link = SimpleNamespace(machine="", capacity=Capacity(2, gpus))
-        self.engine = Engine(self.heard.append)
-        self.engine._recorder, self.engine._pools, self.engine._serving = (
-            Recorder(self.heard.append),
-            {HERE: self},
-            True,
-        )
+        self.engine = Engine(self.heard.append, open_pool=lambda *_: self)
 
     def builders(self):
         return self.all[1:3]
@@ -79,6 +72,8 @@ class Machine:
     def interrupt(self):
         for worker in self.all:
             worker.replies.clear()
+
+    close = interrupt
 
     def answer(self, job, worker):
         for reply in self.replies(job, worker):
@@ -92,12 +87,12 @@ class Machine:
             cards = tuple(self.cards.values()) if options.device == "gpu" else ()
             yield jobs.Described(Setup("a8w8", options.target, options.device, "", 0.05, {}), self.instances, cards)
         elif isinstance(job, jobs.Rank):
-            places = range(len(self.instances))
-            estimates = [[n, split, 10.0 + n, None, ""] for n in places for split in range(1 + options.split_k)]
-            yield from (jobs.Ranked(problem, estimates, self.baseline, "") for problem in job.problems)
+            indices = range(len(self.instances))
+            estimates = [[n, split, 10.0 + n, None, ""] for n in indices for split in range(1 + options.split_k)]
+            yield from (jobs.Ranked(Plan(problem, (), self.baseline), estimates) for problem in job.problems)
         elif isinstance(job, jobs.Build):
             yield jobs.Builds(((Status.OK, "built"),) * len(job.calls))
-        elif isinstance(job, jobs.HealthCheck) and job.control and self.cards[worker].name == self.broken_gpu:
+        elif isinstance(job, jobs.HealthCheck) and job.canary and self.cards[worker].name == self.broken_gpu:
             yield Died(Status.CRASHED, "broken")
         elif isinstance(job, Measure):
             yield from self.measure(job, self.cards[worker].name)
@@ -121,22 +116,22 @@ class Machine:
                 result = replace(
                     result, source="measured", us=us, spread_us=0.01, samples=samples, gpu=gpu, reason=self.doubt
                 )
-            yield jobs.Measured(result)
+            yield result
 
     def do(self, command, replies=None):
         """Give a command, and then let so many replies through, or all of them."""
-        self.engine._guarded(command)
+        self.engine.step(command)
         for _ in range(50_000 if replies is None else replies):
-            self.engine._guarded(None)
+            self.engine.step(None)
             if busy := [worker for worker in self.all if not worker.idle]:
-                self.engine._guarded(Message(self.chance.choice(busy), 0, b""))
-            elif not self.engine._run:
+                self.engine.step(Message(self.chance.choice(busy), 0, b""))
+            elif not self.engine.busy:
                 return
         assert replies is not None, "the run never ends"
 
     @property
     def deaths(self):
-        return sum(worker.life for worker in self.all)
+        return sum(worker.generation for worker in self.all)
 
     def blockers(self, problems=PROBLEMS):
         return {self.engine.board.row(problem).blocker for problem in problems}
@@ -150,3 +145,7 @@ def no_waiting_and_no_history(monkeypatch):
 
 def sweep(problems=PROBLEMS, **options):
     return commands.Sweep(problems, Options(**{"device": "gpu", "target": TARGETS[0], **options}))
+
+
+def edit(problem, candidate=None, left_out=False):
+    return commands.Edit((events.Edited(problem, candidate, left_out),))

@@ -4,8 +4,18 @@ import time
 from pathlib import Path
 
 from engine.core import commands, events
+from engine.core.commands import Options
 from engine.core.model import Problem
+from engine.core.targets import find_target
 from engine.scheduler.engine import Engine
+
+MI300X = find_target("MI300X", None, None)
+# A sweep of real kernels on the emulator, and two problems that it is quick on.
+EMULATED = Options(device="emulator", target=MI300X, instances=(78, 34), top=0)
+SMALL, OTHER = Problem.of("int8", M=1, N=136, K=4096), Problem.of("int8", M=5, N=136, K=4096)
+# A sweep on simulated GPUs, and its `statuses_of` when nothing fails. With `force`, no default kernel joins in.
+SIMULATED = Options(instances=(1, 2, 3), top=0, force=True)
+ALL_OK = {(1, "ok"), (2, "ok"), (3, "ok")}
 
 
 def shapes(count):
@@ -16,13 +26,13 @@ def serve(*steps):
     """Post each step when the last has finished. A step is a command, or makes one from the board."""
     heard, waiting = [], list(steps)
 
-    def hear(event):
+    def on_event(event):
         heard.append(event)
         if isinstance(event, events.Finished | events.Answer):
             step = waiting.pop(0) if waiting else commands.Quit()
             engine.post(step(engine.board) if callable(step) else step)
 
-    engine = Engine(hear)
+    engine = Engine(on_event)
     engine.post(waiting.pop(0))
     engine.serve()
     return engine, heard
@@ -32,14 +42,14 @@ def sweep_until(problems, options, when=lambda event: False, act=lambda engine: 
     """Sweep, and `act` once, on the first event that `when` likes. Gives the engine and every event."""
     heard, acts = [], [act]
 
-    def hear(event):
+    def on_event(event):
         heard.append(event)
         if acts and when(event):
             acts.pop()(engine)
         if isinstance(event, events.Finished):
             engine.post(commands.Quit())
 
-    engine = Engine(hear)
+    engine = Engine(on_event)
     engine.post(commands.Sweep(problems, options))
     engine.serve()
     return engine, heard

@@ -8,11 +8,13 @@ import pytest
 
 from engine.core import events
 from engine.core.paths import cache_dir
-from tests.engine.scheduler import test_sweep
-from tests.engine.scheduler.test_gpus import OPTIONS, SOUND
-from tests.engine.scheduler.test_sweep import OTHER, SMALL
 from tests.support import simulated
 from tests.support.sweeps import (
+    ALL_OK,
+    EMULATED,
+    OTHER,
+    SIMULATED,
+    SMALL,
     a_result,
     gpus_of,
     hung_worker,
@@ -54,7 +56,7 @@ def test_a_real_kernel_is_built_on_one_node_and_verified_on_both(cluster, tmp_pa
     cluster.add({}, num_cpus=1)
     cluster.add({"CK_WORKBENCH_CACHE": tmp_path}, num_cpus=0)
     problems = (SMALL, OTHER, *(SMALL.resized(N=136 + 8 * at) for at in range(1, 400)))  # outlasts a start
-    engine, heard = sweep_until(problems, replace(test_sweep.OPTIONS, instances=(78,), ray=cluster.address))
+    engine, heard = sweep_until(problems, replace(EMULATED, instances=(78,), ray=cluster.address))
     assert heard[-1] == events.Finished(stopped=False), said(heard, events.Failed)
     assert statuses_of(engine.board) == {(78, "ok")}
     assert list(tmp_path.glob("builds/*/library.so"))
@@ -69,13 +71,13 @@ def test_a_sweep_finishes_after_losing_a_node(cluster, tmp_path, monkeypatch):
         nodes.append(cluster.add({**environment, "CUDA_VISIBLE_DEVICES": number}, num_cpus=1, num_gpus=1))
     engine, heard = sweep_until(
         shapes(30),
-        replace(OPTIONS, ray=cluster.address),
+        replace(SIMULATED, ray=cluster.address),
         lambda event: a_result(event) and event.results[0].gpu == "1" and (tmp_path / "1/building").exists(),
         lambda _: cluster.remove_node(nodes[1], allow_graceful=False),
     )
     assert heard[-1] == events.Finished(stopped=False), said(heard, events.Failed)
     assert "A node of the cluster was lost" in said(heard)
-    assert statuses_of(engine.board) == SOUND
+    assert statuses_of(engine.board) == ALL_OK
     assert not any(engine.board.row(problem).blocker for problem in shapes(30))
     assert all(len(gpus) == 1 for gpus in gpus_of(engine.board))
 
@@ -84,7 +86,7 @@ def test_a_crash_costs_one_candidate_and_no_worker_outlives_the_application(clus
     environment = simulated.environment(tmp_path, ["MI300X"], crashes=[2], spins=[4])
     monkeypatch.setenv("CK_WORKBENCH_CACHE", str(tmp_path))
     cluster.add(environment, num_cpus=1, num_gpus=1)
-    engine, heard = sweep_until(shapes(1), replace(OPTIONS, ray=cluster.address))
+    engine, heard = sweep_until(shapes(1), replace(SIMULATED, ray=cluster.address))
     assert statuses_of(engine.board) == {(1, "ok"), (2, "crashed"), (3, "ok")}
     assert not said(heard)
     with subprocess.Popen(

@@ -16,6 +16,7 @@ import pytest
 from engine.compiler import cache, kit
 from engine.core.paths import ROOT
 from tests.support.faulty_op.spec import STRAYS, TYPES
+from tests.support.sweeps import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -81,8 +82,8 @@ def test_what_a_sample_of_tiles_would_miss_is_caught(program, tmp_path):
 def test_a_kernel_and_a_compiler_that_never_end_are_given_up(program, tmp_path):
     began = time.monotonic()
     sweep(program, tmp_path, [1], ["Sound64", "Hangs"])  # builds them, and shows how slow this machine is
-    patience = f"{min(2 * (time.monotonic() - began), 60):.0f}"
-    rows = sweep(program, tmp_path, [2], ["Sound64", "Hangs", "CompilerHangs"], "--timeout", patience)
+    timeout = f"{min(2 * (time.monotonic() - began), 60):.0f}"
+    rows = sweep(program, tmp_path, [2], ["Sound64", "Hangs", "CompilerHangs"], "--timeout", timeout)
     assert {row["kernelName"]: row["status"] for row in rows} == {
         "Sound64": "ok",
         "Hangs": "timeout",
@@ -155,10 +156,7 @@ def test_kills_at_random_moments_change_nothing(program, tmp_path, kills):
                 time.sleep(chance.random() / 100)
             run.kill()
         assert run.returncode == -9
-        deadline = time.monotonic() + 60
-        while processes_of(program):
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
+        wait_for(lambda: not processes_of(program), 60)
     found = sweep(program, tmp_path, *job, *files(tmp_path))
     assert [pair for pair in zip(found, wanted, strict=True) if pair[0] != pair[1]][:3] == []
     assert (tmp_path / "tuned.csv").read_text() == (calm / "tuned.csv").read_text()

@@ -12,12 +12,14 @@ import pytest
 from engine.core import commands, events
 from engine.core.paths import cache_dir
 from engine.ops import NAMES, load_op
-from tests.engine.scheduler import test_sweep
-from tests.engine.scheduler.test_gpus import MI300X, OPTIONS, SOUND
-from tests.engine.scheduler.test_sweep import SMALL
 from tests.support import simulated
 from tests.support.ssh_server import serving
 from tests.support.sweeps import (
+    ALL_OK,
+    EMULATED,
+    MI300X,
+    SIMULATED,
+    SMALL,
     a_result,
     hung_worker,
     is_running,
@@ -30,7 +32,7 @@ from tests.support.sweeps import (
 )
 from workbench.cli.main import main
 
-REMOTE = replace(OPTIONS, host="server", python=sys.executable)
+REMOTE = replace(SIMULATED, host="server", python=sys.executable)
 # As the real one does, it relays the streams to a process that is not its child and does not die with it.
 DOCKER = """#!/bin/sh
 [ "$1 $2" = "exec -i" ] || exit 125
@@ -42,7 +44,7 @@ cat | setsid "$@" | cat
 # What a server with nothing but torch lacks, and then what Windows does.
 BARE = "import sys; sys.modules.update(dict.fromkeys(['platformdirs', 'rattler', 'pandas', 'PySide6', 'ray']))"
 WINDOWS = """
-import asyncio, os, signal, subprocess, sys, filelock, engine.tables.lock, engine.paths
+import asyncio, os, signal, subprocess, sys, filelock, engine.core.lock, engine.core.paths
 sys.modules["fcntl"] = None
 del os.sched_getaffinity, os.killpg, os.sysconf, os.getpgrp, os.O_ASYNC
 sys.platform, os.environ["PATHEXT"] = "win32", ".EXE"
@@ -81,7 +83,7 @@ def test_a_real_kernel_is_verified_in_a_container_on_a_server_that_has_only_torc
     (tmp_path / "sitecustomize.py").write_text(BARE)
     (tmp_path / "ck-workbench").symlink_to(cache_dir())
     server(PYTHONPATH=tmp_path, XDG_CACHE_HOME=tmp_path)
-    options = replace(test_sweep.OPTIONS, instances=(78,), host="server", container="rocm", python=sys.executable)
+    options = replace(EMULATED, instances=(78,), host="server", container="rocm", python=sys.executable)
     engine, heard = serve(
         commands.Sweep((SMALL,), options), lambda board: commands.Inspect(board.row(SMALL).result.artefact)
     )
@@ -109,7 +111,7 @@ def test_a_connection_that_fails_mid_sweep_loses_nothing(server, gpus, monkeypat
     engine, heard = sweep_until(shapes(6), REMOTE, a_result, lambda _: getattr(wire, fault)())
     assert "The connection to server was lost" in said(heard)
     assert wire.connections > 1
-    assert statuses_of(engine.board) == SOUND
+    assert statuses_of(engine.board) == ALL_OK
     assert [(len(engine.board.results(each)), engine.board.row(each).blocker) for each in shapes(6)] == [(3, "")] * 6
 
 
@@ -118,7 +120,7 @@ def test_a_crash_there_is_a_candidates_and_another_machines_results_are_kept_apa
     wire = server(**gpus(1, crashes=[2]))
     for name, value in gpus(1).items():
         monkeypatch.setenv(name, value)
-    steps = commands.Sweep(shapes(1), OPTIONS), commands.FindGpu(REMOTE), commands.Sweep(shapes(1), REMOTE)
+    steps = commands.Sweep(shapes(1), SIMULATED), commands.FindGpu(REMOTE), commands.Sweep(shapes(1), REMOTE)
     engine, heard = serve(*steps)
     assert events.GpuFound(MI300X, (MI300X,), REMOTE.location) in heard
     assert "unused, since the machine has changed from this one to" in said(heard)
@@ -140,12 +142,12 @@ def test_stop_does_not_wait_for_a_network_that_has_gone_silent(server, gpus):
     assert time.monotonic() - noted[0] < 3  # Quit included, which gives the hub a moment
 
 
-@pytest.mark.parametrize("place", [pytest.param("--host=server", marks=pytest.mark.slow), "--container=rocm"])
-def test_no_worker_there_outlives_the_application(server, gpus, tmp_path, place):
+@pytest.mark.parametrize("location", [pytest.param("--host=server", marks=pytest.mark.slow), "--container=rocm"])
+def test_no_worker_there_outlives_the_application(server, gpus, tmp_path, location):
     environment = gpus(1, spins=[2])
-    if "host" in place:
+    if "host" in location:
         server(**environment)
-    words = ["sweep", "--instances", "2", place, "--python", sys.executable]
+    words = ["sweep", "--instances", "2", location, "--python", sys.executable]
     with subprocess.Popen([sys.executable, "-m", "workbench", *words], env=os.environ | environment) as run:
         worker = hung_worker(tmp_path / "cache")
         run.kill()
@@ -167,7 +169,7 @@ def test_no_worker_there_outlives_the_application(server, gpus, tmp_path, place)
         (["--python", "python3"], "goes with --host"),
     ],
 )
-def test_a_place_that_cannot_be_used_gets_one_line(server, capsys, more, words):
+def test_a_location_that_cannot_be_used_gets_one_line(server, capsys, more, words):
     if "server" in more or "stranger" in more:
         server()
     assert main(["sweep", *more]) == 2

@@ -1,4 +1,4 @@
-"""What a Python elsewhere reads from its input and runs first. It unpacks the worker, for as long as it is needed.
+"""The first code that a remote Python runs. It unpacks the worker's source into a temporary folder, and starts a hub.
 
 Any Python 3 must be able to parse it, so as to say that it is too old.
 """

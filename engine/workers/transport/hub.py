@@ -1,7 +1,7 @@
-"""The far end of a connection: it starts workers as it is told, and relays their lines.
+"""The hub is the far end of a connection: it starts workers on request, and relays their lines.
 
 One connection serves them all, so there is one log-in, and a worker's death cannot be mistaken for the network's.
-Towards the hub a line is `open N SEAT`, `job N LINE`, `kill N` or `ping 0`. From it comes `GREETING` with a `Greeting`
+Towards the hub a line is `open N SLOT`, `job N LINE`, `kill N` or `ping 0`. From it comes `GREETING` with a `Greeting`
 or a `SetupError`, and then `N LINE`, where 0 answers a ping.
 """
 
@@ -53,10 +53,10 @@ def serve(ray: str) -> None:
     for loop in (read, write):
         threading.Thread(target=loop, daemon=True).start()
     with closing(link), suppress(queue.Empty):
-        _relay(link, partial(arrived.get, timeout=_ABANDONED_S), leaving.put)
+        relay(link, partial(arrived.get, timeout=_ABANDONED_S), leaving.put)
 
 
-def _relay(link: Link, take: Callable[[], bytes], give: Callable[[bytes], None]) -> None:
+def relay(link: Link, take: Callable[[], bytes], give: Callable[[bytes], None]) -> None:
     def reply(number: bytes, line: bytes) -> None:
         give(number + b" " + line)
 

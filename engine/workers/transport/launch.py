@@ -45,7 +45,7 @@ def command(location: Location) -> list[str]:
 
 
 def opening(location: Location) -> bytes:
-    """What the loader reads, and then what the bootstrap does."""
+    """The first bytes sent to a hub: bootstrap.py for the loader, and then the zipped source for the bootstrap."""
     bootstrap, code = Path(__file__).with_name("bootstrap.py").read_bytes(), _code()
     return b"%d\n%b%b\n%b" % (len(bootstrap), bootstrap, json.dumps([len(code), location.ray]).encode(), code)
 

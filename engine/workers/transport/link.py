@@ -1,16 +1,16 @@
-"""The seam between the engine and a transport: a way to start workers somewhere, and to exchange lines with them."""
+"""The interface of a transport: a way to start workers somewhere, and to exchange lines with them."""
 
 from collections.abc import Callable
 from typing import Protocol
 
 from engine.workers.capacity import Capacity
 
-Hear = Callable[[bytes], None]  # takes each reply, from any thread
-SCOUT, BUILDER, MEASURER = "scout", "builder", "measurer"
+OnReply = Callable[[bytes], None]  # takes each reply, from any thread
+QUERY, BUILDER, MEASURER = "query", "builder", "measurer"
 
 
 class Channel(Protocol):
-    """One life of one worker. Unless it is killed, its last reply is `Died`, `Disconnected` or `SetupError`."""
+    """The line to one worker process. Unless killed, it ends with `Died`, `Disconnected` or `SetupError`."""
 
     def send(self, line: bytes) -> None: ...
 
@@ -19,19 +19,21 @@ class Channel(Protocol):
 
 
 class Link(Protocol):
+    """A transport to one location."""
+
     @property
     def capacity(self) -> Capacity:
-        """Known once any worker has answered."""
+        """How many workers it can run. Known once any worker has answered."""
 
     @property
     def machine(self) -> str:
-        """Likewise. Empty for this one."""
+        """The machine's name, known as `capacity` is. Empty for this machine."""
 
     @property
     def responsive(self) -> bool:
-        """While it is not, a worker's silence says nothing of the worker."""
+        """Whether the transport is answering. While it is not, a worker's silence is not a timeout."""
 
-    def open(self, seat: str, hear: Hear) -> Channel:
-        """A seat is a role and a number, such as `measurer-3`. It has one worker at a time, always on the same GPU."""
+    def open(self, slot: str, on_reply: OnReply) -> Channel:
+        """Start a worker in a slot, such as `measurer-3`. A slot has one worker at a time, always on the same GPU."""
 
     def close(self) -> None: ...

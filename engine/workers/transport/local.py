@@ -17,7 +17,7 @@ from engine.core.paths import ROOT
 from engine.workers.capacity import Capacity, local_capacity
 from engine.workers.jobs import Died
 from engine.workers.protocol import encode
-from engine.workers.transport.link import Hear
+from engine.workers.transport.link import OnReply
 
 # Run from our own root, so that neither the user's folder nor another copy of this program supplies a module.
 _START = "import sys; sys.path[0] = sys.argv[1]; from engine.workers.__main__ import main; main()"
@@ -26,12 +26,12 @@ _REAPING_S = 0.5  # a process that is stuck in a GPU's driver may take minutes t
 
 
 class Child:
-    """It leads a process group, which dies when this process lets go of its lifeline, by any kind of end."""
+    """A worker process, in a process group of its own that dies with this process, however that ends."""
 
-    def __init__(self, hear: Hear) -> None:
+    def __init__(self, on_reply: OnReply) -> None:
         errors = tempfile.TemporaryFile()  # noqa: SIM115 - the reader closes it
         theirs, ours = os.pipe()
-        self._process = subprocess.Popen(
+        self.process = subprocess.Popen(
             [sys.executable, "-c", _START, ROOT, str(theirs)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -42,39 +42,43 @@ class Child:
         )
         os.close(theirs)
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self.reader = threading.Thread(target=self._read, args=(hear, errors, ours), name="worker reader", daemon=True)
+        self.reader = threading.Thread(
+            target=self._read, args=(on_reply, errors, ours), name="worker reader", daemon=True
+        )
         self.reader.start()
         threading.Thread(target=self._write, name="worker writer", daemon=True).start()
 
     def send(self, line: bytes) -> None:
-        """It never waits, so a worker that does not read holds up no one."""
+        """Queue a line. It never blocks, so a worker that does not read holds up no one."""
         self._outbox.put(line)
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+            os.killpg(self.process.pid, signal.SIGKILL)
 
     def _write(self) -> None:
-        assert self._process.stdin
-        with suppress(BrokenPipeError), self._process.stdin as pipe:  # the reader reports the death
+        assert self.process.stdin
+        with suppress(BrokenPipeError), self.process.stdin as pipe:  # the reader reports the death
             while line := self._outbox.get():
                 pipe.write(line)
                 pipe.flush()
 
-    def _read(self, hear: Hear, errors: IO[bytes], lifeline: int) -> None:
-        assert self._process.stdout
-        with errors, self._process.stdout:
-            for line in self._process.stdout:
+    def _read(self, on_reply: OnReply, errors: IO[bytes], lifeline: int) -> None:
+        assert self.process.stdout
+        with errors, self.process.stdout:
+            for line in self.process.stdout:
                 if line.endswith(b"\n"):
-                    hear(line)
-            status, words = self._process.wait(), last_words(errors)
+                    on_reply(line)
+            status, words = self.process.wait(), last_words(errors)
         os.close(lifeline)
         self._outbox.put(b"")
         cause = f"{signal.strsignal(-status)}{': ' if words else ''}" if status < 0 else ""
-        hear(encode(Died(Status.CRASHED, cause + words or f"exit status {status}")))
+        on_reply(encode(Died(Status.CRASHED, cause + words or f"exit status {status}")))
 
 
 class LocalLink:
+    """The transport to this machine."""
+
     machine, responsive = "", True
 
     def __init__(self) -> None:
@@ -84,11 +88,11 @@ class LocalLink:
     def capacity(self) -> Capacity:
         return local_capacity()
 
-    def open(self, seat: str, hear: Hear) -> Child:
+    def open(self, slot: str, on_reply: OnReply) -> Child:
         if sys.platform != "linux":
             raise UserError("kernels are built and run on Linux: name a host or a container that has it")
         try:
-            child = Child(hear)
+            child = Child(on_reply)
         except OSError as error:
             raise UserError(f"cannot start a worker: {error.strerror or error}") from error
         self._children = [child, *(each for each in self._children if each.reader.is_alive())]

@@ -1,6 +1,4 @@
-"""What Ray runs on its nodes. The worker is a child process there too, so Ray never sees a kernel's crash, and so
-never tries it again.
-"""
+"""What Ray runs on its nodes. The worker is a child process there too, so Ray never sees or retries a crash."""
 
 import queue
 import time
@@ -18,7 +16,7 @@ POLL_S = 0.25
 
 
 class RayWorkerHost:
-    """Holds one worker. As an actor, it also holds that worker's GPU from one of its lives to the next."""
+    """Holds one worker process on a node. As an actor, it also keeps the GPU while that worker restarts."""
 
     def __init__(self) -> None:
         self._child: Child | None = None
@@ -50,21 +48,21 @@ class RayWorkerHost:
 
 
 @cache  # Ray uses its processes again, and a worker that has started is worth keeping
-def _keeper() -> RayWorkerHost:
+def _host() -> RayWorkerHost:
     return RayWorkerHost()
 
 
-def run_job(line: bytes, patience_s: float, keep: bool) -> tuple[list[bytes], dict[str, bytes]]:
+def run_job(line: bytes, timeout_s: float, keep: bool) -> tuple[list[bytes], dict[str, bytes]]:
     """A whole job as one task: its replies, and what it built."""
-    keeper, deadline = _keeper(), time.monotonic() + patience_s
-    keeper.send(line, {})
-    lines, ended = keeper.receive()
+    host, deadline = _host(), time.monotonic() + timeout_s
+    host.send(line, {})
+    lines, ended = host.receive()
     while not ended and time.monotonic() < deadline:
-        more, ended = keeper.receive()
+        more, ended = host.receive()
         lines += more
     if not (ended and keep):
-        keeper.kill()
+        host.kill()
     if not ended:
-        return [encode(jobs.Died(Status.TIMEOUT, f"no answer within {patience_s:g} s"))], {}
+        return [encode(jobs.Died(Status.TIMEOUT, f"no answer within {timeout_s:g} s"))], {}
     builds = [reply for reply in map(decode, lines[-2:]) if isinstance(reply, jobs.Builds)]
     return lines, artefact_files.pack(text for each in builds for status, text in each.outcomes if status is Status.OK)

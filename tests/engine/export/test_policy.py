@@ -202,7 +202,7 @@ class SizedMachine(Machine):
         for entry in job.entries:
             us = {0: 100.0, 1: 0.105 * m, 13: 0.11 * m}.get(entry.candidate.instance.kernel_id, 1.0 * m)
             timing = {"us": us, "spread_us": 0.01, "samples": array("f", [us] * 101), "gpu": gpu} if job.timed else {}
-            yield jobs.Measured(Result(job.case.problem, entry.candidate, Status.OK, "measured", **timing))
+            yield Result(job.case.problem, entry.candidate, Status.OK, "measured", **timing)
 
 
 def raced_at_both_ends(instances, options) -> Leaderboard:

@@ -21,6 +21,8 @@ from engine.scheduler.engine import Engine
 from engine.workers.capacity import Capacity, local_capacity
 from tests.support import simulated
 from tests.support.sweeps import (
+    ALL_OK,
+    SIMULATED,
     a_result,
     gpus_of,
     hung_worker,
@@ -34,8 +36,6 @@ from tests.support.sweeps import (
 )
 from workbench.cli.main import main
 
-OPTIONS = Options(instances=(1, 2, 3), top=0, force=True)  # so that no default kernel joins them
-SOUND = {(1, "ok"), (2, "ok"), (3, "ok")}
 H100, MI300X, MI355X = (find_target(name, None, None) for name in ("H100", "MI300X", "MI355X"))
 
 
@@ -87,14 +87,14 @@ def test_cards_are_named_and_counted_as_aiter_does(monkeypatch):
 
 def test_times_taken_with_events_are_announced_and_kept_apart(simulate):
     simulate(1, timer="events")
-    engine, heard = sweep_until(shapes(1), OPTIONS)
+    engine, heard = sweep_until(shapes(1), SIMULATED)
     assert "taken with events" in said(heard) and engine.board.setup.versions["timer"] == "events"
-    assert statuses_of(engine.board) == SOUND and not learnt(engine.board)
+    assert statuses_of(engine.board) == ALL_OK and not learnt(engine.board)
 
 
 def test_a_gpu_whose_worker_has_another_timer_is_set_aside(simulate):
     simulate(2, 0.05, blind=[0])
-    engine, heard = sweep_until(shapes(2), OPTIONS)
+    engine, heard = sweep_until(shapes(2), SIMULATED)
     assert "began with timer profiler, and a worker now finds events" in said(heard)
     assert "timer" not in engine.board.setup.versions and gpus_of(engine.board) == [{"1"}] * 2
 
@@ -108,9 +108,9 @@ def test_times_on_a_shared_gpu_teach_nothing_and_are_all_taken_again(simulate, t
         return sorted(each.us for each in engine.board.results(shapes(1)[0]).values()), learnt(engine.board)
 
     simulate(1, shared=True)
-    assert swept(OPTIONS) == ([33, 36, 39], [])
+    assert swept(SIMULATED) == ([33, 36, 39], [])
     simulate(1)
-    assert swept(replace(OPTIONS, instances=(1,))) == ([11, 12, 13], [11, 12, 13])
+    assert swept(replace(SIMULATED, instances=(1,))) == ([11, 12, 13], [11, 12, 13])
 
 
 def learnt(board):
@@ -120,9 +120,9 @@ def learnt(board):
 def test_every_gpu_works_and_a_problem_is_timed_on_one_even_when_it_has_to_move(simulate, tmp_path):
     simulate(3, 0.05, together=3)
     use, problems = commands.UseSession(tmp_path / "s.ckw"), shapes(6)
-    before = gpus_of(serve(use, commands.Sweep(problems, OPTIONS))[0].board)
+    before = gpus_of(serve(use, commands.Sweep(problems, SIMULATED))[0].board)
     assert sorted(map(sorted, before)) == [["0"], ["0"], ["1"], ["1"], ["2"], ["2"]]
-    engine, heard = serve(use, commands.Sweep(problems, replace(OPTIONS, instances=(1, 2, 3, 4), gpus=(0, 1))))
+    engine, heard = serve(use, commands.Sweep(problems, replace(SIMULATED, instances=(1, 2, 3, 4), gpus=(0, 1))))
     for was, now in zip(before, gpus_of(engine.board), strict=True):
         assert now in ([{"0"}, {"1"}] if was == {"2"} else [was])
     assert "other GPUs" in said(heard)
@@ -131,31 +131,31 @@ def test_every_gpu_works_and_a_problem_is_timed_on_one_even_when_it_has_to_move(
 @pytest.mark.parametrize("how", [pytest.param("dies", marks=pytest.mark.slow), "wrong"])
 def test_a_gpu_that_breaks_is_set_aside_and_no_candidate_is_blamed(simulate, how):
     simulate(2, 0.02, breaks=[1, 1, how], together=2)
-    engine, heard = sweep_until(shapes(4), OPTIONS)
+    engine, heard = sweep_until(shapes(4), SIMULATED)
     assert "GPU 1 keeps failing, and is set aside" in said(heard)
-    assert statuses_of(engine.board) == SOUND
+    assert statuses_of(engine.board) == ALL_OK
     assert all(len(gpus) == 1 for gpus in gpus_of(engine.board))
     assert not any(engine.board.row(problem).blocker for problem in shapes(4))
 
 
 def test_when_the_only_gpu_breaks_the_sweep_ends_with_what_it_has(simulate):
     simulate(1, breaks=[0, 1, "wrong"])
-    engine, heard = sweep_until(shapes(2), OPTIONS)
+    engine, heard = sweep_until(shapes(2), SIMULATED)
     assert "GPU 0 keeps failing, and there is no other" in said(heard, events.Failed)
     assert {status for _, status in statuses_of(engine.board)} == {"ok"}
 
 
 def test_a_fault_that_surfaces_late_is_traced_to_its_kernel_and_the_gpu_stays(simulate):
     simulate(1, late=[2])
-    engine, heard = sweep_until(shapes(1), OPTIONS)
+    engine, heard = sweep_until(shapes(1), SIMULATED)
     assert statuses_of(engine.board) == {(1, "ok"), (2, "crashed"), (3, "ok")}
     assert heard[-1] == events.Finished(stopped=False)
 
 
 def test_an_artefact_that_leaves_the_cache_is_built_again(simulate, tmp_path):
     simulate(1)
-    engine, _ = sweep_until(shapes(3), OPTIONS, a_result, lambda _: shutil.rmtree(tmp_path / "builds"))
-    assert statuses_of(engine.board) == SOUND
+    engine, _ = sweep_until(shapes(3), SIMULATED, a_result, lambda _: shutil.rmtree(tmp_path / "builds"))
+    assert statuses_of(engine.board) == ALL_OK
     assert (tmp_path / "builds").is_dir()
 
 
@@ -189,7 +189,7 @@ def test_stop_ends_a_hung_kernel_within_a_second(simulate, tmp_path):
         engine.post(commands.Stop())
 
     _, heard = sweep_until(
-        shapes(1), OPTIONS, bool, lambda engine: threading.Thread(target=stop, args=[engine]).start()
+        shapes(1), SIMULATED, bool, lambda engine: threading.Thread(target=stop, args=[engine]).start()
     )
     assert time.monotonic() - noted[1] < 1
     assert heard[-1] == events.Finished(stopped=True)

@@ -5,7 +5,7 @@ import pytest
 from engine.core import commands, events
 from engine.core.model import Candidate, Problem, Status
 from engine.tables.tuned_csv import HEADER
-from tests.support.scripted import INSTANCES, PROBLEMS, TARGETS, Machine, no_waiting_and_no_history, sweep  # noqa: F401
+from tests.support.scripted import INSTANCES, PROBLEMS, TARGETS, Machine, edit, no_waiting_and_no_history, sweep  # noqa: F401
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -43,9 +43,9 @@ def test_any_commands_at_any_moment_leave_an_engine_that_finishes_a_sweep(seed):
             device=device, target=chance.choice(TARGETS), split_k=chance.random() < 0.5, bias=chance.random() < 0.5
         )
         edits = [
-            commands.Choose(problem, candidate),
-            commands.Choose(problem, None),
-            commands.LeaveOut(problem, chance.random() < 0.5),
+            edit(problem, candidate),
+            edit(problem),
+            edit(problem, chance.choice([None, candidate]), left_out=True),
             commands.Remeasure((problem,)),
         ]
         if chance.random() < 0.3:
@@ -57,8 +57,7 @@ def test_any_commands_at_any_moment_leave_an_engine_that_finishes_a_sweep(seed):
     machine.breaks_inputs = lambda _: False
     machine.do(sweep(device=device))
     for problem in PROBLEMS:
-        machine.do(commands.Choose(problem, None))
-        machine.do(commands.LeaveOut(problem, False))
+        machine.do(edit(problem))
     assert machine.blockers() == {""}
     for problem in PROBLEMS:
         assert len({result.gpu for result in machine.engine.board.results(problem).values() if result.samples}) <= 1
@@ -99,9 +98,9 @@ def test_many_edits_are_completed_in_one_run():
 def test_work_that_an_edit_sets_going_is_told_of_at_once():
     machine = Machine(0)
     machine.do(sweep(top=1))
-    machine.do(commands.Choose(PROBLEMS[0], Candidate(INSTANCES[5])), 0)
+    machine.do(edit(PROBLEMS[0], Candidate(INSTANCES[5])), 0)
     machine.do(commands.Stop())
-    machine.do(commands.LeaveOut(PROBLEMS[1], True), 0)
+    machine.do(edit(PROBLEMS[1], Candidate(INSTANCES[5]), left_out=True), 0)
     assert isinstance(machine.heard[-1], events.Preparing)
 
 

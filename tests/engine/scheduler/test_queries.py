@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from engine.core import commands, events
-from tests.engine.scheduler.test_sweep import OPTIONS, SMALL
-from tests.support.sweeps import serve
+from tests.support.sweeps import EMULATED, SMALL, serve
 
 
 @pytest.fixture(scope="module")
@@ -14,9 +13,11 @@ def heard():
     def inspect(board):
         return commands.Inspect(board.row(SMALL).result.artefact)
 
-    foresee = commands.EstimateCost((SMALL,), OPTIONS, number=7)
-    elsewhere = replace(foresee, options=replace(OPTIONS, op="a8w8-triton"))
-    return serve(foresee, commands.Sweep((SMALL,), OPTIONS), foresee, elsewhere, inspect, commands.Inspect("0123"))[1]
+    estimate = commands.EstimateCost((SMALL,), EMULATED, number=7)
+    elsewhere = replace(estimate, options=replace(EMULATED, op="a8w8-triton"))
+    return serve(estimate, commands.Sweep((SMALL,), EMULATED), estimate, elsewhere, inspect, commands.Inspect("0123"))[
+        1
+    ]
 
 
 def test_a_forecast_knows_what_was_built_and_what_the_session_has(heard):

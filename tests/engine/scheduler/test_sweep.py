@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from dataclasses import replace
 
 import pytest
@@ -12,14 +11,9 @@ import pytest
 from engine.compiler import kit
 from engine.compiler.toolchain import stock_toolchain
 from engine.core import commands, events
-from engine.core.commands import Options
-from engine.core.model import Candidate, Problem, Status
+from engine.core.model import Candidate, Status
 from engine.core.paths import cache_dir
-from tests.support.kernels import MI300X
-from tests.support.sweeps import is_running, serve, wait_for
-
-OPTIONS = Options(device="emulator", target=MI300X, instances=(78, 34), top=0)
-SMALL, OTHER = Problem.of("int8", M=1, N=136, K=4096), Problem.of("int8", M=5, N=136, K=4096)
+from tests.support.sweeps import EMULATED, OTHER, SMALL, is_running, serve, wait_for
 
 
 def statuses(board, problem):
@@ -29,15 +23,15 @@ def statuses(board, problem):
 @pytest.mark.slow  # test_faults.py resumes a session too
 def test_a_session_resumes_without_repeating_anything(tmp_path):
     use = commands.UseSession(tmp_path / "s.ckw")
-    serve(use, commands.Sweep((SMALL,), OPTIONS))
-    engine, heard = serve(use, commands.Sweep((SMALL, OTHER), OPTIONS))
+    serve(use, commands.Sweep((SMALL,), EMULATED))
+    engine, heard = serve(use, commands.Sweep((SMALL, OTHER), EMULATED))
     assert statuses(engine.board, SMALL) == statuses(engine.board, OTHER) == {34: Status.OK, 78: Status.OK}
     assert [event for event in heard if isinstance(event, events.Progress)][-1].candidates == 2
 
 
 def test_a_winner_is_checked_at_the_m_that_its_row_also_serves():
     problem = SMALL.resized(M=16)
-    engine, _ = serve(commands.Sweep((problem,), replace(OPTIONS, instances=(78,))))
+    engine, _ = serve(commands.Sweep((problem,), replace(EMULATED, instances=(78,))))
     row = engine.board.row(problem)
     assert [(check.case.problem.shape[0], check.status) for check in row.result.checks] == [(15, Status.OK)]
     assert (row.blocker, row.result.source) == ("", "estimated")
@@ -45,11 +39,11 @@ def test_a_winner_is_checked_at_the_m_that_its_row_also_serves():
 
 def test_a_split_k_row_needs_no_bias():
     problem = SMALL.resized(K=1024)
-    options = replace(OPTIONS, instances=(78,), err_ratio=0.25)
+    options = replace(EMULATED, instances=(78,), err_ratio=0.25)
     rows = []
 
     def split(board):
-        return commands.Choose(problem, Candidate(board.row(problem).candidate.instance, 1))
+        return commands.Edit((events.Edited(problem, Candidate(board.row(problem).candidate.instance, 1), False),))
 
     def without_bias(board):
         rows.append(board.row(problem))
@@ -76,9 +70,8 @@ def test_no_compiler_outlives_the_application(tmp_path, monkeypatch, how):
     with subprocess.Popen(
         [sys.executable, "-m", "workbench", "sweep", "--device", "emulator", "--instances", "34"]
     ) as run:
-        while not (tmp_path / "pid").exists():
-            assert run.poll() is None
-            time.sleep(0.05)
+        wait_for(lambda: (tmp_path / "pid").exists() or run.poll() is not None)
+        assert run.poll() is None
         os.kill(run.pid, how)
     assert run.returncode == (1 if how == signal.SIGINT else -how)
     wait_for(lambda: not is_running(int((tmp_path / "pid").read_text())), 30)

@@ -1,14 +1,12 @@
 """Taking the fewest kernels, and the total speed-up."""
 
-from itertools import combinations
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.core.events import Edited
 from engine.core.model import Candidate, Status
-from engine.search.min_kernels import min_kernels, smallest_cover
+from engine.search.min_kernels import greedy_cover, min_kernels
 from engine.search.speedup import Speedup, TotalSpeedup
 from tests.support.made_up import INSTANCES
 from tests.support.table_boards import board_of, gemm
@@ -50,11 +48,15 @@ def test_estimates_and_candidates_that_cannot_be_checked_move_nothing():
 
 
 @given(st.lists(st.frozensets(st.integers(0, 8), min_size=1, max_size=3), max_size=14))
-def test_no_cover_is_smaller(needs):
-    cover = smallest_cover(needs)
-    assert all(options & cover for options in needs)
-    smaller = combinations(range(9), len(cover) - 1) if cover else ()
-    assert not any(all(options & set(some) for options in needs) for some in smaller)
+def test_a_cover_meets_every_need(needs):
+    cover = greedy_cover(needs)
+    assert all(need & cover for need in needs)
+    assert len(cover) <= len(needs)
+
+
+def test_a_cover_takes_forced_numbers_first_and_then_the_most_useful():
+    needs = [frozenset(need) for need in ({5}, {0, 5}, {0, 3}, {1, 3}, {2, 3}, {6, 7})]
+    assert greedy_cover(needs) == {5, 3, 6}
 
 
 def test_the_total_is_weighted_by_calls_where_there_are_any():

@@ -44,7 +44,7 @@ def test_its_last_setup_opens_whole(copy, opened_for_writing):
 
 def test_its_earlier_setup_keeps_its_samples_calls_and_edits(copy):
     with closing(Session(copy)) as session:
-        earlier, _ = session._setups
+        earlier, _ = session.setups
         board = Leaderboard(Started(earlier, True, {}))
         for record in session.records(earlier):
             board.apply(record)

@@ -1,5 +1,6 @@
 """The session file while an engine works on it."""
 
+import sqlite3
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ from engine.session.store import is_session, read_board
 from tests.support.scripted import Machine, no_waiting_and_no_history, sweep  # noqa: F401
 from tests.support.sweeps import said, shapes
 
-HOLD = "import sys, pathlib, engine.session as s; held = s.Session(pathlib.Path(sys.argv[1])); print(); input()"
+HOLD = "import sys, pathlib, engine.session.store as s; held = s.Session(pathlib.Path(sys.argv[1])); print(); input()"
 
 
 def holder(path):
@@ -19,10 +20,12 @@ def holder(path):
 
 
 @pytest.mark.parametrize("moved", [False, True])
-def test_a_full_disk_is_told_of_once_and_loses_nothing_when_there_is_room_again(tmp_path, moved):
+def test_a_full_disk_is_told_of_once_and_loses_nothing_when_there_is_room_again(tmp_path, monkeypatch, moved):
+    opened, connect = [], sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *to, **how: opened.append(connect(*to, **how)) or opened[-1])
     machine, path = Machine(0), tmp_path / "s.ckw"
     machine.do(commands.UseSession(path))
-    database = machine.engine._recorder._session._db
+    database = opened[-1]
     database.execute("PRAGMA max_page_count = 20")
     machine.do(sweep(shapes(30)))
     for _ in range(3):
@@ -33,7 +36,7 @@ def test_a_full_disk_is_told_of_once_and_loses_nothing_when_there_is_room_again(
     else:
         database.execute("PRAGMA max_page_count = 10000")
     machine.do(sweep(shapes(30)))
-    machine.engine._recorder.close()
+    machine.engine.close()
     saved = read_board(path)
     assert machine.blockers(shapes(30)) == {""}
     assert [saved.results(each) for each in shapes(30)] == [machine.engine.board.results(each) for each in shapes(30)]

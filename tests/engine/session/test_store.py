@@ -23,7 +23,6 @@ from engine.core.model import (
 )
 from engine.core.paths import ROOT
 from engine.session.store import Session, is_session, read_board
-from engine.workers import jobs
 from engine.workers.protocol import decode, encode
 
 FORMAT_1 = ROOT / "tests/data/format-1.ckw"
@@ -91,7 +90,7 @@ def test_results_of_another_compiler_are_not_replayed(saved):
 
 
 def test_a_result_survives_the_wire():
-    assert decode(encode(jobs.Measured(RESULT))) == jobs.Measured(RESULT)
+    assert decode(encode(RESULT)) == RESULT
 
 
 def test_a_second_user_is_told(saved):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.core import commands, events
+from engine.core import events
 from engine.core.errors import UserError
 from engine.core.model import Candidate, Case, Instance, Setup
 from engine.core.paths import ROOT
@@ -21,7 +21,7 @@ from engine.session.store import Session, read_board
 from engine.shapes.read import read_shapes
 from engine.tables.triton_dialect import candidate_of
 from engine.workflows.timings import read_timing_set
-from tests.support.scripted import INSTANCES, PROBLEMS, Machine, no_waiting_and_no_history, sweep  # noqa: F401
+from tests.support.scripted import INSTANCES, PROBLEMS, Machine, edit, no_waiting_and_no_history, sweep  # noqa: F401
 from workbench.cli.main import main
 
 FORMAT_2 = ROOT / "tests/data/format-2.ckw"
@@ -111,10 +111,10 @@ def test_an_unknown_word_in_a_choice_by_hand_is_never_built():
     machine.do(sweep(top=1))
     replies = machine.replies
     machine.replies = lambda job, worker: built.extend(getattr(job, "calls", ())) or replies(job, worker)
-    machine.do(commands.Choose(PROBLEMS[0], Candidate(Instance({"id": "word"}, 5, "k5"))))
+    machine.do(edit(PROBLEMS[0], Candidate(Instance({"id": "word"}, 5, "k5"))))
     (failure,) = (event for event in machine.heard if isinstance(event, events.Failed))
     assert "'word' is no valid value for the parameter id" in failure.message and not built
-    machine.do(commands.Choose(PROBLEMS[0], Candidate(INSTANCES[5])))
+    machine.do(edit(PROBLEMS[0], Candidate(INSTANCES[5])))
     assert built
 
 

@@ -14,8 +14,9 @@ from unittest.mock import patch
 import pytest
 
 from engine.compiler.toolchain import BuildError
-from engine.core.commands import Options
+from engine.core.commands import FindGpu, Options
 from engine.core.errors import UserError
+from engine.core.events import GpuFound
 from engine.core.location import Location
 from engine.core.model import Candidate, Case, Problem, Status, Target
 from engine.workers import artefacts as artefact_files
@@ -34,12 +35,12 @@ def test_time_in_which_the_engine_was_suspended_is_not_a_workers_silence(monkeyp
     monkeypatch.setattr("engine.workers.worker.time", SimpleNamespace(monotonic=lambda: clock.now))
     mute = SimpleNamespace(send=lambda line: None, kill=lambda: None)
     worker = Worker(SimpleNamespace(responsive=True, open=lambda *_: mute), "builder-0", print)
-    worker.start(jobs.Detect(), heard.append, 10)
+    worker.start(FindGpu(), heard.append, 10)
     for clock.now in (3600, 3601):
-        worker.check_patience()
+        worker.check_timeout()
     assert not heard
     for clock.now in range(3602, 3612):
-        worker.check_patience()
+        worker.check_timeout()
     assert heard == [jobs.Died(Status.TIMEOUT, "no answer within 10 s")]
 
 
@@ -54,10 +55,10 @@ def test_a_large_machine_starts_no_more_workers_than_it_may_open_files_for(tmp_p
 def test_a_worker_dumps_no_core():
     replies = queue.SimpleQueue()
     with closing(LocalLink()) as link:
-        child = link.open("scout-0", replies.put)
+        child = link.open("query-0", replies.put)
         child.send(encode(jobs.WarmUp("a8w8")))
         assert decode(replies.get(timeout=120)) == jobs.Done()
-        assert resource.prlimit(child._process.pid, resource.RLIMIT_CORE) == (0, 0)
+        assert resource.prlimit(child.process.pid, resource.RLIMIT_CORE) == (0, 0)
 
 
 def test_a_hub_that_is_told_to_end_leaves_nothing_behind(tmp_path):
@@ -80,17 +81,17 @@ def test_a_hub_that_cannot_start_a_worker_says_why_and_goes_on():
         raise UserError("too many")
 
     given = []
-    orders = iter([b"open 1 builder-0\n", b"job 1 {}\n", b"kill 1\n", b"ping 0\n", b""])
-    hub._relay(SimpleNamespace(open=refuse), orders.__next__, given.append)
+    requests = iter([b"open 1 builder-0\n", b"job 1 {}\n", b"kill 1\n", b"ping 0\n", b""])
+    hub.relay(SimpleNamespace(open=refuse), requests.__next__, given.append)
     assert given == [b"1 " + encode(jobs.SetupError("too many", by_link=True)), b"0 \n"]
 
 
 def test_nothing_that_a_worker_says_leads_out_of_a_folder(tmp_path, monkeypatch):
     odd = Target("../gfx942", 304, "MI300A/X")
-    assert decode(encode(jobs.Detected((odd, MI300X)))).gpus == (Target("..-gfx942", 304, "MI300A-X"), MI300X)
+    assert decode(encode(GpuFound(odd, (odd, MI300X)))).gpus == (Target("..-gfx942", 304, "MI300A-X"), MI300X)
     monkeypatch.setenv("CK_WORKBENCH_CACHE", str(tmp_path / "cache"))
-    zipfile.ZipFile(parcel := io.BytesIO(), "w").close()
-    artefact_files.unpack({"../../out": parcel.getvalue()})
+    zipfile.ZipFile(zipped := io.BytesIO(), "w").close()
+    artefact_files.unpack({"../../out": zipped.getvalue()})
     assert not list(tmp_path.iterdir())
 
 

@@ -19,7 +19,7 @@ def environment(folder: Path, gpus: list[str], candidate_s: float = 0.0, **fault
     return {"PYTHONPATH": str(Path(__file__).parent), "CK_WORKBENCH_CACHE": str(folder), "SIMULATED": script}
 
 
-def spells(folder: Path) -> list[list[tuple[float, float]]]:
+def busy_periods(folder: Path) -> list[list[tuple[float, float]]]:
     """For each GPU that had work, when it began and ended each job, by `time.monotonic`."""
     return [[tuple(json.loads(line)) for line in log.read_text().splitlines()] for log in sorted(folder.glob("busy-*"))]
 

@@ -66,8 +66,8 @@ def _install(script: dict[str, Any]) -> None:
         with log.open("a") as file:
             print(json.dumps([time.monotonic() - script["candidate_s"] * len(results), time.monotonic()]), file=file)
         doubt = "timed while another process was using the GPU" if script.get("shared") else ""
-        pace = (1 + used[-1] / 100) * (3 if doubt else 1)  # no two GPUs are alike
-        times = [(10 + (entry.candidate.instance.kernel_id or 99)) * pace for entry in job.entries]
+        slowdown = (1 + used[-1] / 100) * (3 if doubt else 1)  # no two GPUs are alike
+        times = [(10 + (entry.candidate.instance.kernel_id or 99)) * slowdown for entry in job.entries]
         for entry, result, us in zip(job.entries, results, times, strict=True):
             finalist = entry.keep or us < 16 or us == min(times)  # as in a real race, the leader runs to the end
             samples = array("f", [us + turn / 1e4 for turn in range(101 if finalist else 5)])

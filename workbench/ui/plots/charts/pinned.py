@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from engine.core.code_facts import occupancy
 from engine.core.model import Candidate
-from engine.insight.explain import contenders, tied
+from engine.insight.explain import tied
 from engine.insight.fit import fit_of
 from workbench.ui.plots.chart import Axis, Chart, Line, Point, Table, columns_axis
 from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, select, spread_of
@@ -49,7 +49,7 @@ def _candidates(focus: Focus) -> list[Candidate]:
     board, row = focus.board, focus.board.row(focus.problem)
     others: Sequence[Candidate | None] = focus.pins
     if not others:
-        field = [each.candidate for each in contenders(board, row.result)] if row.result else []
+        field = [each.candidate for each in board.contenders(row.result.problem)] if row.result else []
         others = [*[each for each in field if each != row.candidate][:1], board.plans[focus.problem].baseline]
     return list(dict.fromkeys(filter(None, (row.candidate, *others, focus.candidate))))
 
