@@ -26,7 +26,7 @@ class ExportDialog(Dialog):
         self._plan: Exported | None = None
         self.force = QCheckBox("Also write rows that may be slower than what AITER runs today")
         self.force.clicked.connect(self._preview)
-        self.add(self.force)
+        self.form.addRow(self.force)
 
     def begin(self, command: Export, then: Callable[[], None] | None = None) -> None:
         """Preview this export. With `then`, it is a step of another job, and later sweeps do not use its table."""
