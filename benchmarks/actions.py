@@ -27,7 +27,7 @@ from engine.scheduler.engine import Engine
 from tests.support.made_up import write_session
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.qt_application import make_application
-from workbench.ui.results.row_text import INSTANCE, LATENCY
+from workbench.ui.results.columns import INSTANCE, LATENCY
 from workbench.ui.support.banner import Banner
 from workbench.ui.support.tasks import scheduler
 from workbench.ui.support.widgets import Dropdown

@@ -31,7 +31,7 @@ from workbench.ui.window import Window
 
 _FIRST_PAINT = """
 import sys, time
-from workbench.cli.main import main as cli
+from workbench.cli.main import main
 from workbench.ui.window import Window
 from PySide6.QtCore import QTimer
 
@@ -41,7 +41,7 @@ def report(window):
 
 Window.paintEvent = lambda window, event: QTimer.singleShot(0, lambda: report(window))
 sys.argv = ["ck-workbench"]
-cli.main()
+main()
 """
 
 

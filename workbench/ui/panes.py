@@ -31,7 +31,7 @@ class Panes(QSplitter):
         self.top.splitterMoved.connect(self._forget_borrowed)
 
     def reset(self) -> None:
-        self._forget_borrowed()
+        self._borrowed = 0
         self.top.setSizes(_WIDTHS)
         self.setSizes(_HEIGHTS)
 

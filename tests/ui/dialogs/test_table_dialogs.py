@@ -121,7 +121,7 @@ def test_the_exported_table_takes_part_in_later_sweeps(ui, tmp_path):
     dialog = ui.export(path)
     plan = events.Exported((path,), (shape,), (), (), (), (events.Change(shape, "", "kernel 0", "M from 33 to 63"),))
     ui.emit(events.Previewed(plan))
-    assert ui.page(dialog, "Rows")[0][-1] == "also serves M from 33 to 63"
+    assert ui.page(dialog, "Rows")[0][-1] == "captures M from 33 to 63"
     ui.click(dialog.main_button)
     assert ui.engine.got(Export)[-1].export_options == ExportOptions(shown=plan)
     ui.emit(plan)

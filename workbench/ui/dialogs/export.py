@@ -136,5 +136,5 @@ class ExportDialog(Dialog):
 def _cells(item: Change | tuple[Problem, str], fate: str) -> tuple[object, ...]:
     if not isinstance(item, Change):
         return item[0], fate, "", "", item[1]
-    note = item.captures and f"also serves {item.captures}"
+    note = item.captures and f"captures {item.captures}"
     return item.problem, item.fate, item.before or item.displaces, item.after, note

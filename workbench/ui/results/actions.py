@@ -8,9 +8,10 @@ from PySide6.QtWidgets import QMenu
 
 from engine.core.model import Problem
 from engine.session.leaderboard import ChosenRow
+from workbench.ui.results.columns import INSTANCE, LATENCY, SPLIT_K, TICK
 from workbench.ui.results.editor import Editor
 from workbench.ui.results.model import ResultsModel
-from workbench.ui.results.row_text import INSTANCE, LATENCY, SPLIT_K, TICK, copied
+from workbench.ui.results.row_text import copied
 from workbench.ui.results.table import ResultsTable
 from workbench.ui.setup.selectors import Selectors
 from workbench.ui.support.tasks import Steps
@@ -72,9 +73,9 @@ class RowActions(QObject):
         self.unlock.setEnabled(some and (number > 1 or bool(row and row.by_hand)))
         self.leave_out.setEnabled(some)
         self.leave_out.setText("Put back i&n" if row and row.left_out else "Leave &out")
-        bar = key.sweep_error or ("The emulator measures nothing: its latencies are estimates." * (key.device != "gpu"))
-        self.remeasure.setEnabled(some and not bar)
-        self.remeasure.setToolTip(tooltip(bar or "Time the selected rows again, with their runners-up (Ctrl+R)"))
+        why_not = key.sweep_error or "The emulator cannot measure latency." * (key.device != "gpu")
+        self.remeasure.setEnabled(some and not why_not)
+        self.remeasure.setToolTip(tooltip(why_not or "Time the selected rows again, with their runners-up (Ctrl+R)"))
         self.reproduce.setVisible(bool(self._reproducer()))
         self.fewest.setEnabled(bool(self._model.totals.states.total()))
 

@@ -11,20 +11,8 @@ from PySide6.QtGui import QColor
 
 from engine.core.model import Problem
 from engine.session.leaderboard import Leaderboard
-from workbench.ui.results.row_text import (
-    FIRST_SIZE,
-    LOCK,
-    NOTE,
-    RIVAL,
-    SOURCE,
-    VS_AITER,
-    VS_VENDOR,
-    RowText,
-    State,
-    headings,
-    make_row_text,
-    matches,
-)
+from workbench.ui.results.columns import FIRST_SIZE, LOCK, NOTE, OTHER_BACKEND, SOURCE, VS_AITER, VS_VENDOR, headings
+from workbench.ui.results.row_text import RowText, State, make_row_text, matches
 from workbench.ui.results.totals import Totals
 from workbench.ui.shapes.model import ShapesModel
 from workbench.ui.support import theme
@@ -142,8 +130,9 @@ class ResultsModel(ProblemModel):
             )
         if why := self._why_none(row, column):
             return why
-        if title == RIVAL and self.board and row.has_rival and (rival := self.board.plans[problem].rival):
-            return f"{rival.name}\nThe time is the table's, and was not measured here."
+        plan = self.board.plans.get(problem) if self.board else None
+        if title == OTHER_BACKEND and plan and plan.rival:
+            return f"{plan.rival.name}\nThe time is the table's, and was not measured here."
         return row.texts[column] if len(row.texts[column]) > 12 else ""
 
     def _why_none(self, row: RowText, column: int) -> str:
@@ -164,7 +153,7 @@ class ResultsModel(ProblemModel):
             return QColor(theme.colors().dim)
         if title in (VS_AITER, VS_VENDOR) and isinstance(key, float) and not 1 / _NOTABLE < key < _NOTABLE:
             return QColor(theme.colors().good if key > 1 else theme.colors().error)
-        if (title, key) == (SOURCE, "estimated") or (title == RIVAL and row.beaten):
+        if (title, key) == (SOURCE, "estimated") or (title == OTHER_BACKEND and row.beaten):
             return QColor(theme.colors().warning)
         return None
 

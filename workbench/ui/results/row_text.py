@@ -1,4 +1,4 @@
-"""The columns of the results table, and the text of each row."""
+"""The text of each row of the results table."""
 
 import math
 from dataclasses import dataclass
@@ -10,18 +10,13 @@ from engine.insight.words import part_name
 from engine.ops.base import Op
 from engine.search.speedup import Speedup, over_aiter, over_vendor
 from engine.session.leaderboard import ChosenRow, Leaderboard
-from workbench.ui.shapes.model import CALLS, CALLS_TIP
+from workbench.ui.results.columns import INSTANCE, LOCK, OTHER_BACKEND, TICK
 from workbench.ui.shapes.shape_list import ShapeList
-from workbench.ui.support.problem_table import CENTRE, LEFT, RIGHT, Heading
 from workbench.ui.support.text import figure, marked, rates, spread
 
 State = Literal["ready", "unverified", "blocked", "left out", "not swept"]
 Cell = tuple[str, float | str]
 
-TICK, LOCK, DTYPE, INSTANCE, SPLIT_K, SOURCE, NOTE = "", "lock", "dtype", "instance", "splitK", "source", "note"
-LATENCY, SPREAD, ERR_RATIO = "µs", "± µs", "errRatio"
-VS_AITER, VS_VENDOR, RIVAL = "vs AITER", "vs vendor", "other back end"
-FIRST_SIZE = 2  # its column
 _SHARES = "shares its kernel"
 _NO_NUMBER: Cell = ("", math.inf)
 _NO_WORD: Cell = ("", "")
@@ -41,31 +36,9 @@ class RowText:
     over_aiter: Speedup | None = None
     over_vendor: Speedup | None = None
     has_baseline: bool = False
-    has_rival: bool = False
-    beaten: bool = False  # by its rival
+    has_other_backend: bool = False
+    beaten: bool = False  # by the other back end's row
     no_vendor: str = ""  # why the vendor's library will have no time for it
-
-
-def headings(op: Op) -> list[Heading]:
-    return [
-        (TICK, LEFT, "Untick a row to leave it out of the export"),
-        (LOCK, CENTRE, "A locked row keeps its kernel in later sweeps. Choosing a kernel by hand locks the row."),
-        *((size, RIGHT, "") for size in op.sizes),
-        (DTYPE, CENTRE, ""),
-        (CALLS, RIGHT, CALLS_TIP),
-        (INSTANCE, LEFT, "Click a row's instance to choose another"),
-        (SPLIT_K, LEFT, "K is split into 2^splitK parts. Click a row's value to choose another."),
-        (LATENCY, RIGHT, "Kernel time. ≈ marks an estimate."),
-        (SPREAD, RIGHT, "Standard deviation of the samples"),
-        ("TFLOP/s", RIGHT, ""),
-        ("GB/s", RIGHT, ""),
-        (ERR_RATIO, RIGHT, "The share of outputs that differ from the reference by more than AITER allows"),
-        (VS_AITER, RIGHT, "Speed-up over the kernel that AITER runs today"),
-        (VS_VENDOR, RIGHT, "Speed-up over the vendor's library, called through torch"),
-        (RIVAL, RIGHT, "The time in µs of a tuned row that gives this shape to another back end, such as asm"),
-        (SOURCE, CENTRE, "Whether the latency was measured on a GPU or estimated"),
-        (NOTE, LEFT, ""),
-    ]
 
 
 def make_row_text(board: Leaderboard | None, shape_list: ShapeList, problem: Problem) -> RowText:
@@ -103,7 +76,7 @@ def copied(row: RowText, column: int, title: str) -> str:
     text, key = row.texts[column], row.keys[column]
     if title in (TICK, LOCK):
         return row.state if title == TICK else "locked" * row.locked
-    if not isinstance(key, str) and text and title not in (INSTANCE, RIVAL):
+    if not isinstance(key, str) and text and title not in (INSTANCE, OTHER_BACKEND):
         return f"{key:.4f}".rstrip("0").rstrip(".")
     text = " ".join(text.split())
     return f"'{text}" if text.startswith(tuple('=+-@"')) else text

@@ -7,27 +7,16 @@ from PySide6.QtGui import QKeyEvent, QPainter
 from PySide6.QtWidgets import QApplication, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from engine.session.leaderboard import ChosenRow
+from workbench.ui.results import columns
 from workbench.ui.results.chooser import Chooser, instance_offers, split_k_offers
+from workbench.ui.results.columns import DTYPE, FIRST_SIZE, INSTANCE, LOCK, SPLIT_K, TICK
 from workbench.ui.results.model import ResultsModel
-from workbench.ui.results.row_text import (
-    DTYPE,
-    FIRST_SIZE,
-    INSTANCE,
-    LATENCY,
-    LOCK,
-    RIVAL,
-    SOURCE,
-    SPLIT_K,
-    SPREAD,
-    TICK,
-    VS_AITER,
-    VS_VENDOR,
-)
 from workbench.ui.shapes.model import CALLS
 from workbench.ui.support import theme
 from workbench.ui.support.problem_table import Index, ProblemTable
 
-_DIGITS = {TICK: 3, LOCK: 3, SPLIT_K: 7, LATENCY: 8, SPREAD: 6, VS_VENDOR: 10, RIVAL: 14, SOURCE: 11}  # others take 9
+_DIGITS = {TICK: 3, LOCK: 3, SPLIT_K: 7, columns.LATENCY: 8, columns.SPREAD: 6, columns.VS_VENDOR: 10}
+_DIGITS |= {columns.OTHER_BACKEND: 14, columns.SOURCE: 11}  # other columns are 9 digits wide
 _ROOMY = 5  # columns of a shape; more are set close
 _INSTANCE_DIGITS = 28, 48  # the least and the most
 _MARKED = QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_HasFocus
@@ -121,10 +110,10 @@ class ResultsTable(ProblemTable):
         useful = {
             CALLS: bool(shape_list.calls),
             SPLIT_K: shape_list.op.has_split_k,
-            SPREAD: measured,
-            VS_AITER: totals.baselines > 0,
-            VS_VENDOR: measured and any(map(shape_list.op.vendor_baseline, shape_list.problems[:1])),
-            RIVAL: totals.rivals > 0,
+            columns.SPREAD: measured,
+            columns.VS_AITER: totals.baselines > 0,
+            columns.VS_VENDOR: measured and any(map(shape_list.op.vendor_baseline, shape_list.problems[:1])),
+            columns.OTHER_BACKEND: totals.other_backends > 0,
         }
         folded = {FIRST_SIZE + at for at in shape_list.folded}
         return folded | {self._titles.index(title) for title, wanted in useful.items() if not wanted}

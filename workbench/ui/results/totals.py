@@ -20,13 +20,13 @@ class Totals:
     over_aiter: TotalSpeedup = field(default_factory=TotalSpeedup)
     over_vendor: TotalSpeedup = field(default_factory=TotalSpeedup)
     baselines: int = 0  # rows for which it is known what AITER runs
-    rivals: int = 0
+    other_backends: int = 0
 
     def add(self, row: RowText, times: int = 1) -> None:
         """With `times` = -1, take it out again."""
         self.states[row.state] += times
         self.baselines += times * row.has_baseline
-        self.rivals += times * row.has_rival
+        self.other_backends += times * row.has_other_backend
         if row.state == "ready" and row.instance:
             self.kernels[row.instance] += times
             for total, speedup in ((self.over_aiter, row.over_aiter), (self.over_vendor, row.over_vendor)):

@@ -27,16 +27,10 @@ class LocationForm(NamedTuple):
         return cls._make((options.host, options.container, options.ray, options.python, *folders, gpus))
 
     def onto(self, options: Options) -> Options:
-        return replace(
-            options,
-            host=self.host,
-            container=self.container,
-            ray=self.ray,
-            python=self.python,
-            aiter=Path(self.aiter) if self.aiter else None,
-            ck=Path(self.ck) if self.ck else None,
-            gpus=tuple(int(word) for word in self.gpus.replace(",", " ").split() if word.isdecimal()),
-        )
+        aiter, ck = (Path(folder) if folder else None for folder in (self.aiter, self.ck))
+        gpus = tuple(int(word) for word in self.gpus.replace(",", " ").split() if word.isdecimal())
+        options = replace(options, host=self.host, container=self.container, ray=self.ray, python=self.python)
+        return replace(options, aiter=aiter, ck=ck, gpus=gpus)
 
     @property
     def name(self) -> str:

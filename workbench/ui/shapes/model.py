@@ -85,9 +85,6 @@ class ShapesModel(ProblemModel):
     def title(self, column: int) -> str:
         return self.shape_list.title(column) if column < len(self.op.sizes) else super().title(column)
 
-    def hidden_columns(self) -> list[int]:
-        return self.shape_list.folded + [len(self.headings) - 1] * (not self.shape_list.calls)
-
     def data(self, index: Index, role: int = DISPLAY) -> Any:
         if role == ALIGNMENT:
             return RIGHT

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QApplication, QLineEdit
 
@@ -19,7 +19,7 @@ from workbench.ui.shapes.model import ShapesModel
 from workbench.ui.shapes.shape_list import ShapeList, read_entries, uncounted
 from workbench.ui.support.banner import Banner
 from workbench.ui.support.problem_table import ProblemTable
-from workbench.ui.support.tasks import Background
+from workbench.ui.support.tasks import Background, IdleTask
 from workbench.ui.support.text import count, tooltip
 from workbench.ui.support.widgets import Panel, action, button, copy_text, icon_button, label, row
 
@@ -149,7 +149,7 @@ class ShapesPanel(Panel):
         def failed(error: UserError) -> None:
             self._show_error(error)
             if again and isinstance(error, OtherOp):
-                QTimer.singleShot(0, self, partial(self._switch, error.op, again))  # once this change has ended
+                IdleTask(self, partial(self._switch, error.op, again)).start()  # once this change has ended
 
         self.model.change(make, done, size, failed)
 
@@ -276,7 +276,8 @@ class _ShapesTable(ProblemTable):
         self._share_room()
 
     def _measure(self) -> None:
-        hidden, columns = self._shapes.hidden_columns(), range(self._shapes.columnCount())
+        shapes, columns = self._shapes.shape_list, range(self._shapes.columnCount())
+        hidden = shapes.folded + [columns[-1]] * (not shapes.calls)
         for column in columns:
             self.setColumnHidden(column, column in hidden)
         self._lead_with_the_part()
