@@ -211,7 +211,7 @@ def guarded(name, scope=None, *rest, **named):
     assert name not in {unix} or not scope["__name__"].startswith(("engine", "workbench")), (name, scope["__name__"])
     return real(name, scope, *rest, **named)
 builtins.__import__ = guarded
-import engine.scheduler.engine, workbench.commands.window
+import engine.scheduler.engine, workbench.cli.commands.window
 for module in pkgutil.walk_packages([workbench.__path__[0] + "/ui"], "workbench.ui."):
     importlib.import_module(module.name)
 """
