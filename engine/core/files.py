@@ -1,15 +1,22 @@
-"""Atomic writing of files: a reader sees the old one or the new one, never a part."""
+"""Safe writing of the user's files: atomic replacement, backups, and a lock against other writers."""
 
+import hashlib
+import itertools
 import os
 import re
 import shutil
+import sys
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from engine.core.errors import UserError
+from engine.core.paths import cache_dir
 
+LOCK_TIMEOUT_S = 30.0
+_LOCKED = "another program holds its lock: export again when that has finished"
 _HEAD = 4096  # bytes
 
 
@@ -30,20 +37,13 @@ def require_writable(path: Path) -> None:
 def require_replaceable(path: Path, what: str, start: bytes) -> None:
     """Like `require_writable`, and also refuse to overwrite a file whose first bytes do not match `start`."""
     require_writable(path)
-    try:
-        with path.open("rb") as file:
-            head = file.read(_HEAD)
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        raise UserError(f"{path}: cannot be read: {error.strerror}") from error
-    if head.strip() and not re.match(start, head):
+    if (head := _read(path, _HEAD)).strip() and not re.match(start, head):
         raise UserError(f"{path}: exists and is not {what}, so it is not overwritten: name another file")
 
 
 @contextmanager
 def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
-    """Yield a path to write to, which then replaces `path`.
+    """Yield a path to write to, which then replaces `path`: a reader sees the old file or the new, never a part.
 
     A link stays a link. The file keeps its owner and mode, or takes those of `like`.
     """
@@ -58,6 +58,75 @@ def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
             shutil.copyfile(draft, real)  # a file that we may write but cannot give away is overwritten directly
         else:
             draft.replace(real)
+
+
+def write_with_backup(path: Path, content: bytes) -> Path | None:
+    """Write the file, and return its backup if it held anything. An earlier backup is never overwritten."""
+    require_writable(path)
+    backup = _back_up(path, old) if (old := _read(path)).strip() else None
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+    return backup
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Lock a table's folder. A lock on the table would be lost when it is replaced, and a lock file be left behind."""
+    if sys.platform == "win32":  # which cannot lock a folder, so a file in the cache stands for it
+        from filelock import FileLock, Timeout
+
+        name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()
+        try:
+            with FileLock(cache_dir() / "locks" / name, timeout=LOCK_TIMEOUT_S):
+                yield
+        except Timeout:
+            raise UserError(f"{folder}: {_LOCKED}") from None
+        return
+    try:
+        handle = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise UserError(f"{folder}: cannot be opened: {error.strerror}") from error
+    try:
+        _flock(folder, handle)
+        yield
+    finally:
+        os.close(handle)
+
+
+def _flock(folder: Path, handle: int) -> None:
+    import fcntl
+
+    deadline = time.monotonic() + LOCK_TIMEOUT_S
+    while True:
+        try:
+            return fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise UserError(f"{folder}: {_LOCKED}") from None
+            time.sleep(0.02)
+        except OSError as error:
+            raise UserError(f"{folder}: cannot be locked: {error.strerror}: export to a local folder") from error
+
+
+def _read(path: Path, size: int = -1) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(size)
+    except FileNotFoundError:
+        return b""
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read: {error.strerror}") from error
+
+
+def _back_up(path: Path, content: bytes) -> Path:
+    # AITER 0.1.7 takes any file in model_configs whose name holds a table's name, whatever its ending.
+    real = path.resolve()
+    folder = real.parent.parent if real.parent.name == "model_configs" else real.parent
+    names = (folder / f"{real.name}{f'.{number}' if number > 1 else ''}.bak" for number in itertools.count(1))
+    backup = next(name for name in names if not name.exists() and not name.is_symlink())
+    with replacing(backup, like=real) as draft:
+        draft.write_bytes(content)
+    return backup
 
 
 def _copy_owner_and_mode(source: Path, file: Path) -> bool:

@@ -1,12 +1,24 @@
-"""Which readings and measured times can be relied on."""
+"""How far a result can be trusted: how much of its output was verified, and whether its time is reliable."""
 
 import math
+import re
 from collections.abc import Iterable
 
 from engine.core.model import Result, Setup, Status
 
+WHOLE = "every output"  # `Result.verified` unless it was a sample
 # The key in `Setup.versions`, and its values. A setup has the key only for events, which read longer.
 TIMER, PROFILER, EVENTS = "timer", "profiler", "events"
+
+
+def sample_extent(tiles: int, of: int, edges: bool) -> str:
+    return f"{tiles} of {of} tiles{', edges included' if edges else ''}"
+
+
+def sampled_share(result: Result) -> float | None:
+    """The share of its tiles that were compared; None unless they were only a sample."""
+    counts = re.match(r"(\d{1,18}) of ([1-9]\d{0,18}) tiles", result.verified)
+    return int(counts[1]) / int(counts[2]) if counts else None
 
 
 def is_time(reading: float) -> bool:

@@ -9,8 +9,8 @@ import torch
 
 from engine.compiler import cache
 from engine.compiler.library import EmulatedLibrary
-from engine.core.extent import WHOLE
 from engine.core.model import Case, Result
+from engine.core.trust import WHOLE
 from engine.devices.batch import Entry, Measure
 from engine.devices.bench import Bench
 from engine.devices.guarded import GuardedBuffer, make_read_only

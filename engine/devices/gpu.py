@@ -11,8 +11,8 @@ from functools import cached_property, partial
 import torch
 
 from engine.compiler import cache
-from engine.core.extent import WHOLE
 from engine.core.model import Candidate, Case, Result, Status
+from engine.core.trust import WHOLE
 from engine.devices.batch import Entry, Measure
 from engine.devices.bench import Bench
 from engine.devices.hip import load_on_hip

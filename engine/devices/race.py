@@ -61,10 +61,8 @@ class Race:
     def next_round(self) -> list[tuple[int, int]]:
         """Bursts to time, in order, as (entrant, calls); none when the race is over."""
         if not self._running:
-            return [
-                (entrant, 1 + max(ENOUGH, min(self._most, int(_LAP_US / self._fastest[entrant]))))
-                for entrant in self._laps_due[:1]
-            ]
+            due = self._laps_due[:1]
+            return [(each, 1 + max(ENOUGH, min(self._most, int(_LAP_US / self._fastest[each])))) for each in due]
         if self._round < len(_HEATS):
             turns, length, _ = _HEATS[self._round]
         else:  # a round costs a start of the profiler, so each one doubles the samples

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from engine.core.extent import sample_extent
+from engine.core.trust import sample_extent
 from engine.devices.verdict import Verdict, error_map, judge_dataset, wrong_elements
 from engine.ops.runner import Block, Dataset, Sample, bits_of
 
@@ -31,10 +31,8 @@ def judge_tiles(
     """Judge a sample. Each workgroup must have written one whole tile of each matrix, and nothing else."""
     blocks, batches = list(written), _batches(output)
     expected = sample.tiles or len(sample.workgroups) * len(batches)
-    last = [
-        slice((size - 1) // side * side, size - 1 + side)
-        for size, side in zip(output.shape[-2:], sample.tile, strict=True)
-    ]
+    sides = zip(output.shape[-2:], sample.tile, strict=True)
+    last = [slice((size - 1) // side * side, size - 1 + side) for size, side in sides]
     for batch in batches:  # the last tile may be a single element, which can be right and still look unwritten
         if len(blocks) >= expected:
             break

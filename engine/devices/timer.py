@@ -48,10 +48,9 @@ def _by_profiler(bursts: Bursts) -> list[list[float]]:
     """
     for pause in _PAUSES_S:
         activity = _profile(bursts, pause)
-        if len(activity) == len(bursts) and all(
-            times and len(times) % count == 0 for times, (_, count) in zip(activity, bursts, strict=True)
-        ):
-            return [_per_call(times, count) for times, (_, count) in zip(activity, bursts, strict=True)]
+        pairs = [(times, count) for times, (_, count) in zip(activity, bursts, strict=False)]
+        if len(activity) == len(bursts) and all(times and len(times) % count == 0 for times, count in pairs):
+            return [_per_call(times, count) for times, count in pairs]
     raise UserError("torch's profiler keeps losing kernels, so nothing can be timed; is another profiler attached?")
 
 

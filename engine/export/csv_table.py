@@ -6,8 +6,7 @@ from pathlib import Path
 
 from engine.core.commands import ExportOptions
 from engine.core.events import Exported, Finding
-from engine.core.files import require_writable
-from engine.core.lock import locked
+from engine.core.files import locked, require_writable
 from engine.core.model import Problem, Result
 from engine.export.decisions import Decisions, Proposal
 from engine.export.existing import ExistingTable

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.compiler.aiter_tree import AiterTree, locate_tree
-from engine.core.backup import write_with_backup
 from engine.core.errors import MissingOption, UserError
-from engine.core.files import require_writable
-from engine.core.lock import locked
+from engine.core.files import locked, require_writable, write_with_backup
 from engine.core.model import Target
 from engine.export.displacing import held_back
 from engine.export.merged_rows import MergedRows, Rules

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from engine.core.backup import write_with_backup
 from engine.core.errors import UserError
 from engine.core.events import Change, Exported, Finding
+from engine.core.files import write_with_backup
 from engine.core.model import Problem
 from engine.core.paths import APP
 from engine.session.leaderboard import Leaderboard

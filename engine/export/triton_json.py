@@ -8,8 +8,7 @@ from pathlib import Path
 from engine.core.commands import DEFAULT_EXPORT, ExportOptions
 from engine.core.errors import UserError
 from engine.core.events import Change, Exported
-from engine.core.files import require_writable
-from engine.core.lock import locked
+from engine.core.files import locked, require_writable
 from engine.core.model import Candidate, Problem, Setup
 from engine.core.ties import pick
 from engine.export.policy import OVERRIDE, Speed, Verdict, by_race, failure, is_timed, worst

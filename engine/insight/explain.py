@@ -4,10 +4,13 @@ Each states a figure or a difference. None names a cause, since no hardware coun
 margin that rests on an estimate.
 """
 
+from collections.abc import Sequence
+
 from engine.core.code_facts import CodeFacts, occupancy
 from engine.core.model import Candidate, Result, Status
 from engine.core.text import counted
 from engine.core.ties import tie_band
+from engine.core.trust import WHOLE, sampled_share
 from engine.insight.fit import Fit, fit_of, intensity_of, roof_of, seen_as
 from engine.insight.words import part_name, percent
 from engine.session.leaderboard import Leaderboard
@@ -31,6 +34,20 @@ def explain(board: Leaderboard, result: Result, code: CodeFacts | None = None) -
     return [sentence for sentence in sentences if sentence]
 
 
+def verification_summary(winners: Sequence[Result]) -> str:
+    """One line on how much of the winners' output was verified; empty if none of them was verified here."""
+    whole = sum(result.verified == WHOLE for result in winners)
+    shares = sorted(share for result in winners if (share := sampled_share(result)) is not None)
+    parts = [f"{counted(whole, 'winner')} on every output"] if whole else []
+    if shares:
+        span = " to ".join(dict.fromkeys(f"{min(100 * share, 99):.2g}%" for share in (shares[0], shares[-1])))
+        sampled = counted(len(shares), "winner")
+        parts.append(f"{sampled} on a sample ({span} of the tiles) and on all of a smaller problem")
+    if not parts:
+        return ""
+    return f"Verified on {'the GPU' if winners[0].source == 'measured' else 'the emulator'}: {'; '.join(parts)}."
+
+
 def _comparison(board: Leaderboard, result: Result) -> Result | None:
     """The result to compare it with: the row's own or, if it is that one, the best of the rest."""
     chosen = board.row(result.problem).result
@@ -45,10 +62,9 @@ def tied(one: Result, other: Result) -> bool:
 
 def margin(result: Result, other: Result) -> str:
     """How the first measurement compares with the second, such as `3.1% faster than`."""
-    return "within noise of" if tied(result, other) else _gap(result.ranking_us, other.ranking_us)
-
-
-def _gap(us: float, other_us: float) -> str:
+    if tied(result, other):
+        return "within noise of"
+    us, other_us = result.ranking_us, other.ranking_us
     ratio = max(us, other_us) / min(us, other_us)
     amount = f"{ratio - 1:.1%}" if ratio < 1.2 else f"{ratio:.2f}×"
     return f"{amount} {'faster' if us < other_us else 'slower'} than"
@@ -137,10 +153,8 @@ def _distribution(fit: Fit, units: str) -> str:
 
 
 def _padding(fit: Fit) -> str:
-    if not fit.padding:
-        return "no padding"
     share = "over 99%" if fit.padding > 0.99 else percent(fit.padding)
-    return f"{share} of its work is padding"
+    return f"{share} of its work is padding" if fit.padding else "no padding"
 
 
 def _resources(board: Leaderboard, result: Result, code: CodeFacts | None) -> str:

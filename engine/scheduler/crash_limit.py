@@ -1,7 +1,7 @@
 """Ends a sweep in which every run kills its worker, since each death costs a restart."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from engine.core.errors import UserError
 from engine.core.model import Candidate, Problem, Result, Status
@@ -27,11 +27,10 @@ class CrashLimit:
     def __bool__(self) -> bool:
         return bool(self._reasons)
 
-    def add_death(self, tasks: Iterable[Task], reason: str) -> None:
+    def add_death(self, tasks: Sequence[Task], reason: str) -> None:
         """Count one death, which has failed these tasks."""
-        for task in tasks:
-            self._problems.add(task.problem)
-            self._candidates.add(task.candidate)
+        self._problems.update(task.problem for task in tasks)
+        self._candidates.update(task.candidate for task in tasks)
         self._reasons[reason] += 1
 
     def overlap(self, task: Task) -> int:

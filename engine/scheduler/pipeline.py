@@ -9,7 +9,6 @@ from engine.scheduler.run_queue import RunQueue
 from engine.search.planner import Planner, Task
 from engine.workers.jobs import Card, Described
 from engine.workers.pool import Pool
-from engine.workers.worker import Worker
 
 
 class Pipeline:
@@ -33,10 +32,6 @@ class Pipeline:
     @property
     def finished(self) -> bool:
         return not self.open and self._runs.idle
-
-    @property
-    def idle_builder(self) -> Worker | None:
-        return next((worker for worker in self._builds.workers if worker.idle), None)
 
     def add(self, task: Task, rank: int) -> None:
         """Queue a task. The lowest rank goes first, whatever the problem, so that each problem has an answer early."""

@@ -1,13 +1,12 @@
 """Queries that a worker answers even during a sweep: which GPUs there are, a kernel's code, and a sweep's cost."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
 
 from engine.core import commands, events
 from engine.core.commands import Options, Query
 from engine.core.errors import UserError
 from engine.core.location import Location
-from engine.core.model import Problem
 from engine.session.recorder import Recorder
 from engine.workers import jobs
 from engine.workers.pool import Pool
@@ -40,14 +39,10 @@ class Queries:
                 self._waiting.setdefault(type(query), (query, options))
             elif isinstance(reply, jobs.Died | jobs.SetupError):
                 recorder.emit(_failure(query, reply.reason))
-            elif isinstance(reply, events.GpuFound):
-                recorder.emit(replace(reply, location=options.location))
-                worker.kill()  # it may have a hold on the GPU
-            elif isinstance(reply, events.Forecast):
-                assert isinstance(query, commands.EstimateCost)
-                recorder.emit(replace(reply, number=query.number))
-            elif isinstance(reply, events.Inspected):
+            elif isinstance(reply, events.Answer):
                 recorder.emit(reply)
+                if isinstance(reply, events.GpuFound):
+                    worker.kill()  # it may have a hold on the GPU
 
         worker.start(_job(query, recorder), on_reply, _TIMEOUT_S)
 
@@ -57,18 +52,12 @@ def _job(query: Query, recorder: Recorder) -> jobs.Job:
         return query
     problems = list(dict.fromkeys(query.problems))
     sample = problems[:: -(-len(problems) // jobs.FORECAST_SAMPLE) or 1]
-    return jobs.EstimateCost(query.options, tuple(sample), len(problems), _known(recorder, query.options, problems))
-
-
-def _known(recorder: Recorder, options: Options, problems: list[Problem]) -> int:
-    """How many results the session already has for these problems, if it has the same op, device and target."""
-    try:
-        board = recorder.board
-    except UserError:
-        return 0
-    setup = board.setup
-    alike = options.op == setup.op and options.device in (None, setup.device)
-    return sum(len(board.results(p)) for p in problems) if alike and options.target in (None, setup.target) else 0
+    options, known = query.options, 0
+    with suppress(UserError):  # the session has no results
+        setup = recorder.board.setup
+        if options.op == setup.op and options.device in (None, setup.device) and options.target in (None, setup.target):
+            known = sum(len(recorder.board.results(problem)) for problem in problems)
+    return jobs.EstimateCost(options, tuple(sample), len(problems), known, query.number)
 
 
 def _failure(query: Query, reason: str) -> events.Event:

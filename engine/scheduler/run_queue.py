@@ -115,7 +115,7 @@ class RunQueue:
         return bool(problems) and (index < len(problems) + stuck or has_own)
 
     def _next_batch(self, slot: DeviceSlot, awaited: Mapping[Problem, int]) -> tuple[Problem, Case] | None:
-        """Suspects first; then whole problems; then the one whose inputs this worker has; then the best ranked.
+        """The batch to run next: suspects, then whole problems, then this worker's last inputs, then the best ranked.
 
         What finishes a row goes before any rank, since a sweep that is stopped exports only finished rows.
         """
@@ -128,13 +128,13 @@ class RunQueue:
             keys = self._allowed(slot, keys)
         last, suspected = self._last_case.get(slot), {(task.problem, task.case) for task in self._suspects}
 
-        def turn(key: tuple[Problem, Case]) -> tuple[int, ...]:
+        def priority(key: tuple[Problem, Case]) -> tuple[int, ...]:
             batch = self._ready[key]
             overlap = min(map(self._crash_limit.overlap, batch.artefacts)) if self._crash_limit else 0
             partial = awaited[key[0]] > 0 and key[1] == Case(key[0])
             return key not in suspected, overlap, partial, key[1] != last, not batch.finishing, batch.rank
 
-        return min(keys, key=turn, default=None)
+        return min(keys, key=priority, default=None)
 
     def _allowed(self, slot: DeviceSlot, keys: Sequence[tuple[Problem, Case]]) -> list[tuple[Problem, Case]]:
         """The batches that this GPU may take: its own problems, then its share of the rest, so that all get some."""
@@ -190,7 +190,7 @@ class RunQueue:
                     passed = Entry(task.candidate, artefact) if reply.status is Status.OK else passed
                     self._pending.finish(task, reply)
             elif isinstance(reply, jobs.Missing):
-                self._fetch_again(batch, reply)
+                self._rebuild_missing(batch, reply)
             elif isinstance(reply, jobs.Done) and passed:
                 self.health.add_canary(case, passed)
                 self.health.commit_failures(slot)
@@ -204,7 +204,7 @@ class RunQueue:
         self._sent[slot].append(job)
         slot.worker.start(Measure(self._options, case, entries, job.timed), on_reply, self._options.timeout_s)
 
-    def _fetch_again(self, batch: dict[Task, str], missing: jobs.Missing) -> None:
+    def _rebuild_missing(self, batch: dict[Task, str], missing: jobs.Missing) -> None:
         for task, artefact in batch.items():
             self._retries[task] += artefact in missing.artefacts
             if artefact not in missing.artefacts:

@@ -84,7 +84,7 @@ class SweepRun:
         if self._waiting and not self._planning and len(self._pipeline.open) <= _IN_FLIGHT // 2:
             # The primary worker has the catalog loaded, but after the first plans it has a device to keep busy.
             first = len(self._waiting) == len(self._order) and self.pool.primary.idle
-            if ranker := self.pool.primary if first else self._pipeline.idle_builder:
+            if ranker := self.pool.primary if first else next((w for w in self.pool.builders() if w.idle), None):
                 self._plan_more(ranker)
         self._pipeline.dispatch()
 
@@ -168,11 +168,9 @@ class SweepRun:
         return f"{count} of the problems were timed on other GPUs. Any that needs more is timed anew." if count else ""
 
     def _plan_more(self, ranker: Worker) -> None:
-        problems = [self._waiting.popleft()]
-        while self._waiting and (
-            len(problems) < _IN_FLIGHT // 2 or self._op.group(self._waiting[0]) == self._op.group(problems[-1])
-        ):
-            problems.append(self._waiting.popleft())
+        problems, waiting, group = [self._waiting.popleft()], self._waiting, self._op.group
+        while waiting and (len(problems) < _IN_FLIGHT // 2 or group(waiting[0]) == group(problems[-1])):
+            problems.append(waiting.popleft())
         self._planning = True
         self._ask(ranker, jobs.Rank(self._options, tuple(problems), self._catalog), self._take_plans)
 
@@ -181,12 +179,10 @@ class SweepRun:
         def candidate(index: int, split_k: int) -> Candidate:
             return Candidate(self._instances[index], split_k)
 
-        def estimate(index: int, split_k: int, *figures: Any) -> Estimate:
-            return Estimate(candidate(index, split_k), *figures)
-
         plans = []
         for ranked in answers:
-            problem, estimates = ranked.plan.problem, tuple(estimate(*row) for row in ranked.estimates)
+            problem = ranked.plan.problem
+            estimates = tuple(Estimate(candidate(index, split), *rest) for index, split, *rest in ranked.estimates)
             plan = replace(ranked.plan, estimates=estimates, calls=self._calls.get(problem))
             if held := self._incumbents.get(problem):
                 baseline = None if held.rival else plan.baseline  # with that table, AITER runs the rival

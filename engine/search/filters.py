@@ -38,11 +38,6 @@ class Term(NamedTuple):
     def __str__(self) -> str:
         return f"{self.dimension}{self.relation}{','.join(self.values)}"
 
-    def holds_for(self, op: Op, instance: Instance) -> bool:
-        if not self.dimension:
-            return not set(self.values).isdisjoint(words(op, instance))
-        return self.allows(str(getattr(op.tile(instance), self.dimension)))
-
     def allows(self, value: str) -> bool:
         if not self.dimension:
             return value in self.values
@@ -68,7 +63,10 @@ def parse(text: str) -> tuple[Term, ...]:
 
 @lru_cache(maxsize=2**14)
 def admits(op: Op, instance: Instance, text: str) -> bool:
-    return all(term.holds_for(op, instance) for term in parse(text))
+    def values(term: Term) -> Sequence[str]:
+        return [str(getattr(op.tile(instance), term.dimension))] if term.dimension else words(op, instance)
+
+    return all(any(map(term.allows, values(term))) for term in parse(text))
 
 
 def require_some(op: Op, instances: Iterable[Instance], text: str) -> None:

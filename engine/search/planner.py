@@ -112,9 +112,8 @@ class Planner:
         if top == EVERY:
             return likely + doubtful
         # A refused candidate does not count towards `top`. If all are expected to be refused, a few are still tried.
-        results = [self.board.results(member) for member in self.board.group(problem)]
-        refused = {each for some in results for each, result in some.items() if result.status is Status.UNSUPPORTED}
-        open_ = [each for each in likely if each not in refused and each.instance.kernel_id is not None]
+        group, numbered = self.board.group(problem), (each for each in likely if each.instance.kernel_id is not None)
+        open_ = [each for each in numbered if not any(self._was_refused(member, each) for member in group)]
         unsplit = [each for each in open_ if not each.split_k][:1]  # every split may well fail its checks
         return open_[:top] + unsplit if open_ else doubtful[:top]
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from engine.core.events import Edited, Planned, Record, Recorded, Started
-from engine.core.extent import WHOLE, sampled_share
 from engine.core.model import Candidate, Case, Instance, Plan, Problem, Result, Setup, Status
 from engine.core.ties import BETWEEN_RACES, pick
+from engine.core.trust import WHOLE, sampled_share
 from engine.ops import load_op
 from engine.ops.ck.op import CkOp
 
@@ -41,9 +41,7 @@ class Leaderboard:
         self.plans: dict[Problem, Plan] = {}  # in the order in which the problems came
         self._results: dict[Problem, dict[Candidate, Result]] = {}
         self._groups: dict[Hashable, list[Problem]] = {}
-        self._by_hand: dict[
-            Hashable, dict[Problem, Candidate]
-        ] = {}  # by group; the last entry is the latest, and decides
+        self._by_hand: dict[Hashable, dict[Problem, Candidate]] = {}  # by group; the latest is last, and decides
         self._left_out: set[Problem] = set()
         self._rows: dict[Problem, ChosenRow] = {}
         self._bests: dict[Problem, dict[tuple[Problem, ...], dict[Problem, Candidate]]] = {}  # edits keep it
@@ -153,10 +151,8 @@ class Leaderboard:
             other = self.results(result.problem).get(each.candidate)
             ours, theirs = result.us_at(each.size), other and other.us_at(each.size)
             if ours and theirs and ours > theirs * (1 + BETWEEN_RACES):
-                return (
-                    f"its row would also serve {each.size}, where it takes {ours:.2f} µs "
-                    f"and AITER's kernel {each.candidate} takes {theirs:.2f}"
-                )
+                times = f"it takes {ours:.2f} µs and AITER's kernel {each.candidate} takes {theirs:.2f}"
+                return f"its row would also serve {each.size}, where {times}"
         return ""
 
     def passed_over(self, problem: Problem) -> Result | None:

@@ -56,16 +56,14 @@ class Recorder:
         self.emit(SessionUsed(path, replay=False))
 
     def start(self, started: Started) -> None:
-        if self._board and self._board.setup == started.setup:
+        resumed = self._board is not None and self._board.setup == started.setup
+        if resumed:
             self._note_timing_change(started)
-            self.commit(started)
-            self._publish(started)
-            return
-        if self._board and self._board.plans:
+        elif self._board and self._board.plans:
             why = differences(self._board.setup, started.setup)
             self.emit(Notice(f"Earlier results stay in the session, unused, since {why}."))
         self.commit(started)
-        self._replay(started)
+        (self._publish if resumed else self._replay)(started)
 
     def record(self, record: Record) -> None:
         self._unsaved.append(record)
@@ -90,9 +88,7 @@ class Recorder:
     def _note_timing_change(self, started: Started) -> None:
         last = self._session.last_start()
         was, now = last.settings if last else {}, started.settings
-        changed = [
-            f"{name} {was[name]}" for name in ("warmup", "iters") if was.get(name, now.get(name)) != now.get(name)
-        ]
+        changed = [f"{key} {was[key]}" for key in ("warmup", "iters") if was.get(key, now.get(key)) != now.get(key)]
         if changed and started.setup.device == "gpu":
             self.emit(Notice(f"The session's results were timed with {' and '.join(changed)}, and are kept."))
 

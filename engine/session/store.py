@@ -16,27 +16,12 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
+from engine.core import model
 from engine.core.dialect import Dialect
 from engine.core.errors import UserError
 from engine.core.events import Edited, Planned, Record, Recorded, Started
 from engine.core.files import replacing, require_replaceable
-from engine.core.model import (
-    Candidate,
-    Case,
-    Check,
-    Displaced,
-    Estimate,
-    Instance,
-    KernelChoice,
-    OtherBackendRow,
-    Plan,
-    Problem,
-    Result,
-    Setup,
-    Status,
-    TableRow,
-    Target,
-)
+from engine.core.model import Candidate, Case, Check, Instance, Plan, Problem, Result, Setup, Status, Target
 from engine.core.trust import PROFILER, TIMER
 from engine.ops.validation import require_valid
 from engine.session.leaderboard import Leaderboard
@@ -147,7 +132,7 @@ class Session:
         with _user_errors(self.path):
             if isinstance(record, Started):
                 now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-                setup = self.setups.get(record.setup) or self._add_setup(record.setup)
+                setup = self._setup_id(record.setup)
                 dialect = record.dialect and _json(asdict(record.dialect))
                 instances = _json([self._candidate_id(Candidate(each)) for each in record.instances])
                 self._run = self._insert("runs", setup, now, record.bias, _json(record.settings), dialect, instances)
@@ -192,13 +177,16 @@ class Session:
             while rows := cursor.fetchmany(_REPLAYED_AT_ONCE):
                 yield [row[2:] for row in rows]
 
+        def table_row(problem: int, choice: list[Any], *rest: Any) -> model.TableRow:
+            return model.TableRow(problems[problem], model.KernelChoice(*choice), *rest)
+
         def plan(problem: int, baseline: int, incumbent: int, caveat: str, estimates: str, *more: Any) -> Plan:
-            listed = tuple(Estimate(candidates[number], *rest) for number, *rest in json.loads(estimates))
+            listed = tuple(model.Estimate(candidates[number], *rest) for number, *rest in json.loads(estimates))
             named, (rival, calls, shipped, displaced) = (candidates.get(baseline), candidates.get(incumbent)), more
-            rows = tuple(TableRow(problems[at], KernelChoice(*what), *rest) for at, what, *rest in json.loads(shipped))
-            others = tuple(Displaced(problems[at], candidates[number]) for at, number in json.loads(displaced))
-            figure = rival and OtherBackendRow(*json.loads(rival))
-            return Plan(problems[problem], listed, *named, caveat, figure, calls, rows, others)
+            rows = tuple(table_row(*row) for row in json.loads(shipped))
+            others = tuple(model.Displaced(problems[at], candidates[number]) for at, number in json.loads(displaced))
+            rival = rival and model.OtherBackendRow(*json.loads(rival))
+            return Plan(problems[problem], listed, *named, caveat, rival, calls, rows, others)
 
         def result(problem: int, candidate: int, status: str, *rest: Any) -> Result:
             plain, (checks, samples), more = rest[:7], rest[7:9], rest[9:]
@@ -236,10 +224,11 @@ class Session:
     def _insert(self, table: str, *values: object) -> int:
         return self._db.execute(f"INSERT INTO {table} VALUES (NULL{', ?' * len(values)})", values).lastrowid or 0
 
-    def _add_setup(self, setup: Setup) -> int:
-        target = setup.target
-        row = setup.op, target.gfx, target.cu_num, target.name, setup.device, setup.table_layout, setup.err_ratio
-        return self.setups.setdefault(setup, self._insert("setups", *row, _json(setup.versions)))
+    def _setup_id(self, setup: Setup) -> int:
+        if setup not in self.setups:
+            row = setup.op, *astuple(setup.target), setup.device, setup.table_layout, setup.err_ratio
+            self.setups[setup] = self._insert("setups", *row, _json(setup.versions))
+        return self.setups[setup]
 
     def _add_plan(self, plan: Plan) -> None:
         estimates = [(self._candidate_id(e.candidate), e.us, e.published_us, e.unsupported) for e in plan.estimates]
@@ -250,9 +239,7 @@ class Session:
         self._insert("plans", self._run, self._problem_id(plan.problem), *named, *rest, _json(displaced))
 
     def _add_result(self, result: Result) -> None:
-        checks = [
-            (self._problem_id(c.case.problem), c.case.bias, c.status.value, c.reason, c.us) for c in result.checks
-        ]
+        checks = [(self._problem_id(c.case.problem), c.case.bias, c.status, c.reason, c.us) for c in result.checks]
         self._insert(
             "results",
             *(self._run, self._problem_id(result.problem), self._candidate_id(result.candidate), result.status.value),
@@ -278,9 +265,7 @@ class Session:
 
 
 def _dialect(text: str) -> Dialect:
-    stored: dict[str, Any] = {
-        name: tuple(each) if isinstance(each, list) else each for name, each in json.loads(text).items()
-    }
+    stored: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in json.loads(text).items()}
     words = (word for name, each in stored.items() if name in ("header", "required") for word in each)
     if not all(re.fullmatch(r"\w+", word, re.ASCII) for word in words):
         raise ValueError("a column of its dialect is no word")

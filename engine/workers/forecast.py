@@ -46,7 +46,7 @@ def forecast(job: EstimateCost, op: Op, environment: Environment, catalog: Catal
     capacity, to_build = local_capacity(), len(units) - built
     building = (_BUILD_S[device] if op.emulated else _TRITON_BUILD_S) * -(-to_build // capacity.builders)
     running = _RUN_S[device] * to_run / min(max(1, job.count), gpus if device == "gpu" else capacity.emulators)
-    return Forecast(len(units), built, to_run, _START_S + max(building, running), tuple(catalog.instances))
+    return Forecast(len(units), built, to_run, _START_S + max(building, running), tuple(catalog.instances), job.number)
 
 
 def _key(op: Op, environment: Environment, unit: Hashable) -> str:

@@ -22,6 +22,7 @@ class EstimateCost:
     problems: tuple[Problem, ...]  # a sample
     count: int  # of all the problems
     known: int  # results that the session has of them
+    number: int  # for `Forecast.number`
 
 
 @dataclass(frozen=True)

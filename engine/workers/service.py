@@ -81,9 +81,6 @@ class OpContext:
     def catalog_versions(self) -> Versions:
         return {"table of instances": cache.digest([each.params for each in self.catalog.instances])[:12]}
 
-    def builder_versions(self) -> Versions:
-        return self.builder.versions
-
     def bench_versions(self, gpus: Sequence[int] = ()) -> Versions:
         try:
             versions = {"torch": importlib.metadata.version("torch")}
@@ -106,9 +103,9 @@ class Service:
 
     def do(self, job: jobs.Job) -> None:
         match job:
-            case FindGpu():
+            case FindGpu(options):
                 gpus = detect.find_gpus()
-                self._send(GpuFound(next(iter(gpus), None), gpus))
+                self._send(GpuFound(next(iter(gpus), None), gpus, options.location))
             case Inspect(artefact):
                 self._send(Inspected(artefact, facts_of(artefact)))
             case jobs.EstimateCost():
@@ -137,12 +134,10 @@ class Service:
         expected = {TIMER: PROFILER, **expected}
         for _ in range(2):  # ours may be from before a tree was changed
             found = versions(context := self._context_for(options))
-            if not (differing := next((key for key in found if expected.get(key, found[key]) != found[key]), "")):
+            if not (key := next((name for name in found if expected.get(name, found[name]) != found[name]), "")):
                 return context
             self._context = None
-        raise UserError(
-            f"the sweep began with {differing} {expected[differing]}, and a worker now finds {found[differing]}"
-        )
+        raise UserError(f"the sweep began with {key} {expected[key]}, and a worker now finds {found[key]}")
 
     def _choose(self, options: Options) -> detect.DeviceChoice:
         return detect.choose(load_op(options.op), options, () if options.device == "emulator" else detect.find_gpus())
@@ -159,7 +154,7 @@ class Service:
         device, target, gpus, remark = self._choose(options)
         self._context = None  # the trees may have changed on disk
         context = self._context_for(options.settled(device, target))
-        versions = {**context.bench_versions(gpus), **context.builder_versions()}
+        versions = {**context.bench_versions(gpus), **context.builder.versions}
         if versions.get(TIMER) == EVENTS:
             remark = f"{remark} {detect.BY_EVENTS}".strip()
         else:
@@ -181,7 +176,7 @@ class Service:
 
     def _build(self, job: jobs.Build) -> None:
         try:
-            outcomes = self._matching(job.options, job.versions, OpContext.builder_versions).build(job.calls)
+            outcomes = self._matching(job.options, job.versions, lambda each: each.builder.versions).build(job.calls)
         except BuildError as error:  # in asking the compiler what it is
             raise UserError(f"the compiler does not work: {error}") from error
         except OSError as error:  # a full disk, say: the next build would fail too

@@ -1,7 +1,5 @@
 """The engine's handle on a worker process, wherever that runs."""
 
-from __future__ import annotations
-
 import time
 from collections import deque
 from collections.abc import Callable
@@ -20,7 +18,7 @@ _LONGEST_GAP_S = 1.0  # between two checks; in a longer one the engine was not l
 class Message:
     """One line from a worker, on its way to the engine's thread."""
 
-    worker: Worker
+    worker: "Worker"
     generation: int
     line: bytes
 

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.compiler.aiter_tree import AiterTree
-from engine.core.backup import write_with_backup
 from engine.core.errors import UserError
 from engine.core.events import Finding
-from engine.core.files import require_writable
-from engine.core.lock import locked
+from engine.core.files import locked, require_writable, write_with_backup
 from engine.core.model import Candidate, Problem, Target
 from engine.ops.ck.op import CkOp
 from engine.ops.readers import full_reader, op_of, readers_for

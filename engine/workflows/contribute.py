@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engine.compiler.aiter_tree import AiterTree, locate_tree
-from engine.core.backup import write_with_backup
 from engine.core.commands import DEFAULT_EXPORT, ExportOptions
 from engine.core.errors import UserError
+from engine.core.files import write_with_backup
 from engine.core.model import Problem, Result
 from engine.export.csv_table import reader_of
 from engine.ops.base import Op

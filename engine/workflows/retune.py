@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from engine.core.backup import write_with_backup
 from engine.core.commands import ExportOptions
 from engine.core.errors import UserError
-from engine.core.lock import locked
+from engine.core.files import locked, write_with_backup
 from engine.core.model import Problem, Target
 from engine.ops.base import Op
 from engine.shapes.read import MOST_SHAPES

@@ -8,10 +8,10 @@ import pytest
 from engine.compiler.library import EmulatedLibrary
 from engine.core.commands import Options
 from engine.core.events import Planned, Recorded, Started
-from engine.core.extent import WHOLE
 from engine.core.model import Case, Check, Estimate, Plan, Result, Setup, Status
+from engine.core.trust import WHOLE
 from engine.devices.emulator import EmulatorBench
-from engine.insight.verification import verification_summary
+from engine.insight.explain import verification_summary
 from engine.ops import load_op
 from engine.ops.base import Environment
 from engine.session.leaderboard import Leaderboard

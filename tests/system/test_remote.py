@@ -44,7 +44,7 @@ cat | setsid "$@" | cat
 # What a server with nothing but torch lacks, and then what Windows does.
 BARE = "import sys; sys.modules.update(dict.fromkeys(['platformdirs', 'rattler', 'pandas', 'PySide6', 'ray']))"
 WINDOWS = """
-import asyncio, os, signal, subprocess, sys, filelock, engine.core.lock, engine.core.paths
+import asyncio, os, signal, subprocess, sys, filelock, engine.core.files, engine.core.paths
 sys.modules["fcntl"] = None
 del os.sched_getaffinity, os.killpg, os.sysconf, os.getpgrp, os.O_ASYNC
 sys.platform, os.environ["PATHEXT"] = "win32", ".EXE"

@@ -7,10 +7,10 @@ from PySide6.QtCore import QObject, Signal
 from engine.core.commands import EstimateCost
 from engine.core.events import Forecast
 from engine.core.model import Instance
+from engine.core.text import counted
 from workbench.ui.setup.selectors import Selectors
 from workbench.ui.shapes.model import ShapesModel
 from workbench.ui.support.tasks import IdleTask
-from workbench.ui.support.text import count
 
 _PAUSE_MS = 400  # after the last change
 
@@ -53,8 +53,8 @@ def _in_words(forecast: Forecast) -> str:
     if not forecast.candidates:
         return "Next sweep: nothing new to try"
     new = forecast.builds - forecast.built_before
-    builds = f"{new:,} of {count(forecast.builds, 'kernel')}" if forecast.built_before else count(new, "kernel")
-    work = f"{builds if new else 'nothing'} to build, {count(forecast.candidates, 'candidate')} to run"
+    builds = f"{new:,} of {counted(forecast.builds, 'kernel')}" if forecast.built_before else counted(new, "kernel")
+    work = f"{builds if new else 'nothing'} to build, {counted(forecast.candidates, 'candidate')} to run"
     return f"Next sweep: {work}, {_roughly(forecast.seconds)}"
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import torch
 
-from engine.core.extent import sample_extent
 from engine.core.model import Candidate, Case
+from engine.core.trust import sample_extent
 from engine.ops.ck.op import CkOp
 from engine.ops.moe_2stage.instances import tile
 from engine.ops.moe_2stage.layer import Layer

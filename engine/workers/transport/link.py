@@ -21,13 +21,11 @@ class Channel(Protocol):
 class Link(Protocol):
     """A transport to one location."""
 
+    machine: str  # its name, known as `capacity` is; empty for this machine
+
     @property
     def capacity(self) -> Capacity:
         """How many workers it can run. Known once any worker has answered."""
-
-    @property
-    def machine(self) -> str:
-        """The machine's name, known as `capacity` is. Empty for this machine."""
 
     @property
     def responsive(self) -> bool:

@@ -42,11 +42,9 @@ class Child:
         )
         os.close(theirs)
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self.reader = threading.Thread(
-            target=self._read, args=(on_reply, errors, ours), name="worker reader", daemon=True
-        )
+        self.reader = threading.Thread(target=self._read, args=(on_reply, errors, ours), name="reader", daemon=True)
         self.reader.start()
-        threading.Thread(target=self._write, name="worker writer", daemon=True).start()
+        threading.Thread(target=self._write, name="writer", daemon=True).start()
 
     def send(self, line: bytes) -> None:
         """Queue a line. It never blocks, so a worker that does not read holds up no one."""

@@ -112,7 +112,7 @@ class _Slot:
             found = decode(each) if detects else None
             if isinstance(found, GpuFound):  # the task sees one GPU, which stands for all of the cluster's
                 gpus = found.gpus * self._gpus
-                each = encode(GpuFound(next(iter(gpus), None), gpus))
+                each = encode(GpuFound(next(iter(gpus), None), gpus, found.location))
             channel.on_reply(each)
 
     def _as_actor(self, channel: _Channel, job: Any, line: bytes) -> None:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine.core import lock
+from engine.core import files
 from engine.core.errors import UserError
 from engine.core.events import Edited
 from engine.core.model import Candidate, Incumbent, Status
@@ -252,8 +252,8 @@ def test_writers_take_turns(board, path):
 
 
 def test_a_lock_that_is_never_released_is_reported(board, path, monkeypatch):
-    monkeypatch.setattr(lock, "TIMEOUT_S", 0.05)
-    with lock.locked(path.parent), pytest.raises(UserError, match="holds its lock"):
+    monkeypatch.setattr(files, "LOCK_TIMEOUT_S", 0.05)
+    with files.locked(path.parent), pytest.raises(UserError, match="holds its lock"):
         export(board({INT8: {34: 9.0}}), path)
 
 

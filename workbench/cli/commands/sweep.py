@@ -10,7 +10,7 @@ from engine.core.commands import ExportOptions, Options
 from engine.core.errors import UserError
 from engine.core.location import HERE
 from engine.export.listings import write_all_results, write_results
-from engine.insight.verification import verification_summary
+from engine.insight.explain import verification_summary
 from engine.ops import load_op
 from engine.session.store import is_session
 from engine.shapes.detect_op import OtherOp, other_op

@@ -4,6 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from engine.core.events import Finding
+from engine.core.text import counted
 from engine.ops.readers import op_of
 from engine.tables.lookup import Run
 from engine.tables.table import TunedTable
@@ -11,7 +12,6 @@ from engine.workflows.check import check_file, look_up, repair_ids
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import PathField, gpu_choice
 from workbench.ui.dialogs.pages import TablePage, findings_page
-from workbench.ui.support.text import count
 
 _PURPOSE = (
     "Finds rows that would be wrong, slow or ignored in production, in any of AITER's tuned tables. If the table is "
@@ -60,7 +60,7 @@ class CheckDialog(Dialog):
                 details.append(outcome)
                 bad = bad or not runs or any(run.fails for run in runs)
             if checked.repairable:
-                details.append(f"{count(checked.repairable, 'stale id')} can be repaired by name.")
+                details.append(f"{counted(checked.repairable, 'stale id')} can be repaired by name.")
             return "warning" if bad else "good", checked.summary, details, pages, checked.repairable
 
         def done(outcome: tuple[str, str, list[str], list[TablePage], int]) -> None:
@@ -75,7 +75,7 @@ def _run_cells(run: Run) -> tuple[object, ...]:
 
 
 def _repair_note(repaired: int, backup: Path | None) -> str:
-    return f"Repaired {count(repaired, 'id')}." + (f" The previous version is in {backup}" if backup else "")
+    return f"Repaired {counted(repaired, 'id')}." + (f" The previous version is in {backup}" if backup else "")
 
 
 def _findings(findings: tuple[Finding, ...]) -> list[TablePage]:

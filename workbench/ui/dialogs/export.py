@@ -10,10 +10,10 @@ from engine.core.commands import Export, ExportOptions
 from engine.core.errors import UserError
 from engine.core.events import FATES, Change, Exported, Failed, Previewed
 from engine.core.model import Problem
+from engine.core.text import counted
 from engine.ops import load_op
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.pages import Page, TablePage, TextPage, findings_page
-from workbench.ui.support.text import count
 
 
 class ExportDialog(Dialog):
@@ -81,9 +81,9 @@ class ExportDialog(Dialog):
         self.force.setVisible(bool(plan.kept or plan.missing) or self.force.isChecked())
         details = ["Nothing has been written yet." if plan.files else "No file would change."]
         if {finding.rule for finding in plan.findings} == {"estimated"}:
-            details.append(f"{count(len(plan.findings), 'row')} of the table would have no measured time.")
+            details.append(f"{counted(len(plan.findings), 'row')} of the table would have no measured time.")
         elif plan.findings:
-            details.append(f"The resulting table would have {count(len(plan.findings), 'finding')}.")
+            details.append(f"The resulting table would have {counted(len(plan.findings), 'finding')}.")
         if self.workspace.busy:
             details.append("The sweep is still running, so these are the best so far.")
         pages = [*self._lists(plan), *([TextPage("Notes", "\n\n".join(plan.notes))] if plan.notes else [])]
@@ -95,7 +95,9 @@ class ExportDialog(Dialog):
         path = self._command.path
         self.force.hide()
         where = done.files[0] if len(done.files) == 1 else path
-        parts = [f"Wrote {count(self._rows(done.written), 'row')} to {where}" if done.files else "No file was changed"]
+        parts = [
+            f"Wrote {counted(self._rows(done.written), 'row')} to {where}" if done.files else "No file was changed"
+        ]
         parts += [f"{self._rows(dict(done.kept)):,} kept as before"] * bool(done.kept) + self._gaps(done)
         tone, headline = "warning" if self._gaps(done) else "good", " · ".join(parts)
         details = [f"The previous version is in {backup}" for backup in done.backups]

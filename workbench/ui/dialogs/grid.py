@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QLabel, QLineEdit, QPlainTextEdit, QWidget
 
 from engine.core.errors import UserError
 from engine.core.model import Problem
+from engine.core.text import counted
 from engine.ops.base import Op
 from engine.shapes import grid
 from engine.shapes.layers import format_layers, other_columns, parse_layers
@@ -14,7 +15,6 @@ from engine.shapes.model_config import op_advice, read_layers
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import PathField
 from workbench.ui.support.tasks import IdleTask
-from workbench.ui.support.text import count
 from workbench.ui.support.widgets import Dropdown, label, row
 
 _PURPOSE = (
@@ -119,7 +119,7 @@ class GridDialog(Dialog):
             made = grid.grid(op, bases, ms)
             values = grid.read_ms(ms, op, bases[0])
             listed = ", ".join(map(str, values[:24])) + ", …" * (len(values) > 24)
-            headline = f"{count(len(made), 'shape')}, at {op.dynamic_axis} = {listed}"
+            headline = f"{counted(len(made), 'shape')}, at {op.dynamic_axis} = {listed}"
             if len(made) != len(values) * len(grid.bases(op, bases)):
                 headline += ". The layers do not all need the same values, as AITER's padding also depends on N."
             return made, grid.gap_warnings(op, made), headline

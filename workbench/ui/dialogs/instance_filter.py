@@ -7,9 +7,9 @@ from PySide6.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QWidget
 
 from engine.core.errors import UserError
 from engine.core.model import Instance
+from engine.core.text import counted
 from engine.search import filters
 from workbench.ui.dialogs.base import Dialog
-from workbench.ui.support.text import count
 from workbench.ui.support.widgets import label
 
 _PURPOSE = (
@@ -100,7 +100,7 @@ class InstanceFilterDialog(Dialog):
             return
         passing = sum(filters.admits(self._op, each, text) for each in instances)
         unknown = "The list of instances is not available yet. You can already type a filter."
-        self.show_outcome("plain", f"{passing} of {count(len(instances), 'instance')}" if instances else unknown)
+        self.show_outcome("plain", f"{passing} of {counted(len(instances), 'instance')}" if instances else unknown)
         self.main_button.setEnabled(True)
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from engine.core.code_facts import KernelFacts, occupancy
 from engine.core.targets import rating
+from engine.core.text import counted
 from engine.core.tiling import Tile
 from engine.insight.fit import fit_of, seen_as
 from engine.insight.words import in_words
 from workbench.ui.plots.focus import Focus
 from workbench.ui.support.candidates import CandidateView, parameter
 from workbench.ui.support.rich_text import RichText, heading, meter, paragraph, table
-from workbench.ui.support.text import count, shortened
+from workbench.ui.support.text import shortened
 
 
 def kernel(page: RichText, focus: Focus, view: CandidateView) -> Iterator[str]:
@@ -18,7 +19,7 @@ def kernel(page: RichText, focus: Focus, view: CandidateView) -> Iterator[str]:
     tile, fit = op.tile(candidate.instance), fit_of(op, focus.problem, candidate, target)
     units = "CUs" if target.amd else "SMs"
     yield paragraph(
-        f"A workgroup of {tile.threads} threads computes {tile.m}×{tile.n} outputs, in {count(fit.steps, 'step')} of "
+        f"A workgroup of {tile.threads} threads computes {tile.m}×{tile.n} outputs, in {counted(fit.steps, 'step')} of "
         f"{tile.k} along K." + f" K is split {fit.splits} ways." * (fit.splits > 1)
     )
     grid = "×".join(str(each) for each in (fit.down, fit.across, *(n for n in (fit.batch, fit.splits) if n > 1)))

@@ -7,6 +7,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMenu
 
 from engine.core.model import Problem
+from engine.core.text import counted
 from engine.session.leaderboard import ChosenRow
 from workbench.ui.results.columns import INSTANCE, LATENCY, SPLIT_K, TICK
 from workbench.ui.results.editor import Editor
@@ -15,7 +16,7 @@ from workbench.ui.results.row_text import copied
 from workbench.ui.results.table import ResultsTable
 from workbench.ui.setup.selectors import Selectors
 from workbench.ui.support.tasks import Steps
-from workbench.ui.support.text import count, tooltip
+from workbench.ui.support.text import tooltip
 from workbench.ui.support.widgets import action, copy_text
 
 _FEWEST = (
@@ -127,6 +128,6 @@ class RowActions(QObject):
                 rows.append("\t".join(copied(row, column, title) for column, title in titles.items()))
                 yield None
             copy_text("\n".join(rows) + "\n")
-            self.editor.noted.emit(f"Copied {count(len(problems), 'row')}")
+            self.editor.noted.emit(f"Copied {counted(len(problems), 'row')}")
 
         self.editor.task.run(steps())

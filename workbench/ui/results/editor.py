@@ -11,6 +11,7 @@ from engine.core.commands import Edit, Remeasure
 from engine.core.errors import UserError
 from engine.core.events import Edited, Event, Failed
 from engine.core.model import Candidate, Problem
+from engine.core.text import counted
 from engine.search.min_kernels import MinKernels, min_kernels
 from engine.session.leaderboard import Leaderboard
 from workbench.ui.feed import EventFeed
@@ -18,7 +19,6 @@ from workbench.ui.results.model import ResultsModel
 from workbench.ui.shapes.panel import ShapesPanel
 from workbench.ui.shapes.shape_list import ShapeList
 from workbench.ui.support.tasks import IdleTask, Steps
-from workbench.ui.support.text import count
 
 _MOST_STEPS = 200
 Decide = Callable[[Leaderboard, Edited], Edited]  # from a row's current edit to its new one
@@ -147,7 +147,7 @@ class Editor(QObject):
                     self._send((old,), "")
             yield None
         if after:
-            words = text.replace("{}", count(len(after), "row"))
+            words = text.replace("{}", counted(len(after), "row"))
             redo = partial(self._send, tuple(after), words)
             self.stack.push(_Step(words, partial(self._send, tuple(before.values()), f"undo {words}"), redo))
             redo()

@@ -10,13 +10,14 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QToolButton
 from engine.core.commands import DEFAULT_EXPORT, Export, ExportOptions
 from engine.core.errors import UserError
 from engine.core.model import Problem
+from engine.core.text import counted
 from engine.tables.format import JsonFormat
 from workbench.ui.results.model import ResultsModel
 from workbench.ui.results.table import ResultsTable
 from workbench.ui.shapes.model import ShapesModel
 from workbench.ui.support import theme
 from workbench.ui.support.banner import Banner
-from workbench.ui.support.text import count, figure, marked, tooltip
+from workbench.ui.support.text import figure, marked, tooltip
 from workbench.ui.support.widgets import FileMode, Panel, button, file_dialog, label, row
 
 _ESTIMATES = (
@@ -143,7 +144,7 @@ class ResultsPanel(Panel):
         board, totals = self.model.board, self.model.totals
         name, total = ("AITER", totals.over_aiter) if totals.over_aiter.rows else ("vendor", totals.over_vendor)
         kernels = len(+totals.kernels)
-        words, tips = [count(kernels, "kernel")], ["The ready rows that are shown use this many distinct kernels."]
+        words, tips = [counted(kernels, "kernel")], ["The ready rows that are shown use this many distinct kernels."]
         speed_up, estimated = total.ratio, board is not None and board.setup.source == "estimated"
         if speed_up:
             words.insert(0, f"{marked(figure(speed_up), estimated)}× vs {name}{', weighted by calls' * total.weighted}")

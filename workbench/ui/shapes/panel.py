@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QApplication, QLineEdit
 
 from engine.core.errors import UserError
 from engine.core.model import Problem
+from engine.core.text import counted
 from engine.ops.base import Op
 from engine.shapes.detect_op import OtherOp
 from engine.shapes.read import Shapes, format_shapes, parse_shapes
@@ -20,7 +21,7 @@ from workbench.ui.shapes.shape_list import ShapeList, read_entries, uncounted
 from workbench.ui.support.banner import Banner
 from workbench.ui.support.problem_table import ProblemTable
 from workbench.ui.support.tasks import Background, IdleTask
-from workbench.ui.support.text import count, tooltip
+from workbench.ui.support.text import tooltip
 from workbench.ui.support.widgets import Panel, action, button, copy_text, icon_button, label, row
 
 
@@ -240,15 +241,15 @@ class ShapesPanel(Panel):
         shape_list = self.model.shape_list
         op, number, first = shape_list.op, len(shape_list.problems), shape_list.problems[:1]
         parts = len(op.table.parts(shape_list.problems[0])) if number else 1
-        counted = f"{number // parts:,}{' examples' * shape_list.examples}"
-        counted += "".join(f" × {count(parts, name)}" for each in first for name in op.schema.part(each))
-        self.count_label.setText("reading…" if self.model.working else counted)
+        label = f"{number // parts:,}{' examples' * shape_list.examples}"
+        label += "".join(f" × {counted(parts, name)}" for each in first for name in op.schema.part(each))
+        self.count_label.setText("reading…" if self.model.working else label)
         self.remove_button.setEnabled(number > 0)
         columns = " ".join(op.schema.columns)
         self.entry.setPlaceholderText(f"Add a shape: {'128 1280 8192' if columns == 'M N K' else columns}")
         self.entry.setToolTip(tooltip(f"Type {columns}, then a dtype if you like, and press Enter"))
         common = ", ".join(f"{op.sizes[at]} {each.shape[at]}" for each in first for at in shape_list.constant)
-        self.common.setText(f"Not shown: {count(len(shape_list.constant), 'constant size')}")
+        self.common.setText(f"Not shown: {counted(len(shape_list.constant), 'constant size')}")
         self.common.setToolTip(tooltip(common))
         self.common.setVisible(bool(common))
 
