@@ -14,7 +14,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import aiter_build
 from engine.compiler import cache
 from engine.compiler.aiter_tree import open_tree
 from engine.compiler.ck import CODE_OBJECT, CkCompiler
@@ -26,6 +25,7 @@ from engine.ops.a8w8.spec import OP
 from engine.ops.base import Environment
 from engine.scheduler.build_queue import UNITS_A_BUILD
 from engine.shapes.read import read_shapes
+from tests.support import aiter_build
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:

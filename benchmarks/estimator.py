@@ -6,92 +6,19 @@ Run as `python -m benchmarks.estimator`. The user's own measurements are left ou
 import argparse
 import statistics
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
 from engine.compiler import kit
 from engine.compiler.aiter_tree import AiterTree, open_tree
 from engine.core.errors import UserError
-from engine.core.model import Candidate, Instance, Measurement, Problem
+from engine.core.model import Instance, Problem
 from engine.core.targets import amd_targets
 from engine.ops.a8w8.instances import read_instances
 from engine.ops.a8w8.spec import OP
-from engine.ops.ck.ranker import Ranker, tunable
-
-Rows = Sequence[Measurement]
-Outcome = tuple[int, float | None]  # the winner's place from 0, and the relative error of its estimated latency
-Method = Callable[[Sequence[Instance], Rows, Rows], Iterator[Outcome]]  # instances, training rows, test rows
-
-_FOLDS = 5
-
-
-@dataclass(frozen=True)
-class Score:
-    rows: int
-    first: float
-    top_8: float
-    median_error: float | None
-
-    @classmethod
-    def of(cls, outcomes: Sequence[Outcome]) -> "Score":
-        errors = [error for _, error in outcomes if error is not None]
-        first, top_8 = (statistics.fmean(place < top for place, _ in outcomes) for top in (1, 8))
-        return cls(len(outcomes), first, top_8, statistics.median(errors) if errors else None)
-
-
-def learned(instances: Sequence[Instance], train: Rows, test: Rows) -> Iterator[Outcome]:
-    """A split winner has to beat every candidate; an unsplit one, the unsplit. A refused winner is a miss."""
-    ranker = Ranker(OP, instances, train)
-    for target, problem, winner, us in test:
-        estimates = dict(next(ranker.ordered(target, [problem], split_k=winner.split_k > 0)))
-        error = abs(estimates[winner] / us - 1) if winner in estimates else None
-        yield _place(problem, winner, list(estimates)), error
-
-
-def analytic(instances: Sequence[Instance], _: Rows, test: Rows) -> Iterator[Outcome]:
-    return learned(instances, [], test)
-
-
-def popularity(instances: Sequence[Instance], train: Rows, test: Rows) -> Iterator[Outcome]:
-    wins = Counter(dict.fromkeys(map(Candidate, instances), 0))
-    wins.update(winner for _, _, winner, _ in train)
-    order = [candidate for candidate, _ in wins.most_common()]
-    for target, problem, winner, us in test:
-        field = [each for each in order if winner.split_k or not each.split_k]
-        yield _place(problem, winner, [each for each in field if _offered((target, problem, each, us))]), None
-
-
-METHODS: dict[str, Method] = {"estimator": learned, "analytic model alone": analytic, "popularity alone": popularity}
-
-
-def folds(rows: Rows, count: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
-    """Training and test rows. All rows of one (N, K), whatever their M, dtype and card, fall on the same side."""
-    groups = sorted({_group(row) for row in rows})
-    Random(seed).shuffle(groups)
-    for fold in range(min(count, len(groups))):
-        held = set(groups[fold::count])
-        yield [row for row in rows if _group(row) not in held], [row for row in rows if _group(row) in held]
-
-
-def cross_validate(method: Method, instances: Sequence[Instance], rows: Rows, seed: int) -> Score:
-    return Score.of([each for train, test in folds(rows, _FOLDS, seed) for each in method(instances, train, test)])
-
-
-def _group(row: Measurement) -> tuple[int, ...]:
-    return row[1].shape[1:]
-
-
-def _offered(row: Measurement) -> bool:
-    target, problem, winner, _ = row
-    return tunable(OP, problem, winner) and winner.split_k <= OP.most_split_k(problem, winner.instance, target)
-
-
-def _place(problem: Problem, winner: Candidate, order: Sequence[Candidate]) -> int:
-    field = [candidate for candidate in order if tunable(OP, problem, candidate)]
-    return field.index(winner) if winner in field else 1 << 30
+from engine.ops.ck.ranker import Ranker
+from tests.support.cross_validation import FOLDS, METHODS, Rows, Score, cross_validate, is_offered, weight_shape
 
 
 def _print_table(title: str, scores: dict[str, list[Score]], rows: Rows) -> None:
@@ -99,7 +26,7 @@ def _print_table(title: str, scores: dict[str, list[Score]], rows: Rows) -> None
     for name, runs in scores.items():
         columns = zip(*((run.first, run.top_8, run.median_error) for run in runs), strict=True)
         print(f"{name:22}" + "".join(f"{_percent(column):>22}" for column in columns))
-    if beyond := sum(not _offered(row) for row in rows):
+    if beyond := sum(not is_offered(row) for row in rows):
         print(f"{beyond} of these winners count as misses, as they are refused here or split K further than -k tries.")
 
 
@@ -151,8 +78,8 @@ def main() -> None:
             raise UserError(f"{tree.root}: its a8w8 table has no measured rows")
         seeds = range(100, 105)
         scores = {name: [cross_validate(each, instances, rows, s) for s in seeds] for name, each in METHODS.items()}
-        title = f"{len(rows)} rows in {len({_group(row) for row in rows})} (N, K) groups"
-        _print_table(f"{title}: mean and range over {len(seeds)} shuffles into {_FOLDS} folds", scores, rows)
+        title = f"{len(rows)} rows in {len({weight_shape(row) for row in rows})} (N, K) groups"
+        _print_table(f"{title}: mean and range over {len(seeds)} shuffles into {FOLDS} folds", scores, rows)
         if options.unseen:
             _report_unseen(instances, rows, open_tree(options.unseen))
         _report_speed(tree, instances, rows)

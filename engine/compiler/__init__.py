@@ -1,1 +1,1 @@
-"""From a kernel's source to a library that a device can load."""
+"""Finding AITER, CK and a compiler, and building a kernel's source into a library that a device can load."""

@@ -87,8 +87,8 @@ class AiterTree:
 
     @property
     def _sources(self) -> Path:
-        places = (self._setting("AITER_META_DIR"), self.root)
-        return next((each for each in places if each and (each / "csrc").is_dir()), self.root / "aiter_meta")
+        folders = (self._setting("AITER_META_DIR"), self.root)
+        return next((each for each in folders if each and (each / "csrc").is_dir()), self.root / "aiter_meta")
 
     def _setting(self, variable: str) -> Path | None:
         """The folder that an environment variable names, if this AITER reads that variable."""

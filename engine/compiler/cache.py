@@ -1,4 +1,4 @@
-"""The content-addressed store of built things. An entry is a folder, named by the hash of all that went into it."""
+"""The content-addressed cache of builds. An entry is a folder, named by the hash of all its inputs."""
 
 import hashlib
 import json
@@ -14,8 +14,8 @@ from filelock import FileLock
 from engine.compiler.eviction import trim_when_due
 from engine.core.paths import cache_dir
 
-_SEAL = ".checksums"
-_TRUSTED_S = 600  # for so long after it was checked. That also marks it as in use.
+_CHECKSUMS = ".checksums"
+_TRUSTED_S = 600  # an entry is not checked again within this time. A check also marks it as in use.
 _checked: dict[Path, float] = {}
 
 
@@ -43,7 +43,7 @@ def intact(key: str) -> bool:
     try:
         if time.monotonic() - _checked.get(path, -_TRUSTED_S) < _TRUSTED_S:
             return path.is_dir()
-        if (path / _SEAL).read_bytes() != _checksums(path):
+        if (path / _CHECKSUMS).read_bytes() != _checksums(path):
             return False
         for used in {path, *(file.resolve().parent for file in path.iterdir())}:  # and the entries that it links to
             os.utime(used)
@@ -66,7 +66,7 @@ def ensure(key: str, make: Callable[[Path], object]) -> Path:
             draft.mkdir()
             make(draft)
             shutil.rmtree(path, ignore_errors=True)
-            (draft / _SEAL).write_bytes(_checksums(draft, path))
+            (draft / _CHECKSUMS).write_bytes(_checksums(draft, path))
             draft.rename(path)
     trim_when_due(path.parent)
     return path
@@ -95,10 +95,10 @@ def snapshot(folder: Path, files: Iterable[Path] | None = None) -> Path:
 
 
 def _checksums(folder: Path, home: Path | None = None) -> bytes:
-    """Of every file, with links followed as they will be once the folder is at `home`."""
+    """The checksums of every file, with links followed as they will be once the folder is at `home`."""
     sums = {}
     for path in sorted(folder.rglob("*")):
-        if path.name != _SEAL and not path.is_dir():
+        if path.name != _CHECKSUMS and not path.is_dir():
             real = Path(os.path.normpath((home or folder) / path.readlink())) if path.is_symlink() else path
             sums[str(path.relative_to(folder))] = zlib.crc32(real.read_bytes())
     return json.dumps(sums).encode()

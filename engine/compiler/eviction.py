@@ -22,7 +22,7 @@ def cap_bytes() -> float:
 
 
 def trim_when_due(builds: Path) -> None:
-    """Of all the processes that build, about one looks every two minutes."""
+    """Trim the cache if no process has done so in the last two minutes."""
     stamp = builds / ".trimmed"
     if not stamp.exists() or time.time() - stamp.stat().st_mtime > _EVERY_S:
         cap = cap_bytes()

@@ -25,7 +25,7 @@ _KINDS = {
 
 
 def facts_of(artefact: str) -> CodeFacts | None:
-    """None if this machine's cache has no code object by that key. A session file may hold any text as a key."""
+    """An artefact's registers, LDS and code; None if it is not cached here. A session may hold any text as a key."""
     folder = cache.entry(artefact)
     if not (re.fullmatch(r"[0-9a-f]+", artefact) and (folder / CODE_OBJECT).is_file()):
         return None

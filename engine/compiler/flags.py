@@ -21,7 +21,7 @@ _NO_PRELOAD = "AITER_DISABLE_KERNARG_PRELOAD"
 
 
 def aiter_flags(tree: AiterTree, toolchain: Toolchain, more: Sequence[str] = ()) -> list[str]:
-    """Like AITER, this drops any flag that the compiler does not know."""
+    """AITER's flags for this compiler, and `more`. Like AITER, this drops any that the compiler does not know."""
     source = read_source(tree.package / "jit/core.py", optional=True)
     wanted = ["-fgpu-flush-denormals-to-zero"]
     if _NO_PRELOAD not in source or os.environ.get(_NO_PRELOAD, "0") == "0":

@@ -39,7 +39,7 @@ class Part:
         return cache_dir() / "kit" / self.folder
 
     def ensure(self, report: Report = silent) -> Path:
-        """`report` is called twice a second meanwhile, and may raise to end the download."""
+        """The folder, fetched if need be. `report` is called twice a second meanwhile, and may raise to cancel."""
         if self.path.is_dir():
             return self.path
         try:

@@ -27,7 +27,7 @@ def pack(path: Path, report: Report, parts: Sequence[Part] = PARTS) -> None:
 
 
 def unpack(path: Path, report: Report, parts: Sequence[Part] = PARTS) -> None:
-    """A part that is there already stays. No part appears unless the whole file is sound."""
+    """Unpack the parts that the cache lacks. No part appears unless the whole file is sound."""
     kit = parts[0].path.parent
     try:
         kit.mkdir(parents=True, exist_ok=True)

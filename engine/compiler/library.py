@@ -1,4 +1,4 @@
-"""A loaded kernel library, behind the C ABI of csrc/abi.h."""
+"""Loads a kernel library, and calls it through the C ABI of csrc/kernels/abi.h."""
 
 import ctypes
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ def _integers(values: Sequence[int]) -> ctypes.Array[ctypes.c_int64]:
 
 
 class Library:
+    """A compiled instance, which says whether it supports some sizes and launches its kernel."""
+
     def __init__(self, folder: Path) -> None:
         self._library = ctypes.CDLL(str(folder / FILE_NAME))
         self._library.ckw_supports.restype = ctypes.c_bool
@@ -32,7 +34,7 @@ class Library:
 
 
 class EmulatedLibrary(Library):
-    """One that is linked with the stand-in HIP runtime. If it has no device code, it only records its launches."""
+    """A library linked with the emulator's HIP runtime. If it has no device code, it only records its launches."""
 
     def __init__(self, folder: Path, target: Target, workgroups: Sequence[int] = ()) -> None:
         super().__init__(folder)

@@ -26,6 +26,8 @@ class BuildError(Exception):
 
 @dataclass(frozen=True)
 class Toolchain:
+    """A clang that compiles HIP, with HIP's headers and the LLVM tools beside it."""
+
     clang: Path
     hip_include: Path
     rocm: Path | None = None  # None for a stock clang, which takes HIP's headers and device libraries from the kit
@@ -53,7 +55,7 @@ class Toolchain:
         return self.clang.resolve().with_name(name)
 
     def demangle(self, names: Sequence[str]) -> list[str]:
-        """By way of an object file that has these symbols, since ROCm's compiler comes without llvm-cxxfilt."""
+        """Demangle by way of an object file with these symbols, since ROCm's compiler comes without llvm-cxxfilt."""
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             (folder / "names.s").write_text("".join(f'"{name}": .byte 0\n' for name in names), encoding="utf-8")
@@ -70,7 +72,7 @@ class Toolchain:
         return ["-nogpuinc", "-nogpulib", *folders, "-include", "__clang_hip_runtime_wrapper.h"]
 
     def device_library_flags(self, gfx: str) -> list[str]:
-        """A stock clang is given AMD's device libraries, and the constants by which ROCm would set them up."""
+        """The flags that link AMD's device libraries. A stock clang also needs the constants that ROCm would set."""
         if self.rocm:  # pip's packages lack the link `amdgcn`, by which clang finds them
             folder = self.rocm / "lib/llvm/amdgcn/bitcode"
             named = os.environ.get("HIP_DEVICE_LIB_PATH")
@@ -151,6 +153,5 @@ def rocm_toolchain(clang_folder: Path | None = None) -> Toolchain:
         for clang in (root / folder / "clang++" for folder in folders):
             if clang.exists() and (root / "include/hip/hip_version.h").exists():
                 return Toolchain(clang, root / "include", root)
-    raise UserError(
-        "no compiler: ROCm's clang++ and HIP headers were not found; set ROCM_PATH, or use --device emulator"
-    )
+    remedy = "set ROCM_PATH, or use --device emulator"
+    raise UserError(f"no compiler: ROCm's clang++ and HIP headers were not found; {remedy}")

@@ -9,9 +9,10 @@ from engine.core.model import Target
 from engine.core.targets import rating
 
 Floats = NDArray[np.float64]
+Arrays = Sequence[ArrayLike]  # they broadcast against each other
 
 COSTS = ("launch", "stores", "warm-up", "maths", "loads", "latency", "memory")
-_IN_TURN = 3  # so many of the costs add up; the rest overlap
+_SERIAL = 3  # so many of the costs add up; the rest overlap
 
 _LAUNCH_US = 2.5
 _WARM_UP_US = 0.5  # to fill a workgroup's pipeline
@@ -32,15 +33,15 @@ class Tiling:
 
     def __init__(
         self,
-        card: Sequence[ArrayLike],
-        product: Sequence[ArrayLike],
-        tile: Sequence[ArrayLike],
+        card: Arrays,
+        gemm_shape: Arrays,
+        tile: Arrays,
         splits: ArrayLike,
         threads: ArrayLike,
         lds_buffers: ArrayLike,
     ) -> None:
         self.cus, self._ops_per_us, self._bytes_per_us, lds = _floats(*card)
-        self.m, self.n, self.k, self._batch, self._size = _floats(*product)
+        self.m, self.n, self.k, self._batch, self._size = _floats(*gemm_shape)
         self.tile_m, self.tile_n, self.tile_k = _floats(*tile)
         self.splits, self.threads, lds_buffers = _floats(splits, threads, lds_buffers)
 
@@ -74,12 +75,12 @@ class Tiling:
 
 def total(costs: Floats) -> Floats:
     """The time that these costs make together. Those that overlap count as the root of their summed squares."""
-    return np.asarray(costs[:_IN_TURN].sum(0) + _overlapped(costs))
+    return np.asarray(costs[:_SERIAL].sum(0) + _overlapped(costs))
 
 
 def shares(costs: Floats) -> Floats:
     """Each cost's share of `total`, which is also the derivative of log total by log cost."""
-    return np.concatenate([costs[:_IN_TURN], costs[_IN_TURN:] ** 2 / _overlapped(costs)]) / total(costs)
+    return np.concatenate([costs[:_SERIAL], costs[_SERIAL:] ** 2 / _overlapped(costs)]) / total(costs)
 
 
 def roofline(costs: Floats) -> Floats:
@@ -87,23 +88,13 @@ def roofline(costs: Floats) -> Floats:
     return np.asarray(np.maximum(costs[COSTS.index("maths")], costs[COSTS.index("memory")]))
 
 
-def tile_time_us(
-    target: Target,
-    m: ArrayLike,
-    n: ArrayLike,
-    k: ArrayLike,
-    tile_m: ArrayLike,
-    tile_n: ArrayLike,
-    tile_k: ArrayLike,
-    splits: ArrayLike = 1,
-) -> Floats:
-    """Microseconds for an M×N×K product in such tiles, with K cut into `splits` parts. The arguments broadcast."""
-    tiling = Tiling(card_figures(target), (m, n, k, 1, 1), (tile_m, tile_n, tile_k), splits, threads=256, lds_buffers=2)
-    return total(tiling.costs())
+def tile_time_us(target: Target, shape: Arrays, tile: Arrays, splits: ArrayLike = 1) -> Floats:
+    """Microseconds for a GEMM of this M, N and K in such tiles, with K cut into `splits` parts."""
+    return total(Tiling(card_figures(target), (*shape, 1, 1), tile, splits, threads=256, lds_buffers=2).costs())
 
 
 def _overlapped(costs: Floats) -> Floats:
-    return np.asarray(np.sqrt((costs[_IN_TURN:] ** 2).sum(0)))
+    return np.asarray(np.sqrt((costs[_SERIAL:] ** 2).sum(0)))
 
 
 def _floats(*values: ArrayLike) -> list[Floats]:

@@ -1,60 +1,70 @@
 """Latency estimates for a family of tiled GEMM kernels: the analytic model, corrected by whatever was measured."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from engine.core.model import Problem, Target
-from engine.core.tiling import GemmShape, Tile
+from engine.core.tiling import Tile
 from engine.estimator.analytic import Floats, roofline, total
-from engine.estimator.features import Calls, Point, Points, card_name, describe
+from engine.estimator.features import (
+    Calls,
+    Point,
+    Points,
+    ShapeOf,
+    between_kernels,
+    between_points,
+    card_name,
+    describe,
+)
 from engine.estimator.fitting import Evidence, fit
-from engine.estimator.similarity import between_kernels, between_sites
 from engine.estimator.weights_cache import cached_fit
 
 CandidateIndex = tuple[int, int]  # a kernel's index, and a splitK
 
-_HOPELESS = 3.3  # a loser that the analytic model puts this many times behind the best teaches nothing
+_FAR_BEHIND = 3.3  # a loser that the analytic model puts this many times behind the best teaches nothing
 _FAR = 4  # a shape is far from another if one of its sizes differs by more than this factor
 _SMALLEST_TILE = 16
 
 
 @dataclass(frozen=True)
 class Observation:
-    """Candidates that were measured against each other."""
+    """Candidates that were measured against each other on one problem and target."""
 
     target: Target
     problem: Problem
     us: Mapping[CandidateIndex, float]  # at least the winner's
-    field: Sequence[CandidateIndex] = ()  # those that ran, whether or not their times were kept
+    entrants: Sequence[CandidateIndex] = ()  # those that ran, whether or not their times were kept
 
 
 class Estimator:
+    """Predicts the latency of an op's kernels on any target and problem."""
+
     def __init__(
         self,
         kernels: Sequence[Tile],
-        product: Callable[[Problem], GemmShape],
-        races: Sequence[Observation],
+        gemm_shape: ShapeOf,
+        observations: Sequence[Observation],
         cache: Path | None = None,
     ) -> None:
-        """Learn from `races`, or load what was learnt from the folder `cache`."""
-        self._kernels, self._product = kernels, product
-        self._known: list[Point] = [(race.target, race.problem) for race in races]
-        self._sites = Points(self._known, self._known, self._product)
+        """Learn from `observations`, or load what was learnt from the folder `cache`."""
+        self._kernels, self._gemm_shape = kernels, gemm_shape
+        self._known: list[Point] = [(each.target, each.problem) for each in observations]
+        self._points = Points(self._known, self._known, self._gemm_shape)
         self._dtypes: dict[str, set[str]] = {}
-        for race in races:
-            self._dtypes.setdefault(card_name(race.target), set()).add(race.problem.dtype)
-        evidence = self._evidence(races)
+        for target, problem in self._known:
+            self._dtypes.setdefault(card_name(target), set()).add(problem.dtype)
+        evidence = self._evidence(observations)
         self._weights = cached_fit(evidence, cache) if cache else fit(evidence)
 
     def us(self, target: Target, problems: Sequence[Problem], calls: Calls) -> Floats:
-        """The latency of each call, whose site is an index into `problems`."""
-        sites = Points([(target, problem) for problem in problems], self._known, self._product)
-        costs, features = describe(self._kernels, sites, calls)
-        log_us = self._weights.log_us(calls, costs, features, between_sites(sites, self._sites))
+        """The latency of each call, whose point is an index into `problems`."""
+        points = Points([(target, problem) for problem in problems], self._known, self._gemm_shape)
+        costs, features = describe(self._kernels, points, calls)
+        log_us = self._weights.log_us(calls, costs, features, between_points(points, self._points))
         return np.maximum(np.exp(log_us), roofline(costs)).round(4)
 
     def caveat(self, target: Target, problem: Problem) -> str:
@@ -66,28 +76,23 @@ class Estimator:
             reasons.append(f"there are no measurements on {card}, so estimates are scaled from other cards")
         elif problem.dtype not in self._dtypes[card]:
             reasons.append(f"there are no {problem.dtype} measurements on {card}, so estimates follow other dtypes")
-        here = Points([(target, problem)], self._known, self._product)
-        ratios = here.shape.clip(_SMALLEST_TILE) / self._sites.shape.clip(_SMALLEST_TILE)
+        here = Points([(target, problem)], self._known, self._gemm_shape)
+        ratios = here.shape.clip(_SMALLEST_TILE) / self._points.shape.clip(_SMALLEST_TILE)
         factors = np.maximum(ratios, 1 / ratios).max(0)
         if card in self._dtypes:
-            factors[here.card[:, 0] @ self._sites.card == 0] = math.inf
+            factors[here.card[:, 0] @ self._points.card == 0] = math.inf
         if factors.min() > _FAR:
             nearest = "×".join(map(str, self._known[factors.argmin()][1].shape))
             reasons.append(f"the shape is far from any that was measured: the nearest is {nearest}")
         return "; ".join(reasons)
 
-    def _evidence(self, races: Sequence[Observation]) -> Evidence:
-        times = [{**dict.fromkeys(race.field, math.nan), **race.us} for race in races]
+    def _evidence(self, observations: Sequence[Observation]) -> Evidence:
+        times = [{**dict.fromkeys(observation.entrants, math.nan), **observation.us} for observation in observations]
         calls = Calls.of([list(row) for row in times])
         log_us = np.log([us for row in times for us in row.values()])
-        costs, features = describe(self._kernels, self._sites, calls)
+        costs, features = describe(self._kernels, self._points, calls)
         analytic = total(costs)
-        kept = np.isfinite(log_us) | (analytic < _HOPELESS * np.minimum.reduceat(analytic, calls.starts)[calls.site])
-        return Evidence(
-            calls[kept],
-            log_us[kept],
-            costs.compress(kept, axis=1),
-            features.compress(kept, axis=1),
-            between_sites(self._sites, self._sites),
-            between_kernels(self._kernels),
-        )
+        kept = np.isfinite(log_us) | (analytic < _FAR_BEHIND * np.minimum.reduceat(analytic, calls.starts)[calls.point])
+        costs, features = costs.compress(kept, axis=1), features.compress(kept, axis=1)
+        similarities = between_points(self._points, self._points), between_kernels(self._kernels)
+        return Evidence(calls[kept], log_us[kept], costs, features, *similarities)

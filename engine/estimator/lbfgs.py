@@ -9,14 +9,14 @@ from engine.estimator.analytic import Floats
 
 
 def minimise(objective: Callable[[Floats], tuple[float, Floats]], size: int, steps: int) -> Floats:
-    """The point that at most `steps` steps from zero reach. `objective` gives a value and its gradient."""
-    point = np.zeros(size)
-    value, gradient = objective(point)
+    """The x that at most `steps` steps from zero reach. `objective` gives a value and its gradient."""
+    x = np.zeros(size)
+    value, gradient = objective(x)
     memory: deque[tuple[Floats, Floats, float]] = deque(maxlen=10)
     for _ in range(steps):
         move = -_newton_step(gradient, memory)
         for _ in range(30):
-            new_value, new_gradient = objective(point + move)
+            new_value, new_gradient = objective(x + move)
             if new_value < value + 1e-4 * (gradient @ move):
                 break
             move /= 2
@@ -25,8 +25,8 @@ def minimise(objective: Callable[[Floats], tuple[float, Floats]], size: int, ste
         change = new_gradient - gradient
         if (curvature := float(move @ change)) > 1e-12:
             memory.append((move, change, curvature))
-        point, value, gradient = point + move, new_value, new_gradient
-    return point
+        x, value, gradient = x + move, new_value, new_gradient
+    return x
 
 
 def _newton_step(gradient: Floats, memory: deque[tuple[Floats, Floats, float]]) -> Floats:

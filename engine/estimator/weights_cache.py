@@ -16,7 +16,7 @@ _KEPT = 64  # every GPU sweep adds evidence, and so a file
 
 
 def cached_fit(evidence: Evidence, folder: Path) -> Weights:
-    """`fit(evidence)`. A damaged file is fitted again, and a folder that cannot be written is done without."""
+    """`fit(evidence)`, cached in `folder`. A damaged file is replaced, and an unwritable folder is no error."""
     path = folder / f"{_key(evidence)}.npz"
     damage = (OSError, EOFError, TypeError, ValueError, zipfile.BadZipFile)
     with suppress(*damage), path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:

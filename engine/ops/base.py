@@ -1,7 +1,7 @@
-"""The seam between the engine and a kernel family.
+"""What an op must provide to the engine.
 
-An op is a package beside this file with two modules: `spec` (an `Op` named OP; no torch) and `run` (a `Runner` named
-RUNNER; torch), which only workers load.
+An op is a package beside this file with two modules. `spec` has an `Op` named OP, and does not import torch. `run` has
+a `Runner` class named RUNNER, and only workers load it.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class Catalog(ABC):
-    """What one AITER tree offers for an op on one target."""
+    """The instances and candidates that one AITER tree offers for an op on one target."""
 
     instances: Sequence[Instance]  # every id, in order, so equal instances may repeat; then those with no id
     table_layout: str  # for `Setup.table_layout`
@@ -51,7 +51,7 @@ class Catalog(ABC):
 
 @dataclass(frozen=True)
 class Environment:
-    """What a worker builds and runs an op in."""
+    """The AITER tree, the target and the device with which a worker builds and runs an op."""
 
     tree: AiterTree
     target: Target
@@ -60,12 +60,14 @@ class Environment:
 
 @dataclass(frozen=True)
 class Built:
+    """The outcome of building one call."""
+
     artefact: str = ""  # its key in the cache
     unsupported: str = ""  # why there is none: the kernel does not take this case
 
 
 class Builder(ABC):
-    """Making one finds or fetches the compiler."""
+    """Compiles an op's kernels. Creating one finds the compiler, or fetches it."""
 
     versions: Mapping[str, str]  # of the compiler and the sources
 
@@ -74,11 +76,13 @@ class Builder(ABC):
         """Build for all of these calls, or raise `BuildError`."""
 
     def variant(self, case: Case, candidate: Candidate) -> Hashable:
-        """Equal for those calls of a build unit that compile the same code, and so fail together."""
+        """A key that is equal for calls of a build unit that compile the same code, and so fail together."""
         return None
 
 
 class Op(ABC):
+    """A kernel family: its problems, its instances, how they are built, and its tuned table."""
+
     name: str
     title: str
     sizes: tuple[str, ...] = ("M", "N", "K")
@@ -123,7 +127,7 @@ class Op(ABC):
             raise UserError(f"{self.name} does not run on {target}: choose a GPU of {' or '.join(self.archs or ())}")
 
     def dtype_error(self, dtype: str, target: Target) -> str:
-        """Why the op does not have this dtype on a target that it runs on; empty if it has."""
+        """Why the op has no kernels for this dtype on this target; empty if it has."""
         return ""
 
     @abstractmethod
@@ -153,11 +157,11 @@ class Op(ABC):
         return 2 * batch * m * n * k, round(batch * ((m + n) * k * size + 2 * m * n))
 
     def group(self, problem: Problem) -> Hashable:
-        """Equal for problems whose kernels production cannot choose apart: they must have one `coupling_key`."""
+        """A key that is equal for problems whose kernels must be chosen together, with one `coupling_key`."""
         return problem
 
     def coupling_key(self, candidate: Candidate) -> Hashable:
-        """What the candidates of a group must have in common: all, unless the problems are the parts of one row."""
+        """What the candidates chosen for a group must share. By default they must be the same candidate."""
         return candidate
 
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
@@ -165,7 +169,7 @@ class Op(ABC):
         return ()
 
     def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
-        """One with the same remainders and kernel variant, which the emulator runs whole. See shrinking.py."""
+        """A problem small enough to emulate whole, with the same remainders and kernel variant. See shrinking.py."""
         return small_gemm(problem, self.tile(candidate.instance), candidate.split_k)
 
     def default_kernel(
@@ -175,7 +179,7 @@ class Op(ABC):
         return None
 
     def reader(self, dialect: Dialect, target: Target, instances: Sequence[Instance]) -> Reader:
-        """For the op's tuned CSVs, as the AITER that has this dialect and these instances reads them."""
+        """A reader of the op's tuned CSVs, for the AITER that has this dialect and these instances."""
         default = partial(self.default_kernel, instances=instances, target=target, dialect=dialect)
         return Reader(self.table, dialect, target, instances, default)
 
@@ -189,4 +193,4 @@ class Op(ABC):
 
     @abstractmethod
     def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
-        """Equal for calls that share much of their compiling, and so are built together."""
+        """A key that is equal for calls that share much of their compiling, and so are built together."""

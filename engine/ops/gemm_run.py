@@ -12,7 +12,7 @@ from engine.ops.runner import Block, Dataset, Kernel, Runner, Unsupported
 
 
 class GemmRunner(Runner):
-    """Inputs are X, W, W's scales, X's scales and, where the case has one, the bias. Sizes before M are a batch."""
+    """Makes the inputs X, W, W's scales, X's scales and any bias. Sizes before M are a batch."""
 
     def dataset(self, case: Case, exact: bool) -> Dataset:
         *batch, m, n, k = case.problem.shape

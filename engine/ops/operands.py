@@ -19,14 +19,14 @@ def torch_dtype(dtype: str, target: Target) -> torch.dtype:
 
 
 def on_device(device: Device, values: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
-    """A copy in memory that a kernel may read."""
+    """A copy in the device's memory, where a kernel may read it."""
     return device.empty(values.shape, dtype or values.dtype).copy_(values)
 
 
 def matrix(device: Device, rows: int, k: int, draw: Draw) -> tuple[torch.Tensor, torch.Tensor]:
-    """Drawing every element of a large matrix would take longer than checking a kernel on it.
+    """A random matrix and its rows' scales. Only one block of rows is drawn, and the rest are rotations of it.
 
-    A row that is rotated keeps its scale, and is still unlike any other. The odd period matches no tile.
+    A rotated row keeps its scale, and is still unlike any other. The odd period matches no tile.
     """
     period = min(rows, _FRESH_ELEMENTS[device.torch_device] // k | 1)
     block, scales = draw(period)
@@ -49,7 +49,7 @@ def shuffled(device: Device, weights: torch.Tensor) -> torch.Tensor:
 
 
 class Random:
-    """Rows of K values. `integers` and `quantised` are what AITER's tuner draws."""
+    """A seeded source of rows of K values. `integers` and `quantised` draw as AITER's tuner does."""
 
     def __init__(self, device: Device, k: int, dtype: torch.dtype, seed: int = 0) -> None:
         self._k, self._dtype = k, dtype
@@ -61,9 +61,9 @@ class Random:
 
     def signs(self, rows: int, density: float) -> tuple[torch.Tensor, torch.Tensor]:
         """-1, 0 and 1, with powers of two for scales. The last of a row is never 0, so that a lost tail of K shows."""
-        chance = torch.rand(rows, self._k, **self.source)
-        chance[:, -1].round_()
-        values = (chance < density / 2).to(torch.int8) - (chance >= 1 - density / 2).to(torch.int8)
+        uniform = torch.rand(rows, self._k, **self.source)
+        uniform[:, -1].round_()
+        values = (uniform < density / 2).to(torch.int8) - (uniform >= 1 - density / 2).to(torch.int8)
         return values.to(self._dtype), self.between(-4, 5, rows).float().exp2()
 
     def integers(self, rows: int) -> tuple[torch.Tensor, torch.Tensor]:

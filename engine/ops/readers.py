@@ -1,4 +1,4 @@
-"""Finding, for a kind of AITER's tables, its op and the readers that know its kernels."""
+"""Finds the op for one of AITER's tables, and the readers that know that table's kernels."""
 
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Target
@@ -20,16 +20,18 @@ def op_of(kind: str) -> CkOp | None:
 
 
 def readers_for(kind: AiterTable, tree: AiterTree) -> list[Reader]:
-    """One for each arch. None for a kind of table whose kernels we cannot list."""
+    """A reader for each arch; none for a table whose kernels we cannot list."""
     cards = {card.gfx: card for card in reversed(amd_targets())}
     if op := op_of(kind.name):
         return [full_reader(op, tree, cards[gfx]) for gfx in op.archs]
     if not kind.instances:
         return []
-    form = TableFormat(kind.name, "cu_num,B,M,N,K,kernelId,splitK,us,kernelName", ShapeSchema("BMNK", ("bf16",), None))
+    table_format = TableFormat(
+        kind.name, "cu_num,B,M,N,K,kernelId,splitK,us,kernelName", ShapeSchema("BMNK", ("bf16",), None)
+    )
     card = amd_targets()[0]
     instances = listed_instances(run_table(tree.csrc / kind.instances, card)["kernels_list"])
-    return [Reader(form, read_dialect(tree, form), card, instances)]
+    return [Reader(table_format, read_dialect(tree, table_format), card, instances)]
 
 
 def full_reader(op: CkOp, tree: AiterTree, target: Target) -> Reader:

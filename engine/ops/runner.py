@@ -1,4 +1,4 @@
-"""The half of the op seam that needs torch: what a device asks of an op in order to verify and time it."""
+"""The part of an op that needs torch: making inputs, computing the reference and launching a kernel."""
 
 import json
 import random
@@ -17,11 +17,11 @@ Block = tuple[slice, ...]
 
 
 class Unsupported(Exception):
-    """A kernel that only tells when it is called, such as a vendor library's, does not take this case."""
+    """Raised at launch by a kernel that cannot tell beforehand that it does not take a case, such as a vendor's."""
 
 
 class Device(Protocol):
-    """What an op asks of a device in turn."""
+    """The GPU or the emulator, as a runner sees it."""
 
     torch_device: str
 
@@ -36,7 +36,7 @@ class Device(Protocol):
 
 @dataclass(frozen=True)
 class Dataset:
-    """Inputs, and the output that they must give."""
+    """The inputs for one case, and a reference that computes the output expected of them."""
 
     inputs: tuple[torch.Tensor, ...]
     output_shape: tuple[int, ...]
@@ -49,7 +49,7 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Sample:
-    """Some of a kernel's workgroups. They are numbered along x, and each is run for every y and z."""
+    """The workgroups to emulate, if not all. They are numbered along x, and each is run for every y and z."""
 
     workgroups: tuple[int, ...]
     of: int
@@ -62,6 +62,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class Kernel:
+    """A built kernel that is ready to launch, with any untimed steps around it."""
+
     launch: Callable[[Sequence[torch.Tensor]], None]  # on the output and then the inputs
     finish: Callable[[Sequence[torch.Tensor]], None] | None = None  # what `launch` leaves undone; checked, not timed
     prepare: Callable[[Sequence[torch.Tensor]], None] | None = None  # what it needs first, likewise
@@ -72,7 +74,7 @@ class Kernel:
 
 
 class Runner(ABC):
-    """An op's `run` module has one, named RUNNER."""
+    """Makes an op's datasets and launches its kernels. An op's `run` module names its subclass RUNNER."""
 
     def __init__(self, op: Op, environment: Environment, device: Device) -> None:
         self.op, self.environment, self.device = op, environment, device
@@ -89,7 +91,7 @@ class Runner(ABC):
 
 
 def sample_random(case: Case, candidate: Candidate) -> random.Random:
-    """What a sample is drawn with. It differs with the case and the candidate, and is the same in every run."""
+    """The generator that picks a sample. It is seeded by the case and the candidate, so every run picks the same."""
     identity = (case.problem.sizes, case.problem.dtype, case.bias, candidate.instance.params, candidate.split_k)
     return random.Random(json.dumps(identity, sort_keys=True))
 

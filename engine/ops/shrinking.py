@@ -24,12 +24,12 @@ def shrunk_n(n: int, tile_n: int, tiles: int = LEAST_TILES) -> int:
 
 
 def shrunk_k(k: int, step: int, unrolled: int = 2) -> int:
-    """A pipeline that takes `unrolled` steps of K at a time has a kernel for each count of steps left over."""
+    """A smaller K with as many steps left over: a loop that is `unrolled` has a kernel for each such count."""
     return shrunk(k, max(_LEAST_STEPS, 2 * unrolled + 1) * step, math.lcm(unrolled * step, _BLOCK))
 
 
 def small_gemm(problem: Problem, tile: Tile, split_k: int, unrolled: int = 2) -> Problem:
-    """For a problem of M, N and K, and perhaps a batch B."""
+    """Shrink a problem of M, N and K, and perhaps a batch B."""
     sizes = dict(problem.sizes)
     batch = {"B": min(sizes["B"], LEAST_TILES)} if "B" in sizes else {}
     k = shrunk_k(sizes["K"], tile.k << split_k, unrolled)

@@ -37,6 +37,10 @@ def require_valid(
         raise ValueError(fault)
 
 
+def is_valid(op: Op, target: Target, problem: Problem) -> bool:
+    return not (target_fault(target) or problem_fault(op, problem))
+
+
 def target_fault(target: Target) -> str:
     """What is invalid about it; empty if nothing is. The other `_fault` functions answer in the same way."""
     if not (_is_word(target.gfx) and _is_whole(target.cu_num, least=1)):
@@ -52,7 +56,7 @@ def problem_fault(op: Op, problem: Problem) -> str:
 
 
 class Vocabulary:
-    """The words that each parameter takes among an op's instances in one AITER tree."""
+    """The text values that each parameter takes among an op's instances in one AITER tree."""
 
     def __init__(self, op: Op, instances: Sequence[Instance]) -> None:
         self._op, self._accepted = op, set(instances)
@@ -62,7 +66,7 @@ class Vocabulary:
                 self._words.setdefault(name, set()).update(_words_in(value))
 
     def require(self, problem: Problem, candidate: Candidate) -> None:
-        """Raise `UserError` unless the candidate is spelled with these, or is the op's own library call."""
+        """Raise `UserError` unless the candidate uses only these values, or is the op's own vendor baseline."""
         instance = candidate.instance
         if instance in self._accepted or (instance.vendor and candidate == self._op.vendor_baseline(problem)):
             return
@@ -84,7 +88,7 @@ def _setup_fault(setup: Setup) -> str:
 
 
 def _settings_fault(settings: Mapping[str, Any]) -> str:
-    """A resumed sweep takes these as its options."""
+    """Check a session's settings, which a resumed sweep takes as its options."""
     if not isinstance(settings, dict):
         return _invalid("a sweep's settings", settings)
     tests: dict[str, Callable[[object], bool]] = {

@@ -23,7 +23,7 @@ def advice(op: Op) -> str:
 
 
 def other_op(op: Op, name: str, text: str) -> Op | None:
-    """If the file's name, its header, its kernels or its commands point elsewhere."""
+    """The op that the file's name, header, kernels or commands point to, if that is not `op`."""
     text, file = text[:_LOOKED_AT], PurePath(name).name.replace("untuned", "tuned")
     header = set(re.findall(r"\w+", text.partition("\n")[0].lower()))
 
@@ -37,8 +37,5 @@ def other_op(op: Op, name: str, text: str) -> Op | None:
         )
 
     best = max(map(load_op, NAMES), key=evidence)
-    if best.table.name == op.table.name or evidence(best) <= evidence(op) or evidence(best)[:3] == (0, 0, 0):
-        return None
-    if evidence(best) == (0, 3, 0, 0):  # M, N and K, which many ops have
-        return None
-    return best
+    weak = evidence(best)[:3] == (0, 0, 0) or evidence(best) == (0, 3, 0, 0)  # many ops have the columns M, N and K
+    return None if weak or best.table.name == op.table.name or evidence(best) <= evidence(op) else best

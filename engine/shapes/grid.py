@@ -24,13 +24,13 @@ def require_axis(op: Op) -> str:
 
 def ladder(op: Op, base: Problem, most: int) -> list[int]:
     """1, and the fewest Ms whose rows serve all up to `most`. For an op that is never padded, the powers of two."""
-    rungs = {1} if 1 in _tried(op, base, 1) else set()
+    steps = {1} if 1 in _lookup_sizes(op, base, 1) else set()
     for power in range(max(1, most - 1).bit_length() if most > 1 else 0):
         probe = 2**power + 1
-        tried = _tried(op, base, probe)
+        tried = _lookup_sizes(op, base, probe)
         padded = max(tried) if probe < 16 else tried[-1]  # a row at 16 is found before one at 4 or 8
-        rungs.add(2 ** (power + 1) if padded == probe else padded)
-    return sorted(rungs or _tried(op, base, 1)[-1:])
+        steps.add(2 ** (power + 1) if padded == probe else padded)
+    return sorted(steps or _lookup_sizes(op, base, 1)[-1:])
 
 
 def read_ms(text: str, op: Op, base: Problem) -> list[int]:
@@ -54,7 +54,7 @@ def read_ms(text: str, op: Op, base: Problem) -> list[int]:
 
 
 def bases(op: Op, problems: Iterable[Problem]) -> list[Problem]:
-    """These problems with M set aside, each once."""
+    """The distinct problems among these once M is set to 1."""
     name = require_axis(op)
     return list(dict.fromkeys(problem.resized(**{name: 1}) for problem in problems))
 
@@ -72,7 +72,7 @@ def grid(op: Op, problems: Iterable[Problem], ms: str) -> tuple[Problem, ...]:
 
 @dataclass(frozen=True)
 class Gap:
-    """Ms that fall back to AITER's default kernel, unless they have a row of their own."""
+    """A range of M that no row of a grid serves, and in which AITER falls back to its default kernel."""
 
     first: int
     last: int
@@ -80,22 +80,22 @@ class Gap:
 
 
 def gaps(op: Op, base: Problem, ms: Iterable[int]) -> list[Gap]:
-    """Among the Ms up to the largest of these. An op whose lookup pads nothing has none to speak of."""
+    """The gaps that rows at `ms` leave below the largest of them; none if the op's lookup does not pad."""
     have = set(ms)
-    if len(set(_tried(op, base, 17))) == 1 and _tried(op, base, 17)[0] == 17:
+    if set(_lookup_sizes(op, base, 17)) == {17}:
         return []
     found: list[Gap] = []
     most, below = min(max(have), _MOST_PADDED), 0
-    for rung in ladder(op, base, most):
-        span, below = range(below + 1, min(rung, most) + 1), rung
-        if rung in have or _tried(op, base, span[0])[-1] != rung:
+    for step in ladder(op, base, most):
+        span, below = range(below + 1, min(step, most) + 1), step
+        if step in have or _lookup_sizes(op, base, span[0])[-1] != step:
             continue
-        if first := next((m for m in span if have.isdisjoint(_tried(op, base, m))), None):
-            last = next(m for m in reversed(span) if have.isdisjoint(_tried(op, base, m)))
+        if first := next((m for m in span if have.isdisjoint(_lookup_sizes(op, base, m))), None):
+            last = next(m for m in reversed(span) if have.isdisjoint(_lookup_sizes(op, base, m)))
             if found and found[-1].last + 1 == first:
-                found[-1] = Gap(found[-1].first, last, (*found[-1].lacking, rung))
+                found[-1] = Gap(found[-1].first, last, (*found[-1].lacking, step))
             else:
-                found.append(Gap(first, last, (rung,)))
+                found.append(Gap(first, last, (step,)))
     return found
 
 
@@ -113,6 +113,6 @@ def gap_warnings(op: Op, problems: Iterable[Problem]) -> list[str]:
     ]
 
 
-def _tried(op: Op, base: Problem, m: int) -> Sequence[int]:
+def _lookup_sizes(op: Op, base: Problem, m: int) -> Sequence[int]:
     name = require_axis(op)
     return [dict(each.sizes)[name] for each in op.table.lookups(base.resized(**{name: m}), op.table.latest)]

@@ -39,7 +39,7 @@ def format_layers(op: Op, layers: Sequence[Layer] | Sequence[Problem]) -> str:
 
 
 def parse_layers(op: Op, text: str) -> list[Problem]:
-    """At M = 1. After the sizes, a line may have a dtype."""
+    """The problems of these lines, at M = 1. After the sizes, a line may have a dtype."""
     columns, problems = other_columns(op), []
     for number, line in enumerate(text.splitlines(), 1):
         words = re.sub(r"[,;()\[\]]|(?<=[\d ])[x×](?=[\d ])", " ", line.partition("#")[0]).split()

@@ -24,6 +24,8 @@ _EXPERTS = ("n_routed_experts", "num_local_experts", "num_experts")
 
 @dataclass(frozen=True)
 class Layer:
+    """One GEMM or expert layer of a model, as one GPU runs it."""
+
     name: str
     sizes: Mapping[str, int]  # all but M, under the names of the columns of AITER's tables
     dtype: str = ""  # of experts, whose table is keyed by their quantisation; empty if the config does not tell it
@@ -57,7 +59,7 @@ def op_advice(path: Path, op: Op) -> str:
 
 
 def layer_problems(op: Op, layer: Layer, dtype: str) -> list[Problem]:
-    """At M = 1, in `dtype` and not in the layer's own."""
+    """The layer's problems at M = 1, in `dtype` and not in the layer's own."""
     cells = {require_axis(op): "1", **{name: str(size) for name, size in layer.sizes.items()}}
     try:
         return list(op.schema.problems(cells, dtype + layer.activation))
@@ -83,7 +85,7 @@ def _load(path: Path) -> Mapping[str, Any]:
 
 
 def quantisation(config: Mapping[str, Any]) -> str:
-    """The weights' type and scales, named as moe-2stage names them; empty if they are of some other kind."""
+    """The weights' type and scales, as a dtype of an expert layer; empty if they are of some other kind."""
     scheme = config.get("quantization_config")
     if not isinstance(scheme, dict):
         return "f16" if "float16" in (config.get("torch_dtype"), config.get("dtype")) else "bf16"

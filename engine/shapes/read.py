@@ -42,6 +42,8 @@ _TYPED_SIZE = re.compile(r"([A-Za-z]+)\s*=\s*(\S+?)(?:[\s,;]+(?=[A-Za-z])|$)")
 
 @dataclass(frozen=True)
 class Shapes:
+    """The problems read from some files, and notices about how they were read."""
+
     problems: tuple[Problem, ...]  # each once, in the order of first mention
     notices: tuple[str, ...]
     calls: Mapping[Problem, int] = field(default_factory=dict)  # from a column of counts
@@ -81,7 +83,7 @@ def format_shapes(
 class _Reader:
     def __init__(self, op: Op, dtype: str | None, target: Target | None) -> None:
         self._default = dtype_option(dtype, op.dtypes) if dtype else op.dtypes[0]
-        self._op, self._spelling, self._target = op, op.schema, target
+        self._op, self._schema, self._target = op, op.schema, target
         self._needed = op.schema.columns
         self._sizes = [size.lower() for size in self._needed]
         self._listed = f"{', '.join(self._needed[:-1])} and {self._needed[-1]}"
@@ -113,7 +115,7 @@ class _Reader:
         first = next((index for index, line in enumerate(preamble) if not _NOTHING.fullmatch(line)), None)
         is_log = any(server_log.misses([head])) or (name.endswith(".log") and len(head) == _CHUNK)
         try:
-            if any(mark in head for mark in self._spelling.command_marks) and not self._has_whole_header(preamble):
+            if any(mark in head for mark in self._schema.command_marks) and not self._has_whole_header(preamble):
                 self._read_commands(chain(io.StringIO(head + stream.readline(_CHUNK), newline=""), stream))
             elif not is_log and (header := self._find_header(preamble)):
                 self._read_table(self._lines(head, stream), *header)
@@ -130,8 +132,8 @@ class _Reader:
         self._notices[f"{self._name}: {text}"] = None
 
     @contextmanager
-    def _line_by_itself(self) -> Iterator[None]:
-        """A program wrote the lines of a log or a list of commands, so one that is odd does not refuse the rest."""
+    def _skipping_bad_line(self) -> Iterator[None]:
+        """Note a bad line and go on. A program wrote a log or a list of commands, so one odd line must not fail it."""
         try:
             yield
         except BadValue as error:
@@ -139,7 +141,7 @@ class _Reader:
             if self._left_out_count <= _NAMED_LINES:
                 self._left_out.append((self._line, str(error)))
 
-    def _tell_left_out(self) -> None:
+    def _report_left_out(self) -> None:
         if self._left_out and not self._found:
             self._line, cause = self._left_out[0]
             raise BadValue(cause)
@@ -149,12 +151,12 @@ class _Reader:
             self._notice(f"more lines that could not be read were left out: {more}")
 
     def _add(self, cells: Mapping[str, str], calls: str = "") -> None:
-        problems, dtype_cell = self._spelling.problems(cells, self._default), cells.get(DTYPE_COLUMN, "")
+        problems, dtype_cell = self._schema.problems(cells, self._default), cells.get(DTYPE_COLUMN, "")
         if self._target and "e4m3fn" in dtype_cell.lower():
             own = torch_dtype_name("fp8", self._target)
             if not own.endswith(dtype_cell.lower()):
                 self._notice(f"{dtype_cell} is read as {own}, the fp8 of {self._target.gfx}")
-        if calls:  # a shape on several rows is called from several places
+        if calls:  # a shape on several rows has several callers
             self._calls.update(dict.fromkeys(problems, read_size("the count of calls", calls, least=0)))
         self._take(problems)
 
@@ -201,8 +203,8 @@ class _Reader:
         self._line = start + 1
         columns = _columns(lines[start], delimiter)
         read = {name: name.lower() for name in self._needed}
-        read |= {name: name.lower() for name in self._spelling.optional if name.lower() in columns}
-        aliases = [name for name in _DTYPE_COLUMNS if name == DTYPE_COLUMN or name not in self._spelling.optional]
+        read |= {name: name.lower() for name in self._schema.optional if name.lower() in columns}
+        aliases = [name for name in _DTYPE_COLUMNS if name == DTYPE_COLUMN or name not in self._schema.optional]
         dtype_column = next((column for column in aliases if column in columns), None)
         count_column = next((column for column in _COUNT_COLUMNS if column in columns), None)
         for name in (*read, *filter(None, [dtype_column, count_column])):
@@ -212,8 +214,8 @@ class _Reader:
         if unread := [column for column in columns if column not in understood]:
             self._notice(f"columns that were not read: {', '.join(map(quoted, unread[:8]))}")
         read |= {DTYPE_COLUMN: dtype_column} if dtype_column else {}
-        places = {name: columns.index(column) for name, column in read.items()}
-        first = places[self._needed[0]]
+        indices = {name: columns.index(column) for name, column in read.items()}
+        first = indices[self._needed[0]]
         rows = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
         self._line += 1
         for row in rows:
@@ -224,7 +226,7 @@ class _Reader:
             elif not repeats_header and not _NOTHING.fullmatch(delimiter.join(row)):
                 if any(cells[len(columns) :]):
                     raise BadValue(f"{len(cells)} cells, but the header has {len(columns)}")
-                named = {name: cells[place] for name, place in places.items()}
+                named = {name: cells[index] for name, index in indices.items()}
                 if dtype_column and not named[DTYPE_COLUMN]:
                     self._notice(f"rows whose dtype is empty were taken as {self._default}")
                 self._add(named, cells[columns.index(count_column)] if count_column else "")
@@ -256,15 +258,15 @@ class _Reader:
                 continue
             if line.endswith("\\") and len(line) < _CHUNK:
                 begun = f"{line[:-1]} "
-            elif any(mark in line for mark in self._spelling.command_marks):
-                with self._line_by_itself():
-                    if problems := self._spelling.command(line, self._default):
+            elif any(mark in line for mark in self._schema.command_marks):
+                with self._skipping_bad_line():
+                    if problems := self._schema.command(line, self._default):
                         self._take(problems)
-                        if remark := self._spelling.command_remark(line):
+                        if remark := self._schema.command_remark(line):
                             remarks.setdefault(remark, []).append(self._line)
                     else:
                         others += 1
-        self._tell_left_out()
+        self._report_left_out()
         for remark, (first, *more) in remarks.items():
             self._notice(f"line {first}{f' and {len(more)} more' if more else ''}: {remark}")
         if others and not self._found:
@@ -283,9 +285,9 @@ class _Reader:
             elif "0" in sizes:
                 self._notice("calls with a size of 0 were left out")
             else:
-                with self._line_by_itself():
+                with self._skipping_bad_line():
                     self._add_miss(miss, own)
-        self._tell_left_out()
+        self._report_left_out()
         listed = ", ".join(f"{op} ({count})" for op, count in others.items())
         if others and not self._found:
             raise UserError(f"{self._name}: holds no misses of {own}, only of {listed}")

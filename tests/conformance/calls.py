@@ -48,7 +48,7 @@ def _moe(dtype, token, model_dim, inter_dim, expert, topk, stage):
     # Our kernels for bf16 tokens with fp4 weights take gate and up in turns, and the tokens stay bf16 however many.
     layout = (
         {"gate_mode": "interleave"}
-        if kind.on_tile and "gate_mode" in inspect.signature(moe.fused_moe).parameters
+        if kind.uses_ck_tile and "gate_mode" in inspect.signature(moe.fused_moe).parameters
         else {}
     )
     os.environ["AITER_BF16_FP8_MOE_BOUND"] = str(2**30)

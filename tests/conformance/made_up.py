@@ -91,7 +91,7 @@ def _gemm_row(chance, op, reader, problem):
 
 def _moe_row(chance, op, reader, problem):
     parts = op.table.parts(problem)
-    if LayerKind.of(problem.dtype).on_tile:
+    if LayerKind.of(problem.dtype).uses_ck_tile:
         cells = op.schema.cells(problem, reader.target) | {
             "gfx": reader.target.gfx,
             "cu_num": str(reader.target.cu_num),

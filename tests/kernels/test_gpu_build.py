@@ -8,12 +8,12 @@ import sys
 
 import pytest
 
-from benchmarks import aiter_build
 from engine.compiler import cache, kit
 from engine.compiler.ck import CODE_OBJECT, CkCompiler
 from engine.compiler.library import FILE_NAME
 from engine.compiler.toolchain import stock_toolchain
 from engine.core.paths import ROOT
+from tests.support import aiter_build
 from tests.support.kernels import MI300X, call, call_of
 
 HIP_RUNTIME = kit.CondaPart("hip-runtime-for-tests", "a HIP runtime", 150, ("hip-runtime-amd",))

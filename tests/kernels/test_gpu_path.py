@@ -81,8 +81,8 @@ def test_only_kernels_that_are_right_are_timed(measure):
 def test_a_wrong_scale_operand_type_or_k_tail_is_caught(tree, monkeypatch, dtype, values):
     """On the inputs and the reference that a8w8-triton takes from `GemmRunner`. torch stands in for its kernel."""
     changes = [(0, lambda same: same), (0, without_last)]
-    changes += [(place, change) for place in (0, 1) for change in wrong_types(values).values()]
-    changes += [(place, change) for place in (2, 3) for change in wrong_scales(mx=False).values()]
+    changes += [(index, change) for index in (0, 1) for change in wrong_types(values).values()]
+    changes += [(index, change) for index in (2, 3) for change in wrong_scales(mx=False).values()]
 
     class Changed(GemmRunner):
         def kernel(self, case, candidate, artefact):

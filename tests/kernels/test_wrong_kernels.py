@@ -19,7 +19,7 @@ TINY_OUTPUTS = Subject("a8w8-blockscale", MI300X, "8", "fp8", (5, 8, 16), FP8S, 
 
 
 def passing(tree, subject, changes):
-    """The names of the changes with which the kernel passes. Each is an input's place and a function."""
+    """The names of the changes with which the kernel passes. Each is an input's index and a function."""
     options = Options(op=subject.op, err_ratio=load_op(subject.op).err_ratio)
     bench = EmulatorBench(Environment(tree, subject.target, "emulator"), options)
     (case, candidate), artefact, right = subject.call(tree), subject.built(tree), bench.runner.kernel
@@ -39,9 +39,9 @@ def test_every_op_that_the_emulator_runs_is_here():
 
 @pytest.mark.parametrize("subject", [*SUBJECTS, pytest.param(TINY_OUTPUTS, marks=pytest.mark.slow)], ids=str)
 def test_a_wrong_scale_or_operand_type_is_caught(tree, subject):
-    ways = [*((place, wrong_types(dtype)) for place, dtype in subject.operands.items())]
-    ways += [(place, wrong_scales(mx=subject.dtype == "fp4")) for place in subject.scales]
-    changes = {f"input {place} {name}": (place, change) for place, named in ways for name, change in named.items()}
+    ways = [*((index, wrong_types(dtype)) for index, dtype in subject.operands.items())]
+    ways += [(index, wrong_scales(mx=subject.dtype == "fp4")) for index in subject.scales]
+    changes = {f"input {index} {name}": (index, change) for index, named in ways for name, change in named.items()}
     assert passing(tree, subject, changes) == ["none"]
 
 

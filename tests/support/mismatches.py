@@ -54,10 +54,10 @@ def without_last(operand):
     return changed
 
 
-def with_changed_input(kernel, place, change):
+def with_changed_input(kernel, index, change):
     def run(buffers):
         output, *inputs = buffers
-        changed = change(inputs[place]).contiguous().view(inputs[place].dtype)
-        replace(kernel, finish=None).run([output, *inputs[:place], changed, *inputs[place + 1 :]])
+        changed = change(inputs[index]).contiguous().view(inputs[index].dtype)
+        replace(kernel, finish=None).run([output, *inputs[:index], changed, *inputs[index + 1 :]])
 
     return Kernel(run, kernel.finish)

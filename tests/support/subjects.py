@@ -17,7 +17,7 @@ _DEEPER = 30720  # of K: whole turns of every pipeline here, so that few need an
 
 
 class Subject(NamedTuple):
-    """A kernel that other tests build too. Inputs go by their place in the op's dataset."""
+    """A kernel that other tests build too. Inputs go by their index in the op's dataset."""
 
     op: str
     target: Target

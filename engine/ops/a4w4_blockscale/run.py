@@ -16,8 +16,8 @@ class _Packed(Scaled):
         return mxfp4.decoded(values)
 
 
-class A4w4Runner(CkRunner):
-    """Inputs are X, W, X's scales and W's scales; all but X are shuffled."""
+class _A4w4Runner(CkRunner):
+    """Makes the inputs X, W, X's scales and W's scales; all but X are shuffled."""
 
     def dataset(self, case: Case, exact: bool) -> Dataset:
         (m, n, k), device = case.problem.shape, self.device
@@ -42,4 +42,4 @@ class A4w4Runner(CkRunner):
         return scaled_dataset((x.values, shuffled(device, w.values), *scales), x, w, exact)
 
 
-RUNNER = A4w4Runner
+RUNNER = _A4w4Runner

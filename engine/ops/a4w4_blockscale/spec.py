@@ -14,11 +14,12 @@ from engine.ops.ck.op import Call
 from engine.ops.miss_line import MissLine
 from engine.tables.source_probes import GemmSources
 
+_SOURCES = GemmSources("gemm_op_a4w4.py", "gemm_a4w4", "ck_gemm_a4w4_blockscale")
 _TABLE = "ck_gemm_a4w4_blockscale/gemm_a4w4_blockscale_common.py"
 
 
-class A4w4Blockscale(BlockScaled):
-    """It has no default kernel: with no row, AITER runs assembly."""
+class _A4w4Blockscale(BlockScaled):
+    """The op. It has no default kernel: with no row, AITER runs assembly."""
 
     name = "a4w4-blockscale"
     title = "CK a4w4 MXFP4 GEMM"
@@ -28,12 +29,7 @@ class A4w4Blockscale(BlockScaled):
     quantisation = "fp4"
     miss_line = MissLine(name, "a4w4|asmGEMM", priority=3)
     aiter_modules = (("a4w4", "module_gemm_a4w4_blockscale"),)
-    table = Fp4Format(
-        "a4w4_blockscale_tuned_gemm",
-        HEADER.replace("libtype,", ""),
-        "fp4",
-        GemmSources("gemm_op_a4w4.py", "gemm_a4w4", "ck_gemm_a4w4_blockscale"),
-    )
+    table = Fp4Format("a4w4_blockscale_tuned_gemm", HEADER.replace("libtype,", ""), "fp4", _SOURCES)
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return listed_instances(run_table(tree.csrc / _TABLE, target)["kernels_list"])
@@ -73,4 +69,4 @@ class A4w4Blockscale(BlockScaled):
         return super().we_reject(problem, candidate)
 
 
-OP = A4w4Blockscale()
+OP = _A4w4Blockscale()

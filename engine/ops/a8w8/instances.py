@@ -1,4 +1,4 @@
-"""AITER's table of a8w8 instances, and the rules by which one of them meets a problem."""
+"""AITER's a8w8 instances: reading them, their template arguments, and the shapes that CK accepts."""
 
 from dataclasses import replace
 
@@ -6,8 +6,9 @@ from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Case, Instance, Problem
 from engine.core.tiling import Tile
 from engine.ops.ck.instance_table import listed_instances, run_table
-from engine.ops.ck.op import CkOp, cpp
+from engine.ops.ck.op import CkOp, beyond_2_gib, cpp, padded_past_2_gib
 from engine.ops.shrinking import small_gemm
+from engine.tables.a8w8 import kernel_m
 
 _DECODE_KERNEL = -4  # its key among AITER's defaults; no tuned table can name it
 _TILE_PARAMETERS = (
@@ -18,7 +19,7 @@ _TILE_PARAMETERS = (
 
 
 class RowwiseCkOp(CkOp):
-    """What the plain and the batched a8w8 op know of the instances that they share."""
+    """The base of a8w8 and a8w8-batched, whose instances have the same parameters and limits."""
 
     def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
         *_, n, k = problem.shape
@@ -33,6 +34,15 @@ class RowwiseCkOp(CkOp):
         if -(-k // (params["KPerBLOCK"] * splits)) <= stages:
             return f"the pipeline needs K above {stages * params['KPerBLOCK'] * splits}"
         return ""
+
+    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
+        *_, m, n, k = problem.shape  # CK steps through a batch with 64-bit offsets
+        return beyond_2_gib(X=m * k, W=n * k, Y=2 * m * n) or padded_past_2_gib(m, n, self.tile(candidate.instance))
+
+    def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
+        m = problem.shape[-3]
+        nearby = (Case(problem.resized(M=m - 1)),) if m > 1 and kernel_m(m - 1) == m else ()
+        return (*nearby, Case(problem, bias=True)) if bias and self.has_bias and candidate.split_k else nearby
 
     def tile(self, instance: Instance) -> Tile:
         params, version = instance.params, instance.params["PIPELINE_VERSION"]
@@ -61,17 +71,12 @@ def tile(instance: Instance) -> tuple[int, int, int]:
     return params["MPerBLOCK"], params["NPerBLOCK"], params["KPerBLOCK"]
 
 
-def padded(problem: Problem, candidate: Candidate) -> bool:
-    """Whether AITER would call the MNKPadding specialisation and not the Default one."""
-    (*_, m, n, k), (tile_m, tile_n, tile_k) = problem.shape, tile(candidate.instance)
-    return bool(m % tile_m or n % tile_n or k % (tile_k << candidate.split_k))
-
-
 def template_arguments(case: Case, candidate: Candidate) -> str:
-    params = candidate.instance.params
+    params, (*_, m, n, k) = candidate.instance.params, case.problem.shape
+    padded = m % params["MPerBLOCK"] or n % params["NPerBLOCK"] or k % (params["KPerBLOCK"] << candidate.split_k)
     return cpp(
         case.problem.dtype.capitalize(),
-        "Padding::MNKPadding" if padded(case.problem, candidate) else "Padding::Default",
+        "Padding::MNKPadding" if padded else "Padding::Default",
         case.bias,
         *(params[name] for name in _TILE_PARAMETERS),
         f"Scheduler::{params['LOOP_SCHED']}",

@@ -7,6 +7,8 @@ from engine.ops.runner import Kernel, Sample
 
 
 class A8w8Runner(CkRunner, GemmRunner):
+    """Launches a CK instance, or the vendor baseline."""
+
     def kernel(self, case: Case, candidate: Candidate, artefact: str, sample: Sample | None = None) -> Kernel:
         if candidate.instance.vendor:
             return self.vendor_kernel(case)

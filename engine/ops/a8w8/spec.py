@@ -6,26 +6,20 @@ from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.ops.a8w8.instances import RowwiseCkOp, read_instances, template_arguments
 from engine.ops.base import Environment
-from engine.ops.ck.op import Call, beyond_2_gib, padded_past_2_gib
-from engine.ops.gemm import RowwiseGemm
-from engine.tables.a8w8 import A8w8Format, default_id, kernel_m
+from engine.ops.ck.op import Call
+from engine.ops.gemm import SCHEMA, RowwiseGemm
+from engine.tables.a8w8 import A8w8Format, default_id
 from engine.tables.registry import A8W8
-from engine.tables.schema import ShapeSchema
 from engine.tables.source_probes import GemmSources
 from engine.tables.tuned_csv import HEADER
 
 
-class A8w8(RowwiseGemm, RowwiseCkOp):
+class _A8w8(RowwiseGemm, RowwiseCkOp):
     name = "a8w8"
     title = "CK a8w8 rowwise GEMM"
     has_split_k = True
     has_bias = True
-    table = A8w8Format(
-        A8W8.name,
-        HEADER,
-        ShapeSchema(RowwiseGemm.sizes, RowwiseGemm.dtypes),
-        GemmSources("gemm_op_a8w8.py", "gemm_a8w8_CK", "ck_gemm_a8w8"),
-    )
+    table = A8w8Format(A8W8.name, HEADER, SCHEMA, GemmSources("gemm_op_a8w8.py", "gemm_a8w8_CK", "ck_gemm_a8w8"))
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return read_instances(tree)
@@ -37,14 +31,5 @@ class A8w8(RowwiseGemm, RowwiseCkOp):
         sizes = (*case.problem.shape, 1 << candidate.split_k)
         return Call("a8w8", f"Gemm<{template_arguments(case, candidate)}>", sizes)
 
-    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
-        m, n, k = problem.shape
-        return beyond_2_gib(X=m * k, W=n * k, Y=2 * m * n) or padded_past_2_gib(m, n, self.tile(candidate.instance))
 
-    def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
-        m = problem.sizes[0][1]
-        nearby = (Case(problem.resized(M=m - 1)),) if m > 1 and kernel_m(m - 1) == m else ()
-        return (*nearby, Case(problem, bias=True)) if bias and candidate.split_k else nearby
-
-
-OP = A8w8()
+OP = _A8w8()

@@ -8,7 +8,6 @@ from engine.core.dialect import Dialect
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.tiling import GemmShape
 from engine.ops.a8w8.instances import RowwiseCkOp, read_instances, template_arguments
-from engine.ops.a8w8.spec import OP as A8W8
 from engine.ops.base import Environment
 from engine.ops.ck.op import Call
 from engine.ops.miss_line import MissLine
@@ -31,11 +30,12 @@ class _Table(GemmFormat):
         return (problem,)
 
 
-class A8w8Batched(RowwiseCkOp):
+class _A8w8Batched(RowwiseCkOp):
     name = "a8w8-batched"
     title = "CK a8w8 batched GEMM"
     sizes = ("B", "M", "N", "K")
     dtypes = ("int8",)
+    has_bias = False  # AITER's kernel ignores one
     has_split_k = False  # the table has the column, but AITER never passes it on
     quantisation = "rowwise"
     miss_line = MissLine(name, batched=True)
@@ -57,9 +57,6 @@ class A8w8Batched(RowwiseCkOp):
     def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
         return super().ck_rejects(problem, Candidate(candidate.instance))
 
-    def we_reject(self, problem: Problem, candidate: Candidate) -> str:
-        return A8W8.we_reject(_one_of(problem), candidate)  # CK steps through the batch with 64-bit offsets
-
     def gemm_shape(self, problem: Problem) -> GemmShape:
         batch, m, n, k = problem.shape
         return GemmShape(m, n, k, batch)
@@ -68,13 +65,5 @@ class A8w8Batched(RowwiseCkOp):
         _, m, n, k = problem.shape
         return default_id(m, n, max(k, 512))  # a8w8's rules, less its first, which is for a K below 512
 
-    def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
-        nearby = A8W8.production_cases(_one_of(problem), candidate, bias=False)  # AITER's kernel ignores a bias
-        return tuple(Case(problem.resized(M=case.problem.shape[0])) for case in nearby)
 
-
-def _one_of(batch: Problem) -> Problem:
-    return Problem(batch.sizes[1:], batch.dtype)
-
-
-OP = A8w8Batched()
+OP = _A8w8Batched()

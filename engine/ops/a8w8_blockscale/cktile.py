@@ -1,20 +1,22 @@
 """The instances on CK Tile (`libtype` cktile), which serve both block-scaled fp8 GEMMs."""
 
-from engine.compiler.aiter_tree import AiterTree
+from engine.compiler.aiter_tree import AiterTree, read_source
+from engine.core.errors import UserError
 from engine.core.model import Instance, Problem, Target
 from engine.core.tiling import Tile
-from engine.ops.a8w8_blockscale.trees import FOLDER, aiter_has, ck_has
 from engine.ops.base import Environment
 from engine.ops.ck.instance_table import listed_instances, run_table
 from engine.ops.ck.op import Call, cpp, per_axis, tile_flags
 
+FOLDER = "ck_gemm_a8w8_blockscale"
 _TABLE = "gemm_a8w8_blockscale_cktile_instance.py"
+SOURCES = (f"{FOLDER}/gen_instances_cktile.py", f"{FOLDER}/{_TABLE}")
 _FLAGS = ("-mllvm -greedy-reverse-local-assignment=1", "-mllvm -enable-noalias-to-md-conversion=1")
 _BLOCK = 128
 
 
 def instances(tree: AiterTree, target: Target) -> list[Instance]:
-    """None unless AITER configures them as it has since May 2026, and CK has their pipelines.
+    """The instances; none unless AITER configures them as it has since May 2026, and CK has their pipelines.
 
     Those with eight waves are left out: they run on a third pipeline, which our source does not have.
     """
@@ -59,3 +61,15 @@ def ck_rejects(problem: Problem, instance: Instance) -> str:
     if k % step and k % _BLOCK == 0:
         return f"K is not a multiple of {step}"
     return "N is not a multiple of 8" if n % 8 else ""
+
+
+def aiter_has(tree: AiterTree, file: str, word: str) -> bool:
+    """Whether a source file of the op has this word. The kit counts as AITER 0.1.20, which has all that we ask for."""
+    return tree.origin == "kit" or word in read_source(tree.csrc / FOLDER / file, optional=True)
+
+
+def ck_has(tree: AiterTree, header: str, word: str) -> bool:
+    try:
+        return word in read_source(tree.ck / "include" / header, optional=True)
+    except UserError:  # ranking needs no CK
+        return False

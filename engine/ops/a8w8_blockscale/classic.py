@@ -1,4 +1,4 @@
-"""The block-scaled instances on classic CK (`libtype` ck), and the rules by which one of them meets a problem."""
+"""The block-scaled instances on classic CK (`libtype` ck): their tiles, template arguments and limits."""
 
 from engine.core.model import Candidate, Instance, Problem
 from engine.core.tiling import Tile
@@ -29,13 +29,13 @@ def template_arguments(instance: Instance) -> str:
 
 
 def ragged_axes(problem: Problem, instance: Instance) -> str:
-    """Those that the tile does not divide, such as `MK`. Split-K has no say in it."""
+    """The axes that the tile does not divide, such as `MK`. AITER pads by these, whatever the split-K."""
     axes = zip("MNK", problem.shape, tile(instance)[:3], strict=True)
     return "".join(axis for axis, size, step in axes if size % step)
 
 
 def ck_rejects(problem: Problem, candidate: Candidate, step_k: int, width: int) -> str:
-    """What CK asks of all three ops, given the elements in a step of K and the width of a store."""
+    """CK's conditions for all three block-scaled ops, given the elements in a step of K and the width of a store."""
     (_, n, k), splits = problem.shape, 1 << candidate.split_k
     if n % width:
         return f"N is not a multiple of {width}"

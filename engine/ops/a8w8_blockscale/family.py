@@ -13,10 +13,12 @@ from engine.ops.ck.op import Call, CkOp, cpp, padded_past_2_gib
 
 
 class BlockScaled(CkOp):
+    """The base of the three block-scaled ops."""
+
     table: BlockscaleFormat
 
     def we_reject(self, problem: Problem, candidate: Candidate) -> str:
-        """These ops of CK's test no size. A buffer's bytes are counted in 32 bits, and AMD's rows come close."""
+        """CK tests no size for these ops. A buffer's bytes are counted in 32 bits, and AMD's rows come close."""
         m, n, k, _, size = self.gemm_shape(problem)
         tensors = {"X": m * k * size, "W": n * k * size, "Y": 2 * m * n}
         too_large = (f"{name} reaches a buffer's limit of 4 GiB" for name in tensors if tensors[name] >= 2**32)
@@ -27,6 +29,8 @@ class BlockScaled(CkOp):
 
 
 class BlockScaledFp8(BlockScaled):
+    """The base of the two fp8 ops, in each of which classic CK and CK Tile compete for a row."""
+
     dtypes = ("fp8",)
     quantisation = "fp8-block"
     shuffled: bool

@@ -47,7 +47,7 @@ def exact_scales(random: Random, rows: int, groups: int) -> torch.Tensor:
 
 
 class BlockscaleRunner(CkRunner):
-    """Inputs are X, W, X's scales and W's scales. The realistic ones are drawn as AITER's tuner draws them."""
+    """Makes the inputs X, W, X's scales and W's scales. The realistic ones are drawn as in AITER's tuner."""
 
     def dataset(self, case: Case, exact: bool) -> Dataset:
         (m, n, k), device = case.problem.shape, self.device
@@ -71,7 +71,7 @@ class BlockscaleRunner(CkRunner):
         return scaled_dataset(inputs, Scaled(x, x_scales, _BLOCK), Scaled(w, by_row, _BLOCK), exact)
 
     def laid_out(self, w: torch.Tensor, x_scales: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The two as the op's callers store them."""
+        """W and X's scales, in the layout that the op's callers use."""
         return w, x_scales
 
     def workgroup_of(self, candidate: Candidate, row: int, column: int, rows: int, columns: int) -> int:

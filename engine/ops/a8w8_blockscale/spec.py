@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Instance, Problem, Target
 from engine.ops.a8w8_blockscale import classic
+from engine.ops.a8w8_blockscale.cktile import FOLDER, aiter_has, ck_has
 from engine.ops.a8w8_blockscale.family import BlockScaledFp8
 from engine.ops.a8w8_blockscale.table import HEADER, PlainFormat, fp8_sources
-from engine.ops.a8w8_blockscale.trees import FOLDER, aiter_has, ck_has
 from engine.ops.ck.instance_table import listed_instances, run_table
 from engine.ops.miss_line import MissLine
 
 _DEVICE_OP = "ck/tensor_operation/gpu/device/impl/device_gemm_multiple_d_xdl_cshuffle_v3_ab_scale.hpp"
 
 
-class A8w8Blockscale(BlockScaledFp8):
+class _A8w8Blockscale(BlockScaledFp8):
     name = "a8w8-blockscale"
     title = "CK a8w8 block-scaled GEMM"
     shuffled = False
@@ -53,4 +53,4 @@ class A8w8Blockscale(BlockScaledFp8):
         return aiter_has(tree, "gemm_a8w8_blockscale.cu", "splitK") and ck_has(tree, _DEVICE_OP, "AtomicAdd")
 
 
-OP = A8w8Blockscale()
+OP = _A8w8Blockscale()

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from engine.core.dialect import Dialect, Trait
 from engine.core.model import Instance, KernelChoice
+from engine.ops.a8w8_blockscale import cktile
 from engine.tables.format import NO_NAME
 from engine.tables.padded_m import PaddedMFormat
 from engine.tables.schema import ShapeSchema
@@ -15,6 +16,8 @@ _HEAD, _TAIL = 6, 7  # how many groups of a kernel's name come before and after 
 
 
 class BlockscaleFormat(PaddedMFormat):
+    """What the three block-scaled tables share."""
+
     def __init__(self, name: str, header: str, dtype: str, sources: GemmSources) -> None:
         super().__init__(name, header, ShapeSchema(("M", "N", "K"), (dtype,), None), sources)
 
@@ -26,15 +29,13 @@ class BlockscaleFormat(PaddedMFormat):
 
 
 def fp8_sources(function: str) -> GemmSources:
-    """Both fp8 ops take their CK Tile kernels from one folder."""
-    tile = (
-        "ck_gemm_a8w8_blockscale/gen_instances_cktile.py",
-        "ck_gemm_a8w8_blockscale/gemm_a8w8_blockscale_cktile_instance.py",
-    )
-    return GemmSources("gemm_op_a8w8.py", function, f"ck_{function}", *tile)
+    """Where AITER keeps an fp8 op's sources. Both ops take their CK Tile kernels from one folder."""
+    return GemmSources("gemm_op_a8w8.py", function, f"ck_{function}", *cktile.SOURCES)
 
 
 class PlainFormat(BlockscaleFormat):
+    """The table of a8w8-blockscale."""
+
     def dialect_of(self, columns: Sequence[str]) -> Dialect:
         return replace(super().dialect_of(columns), split_k=self.backends if "gfx" in columns else ())
 
@@ -48,6 +49,8 @@ class PlainFormat(BlockscaleFormat):
 
 
 class ShuffledFormat(BlockscaleFormat):
+    """The table of a8w8-blockscale-bpreshuffle."""
+
     def dialect_of(self, columns: Sequence[str]) -> Dialect:
         return replace(super().dialect_of(columns), split_k=())  # although hundreds of shipped rows have one
 
@@ -58,6 +61,8 @@ class ShuffledFormat(BlockscaleFormat):
 
 
 class Fp4Format(BlockscaleFormat):
+    """The table of a4w4-blockscale, which also holds assembly kernels."""
+
     backends = ("ck",)
     default_backend = "asm"
     fallback_name = "a4w4_blockscale_256x64x128x128_16x16_16x16_8x32x1_8x32x1_1x32x1x8_8_2x2_intrawave_v3"

@@ -11,6 +11,8 @@ from engine.ops.runner import Kernel, Sample
 
 
 class ShuffledRunner(BlockscaleRunner):
+    """The block-scaled runner, with this op's layouts."""
+
     def laid_out(self, w: torch.Tensor, x_scales: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         return shuffled(self.device, w), x_scales.T
 

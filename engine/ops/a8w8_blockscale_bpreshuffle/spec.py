@@ -10,17 +10,16 @@ from engine.ops.a8w8_blockscale.table import HEADER, ShuffledFormat, fp8_sources
 from engine.ops.ck.instance_table import listed_instances, run_table
 from engine.ops.miss_line import MissLine
 
+_SOURCES = fp8_sources("gemm_a8w8_blockscale_bpreshuffle")
 _TABLE = "ck_gemm_a8w8_blockscale_bpreshuffle/gemm_a8w8_blockscale_bpreshuffle_common.py"
 
 
-class A8w8BlockscaleBpreshuffle(BlockScaledFp8):
+class _A8w8BlockscaleBpreshuffle(BlockScaledFp8):
     name = "a8w8-blockscale-bpreshuffle"
     title = "CK a8w8 block-scaled GEMM with shuffled weights"
     shuffled = True
     miss_line = MissLine(name, "blockscale_bpreshuffle", priority=5)
-    table = ShuffledFormat(
-        "a8w8_blockscale_bpreshuffle_tuned_gemm", HEADER, "fp8", fp8_sources("gemm_a8w8_blockscale_bpreshuffle")
-    )
+    table = ShuffledFormat("a8w8_blockscale_bpreshuffle_tuned_gemm", HEADER, "fp8", _SOURCES)
     default_classic_id = 15
 
     def classic_instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
@@ -39,4 +38,4 @@ class A8w8BlockscaleBpreshuffle(BlockScaledFp8):
         return super().we_reject(problem, candidate)
 
 
-OP = A8w8BlockscaleBpreshuffle()
+OP = _A8w8BlockscaleBpreshuffle()

@@ -1,4 +1,4 @@
-"""The instances on CK Tile's flatmm (`libtype` cktile), and the rules by which one of them meets a problem."""
+"""The back end on CK Tile's flatmm (`libtype` cktile): its instances, calls and limits."""
 
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Instance, Problem, Target
@@ -9,15 +9,10 @@ from engine.ops.ck.op import Call, cpp, flatmm_call, per_axis
 
 UNSPLIT = "AITER does not clear the output for a CK Tile kernel, so one cannot split K"
 _TABLE = "cktile_gemm_a8w8_bpreshuffle/gemm_a8w8_bpreshuffle_cktile_common.py"
-# For the kit, which has no such table: tiles that today's AITER has on both archs, under its ids.
-_OWN_TILES = {
-    0: (128, 128, 128),
-    2: (16, 64, 512),
-    5: (16, 64, 256),
-    9: (32, 64, 512),
-    15: (32, 64, 128),
-    22: (64, 64, 256),
-}
+SOURCES = ("cktile_gemm_a8w8_bpreshuffle/gen_instances.py", _TABLE)
+# For the kit, which has no such table: tiles that AITER 0.1.20 has on both archs, under its ids.
+_OWN_IDS = (0, 2, 5, 9, 15, 22)
+_OWN_TILES = ((128, 128, 128), (16, 64, 512), (16, 64, 256), (32, 64, 512), (32, 64, 128), (64, 64, 256))
 _SWITCHES = {
     "sTransposeC": 0,
     "sUseStructuredSparsity": 0,
@@ -29,10 +24,10 @@ _SWITCHES = {
 
 
 def instances(tree: AiterTree, target: Target) -> list[Instance]:
-    """None for an AITER of the user's that is too old to run them."""
+    """The instances; none if the user's AITER is too old to run them."""
     if (tree.csrc / _TABLE).is_file():
         return listed_instances(run_table(tree.csrc / _TABLE, target)["kernels_list"], libtype="cktile")
-    return [_own(kernel_id, target) for kernel_id in _OWN_TILES] if tree.origin == "kit" else []
+    return [_own(*each, target) for each in zip(_OWN_IDS, _OWN_TILES, strict=True)] if tree.origin == "kit" else []
 
 
 def tile(instance: Instance) -> Tile:
@@ -59,7 +54,7 @@ def call(problem: Problem, candidate: Candidate, environment: Environment) -> Ca
 
 
 def ck_rejects(problem: Problem, candidate: Candidate) -> str:
-    """CK takes whatever is not vetoed, as AITER pads each axis that the tile does not divide."""
+    """CK rejects nothing, as AITER pads each axis that the tile does not divide."""
     return ""
 
 
@@ -75,12 +70,8 @@ def we_reject(problem: Problem, candidate: Candidate) -> str:
     return ""
 
 
-def _own(kernel_id: int, target: Target) -> Instance:
-    sizes = {
-        "{}Tile": _OWN_TILES[kernel_id],
-        "{}Warp": (1, 4, 1),
-        "{}WTile": (16, 16, 64 if target.gfx == "gfx942" else 128),
-    }
+def _own(kernel_id: int, block: tuple[int, int, int], target: Target) -> Instance:
+    sizes = {"{}Tile": block, "{}Warp": (1, 4, 1), "{}WTile": (16, 16, 64 if target.gfx == "gfx942" else 128)}
     flags = {**_SWITCHES, "PadM": 0, "PadN": 0, "PadK": 0, "BlockPerCu": 1}
     axes = {name.format(axis): size for name in sizes for axis, size in zip("MNK", sizes[name], strict=True)}
     groups = "_".join("x".join(map(str, group)) for group in (flags.values(), *sizes.values()))

@@ -1,4 +1,4 @@
-"""The instances on classic CK (`libtype` ck), and the rules by which one of them meets a problem."""
+"""The back end on classic CK (`libtype` ck): its instances, calls and limits."""
 
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Instance, Problem, Target

@@ -9,11 +9,11 @@ from engine.ops.operands import shuffled
 from engine.ops.runner import Dataset
 
 
-class BpreshuffleRunner(CkRunner, GemmRunner):
+class _BpreshuffleRunner(CkRunner, GemmRunner):
     def dataset(self, case: Case, exact: bool) -> Dataset:
         plain = super().dataset(case, exact)
         x, w, *scales = plain.inputs
         return replace(plain, inputs=(x, shuffled(self.device, w), *scales))
 
 
-RUNNER = BpreshuffleRunner
+RUNNER = _BpreshuffleRunner

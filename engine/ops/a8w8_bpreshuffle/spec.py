@@ -30,7 +30,7 @@ class _Backend(Protocol):
 _BACKENDS: dict[str, _Backend] = {"ck": classic, "cktile": cktile}
 
 
-class _Form(PaddedMFormat):
+class _Table(PaddedMFormat):
     def dialect_of(self, columns: Sequence[str]) -> Dialect:
         return replace(super().dialect_of(columns), split_k=self.backends if "gfx" in columns else ())
 
@@ -40,7 +40,7 @@ class _Form(PaddedMFormat):
         return super().export_error(candidate, dialect)
 
 
-class A8w8Bpreshuffle(CkOp):
+class _A8w8Bpreshuffle(CkOp):
     name = "a8w8-bpreshuffle"
     title = "CK a8w8 GEMM with shuffled weights"
     dtypes = ("fp8", "int8")
@@ -48,17 +48,11 @@ class A8w8Bpreshuffle(CkOp):
     quantisation = "rowwise"
     miss_line = MissLine(name, "bpreshuffle", priority=4)
     aiter_modules = (("flatmm", "module_gemm_a8w8_bpreshuffle_cktile"),)
-    table: _Form = _Form(
+    table: _Table = _Table(
         "a8w8_bpreshuffle_tuned_gemm",
         "gfx,cu_num,M,N,K,q_dtype_w,libtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
         ShapeSchema(CkOp.sizes, dtypes),
-        GemmSources(
-            "gemm_op_a8w8.py",
-            "gemm_a8w8_bpreshuffle",
-            "ck_gemm_a8w8_bpreshuffle",
-            "cktile_gemm_a8w8_bpreshuffle/gen_instances.py",
-            "cktile_gemm_a8w8_bpreshuffle/gemm_a8w8_bpreshuffle_cktile_common.py",
-        ),
+        GemmSources("gemm_op_a8w8.py", "gemm_a8w8_bpreshuffle", "ck_gemm_a8w8_bpreshuffle", *cktile.SOURCES),
     )
 
     def dtype_error(self, dtype: str, target: Target) -> str:
@@ -99,4 +93,4 @@ class A8w8Bpreshuffle(CkOp):
         return self.table.served_cases(problem, self.tile(candidate.instance).m)
 
 
-OP = A8w8Bpreshuffle()
+OP = _A8w8Bpreshuffle()

@@ -19,7 +19,7 @@ _CAVEAT = "they come from the tile and the card's rated figures alone, and only 
 
 
 def _configs(target: Target) -> Iterator[dict[str, int]]:
-    """Those whose tiles fit the card's shared memory and whose sums fit its registers."""
+    """The configs whose tiles fit the card's shared memory and whose accumulators fit its registers."""
     stages = (2, 3) if target.amd else (3, 5)
     amd_only = {"waves_per_eu": 2, "matrix_instr_nonkdim": 16, "kpack": 2 if target.gfx == "gfx942" else 1}
     grid = itertools.product((16, 32, 64, 128, 256), (16, 32, 64, 128, 256), (64, 128, 256), (4, 8), stages)
@@ -33,6 +33,8 @@ def _configs(target: Target) -> Iterator[dict[str, int]]:
 
 
 class TritonCatalog(Catalog):
+    """The configs for a target, ordered by the analytic model."""
+
     def __init__(self, tree: AiterTree, target: Target) -> None:
         self._tree, self._target, self._dialect = tree, target, dialect_in(tree, target.gfx)
         self.instances = [Instance(each, number, config_name(each)) for number, each in enumerate(_configs(target))]
@@ -47,9 +49,8 @@ class TritonCatalog(Catalog):
         for instance in sorted(self.instances, key=lambda instance: instance.params["BLOCK_SIZE_K"]):
             distinct.setdefault(self._launched(instance, problem), Candidate(instance))
         candidates = sorted(distinct.values(), key=lambda candidate: candidate.instance.kernel_id or 0)
-        tile_m, tile_n, tile_k = np.array([[each.instance.params[size] for each in candidates] for size in TILE])
-        m, n, k = problem.shape
-        times = tile_time_us(self._target, m, n, k, tile_m, tile_n, tile_k)
+        tiles = [[each.instance.params[size] for each in candidates] for size in TILE]
+        times = tile_time_us(self._target, problem.shape, tiles)
         estimates = (Estimate(candidates[i], float(times[i])) for i in np.argsort(times, kind="stable").tolist())
         if baseline := candidate_of(self._dialect.shipped_config(problem)):
             baseline = distinct.get(self._launched(baseline.instance, problem), baseline)

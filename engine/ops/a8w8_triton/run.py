@@ -13,6 +13,8 @@ from engine.ops.runner import Device, Kernel, Sample, Unsupported
 
 
 class TritonRunner(GemmRunner):
+    """Launches a Triton config, or the vendor baseline."""
+
     def __init__(self, op: Op, environment: Environment, device: Device) -> None:
         super().__init__(op, environment, device)
         self._wrapper = KernelSource(environment.tree).load(environment.target)
@@ -27,9 +29,8 @@ class TritonRunner(GemmRunner):
             try:
                 gemm(x, w, x_scale, w_scale, y=y, config=config)
             except OutOfResources as error:
-                raise Unsupported(
-                    f"it needs {error.required} of {error.name}, and the GPU has {error.limit}"
-                ) from error
+                reason = f"it needs {error.required} of {error.name}, and the GPU has {error.limit}"
+                raise Unsupported(reason) from error
 
         return Kernel(launch)
 

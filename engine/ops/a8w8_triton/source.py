@@ -4,8 +4,7 @@ import importlib
 import inspect
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 from unittest.mock import MagicMock, patch
@@ -14,12 +13,15 @@ from engine.compiler import cache
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.errors import UserError
 from engine.core.model import Problem, Target
+from engine.ops.triton.stubs import stubbed_imports
 from engine.tables.triton_dialect import kernel_files
 
 _SHARED = ("utils/_triton/*.py", "utils/gemm_config_utils.py", "_triton_kernels/common/splitk_reduce.py")
 
 
 class KernelSource:
+    """The files of the kernel and of its wrapper in one AITER tree."""
+
     def __init__(self, tree: AiterTree) -> None:
         self._tree, self._folder, self._files = tree, tree.package / "ops/triton", kernel_files(tree)
 
@@ -41,7 +43,7 @@ class KernelSource:
         triton = MagicMock(cdiv=lambda a, b: -(-a // b), next_power_of_2=lambda n: 1 << (n - 1).bit_length())
         loaded = _forget_aiter()
         try:
-            with standing_in({"torch": MagicMock(), "triton": triton, "triton.language": triton.language}):
+            with stubbed_imports({"torch": MagicMock(), "triton": triton, "triton.language": triton.language}):
                 return self._import()
         finally:
             _forget_aiter()
@@ -68,19 +70,6 @@ def as_launched(wrapper: Any, config: Mapping[str, Any], problem: Problem) -> di
     with patch.dict(get_config.__globals__, get_gemm_config=lambda *_, **__: (dict(config), True)):
         adjusted, _ = get_config(*problem.shape)
     return dict(adjusted)
-
-
-@contextmanager
-def standing_in(modules: Mapping[str, Any]) -> Iterator[None]:
-    """Within this, importing one of these names gives its stand-in."""
-    real = {name: sys.modules[name] for name in modules if name in sys.modules}
-    sys.modules.update(modules)
-    try:
-        yield
-    finally:
-        for name in modules:
-            del sys.modules[name]
-        sys.modules.update(real)
 
 
 def _forget_aiter() -> dict[str, ModuleType]:

@@ -8,20 +8,19 @@ from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.tiling import Tile
 from engine.ops.base import Builder, Catalog, Environment
-from engine.ops.gemm import RowwiseGemm
+from engine.ops.gemm import SCHEMA, RowwiseGemm
 from engine.tables.format import JsonFormat
 from engine.tables.registry import A8W8
-from engine.tables.schema import ShapeSchema
 from engine.tables.tuned_csv import HEADER
 
 _UNSTATED = {"num_warps": 4, "num_stages": 2}  # Triton's defaults on AMD, for a config from a file that leaves them out
 
 
-class A8w8Triton(RowwiseGemm):
+class _A8w8Triton(RowwiseGemm):
     name = "a8w8-triton"
     title = "Triton a8w8 rowwise GEMM"
     archs = None
-    table = JsonFormat("GEMM-A8W8", A8W8.name, HEADER, ShapeSchema(RowwiseGemm.sizes, RowwiseGemm.dtypes))
+    table = JsonFormat("GEMM-A8W8", A8W8.name, HEADER, SCHEMA)
 
     def catalog(self, tree: AiterTree, target: Target) -> Catalog:
         from engine.ops.a8w8_triton.catalog import TritonCatalog  # numpy is slow to import
@@ -40,9 +39,8 @@ class A8w8Triton(RowwiseGemm):
     def tile(self, instance: Instance) -> Tile:
         params = {**_UNSTATED, **instance.params}
         threads = params["num_warps"] * (64 if "waves_per_eu" in params else 32)  # only AMD's configs have that
-        return Tile(
-            params["BLOCK_SIZE_M"], params["BLOCK_SIZE_N"], params["BLOCK_SIZE_K"], threads, params["num_stages"]
-        )
+        m, n, k = (params[f"BLOCK_SIZE_{axis}"] for axis in "MNK")
+        return Tile(m, n, k, threads, params["num_stages"])
 
     def summary(self, instance: Instance) -> str:
         words = "{BLOCK_SIZE_M}×{BLOCK_SIZE_N}×{BLOCK_SIZE_K}, {num_warps} warps, {num_stages} stages"
@@ -57,4 +55,4 @@ class A8w8Triton(RowwiseGemm):
         return candidate, case  # the size of the grid is a compile-time constant
 
 
-OP = A8w8Triton()
+OP = _A8w8Triton()

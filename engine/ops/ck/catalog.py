@@ -1,7 +1,7 @@
 """The candidates of a CK op that one AITER tree offers on one target, with their estimates."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 from engine.compiler.aiter_tree import AiterTree
@@ -12,12 +12,14 @@ from engine.estimator.history import recall
 from engine.ops.base import Catalog
 from engine.ops.ck.op import CkOp
 from engine.ops.ck.ranker import Ranker
-from engine.ops.validation import problem_fault, target_fault
+from engine.ops.validation import is_valid
 
 _MOST_RECALLED = 200  # problems from the user's own sweeps, latest first
 
 
 class CkCatalog(Catalog):
+    """The catalog of every CK op. Its estimates learn from AITER's tables and from the user's sweeps."""
+
     def __init__(self, op: CkOp, tree: AiterTree, target: Target) -> None:
         self._op, self._tree, self._target = op, tree, target
         self._shipped = op.shipped(tree, target)
@@ -53,20 +55,15 @@ class CkCatalog(Catalog):
 
     @cached_property
     def _ranker(self) -> Ranker:
-        def is_valid(target: Target, problem: Problem) -> bool:
-            return not (target_fault(target) or problem_fault(self._op, problem))
-
-        swept = recall(self._op.name, self.instances, _MOST_RECALLED, is_valid)
+        swept = recall(self._op.name, self.instances, _MOST_RECALLED, partial(is_valid, self._op))
         unsplit = {each for each in self.instances if not self._op.splits_k(self._tree, each)}
         return Ranker(self._op, self.instances, self._winners, swept, cache_dir() / "estimators", unsplit)
 
     def _estimates(self, problems: Sequence[Problem], split_k: bool) -> Iterator[tuple[Problem, Iterator[Estimate]]]:
-        """Fastest first, and lazily: making an estimate's object costs more than estimating."""
+        """Each problem's estimates, fastest first. They are lazy, as making the objects costs more than estimating."""
         for problem, ordered in zip(problems, self._ranker.ordered(self._target, problems, split_k), strict=True):
             yield problem, self._annotated(problem, ordered)
 
     def _annotated(self, problem: Problem, ordered: Iterator[tuple[Candidate, float]]) -> Iterator[Estimate]:
-        published = self._published.get(problem)
-        for candidate, us in ordered:
-            reason = self._op.unsupported_reason(problem, candidate)
-            yield Estimate(candidate, us, published.get(candidate) if published else None, reason)
+        published, reason = self._published.get(problem), self._op.unsupported_reason
+        return (Estimate(c, us, published.get(c) if published else None, reason(problem, c)) for c, us in ordered)

@@ -1,4 +1,4 @@
-"""For the ops that are CK's own and not AITER's: CK's two 8-bit floats, set up as its own build sets them up."""
+"""CK's two 8-bit floats and their flags, for the ops that come from CK's library and not from AITER."""
 
 from engine.core.model import Target
 from engine.core.targets import torch_dtype_name
@@ -13,5 +13,5 @@ def operand_types(dtype: str) -> tuple[str, str]:
 
 
 def fp8_flags(target: Target) -> tuple[str, ...]:
-    """Without this, CK's types are FNUZ even where the hardware's are OCP."""
+    """The flag that selects the target's kind of fp8. Without it, CK uses FNUZ even where the hardware is OCP."""
     return ("-DCK_USE_FNUZ_FP8" if torch_dtype_name("fp8", target).endswith("fnuz") else "-DCK_USE_OCP_FP8",)

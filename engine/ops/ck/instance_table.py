@@ -1,4 +1,4 @@
-"""AITER's tables of instances. Each is a Python module, whose own code supplies the names."""
+"""Reads AITER's tables of instances. Each is a Python module, which is run because its code makes the names."""
 
 import dataclasses
 import runpy
@@ -32,7 +32,7 @@ class _Entries(dict[Any, Any]):
 
 @contextmanager
 def _reading(path: Path | None) -> Iterator[None]:
-    """The tree's code can fail in any way."""
+    """Turn any failure of AITER's code into a `UserError`."""
     try:
         yield
     except UserError:
@@ -52,7 +52,7 @@ def run_table(path: Path, target: Target | None = None) -> Mapping[str, Any]:
 
 
 def listed_instances(kernels: Mapping[int, Any], only: int | None = None, **more: str) -> list[Instance]:
-    """Those of a table's list in the order of their ids, or `only` one of them, with `more` parameters."""
+    """The instances of a table's list in the order of their ids, or `only` one, with `more` parameters added."""
     with _reading(getattr(kernels, "path", None)):
         keys = sorted(kernels) if only is None else [only]
         return [Instance({**dataclasses.asdict(kernels[key]), **more}, key, kernels[key].name) for key in keys]

@@ -1,4 +1,4 @@
-"""What all ops whose kernels are CK's have in common. Such an op lists its instances and says how each is called."""
+"""The base class of the ops whose kernels are CK's, and helpers for describing their calls and limits."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -16,7 +16,7 @@ from engine.tables.shipped import Shipped
 
 @dataclass(frozen=True)
 class Call:
-    """A candidate in a case, as csrc/kernels/entry.hip takes it."""
+    """A candidate and a case, in the form that csrc/kernels/entry.hip compiles and launches."""
 
     family: str  # the name of a header in csrc/kernels, and of its namespace
     instance: str  # a C++ type in that namespace
@@ -25,6 +25,8 @@ class Call:
 
 
 class CkOp(Op):
+    """An op on Composable Kernel. A subclass lists its instances, and says how each is called from C++."""
+
     archs: tuple[str, ...] = ("gfx942", "gfx950")
     emulated = True
     # Pairs of a `Call.family` and the AITER module that holds it, where AITER can give that module its own compiler.
@@ -32,7 +34,7 @@ class CkOp(Op):
 
     @abstractmethod
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
-        """Every id, in order, so equal instances may repeat; then those with no id."""
+        """The instances in the order of their ids, so equal ones may repeat; then those with no id."""
 
     @abstractmethod
     def call(self, case: Case, candidate: Candidate, environment: Environment) -> Call: ...
@@ -49,7 +51,7 @@ class CkOp(Op):
         return ""
 
     def we_reject(self, problem: Problem, candidate: Candidate) -> str:
-        """A reason to refuse that is not left to CK, because its own test is missing or overflows."""
+        """Why we reject a call that CK would wrongly accept, as its own test is missing or overflows; else empty."""
         return ""
 
     def unsupported_reason(self, problem: Problem, candidate: Candidate) -> str:
@@ -119,12 +121,12 @@ def cpp(*arguments: object) -> str:
 
 
 def beyond_2_gib(**sizes: float) -> str:
-    """A veto, given each tensor's bytes. CK's own test of this overflows its 32-bit integers."""
+    """A reason to reject if any of these tensors' bytes reach 2 GiB. CK's own test overflows its 32-bit integers."""
     return next((f"{name} reaches CK's limit of 2 GiB" for name, size in sizes.items() if size >= 2**31), "")
 
 
 def padded_past_2_gib(m: int, n: int, tile: Tile, backend: str = "ck") -> str:
-    """A veto, for an output of 16-bit values.
+    """A reason to reject if an output of 16-bit values passes 2 GiB once it is padded to whole tiles.
 
     CK drops a store to padding by adding 2³¹ to its offset. From 2 GiB on, that wraps round to the first rows.
     CK Tile does so only for padded columns: it leaves rows past the end to the buffer's range check.
@@ -137,7 +139,7 @@ def padded_past_2_gib(m: int, n: int, tile: Tile, backend: str = "ck") -> str:
 
 
 def tile_flags(environment: Environment) -> tuple[str, ...]:
-    """AITER's early inlining makes a CK Tile kernel a dozen times slower to compile. Only a timing needs it."""
+    """Flags for CK Tile. AITER's early inlining makes it a dozen times slower to compile; only a timing needs it."""
     return ("-mllvm -amdgpu-early-inline-all=false",) if environment.device == "emulator" else ()
 
 

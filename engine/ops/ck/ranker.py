@@ -1,4 +1,4 @@
-"""The estimator applied to a CK op: its instances as kernels, its measurements as races, its candidates in order."""
+"""Applies the estimator to a CK op."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from functools import cache
@@ -11,11 +11,13 @@ from engine.estimator.estimator import CandidateIndex, Estimator, Observation
 from engine.estimator.features import Calls, Point
 from engine.ops.ck.op import CkOp
 
-_MOST_WINNERS = 800  # a larger table is thinned, as the fit grows with the square of its races
+_MOST_WINNERS = 800  # a larger table is thinned, as the fit grows with the square of its observations
 _BATCH = 128  # problems estimated at once
 
 
 class Ranker:
+    """Orders an op's candidates by estimated latency, having turned its measurements into observations."""
+
     def __init__(
         self,
         op: CkOp,
@@ -30,8 +32,8 @@ class Ranker:
         self._unsplit = np.array([instance in unsplit for instance in self._instances], bool)
         self._index = {instance: index for index, instance in enumerate(self._instances)}
         self._candidate = cache(lambda index, split_k: Candidate(self._instances[index], split_k))
-        races = [*self._table_races(winners), *self._sweep_races(swept)]
-        self.estimator = Estimator(list(map(op.tile, self._instances)), op.gemm_shape, races, cache_folder)
+        observations = [*self._table_observations(winners), *self._sweep_observations(swept)]
+        self.estimator = Estimator(list(map(op.tile, self._instances)), op.gemm_shape, observations, cache_folder)
 
     def ordered(
         self, target: Target, problems: Sequence[Problem], split_k: bool
@@ -41,7 +43,7 @@ class Ranker:
             batch = problems[first : first + _BATCH]
             calls = self._calls(target, batch, split_k)
             us = self.estimator.us(target, batch, calls)
-            for order in np.split(np.lexsort((us, calls.site)), calls.site.searchsorted(range(1, len(batch)))):
+            for order in np.split(np.lexsort((us, calls.point)), calls.point.searchsorted(range(1, len(batch)))):
                 candidates = map(self._candidate, calls.kernel[order].tolist(), calls.split_k[order].tolist())
                 yield zip(candidates, us[order].tolist(), strict=True)
 
@@ -56,21 +58,21 @@ class Ranker:
         most[[bool(op.dtype_error(problem.dtype, target)) for problem in problems]] = -1
         return Calls(*np.nonzero(np.arange(most.max(initial=0) + 1) <= most[..., None]))
 
-    def _table_races(self, winners: Sequence[Measurement]) -> Iterator[Observation]:
+    def _table_observations(self, winners: Sequence[Measurement]) -> Iterator[Observation]:
         # A table does not say whether split-K was tried. It was for a weight matrix that has a split winner at any M.
         def weights(target: Target, problem: Problem) -> Hashable:
             return target, self._op.gemm_shape(problem)[1:], problem.dtype
 
         split = {weights(target, problem) for target, problem, candidate, _ in winners if candidate.split_k}
-        raced = {candidate.instance.backend for _, _, candidate, _ in winners}  # a table may predate a back end
+        tried = {candidate.instance.backend for _, _, candidate, _ in winners}  # a table may predate a back end
         for target, problem, candidate, us in winners[:: 1 + len(winners) // (_MOST_WINNERS + 1)]:
             calls = self._calls(target, [problem], weights(target, problem) in split)
             choices = zip(calls.kernel.tolist(), calls.split_k.tolist(), strict=True)
-            entered = (choice for choice in choices if self._instances[choice[0]].backend in raced)
-            field = [choice for choice in entered if tunable(self._op, problem, self._candidate(*choice))]
-            yield Observation(target, problem, {self._choice(candidate): us}, field)
+            entered = (choice for choice in choices if self._instances[choice[0]].backend in tried)
+            entrants = [choice for choice in entered if tunable(self._op, problem, self._candidate(*choice))]
+            yield Observation(target, problem, {self._choice(candidate): us}, entrants)
 
-    def _sweep_races(self, swept: Sequence[Measurement]) -> list[Observation]:
+    def _sweep_observations(self, swept: Sequence[Measurement]) -> list[Observation]:
         times: dict[Point, dict[CandidateIndex, float]] = {}
         for target, problem, candidate, us in swept:
             times.setdefault((target, problem), {})[self._choice(candidate)] = us

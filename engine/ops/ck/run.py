@@ -8,6 +8,8 @@ _DIES, _BAND = 8, 4  # CK deals workgroups to eight dies in turn, and each walks
 
 
 class CkRunner(Runner):
+    """The base runner of the CK ops."""
+
     op: CkOp
 
     def kernel(self, case: Case, candidate: Candidate, artefact: str, sample: Sample | None = None) -> Kernel:
@@ -23,9 +25,9 @@ class CkRunner(Runner):
         if count >= rows * columns:
             return None
         chosen = {self.workgroup_of(candidate, *corner, rows, columns) for corner in corners}
-        chance = sample_random(case, candidate)
+        rng = sample_random(case, candidate)
         while len(chosen) < count:
-            chosen.add(chance.randrange(rows * columns))
+            chosen.add(rng.randrange(rows * columns))
         return Sample(tuple(sorted(chosen)), rows * columns, (tile.m, tile.n))
 
     def workgroup_of(self, candidate: Candidate, row: int, column: int, rows: int, columns: int) -> int:
@@ -34,7 +36,7 @@ class CkRunner(Runner):
 
 
 def banded_workgroup(row: int, column: int, rows: int, columns: int) -> int:
-    """The order of classic CK's V3 GEMMs."""
+    """The workgroup that computes a tile in classic CK's V3 GEMMs."""
     if rows == 1 or columns == 1:
         return row + column
     first_row = row - row % _BAND

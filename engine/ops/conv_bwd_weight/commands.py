@@ -72,20 +72,13 @@ def _from_profiler(words: Sequence[str], default: str) -> Problem:
     if len(numbers) != 5 + 6 * count:
         raise BadValue(f"ckProfiler takes {4 + 6 * count} sizes and a split-K for {rank}-D, not {len(numbers)} values")
     g, n, k, c = map(read_size, "GNKC", numbers)
-    axes = [
-        Axis(
-            *(
-                read_size(name, word, least=int("pad" not in name))
-                for name, word in zip(Axis._fields, numbers[4 + axis : -1 : count], strict=True)
-            )
-        )
-        for axis in range(count)
-    ]
+    least = [int("pad" not in name) for name in Axis._fields]
+    axes = [Axis(*map(read_size, Axis._fields, numbers[4 + axis : -1 : count], least)) for axis in range(count)]
     return Convolution(g, n, k, c, axes).problem(dtype)
 
 
 class _DriverFlags:
-    """The channels and the extents must be given: a line of a log that lacks them was cut short."""
+    """The flags of a MIOpenDriver command. Channels and extents are required: a line without them was cut short."""
 
     def __init__(self, words: Sequence[str]) -> None:
         self._values = {

@@ -20,7 +20,7 @@ AXIS_SIZES = tuple(
 
 
 class Axis(NamedTuple):
-    """In ckProfiler's order. The defaults are those of an axis that a problem does not have."""
+    """One spatial axis, in ckProfiler's order. The defaults are those of an axis that a problem does not have."""
 
     filter: int = 1
     input: int = 1
@@ -37,7 +37,7 @@ class Axis(NamedTuple):
     def output(self) -> int:
         return (self.pad + self.input + self.pad_end - self.span) // self.stride + 1
 
-    def meeting(self, tap: int) -> tuple[slice, slice] | None:
+    def overlap(self, tap: int) -> tuple[slice, slice] | None:
         """The outputs at which this tap of the filter is on the input and not on padding, and the inputs there."""
         offset = tap * self.dilation - self.pad
         first, last = max(0, -(offset // self.stride)), min(self.output - 1, (self.input - 1 - offset) // self.stride)
@@ -47,6 +47,8 @@ class Axis(NamedTuple):
 
 
 class Convolution(NamedTuple):
+    """A grouped convolution: groups, images, output and input channels of one group, and spatial axes."""
+
     g: int
     n: int
     k: int
@@ -86,7 +88,7 @@ class Convolution(NamedTuple):
 
     @property
     def numbers(self) -> tuple[int, ...]:
-        """As ckProfiler takes them."""
+        """All its sizes, in the order that ckProfiler takes them."""
         return self.g, self.n, self.k, self.c, *(size for sizes in zip(*self.axes, strict=True) for size in sizes)
 
     def problem(self, dtype: str) -> Problem:

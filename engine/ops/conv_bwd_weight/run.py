@@ -19,10 +19,10 @@ _TOLERANCE = 0.005
 _PERIODS = (1_048_573, 1_048_583)  # two primes, so that no pair of input and gradient values comes round again
 _CORNERS, _FOR_CORNERS = 4, 8  # so many times the usual cost is spent to reach them all
 
-Meeting = tuple[Sequence[slice], Sequence[slice]]  # of the output's spatial axes, and of the input's
+Overlap = tuple[Sequence[slice], Sequence[slice]]  # of the output's spatial axes, and of the input's
 
 
-class ConvRunner(CkRunner):
+class _ConvRunner(CkRunner):
     def dataset(self, case: Case, exact: bool) -> Dataset:
         conv = convolution(case.problem)
 
@@ -45,12 +45,12 @@ class ConvRunner(CkRunner):
             groups, rows, columns = block
             gradients = dy[..., groups, rows].to(dy_type).float()
             parts = []
-            for channels, meeting in _taps(conv, columns):
+            for channels, overlap in _taps(conv, columns):
                 inputs = x[..., groups, channels]
-                if meeting is None:
+                if overlap is None:
                     parts.append(gradients.new_zeros(*gradients.shape[-2:], inputs.shape[-1]))
                 else:
-                    left, right = gradients[(slice(None), *meeting[0])], inputs[(slice(None), *meeting[1])]
+                    left, right = gradients[(slice(None), *overlap[0])], inputs[(slice(None), *overlap[1])]
                     parts.append(torch.einsum("ndhwgk,ndhwgc->gkc", left, right.to(x_type).float()))
             return torch.cat(parts, -1).half()
 
@@ -63,18 +63,15 @@ class ConvRunner(CkRunner):
         cost = 2 * tile.m * tile.n * conv.terms
         count = max(1, operations // cost, min(_CORNERS, _FOR_CORNERS * operations // cost))
         # A tile whose taps meet only padding is all zeros, and so could not be told from one that has not run.
-        live = [
-            column
-            for column in range(columns)
-            if any(meeting for _, meeting in _taps(conv, slice(column * tile.n, (column + 1) * tile.n)))
-        ]
+        spans = (slice(column * tile.n, (column + 1) * tile.n) for column in range(columns))
+        live = [column for column, span in enumerate(spans) if any(overlap for _, overlap in _taps(conv, span))]
         if not live or count >= conv.g * rows * len(live):
             return None
         last = conv.g - 1
         corners = [(last, rows - 1, live[-1]), (0, 0, live[0]), (0, rows - 1, live[0]), (last, 0, live[-1])]
-        chosen, chance = dict.fromkeys(corners[:count]), sample_random(case, candidate)
+        chosen, rng = dict.fromkeys(corners[:count]), sample_random(case, candidate)
         while len(chosen) < count:
-            chosen[chance.randrange(conv.g), chance.randrange(rows), chance.choice(live)] = None
+            chosen[rng.randrange(conv.g), rng.randrange(rows), rng.choice(live)] = None
         workgroups = sorted(
             ((group * splits + split) * rows + row) * columns + column
             for group, row, column in chosen
@@ -92,14 +89,14 @@ class ConvRunner(CkRunner):
         return tensor
 
 
-def _taps(conv: Convolution, columns: slice) -> Iterator[tuple[slice, Meeting | None]]:
+def _taps(conv: Convolution, columns: slice) -> Iterator[tuple[slice, Overlap | None]]:
     """For each tap of the filter in these columns of the weights: its channels there, and where it meets the input."""
     start, stop, _ = columns.indices(conv.taps * conv.c)
     every = enumerate(itertools.product(*(range(axis.filter) for axis in conv.axes)))
     for index, taps in itertools.islice(every, start // conv.c, -(-stop // conv.c)):
-        found = [meeting for axis, tap in zip(conv.axes, taps, strict=True) if (meeting := axis.meeting(tap))]
+        found = [overlap for axis, tap in zip(conv.axes, taps, strict=True) if (overlap := axis.overlap(tap))]
         channels = slice(max(0, start - index * conv.c), stop - index * conv.c)
         yield channels, ([at for at, _ in found], [at for _, at in found]) if len(found) == len(taps) else None
 
 
-RUNNER = ConvRunner
+RUNNER = _ConvRunner

@@ -12,8 +12,11 @@ _NEEDED = 7
 
 
 class ConvSchema(ShapeSchema):
+    """Reads a convolution from a row, or from a ckProfiler or MIOpenDriver command."""
+
     optional = (*SIZES[_NEEDED:], "stride", "dilation", "pad", "padding", "groups")
     command_marks = MARKS
+    command, command_remark = staticmethod(read_command), staticmethod(remark_on)
 
     def __init__(self, dtypes: Sequence[str]) -> None:
         super().__init__(SIZES[:_NEEDED], dtypes, dtype_column="dtype")
@@ -28,12 +31,6 @@ class ConvSchema(ShapeSchema):
         conv = Convolution(groups, n, k, c, [self._axis(cells, names) for names in AXIS_SIZES])
         named = cells.get(DTYPE_COLUMN)
         return (conv.problem(read_dtype(named, self.dtypes) if named else dtype),)
-
-    def command(self, line: str, dtype: str) -> Sequence[Problem]:
-        return read_command(line, dtype)
-
-    def command_remark(self, line: str) -> str:
-        return remark_on(line)
 
     def _axis(self, cells: Mapping[str, str], names: Sequence[str]) -> Axis:
         filter_, input_ = (

@@ -33,9 +33,9 @@ def _fewer_terms(factors: Sequence[int], least: Sequence[int], step: int, split_
     sizes, remainder, enough = list(factors), math.prod(factors) % step, 2 * (step << split_k) + 1
     while True:
         before = list(sizes)
-        for place, size in enumerate(before):
+        for index, size in enumerate(before):
             rest = math.prod(sizes) // size
-            smaller = range(max(least[place], -(-enough // rest)), size)
-            sizes[place] = next((each for each in smaller if each * rest % step == remainder), size)
+            smaller = range(max(least[index], -(-enough // rest)), size)
+            sizes[index] = next((each for each in smaller if each * rest % step == remainder), size)
         if sizes == before:
             return sizes

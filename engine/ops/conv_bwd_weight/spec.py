@@ -15,6 +15,7 @@ from engine.ops.conv_bwd_weight.schema import ConvSchema
 from engine.ops.conv_bwd_weight.shrinking import small_convolution
 from engine.tables.format import ByNameFormat, Counted
 
+_HEADER = f"gfx,cu_num,{','.join(SIZES)},dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio,ckProfiler"
 _MOST_SPLIT_K = 9  # each split's sum is added in fp16, and more than 512 of them lose too much
 _WORKGROUPS_PER_CU = 8  # about the most that can be resident
 
@@ -24,18 +25,14 @@ class _Table(ByNameFormat):
         return {**super().listed(op, target, result, us), "ckProfiler": OP.reproducer(result.problem, result.candidate)}
 
 
-class ConvBwdWeight(CkOp):
+class _ConvBwdWeight(CkOp):
     name = "conv-bwd-weight"
     title = "CK convolution, backward weight"
     sizes = SIZES
     may_be_zero = tuple(name for name in SIZES if name.startswith("pad"))
     dtypes = ("bf8-fp8", "f16")
     has_split_k = split_k_by_default = True
-    table = _Table(
-        "conv_bwd_weight_tuned",
-        f"gfx,cu_num,{','.join(SIZES)},dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio,ckProfiler",
-        ConvSchema(dtypes),
-    )
+    table = _Table("conv_bwd_weight_tuned", _HEADER, ConvSchema(dtypes))
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return read_instances(tree)
@@ -84,11 +81,8 @@ class ConvBwdWeight(CkOp):
         return Tile(params["MPerBlock"], params["NPerBlock"], depth, params["BlockSize"], traits=traits)
 
     def summary(self, instance: Instance) -> str:
-        tile, params = self.tile(instance), instance.params
-        reads = f"reads {params['ASrcVector']}/{params['BSrcVector']}"
-        return (
-            f"{tile.m}×{tile.n}×{tile.k}, {tile.threads} threads, {reads}{', 1×1' if _is_pointwise(instance) else ''}"
-        )
+        words = "{}×{}×{}, {} threads, reads {ASrcVector}/{BSrcVector}" + ", 1×1" * _is_pointwise(instance)
+        return words.format(*self.tile(instance), **instance.params)
 
     def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
         return small_convolution(problem, self.tile(candidate.instance), candidate.split_k)
@@ -105,4 +99,4 @@ def _takes_filter(problem: Problem, instance: Instance) -> bool:
     return not _is_pointwise(instance) or convolution(problem).pointwise
 
 
-OP = ConvBwdWeight()
+OP = _ConvBwdWeight()

@@ -12,8 +12,8 @@ from engine.ops.operands import EXACT_VARIANCE, Random, matrix, on_device, shuff
 from engine.ops.runner import Block, Dataset, Kernel, Sample, bits_of, sample_random
 
 
-class DeepgemmRunner(CkRunner):
-    """Inputs are X, W, the live counts and, for fp8, W's scales and X's."""
+class _DeepgemmRunner(CkRunner):
+    """Makes the inputs X, W, the live counts and, for fp8, W's scales and X's."""
 
     def dataset(self, case: Case, exact: bool) -> Dataset:
         (groups, most, _, n, k), counts = case.problem.shape, live_rows(case.problem)
@@ -67,9 +67,9 @@ class DeepgemmRunner(CkRunner):
         count = max(3, operations // (2 * tile.m * tile.n * k * -(-tiles // grid)))
         if count >= busy:
             return None
-        chosen, chance = {0, (tiles - 1) % grid}, sample_random(case, candidate)
+        chosen, rng = {0, (tiles - 1) % grid}, sample_random(case, candidate)
         while len(chosen) < count:
-            chosen.add(chance.randrange(busy))
+            chosen.add(rng.randrange(busy))
         written = sum(len(range(workgroup, tiles, grid)) for workgroup in chosen)
         return Sample(tuple(sorted(chosen)), tiles, (tile.m, tile.n), written)
 
@@ -82,4 +82,4 @@ def _clear_dead_rows(y: torch.Tensor, counts: Sequence[int], poison: torch.Tenso
         dead.zero_().masked_fill_(written, torch.finfo(y.dtype).max)
 
 
-RUNNER = DeepgemmRunner
+RUNNER = _DeepgemmRunner

@@ -17,6 +17,7 @@ from engine.tables.cells import BadValue
 from engine.tables.format import TableFormat
 from engine.tables.schema import ShapeSchema
 
+_HEADER = "gfx,cu_num,G,maxM,M,N,K,dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio"
 _TABLE = "ck_deepgemm/deepgemm_common.py"
 _TILE = ("MPerBLOCK", "NPerBLOCK", "KPerBLOCK")  # K is in bytes
 _XDL_K = 64  # bytes. AITER's build ignores its table's WAVE_TILE_K, so ids that differ only in that are one kernel.
@@ -49,18 +50,14 @@ class _Schema(ShapeSchema):
         return (problem,)
 
 
-class Deepgemm(CkOp):
+class _Deepgemm(CkOp):
     name = "deepgemm"
     title = "CK Tile grouped GEMM with masked rows"
     sizes = ("G", "maxM", "M", "N", "K")
     dtypes = ("fp8", "bf16", "f16")
     dynamic_axis = None  # M only counts the live rows within maxM, and AITER looks nothing up by it
     aiter_modules = (("flatmm", "module_deepgemm"),)
-    table = TableFormat(
-        "deepgemm_tuned",
-        "gfx,cu_num,G,maxM,M,N,K,dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
-        _Schema(sizes, dtypes, "dtype"),
-    )
+    table = TableFormat("deepgemm_tuned", _HEADER, _Schema(sizes, dtypes, "dtype"))
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         table = run_table(tree.csrc / _TABLE, target)
@@ -128,4 +125,4 @@ class Deepgemm(CkOp):
         return tuple(Case(problem.resized(M=each)) for each in sorted({1, most} - {m}))
 
 
-OP = Deepgemm()
+OP = _Deepgemm()

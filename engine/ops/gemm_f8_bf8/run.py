@@ -11,7 +11,7 @@ from engine.ops.runner import Block, Dataset
 _BAND = 8  # workgroups walk down so many rows of tiles before they move to the next column
 
 
-class F8Bf8Runner(CkRunner):
+class _F8Bf8Runner(CkRunner):
     def dataset(self, case: Case, exact: bool) -> Dataset:
         m, n, k = case.problem.shape
 
@@ -39,4 +39,4 @@ class F8Bf8Runner(CkRunner):
         return top * columns + column * min(_BAND, rows - top) + row % _BAND
 
 
-RUNNER = F8Bf8Runner
+RUNNER = _F8Bf8Runner

@@ -11,8 +11,10 @@ from engine.ops.ck.op import Call, CkOp, beyond_2_gib, cpp, padded_past_2_gib
 from engine.tables.format import ByNameFormat
 from engine.tables.schema import ShapeSchema
 
+_HEADER = "gfx,cu_num,M,N,K,dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio"
 _PARAMETERS = ("MWaves", "NWaves", "MPerBlock", "NPerBlock", "KPerBlock", "K1", "Xdl")
-# An id is a place in these lists, so add only at the end.
+_NAME = "f8_bf8_xdl_{MPerBlock}x{NPerBlock}x{KPerBlock}_{MWaves}x{NWaves}_{Xdl}x{Xdl}_k{K1}"
+# An id is an index into these lists, so add only at the end.
 _TILES = (
     (1, 1, 16, 16, 256, 16, 16),
     (1, 2, 16, 32, 256, 16, 16),
@@ -38,22 +40,16 @@ _GFX950_TILES = (  # a K1 of 32 makes CK use its matrix instructions of twice th
 )
 
 
-class GemmF8Bf8(CkOp):
+class _GemmF8Bf8(CkOp):
     name = "gemm-f8-bf8"
     title = "CK fp8 × bf8 GEMM"
     dtypes = ("fp8-bf8", "bf8-fp8", "fp8", "bf8")
-    table = ByNameFormat(
-        "f8_bf8_tuned_gemm",
-        "gfx,cu_num,M,N,K,dtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
-        ShapeSchema(CkOp.sizes, dtypes, "dtype"),
-    )
+    table = ByNameFormat("f8_bf8_tuned_gemm", _HEADER, ShapeSchema(CkOp.sizes, dtypes, "dtype"))
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         tiles = (*_TILES, *(_GFX950_TILES if target.gfx == "gfx950" else ()))
-        return [
-            Instance(dict(zip(_PARAMETERS, tile, strict=True)), kernel_id, _name(*tile))
-            for kernel_id, tile in enumerate(tiles)
-        ]
+        every = (dict(zip(_PARAMETERS, tile, strict=True)) for tile in tiles)
+        return [Instance(params, kernel_id, _NAME.format(**params)) for kernel_id, params in enumerate(every)]
 
     def call(self, case: Case, candidate: Candidate, environment: Environment) -> Call:
         shape, tile = case.problem.shape, self.tile(candidate.instance)
@@ -81,8 +77,4 @@ class GemmF8Bf8(CkOp):
         return "double rate" if instance.params["K1"] == 32 else ""
 
 
-def _name(waves_m: int, waves_n: int, m: int, n: int, k: int, k1: int, xdl: int) -> str:
-    return f"f8_bf8_xdl_{m}x{n}x{k}_{waves_m}x{waves_n}_{xdl}x{xdl}_k{k1}"
-
-
-OP = GemmF8Bf8()
+OP = _GemmF8Bf8()

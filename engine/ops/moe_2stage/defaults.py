@@ -32,7 +32,7 @@ _SPLIT_EPILOGUE = "blkscaleSplitk"
 
 
 class Config(NamedTuple):
-    """What a row says, or what AITER takes in its place."""
+    """A layer's kernels and settings, from its row or from AITER's defaults."""
 
     names: tuple[str, str]  # of the two stages' kernels
     block_m: int
@@ -41,7 +41,7 @@ class Config(NamedTuple):
 
 
 def looked_up_tokens(tokens: int, dialect: Dialect) -> tuple[int, ...]:
-    """The token counts of the rows that it tries, in order."""
+    """The token counts whose rows AITER tries, in order."""
     least, floors, tries_lower = _padding(dialect.rules)
     lower = [floor for floor in reversed(floors) if floor <= tokens]
     return tuple(lower if tries_lower else lower[:1]) or (max(least, 1 << (tokens - 1).bit_length()),)
@@ -108,9 +108,9 @@ class _Dispatch:
         mixed = config and any(each.startswith(("flydsl_", "opus_moe1_")) for each in config.names)
         if config and mixed and HAS_FLYDSL in traits:
             return Launch(foreign, name) if foreign else self._classic(name, config)
-        if layer.kind.on_tile:
+        if layer.kind.uses_ck_tile:
             return self._tile()
-        if layer.kind.obstacle:
+        if layer.kind.dtype_error:
             return Launch(foreign or ("asm" if name.startswith("_ZN") else "ck" if name else ""), name)
         config = config or self._default()
         if config.one_stage:
@@ -138,7 +138,7 @@ class _Dispatch:
         return Config(("", ""), self._rule("block_m", **known), ksplit, one_stage)
 
     def _block_m(self) -> int:
-        """The one with the fewest rounds of workgroups, and then the fewest idle CUs."""
+        """The block_m with the fewest rounds of workgroups, and then the fewest idle CUs."""
         layer, cu_num = self._layer, max(1, self._target.cu_num)
 
         def waste(block_m: int) -> tuple[int, int]:
@@ -171,7 +171,7 @@ class _Dispatch:
         if instance and misled:
             return Launch("ck", name, None, config.ksplit)
         if not instance:
-            if layer.kind.obstacle:
+            if layer.kind.dtype_error:
                 return Launch("ck", name)
             own = f"tile_{family}_{gfx}_{layer.stage}"
             chosen = self._rule(own if own in self._rules else f"tile_{family}_{layer.stage}", block_m=config.block_m)

@@ -5,7 +5,7 @@ import re
 from engine.compiler.aiter_tree import AiterTree, read_source
 from engine.core.model import Instance, Target
 from engine.ops.ck.instance_table import listed_fields, run_table
-from engine.ops.ck.op import Call, beyond_2_gib, cpp
+from engine.ops.ck.op import Call, cpp
 from engine.ops.moe_2stage.layer import SCALES, STAGES, TILE_FAMILY, Layer
 
 _FAMILIES = ("a8w8", "a16w16", "a8w8blkscale", "a4w4")
@@ -23,12 +23,12 @@ _CK_KERNELS = "include/ck/tensor_operation/gpu"
 
 
 def read_instances(tree: AiterTree, target: Target) -> list[Instance]:
-    """Tables name these and do not number them. Our id is AITER's in its list + 100 × stage + 1000 × the list."""
+    """The classic CK instances. Tables go by name, so the id is ours: AITER's + 100 × stage + 1000 × the list."""
     folder = tree.csrc / "ck_gemm_moe_2stages_codegen"
     table = run_table(folder / "gemm_moe_ck2stages_common.py", target)
     fixed_lanes = "CSHUFFLE_N_THREADS" in read_source(folder / "gemm_moe_ck2stages_common_blockscale.cuh")
     instances = []
-    for place, family in enumerate(_FAMILIES):
+    for index, family in enumerate(_FAMILIES):
         for stage in STAGES:
             lists = table[f"gemm{stage}_kernels_dict"]
             own = f"{family}_{target.gfx}"
@@ -36,7 +36,7 @@ def read_instances(tree: AiterTree, target: Target) -> list[Instance]:
                 threads, m, n, k, waves_m, waves_n, version = tile.values()
                 name = f"{family}_gemm{stage}_{threads}x{m}x{n}x{k}_{waves_m}x{waves_n}_v{version}"
                 params = {"family": family, "stage": stage, **tile, **_transfers(family, stage, tile, fixed_lanes)}
-                instances.append(Instance(params, 1000 * place + 100 * stage + number, name))
+                instances.append(Instance(params, 1000 * index + 100 * stage + number, name))
     return instances
 
 
@@ -55,7 +55,7 @@ def _transfers(family: str, stage: int, tile: dict[str, int], fixed_lanes: bool)
 
 
 def tile(instance: Instance) -> tuple[int, int, int]:
-    """In elements of the output, and of K. AITER counts fp4's K in bytes, and CK Tile's N over both gate and up."""
+    """The tile's M, N and K in elements. AITER counts fp4's K in bytes, and CK Tile's N over both gate and up."""
     params = instance.params
     if params["family"] == TILE_FAMILY:
         return params["MPerBlock"], params["NPerBlock"] // (2 if params["stage"] == 1 else 1), params["KPerBlock"]
@@ -84,33 +84,10 @@ def call(layer: Layer, instance: Instance, tree: AiterTree) -> Call:
     return Call(family, f"Gemm<{cpp(*arguments)}>", (layer.tokens, layer.topk, rows, layer.n, layer.k), flags)
 
 
-def ck_rejects(layer: Layer, instance: Instance) -> str:
-    n, k = instance.params["NPerBlock"], tile(instance)[2]
-    names = ("inter_dim", "model_dim")[:: 1 if layer.stage == 1 else -1]
-    steps = zip(names, (layer.n, layer.k), (n, k), strict=True)
-    return next((f"{name} is not a multiple of {step}" for name, size, step in steps if size % step), "")
-
-
-def we_reject(layer: Layer, instance: Instance) -> str:
-    size = layer.kind.operand_bytes
-    if size == 1 and instance.params["LoadWidth"] == 8:
-        return "its output is wrong: AITER builds it to load weights by 8 bytes, and shuffles them by 16"
-    offsets = (layer.experts - 1) * layer.matrices * layer.n * layer.k * min(size, 1)
-    if layer.kind.on_tile:
-        offsets /= 16  # only its scales are found that way
-    if offsets >= 2**31 and layer.kind.scales != "block":
-        return "CK finds an expert's weights with a 32-bit offset, which overflows for the last experts"
-    sizes = {
-        "the input": layer.input_rows * layer.k * layer.kind.token_bytes,
-        "the output": 2 * layer.output_rows * layer.n,
-    }
-    return beyond_2_gib(**sizes, **{"an expert": layer.matrices * layer.n * layer.k * size})
-
-
 def kernel_name(tile_name: str, layer: Layer, gfx: str, recent: bool) -> str:
     """What AITER calls the kernel that the instance of this name makes for a layer."""
     kind = layer.kind
-    if kind.on_tile:
+    if kind.uses_ck_tile:
         traits = ("MulRoutedWeight" * layer.weighted, "HasBias" * recent, "swiglu" * (layer.stage == 1))
         return "_".join(filter(None, (tile_name, "1x32", *traits)))
     *_, sizes, waves, version = tile_name.split("_")
@@ -127,14 +104,14 @@ def kernel_name(tile_name: str, layer: Layer, gfx: str, recent: bool) -> str:
 def tile_name(name: str, layer: Layer, gfx: str, recent: bool) -> str | None:
     """The inverse of `kernel_name`. None if AITER would not find this name among the layer's kernels."""
     found = _NAMED_TILE.search(name)
-    if not found or layer.kind.obstacle or layer.kind.on_tile:
+    if not found or layer.kind.dtype_error or layer.kind.uses_ck_tile:
         return None
     short = f"{layer.kind.family}_gemm{layer.stage}_{found[1]}{found[2]}"
     return short if kernel_name(short, layer, gfx, recent) == name else None
 
 
 def _epilogue(layer: Layer, gfx: str, recent: bool) -> str:
-    """Its name in AITER. All do the same: they narrow a value that the kernel has scaled already."""
+    """AITER's name for the epilogue. All do the same: they narrow a value that the kernel has scaled already."""
     family = layer.kind.family
     if family == "a8w8blkscale":
         return "MulABScaleExpertWeightA8W8blkscale"

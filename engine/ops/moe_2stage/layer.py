@@ -20,7 +20,7 @@ _SCALES_OF = {"fp8": ("token", "tensor", "block"), "int8": ("token", "tensor"), 
 
 @dataclass(frozen=True)
 class LayerKind:
-    """All of a row's key but its sizes. It is written with only what is unusual: `fp8`, or `fp8-block-gelu`."""
+    """A layer's types, scales and activation. Its text is the dtype, and omits the usual: `fp8`, `fp8-block-gelu`."""
 
     tokens: str
     weights: str
@@ -44,9 +44,8 @@ class LayerKind:
                 output = word.removesuffix("out")
             elif word not in ("weight1", "g1u0"):
                 activation = word
-        return LayerKind(
-            tokens, weights, scales, activation, output, 1 if "weight1" in words else 2, "g1u0" not in words
-        )
+        weighted_stage = 1 if "weight1" in words else 2
+        return LayerKind(tokens, weights, scales, activation, output, weighted_stage, "g1u0" not in words)
 
     def __str__(self) -> str:
         types = "+".join(dict.fromkeys((self.tokens, self.weights)))
@@ -61,11 +60,11 @@ class LayerKind:
         return "-".join((types, *(word for word, unusual in words.items() if unusual)))
 
     @property
-    def obstacle(self) -> str:
+    def dtype_error(self) -> str:
         """Why there is no kernel for it here, on any GPU; empty if there is."""
         if not self.gated:
             return "CK's kernels need gate and up weights, and use_g1u1 is 0"
-        if self.on_tile:
+        if self.uses_ck_tile:
             return ""
         if (self.tokens, self.weights) == ("bf16", "fp4"):
             return f"of the kernels for bf16 tokens with fp4 weights, only those of {TILE_DTYPE} are built here"
@@ -81,7 +80,7 @@ class LayerKind:
         return ""
 
     @property
-    def on_tile(self) -> bool:
+    def uses_ck_tile(self) -> bool:
         """Whether its kernels are CK Tile's. They add biases, and take gate and up in turns of 16 rows."""
         return self == LayerKind.of(TILE_DTYPE)
 
@@ -92,7 +91,7 @@ class LayerKind:
     @property
     def family(self) -> str:
         """The name of AITER's list of its instances."""
-        if self.on_tile:
+        if self.uses_ck_tile:
             return TILE_FAMILY
         return {"unscaled": "a16w16", "block": "a8w8blkscale", "mx": "a4w4"}.get(self.scales, "a8w8")
 
@@ -106,11 +105,13 @@ class LayerKind:
 
 
 def _scales_of(weights: str) -> tuple[str, ...]:
-    """Those that there are kernels for, the usual one first."""
+    """The kinds of scale that there are kernels for, the usual one first."""
     return ("unscaled",) if weights in HALVES else _SCALES_OF.get(weights, ("token",))
 
 
 class Layer(NamedTuple):
+    """One stage of a mixture-of-experts layer."""
+
     tokens: int
     model_dim: int
     inter_dim: int
@@ -126,7 +127,7 @@ class Layer(NamedTuple):
 
     @property
     def pairs(self) -> int:
-        """Of a token and one of its experts."""
+        """The number of pairs of a token and one of its experts."""
         return self.tokens * self.topk
 
     @property
@@ -140,7 +141,7 @@ class Layer(NamedTuple):
 
     @property
     def matrices(self) -> int:
-        """Of N by K, for each expert: gate and up, or down."""
+        """The number of N×K weight matrices of an expert: gate and up, or down."""
         return 2 if self.stage == 1 else 1
 
     @property

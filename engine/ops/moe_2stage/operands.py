@@ -20,7 +20,7 @@ _LARGEST = {"fp8": 240, "int8": 127, "fp4": 6}
 
 
 class Operands:
-    """Values are kept as bytes. Only the weights of `experts` are made; the memory of the rest is never touched."""
+    """A stage's input tensors, as bytes. Only the weights of `experts` are made; the rest are never touched."""
 
     def __init__(
         self, layer: Layer, routing: Routing, experts: Sequence[int], exact: bool, target: Target, device: Device
@@ -42,7 +42,7 @@ class Operands:
                 _fill(self.weights[expert, matrix], pool, 1 + 2 * expert + matrix)
         self._expert_scales: dict[int, torch.Tensor] = {}  # as plain numbers
         self.token_scales, self.weight_scales = self._scales(experts, token_unit, weight_units)
-        self.biases = on_device(device, self._biases(weight_units)) if layer.kind.on_tile else None
+        self.biases = on_device(device, self._biases(weight_units)) if layer.kind.uses_ck_tile else None
 
     def reference(self, block: Block) -> torch.Tensor:
         everything = (torch.arange(size) for size in (self._layer.pairs, self._layer.n))
@@ -52,7 +52,7 @@ class Operands:
         """The rows that these pairs write, and what they put in these columns, which come in whole sixteens."""
         layer, where = self._layer, self._device.torch_device
         pairs, columns = pairs.to(where), columns.to(where)
-        rows, places = (pairs if layer.stage == 1 else pairs // layer.topk).unique(return_inverse=True)
+        rows, indices = (pairs if layer.stage == 1 else pairs // layer.topk).unique(return_inverse=True)
         sums, experts = torch.zeros(len(rows), len(columns), device=where), self._experts[pairs]
         for expert in experts.unique().tolist():
             own = (experts == expert).nonzero()[:, 0]
@@ -62,7 +62,7 @@ class Operands:
                 products += self.biases[expert, :, None][..., columns]
             if layer.weighted:  # in stage 1, before the activation
                 products *= self.routing_weights[pairs[own], None]
-            sums.index_add_(0, places[own], self._activated(*products) if layer.stage == 1 else products[0])
+            sums.index_add_(0, indices[own], self._activated(*products) if layer.stage == 1 else products[0])
         return rows, sums.to(self.output_dtype)
 
     def _activated(self, gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
@@ -93,7 +93,7 @@ class Operands:
             pools = [self._encoded(values * size * (unit if kind.scales == "unscaled" else 1)) for size in sizes]
             units = [unit] * layer.matrices
         signs = self._signs(2 * _POOL)
-        return self._halves(signs) if kind.on_tile else self._encoded(signs), 1.0, pools, units
+        return self._halves(signs) if kind.uses_ck_tile else self._encoded(signs), 1.0, pools, units
 
     def _realistic_values(self) -> tuple[torch.Tensor, float, list[torch.Tensor], list[float]]:
         """Normal values as in AITER's tuner, except that stage 1's tokens are scaled so that its activation shows."""
@@ -105,7 +105,7 @@ class Operands:
         else:  # what the tuner's stage 1 would give
             spread = math.sqrt(layer.model_dim) / 100
             tokens = torch.nn.functional.silu(tokens * spread) * up * spread
-        token_pool, token_unit = (self._halves(tokens), 1.0) if self._kind.on_tile else self._quantised(tokens)
+        token_pool, token_unit = (self._halves(tokens), 1.0) if self._kind.uses_ck_tile else self._quantised(tokens)
         weight_pool, weight_unit = self._quantised(weights)
         return token_pool, token_unit, [weight_pool] * layer.matrices, [weight_unit] * layer.matrices
 
@@ -148,21 +148,20 @@ class Operands:
         for expert in experts:
             own = self._expert_scales[expert] = self._varied(units).to(self._device.torch_device)
             if scales == "mx":
-                turns = own.unflatten(1, (-1, 16)).transpose(0, 1) if self._kind.on_tile else own
+                turns = own.unflatten(1, (-1, 16)).transpose(0, 1) if self._kind.uses_ck_tile else own
                 own = mxfp4.shuffled_scales(turns.flatten(0, -2))[: layer.matrices * rows].view(shape)
             weights[expert] = own
-        return None if self._kind.on_tile else on_device(self._device, tokens), weights
+        return None if self._kind.uses_ck_tile else on_device(self._device, tokens), weights
 
     def _varied(self, units: torch.Tensor) -> torch.Tensor:
         """Scales of about these sizes, each unlike its neighbours. Exact ones differ in sign, where they have one."""
         if self._kind.scales == "mx":
             return (units.log2().floor() + (self._signs(*units.shape) > 0)).exp2()
-        return units * (
-            self._signs(*units.shape) if self._exact else 0.75 + torch.rand(units.shape, **self._source) / 2
-        )
+        factors = self._signs(*units.shape) if self._exact else 0.75 + torch.rand(units.shape, **self._source) / 2
+        return units * factors
 
     def _token_values(self, rows: torch.Tensor) -> torch.Tensor:
-        if self._kind.on_tile:
+        if self._kind.uses_ck_tile:
             return self.tokens[rows].view(self.output_dtype).float()
         values, scales = self._decoded(self.tokens[rows]), self.token_scales
         return values if scales is None else _scaled(values, scales if len(scales) == 1 else scales[rows])
@@ -170,7 +169,7 @@ class Operands:
     def _weight_values(self, expert: int, columns: torch.Tensor) -> torch.Tensor:
         """They are stored as AITER shuffles them: in blocks of 16 rows by 16 bytes."""
         layer, row = self._layer, self.weights.shape[-1]
-        if self._kind.on_tile:
+        if self._kind.uses_ck_tile:
             blocks = self.weights[expert].view(-1, layer.matrices, row // 16, 16, 16).transpose(0, 1)
         else:
             blocks = self.weights[expert].view(layer.matrices, -1, row // 16, 16, 16)
@@ -187,7 +186,7 @@ def _scaled(values: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
 
 
 def _fill(data: torch.Tensor, pool: torch.Tensor, turn: int) -> torch.Tensor:
-    """With the pool over and over, from a place of this turn's own."""
+    """Fill `data` with repeats of `pool`, starting at an offset that differs with `turn`."""
     flat, period = data.view(-1), pool.roll(turn * 4094)
     whole = len(flat) // len(period) * len(period)
     flat[:whole].view(-1, len(period))[:] = period

@@ -15,7 +15,7 @@ class Blocks(NamedTuple):
 
 
 class Routing:
-    """As in AITER's tuner, a token takes the top k of random scores, and their softmax for weights."""
+    """A seeded routing. As in AITER's tuner, a token takes the top k of random scores, weighted by their softmax."""
 
     def __init__(self, layer: Layer) -> None:
         self._layer = layer
@@ -28,9 +28,9 @@ class Routing:
         counts = self.experts.bincount(minlength=self._layer.experts)
         blocks = (counts + block_m - 1) // block_m
         padding = blocks * block_m - counts
-        placed = torch.full([int(blocks.sum()) * block_m], -1)
-        placed[torch.arange(len(pairs)) + (padding.cumsum(0) - padding)[experts]] = pairs
-        return Blocks(placed.view(-1, block_m), torch.repeat_interleave(blocks))
+        padded = torch.full([int(blocks.sum()) * block_m], -1)
+        padded[torch.arange(len(pairs)) + (padding.cumsum(0) - padding)[experts]] = pairs
+        return Blocks(padded.view(-1, block_m), torch.repeat_interleave(blocks))
 
     def sorted_ids(self, pairs: torch.Tensor) -> torch.Tensor:
         """The slot in the top byte, over the token. Padding has one past the last of each."""

@@ -8,7 +8,7 @@ import torch
 
 from engine.core.model import Candidate, Case
 from engine.core.trust import sample_extent
-from engine.ops.ck.op import CkOp
+from engine.ops.ck.run import CkRunner
 from engine.ops.moe_2stage.instances import tile
 from engine.ops.moe_2stage.layer import Layer
 from engine.ops.moe_2stage.operands import Operands
@@ -16,7 +16,7 @@ from engine.ops.moe_2stage.routing import Routing
 from engine.ops.moe_2stage.spec import FEW_EXPERTS
 from engine.ops.mxfp4 import GROUP, shuffled_scales
 from engine.ops.operands import on_device
-from engine.ops.runner import Dataset, Kernel, Runner, Sample, sample_random
+from engine.ops.runner import Dataset, Kernel, Sample, sample_random
 
 _FEW_WEIGHTS = 2**24  # the emulator gets every expert's if there are no more than this
 _STAGE_1_ERR_RATIO = 0.01  # it rounds once. AITER's limit of 0.1 allows for stage 2, which adds in 16 bits.
@@ -33,10 +33,8 @@ class _Blocks(Sample):
     blocks: tuple[int, ...] = ()  # of sorted tokens; the others are left empty, and their workgroups return at once
 
 
-class MoeRunner(Runner):
-    """Inputs are the routing weights, the tokens, the experts' weights and whichever there are of biases and scales."""
-
-    op: CkOp
+class _MoeRunner(CkRunner):
+    """Makes the inputs: routing weights, tokens, the experts' weights, and any biases and scales."""
 
     def dataset(self, case: Case, exact: bool) -> Dataset:
         layer = Layer.of(case.problem)
@@ -91,9 +89,9 @@ class MoeRunner(Runner):
         needed = [0, total - 1]
         if layer.stage == 2:  # blocks that add to one row
             needed += [block for block in offered if blocks.pairs[block].max() >= layer.pairs - layer.topk]
-        chance = sample_random(case, candidate)
-        chosen = _some(needed, offered, affordable // 3, chance)
-        columns = _some([0, across - 1], range(across), min(affordable // len(chosen), 8), chance)
+        rng = sample_random(case, candidate)
+        chosen = _some(needed, offered, affordable // 3, rng)
+        columns = _some([0, across - 1], range(across), min(affordable // len(chosen), 8), rng)
         pairs, outputs = blocks.pairs[chosen], (torch.tensor(columns)[:, None] * n + torch.arange(n)).flatten()
 
         def scattered(dataset: Dataset) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -102,12 +100,12 @@ class MoeRunner(Runner):
             return rows, outputs, values
 
         extent = sample_extent(len(chosen) * len(columns), total * across, edges=True)
-        if layer.kind.on_tile:  # its grid has one axis
+        if layer.kind.uses_ck_tile:  # its grid has one axis
             columns = [block * across + column for block in chosen for column in columns]
         return _Blocks(tuple(columns), across, (m, n), scattered=scattered, extent=extent, blocks=tuple(chosen))
 
     def _experts(self, layer: Layer, routing: Routing) -> list[int]:
-        """Those that need weights. To sample, the first and the last will do, and two that the last token goes to."""
+        """The experts that need weights. A sample needs the first, the last, and two that the last token goes to."""
         reached: list[int] = routing.experts.unique().tolist()
         few = max(FEW_EXPERTS, _FEW_WEIGHTS // (layer.matrices * layer.n * layer.k))
         if self.environment.device == "gpu" or len(reached) <= few:
@@ -115,10 +113,10 @@ class MoeRunner(Runner):
         return sorted({reached[0], reached[-1], *routing.experts[-layer.topk :][:2].tolist()})
 
 
-def _some(needed: Sequence[int], others: Sequence[int], count: int, chance: random.Random) -> list[int]:
+def _some(needed: Sequence[int], others: Sequence[int], count: int, rng: random.Random) -> list[int]:
     """The needed ones, and then random others up to this count."""
-    order = dict.fromkeys([*needed, *chance.sample(others, len(others))])
+    order = dict.fromkeys([*needed, *rng.sample(others, len(others))])
     return sorted(list(order)[: max(count, len(set(needed)))])
 
 
-RUNNER = MoeRunner
+RUNNER = _MoeRunner

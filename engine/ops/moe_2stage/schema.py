@@ -19,6 +19,8 @@ _MOST_TOKENS, _MOST_TOPK = 2**24 - 1, 127  # a sorted id holds both in 32 bits
 
 
 class MoeSchema(ShapeSchema):
+    """Reads and writes a layer's row."""
+
     optional = ("act_type", "dtype", "q_dtype_a", "q_type", "use_g1u1", "doweight_stage1")
 
     def problems(self, cells: Mapping[str, str], dtype: str) -> Sequence[Problem]:
@@ -93,7 +95,7 @@ def _named(cell: str) -> LayerKind:
 
 
 def _type(cell: str) -> str:
-    """Any of torch's is read, so that a row which cannot be built gets its reason and does not fail its file."""
+    """Read any torch dtype, so that a row which cannot be built gets its reason and does not fail its file."""
     try:
         return read_dtype(cell, _TYPES)
     except BadValue:

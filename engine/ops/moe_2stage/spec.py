@@ -9,7 +9,7 @@ from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.targets import rating
 from engine.core.tiling import GemmShape, Tile
 from engine.ops.base import Environment
-from engine.ops.ck.op import Call, CkOp
+from engine.ops.ck.op import Call, CkOp, beyond_2_gib
 from engine.ops.moe_2stage import instances as kernels
 from engine.ops.moe_2stage import tile_instances
 from engine.ops.moe_2stage.defaults import launch
@@ -28,7 +28,7 @@ class _Fp4AsBf16(GemmShape):
         return 4
 
 
-class Moe(CkOp):
+class _Moe(CkOp):
     name = "moe-2stage"
     title = "CK two-stage mixture of experts"
     sizes = (*SIZES, "stage")
@@ -42,7 +42,7 @@ class Moe(CkOp):
 
     def dtype_error(self, dtype: str, target: Target) -> str:
         kind = LayerKind.of(dtype)
-        return kind.obstacle or ("only gfx950 has fp4" if kind.weights == "fp4" and target.gfx != "gfx950" else "")
+        return kind.dtype_error or ("only gfx950 has fp4" if kind.weights == "fp4" and target.gfx != "gfx950" else "")
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
         return [*kernels.read_instances(tree, target), *tile_instances.read_instances(tree, target)]
@@ -68,16 +68,30 @@ class Moe(CkOp):
         return kernels.call(Layer.of(case.problem), candidate.instance, environment.tree)
 
     def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
-        return kernels.ck_rejects(Layer.of(problem), candidate.instance)
+        layer, instance = Layer.of(problem), candidate.instance
+        n, k = instance.params["NPerBlock"], kernels.tile(instance)[2]
+        names = ("inter_dim", "model_dim")[:: 1 if layer.stage == 1 else -1]
+        steps = zip(names, (layer.n, layer.k), (n, k), strict=True)
+        return next((f"{name} is not a multiple of {step}" for name, size, step in steps if size % step), "")
 
     def we_reject(self, problem: Problem, candidate: Candidate) -> str:
-        return kernels.we_reject(Layer.of(problem), candidate.instance)
+        layer, instance = Layer.of(problem), candidate.instance
+        size = layer.kind.operand_bytes
+        if size == 1 and instance.params["LoadWidth"] == 8:
+            return "its output is wrong: AITER builds it to load weights by 8 bytes, and shuffles them by 16"
+        offsets = (layer.experts - 1) * layer.matrices * layer.n * layer.k * min(size, 1)
+        if layer.kind.uses_ck_tile:
+            offsets /= 16  # only its scales are found that way
+        if offsets >= 2**31 and layer.kind.scales != "block":
+            return "CK finds an expert's weights with a 32-bit offset, which overflows for the last experts"
+        inputs, expert = layer.input_rows * layer.k * layer.kind.token_bytes, layer.matrices * layer.n * layer.k * size
+        return beyond_2_gib(**{"the input": inputs, "the output": 2 * layer.output_rows * layer.n, "an expert": expert})
 
     def gemm_shape(self, problem: Problem) -> GemmShape:
-        """One for each expert that even routing is expected to reach. Gate and up lie side by side."""
+        """A GEMM for each expert that even routing is expected to reach. Gate and up lie side by side."""
         layer = Layer.of(problem)
         reached = round(layer.experts * (1 - (1 - layer.topk / layer.experts) ** layer.tokens))
-        kind = _Fp4AsBf16 if layer.kind.on_tile else GemmShape
+        kind = _Fp4AsBf16 if layer.kind.uses_ck_tile else GemmShape
         return kind(-(-layer.pairs // reached), layer.matrices * layer.n, layer.k, reached, layer.kind.operand_bytes)
 
     def tile(self, instance: Instance) -> Tile:
@@ -94,9 +108,7 @@ class Moe(CkOp):
     def work(self, problem: Problem) -> tuple[int, int]:
         """Unlike a row's `bw`, this counts only the experts that are reached, so that it stays under the roofline."""
         layer, shape = Layer.of(problem), self.gemm_shape(problem)
-        inputs = (
-            layer.input_rows * layer.kind.token_bytes + shape.batch * shape.n * layer.kind.operand_bytes
-        ) * layer.k
+        inputs = (layer.input_rows * layer.kind.token_bytes + shape.batch * shape.n * shape.operand_bytes) * layer.k
         return 2 * layer.pairs * shape.n * layer.k, math.ceil(inputs) + 2 * layer.output_rows * layer.n
 
     def group(self, problem: Problem) -> Hashable:
@@ -108,7 +120,7 @@ class Moe(CkOp):
     def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
         """Each expert keeps about two blocks of tokens, and each token goes to all but one of the experts."""
         layer, (m, _, k) = Layer.of(problem), kernels.tile(candidate.instance)
-        past_streaming = layer.kind.on_tile and layer.tokens > MOST_STREAMED  # which is another kernel
+        past_streaming = layer.kind.uses_ck_tile and layer.tokens > MOST_STREAMED  # which is another kernel
         n, k = shrunk_n(layer.n, candidate.instance.params["NPerBlock"]), shrunk_k(layer.k, k)
         return problem.resized(
             token=shrunk(layer.tokens, MOST_STREAMED + 1 if past_streaming else 2 * m, m),
@@ -126,4 +138,4 @@ class Moe(CkOp):
         return (Case(fewer),) if tokens > 1 and problem in self.table.lookups(fewer, self.table.latest) else ()
 
 
-OP = Moe()
+OP = _Moe()

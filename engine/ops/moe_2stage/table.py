@@ -1,7 +1,5 @@
 """AITER's tuned_fmoe.csv. A row has a kernel and a time for each stage, and one block_m for both."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -15,18 +13,19 @@ from engine.ops.moe_2stage import defaults
 from engine.ops.moe_2stage.defaults import Config, looked_up_tokens
 from engine.ops.moe_2stage.instances import kernel_name, tile, tile_name
 from engine.ops.moe_2stage.layer import STAGES, Layer, LayerKind
+from engine.ops.moe_2stage.schema import KEY
 from engine.ops.moe_2stage.source_rules import read_rules, read_traits
 from engine.tables.cells import number, quoted, whole
 from engine.tables.format import NO_NAME, Cells, Counted, Launch, TableFormat, recorded_us
 from engine.tables.reader import Reader
 
-_KEY = "token,model_dim,inter_dim,expert,topk,act_type,dtype,q_dtype_a,q_dtype_w,q_type,use_g1u1,doweight_stage1"
+_KEY = ",".join(KEY)
 HEADER = f"cu_num,{_KEY},block_m,ksplit,us1,kernelName1,err1,us2,kernelName2,err2,us,run_1stage,tflops,bw,_tag"
 _LISTED = f"gfx,cu_num,{_KEY},stage,block_m,kernelId,us,kernelName,tflops,bw,errRatio"
 _BACKENDS = {"_ZN": "asm", "flydsl": "flydsl", "opus": "opus", "cktile": "cktile"}  # by a part of the name
 _SHARE = {1: 2 / 3, 2: 1 / 3}  # of a layer's operations
 _WORDS = ("act_type", "dtype", "q_dtype_a", "q_dtype_w", "q_type")
-_NEEDED = ("cu_num", *_KEY.split(","), "block_m", "ksplit", "kernelName1", "kernelName2")
+_NEEDED = ("cu_num", *KEY, "block_m", "ksplit", "kernelName1", "kernelName2")
 _SKIPPED = "reads no row for this block-scaled Silu layer"
 # For a table with no AITER to ask.
 _OLD_PADDING = ("least_tokens = 16", "token_floors = (1024,)", "tries_lower_floors = False")
@@ -38,11 +37,13 @@ _NEW_TRAITS = (
 
 
 class MoeFormat(TableFormat):
+    """The format of tuned_fmoe.csv, and AITER's lookup in it."""
+
     backends = ("ck",)
     axis = "token"
     first_row_wins = True
     drops_equal_rows = False
-    key_columns = tuple(_KEY.split(","))
+    key_columns = KEY
 
     def dialect_of(self, columns: Sequence[str]) -> Dialect:
         """The latest shipped table has `_tag`, and what the latest tuner writes has `gfx` instead."""
@@ -63,9 +64,8 @@ class MoeFormat(TableFormat):
     def ignores(self, row: Cells, dialect: Dialect) -> bool:
         if not (tag := row.get("_tag")):
             return False
-        return defaults.DROPS_TAGGED in dialect.traits or (
-            tag == "flydsl_fallback" and defaults.DROPS_FALLBACKS in dialect.traits
-        )
+        fallback = tag == "flydsl_fallback" and defaults.DROPS_FALLBACKS in dialect.traits
+        return fallback or defaults.DROPS_TAGGED in dialect.traits
 
     def prefers_own_row(self, dialect: Dialect) -> bool:
         return defaults.OWN_ACTIVATION_FIRST in dialect.traits
@@ -88,7 +88,7 @@ class MoeFormat(TableFormat):
             default = defaults.launch(layer, None, reader.instances, reader.target, dialect)
             return default._replace(note=f"but {dialect.aiter} {_SKIPPED}")
         if row and cells is None:  # only what the row names is known
-            overruled = layer.kind.on_tile or defaults.runs_flydsl_instead(layer, dialect)
+            overruled = layer.kind.uses_ck_tile or defaults.runs_flydsl_instead(layer, dialect)
             if not overruled or row.choice.backend.startswith(("flydsl", "opus", "one-stage")):
                 return super().launch(reader, problem, row, cells)
         config = _config(cells) if cells else None
@@ -106,19 +106,16 @@ class MoeFormat(TableFormat):
         if config.one_stage:
             return ()
         if config.block_m < 1 or config.ksplit < 0:
-            return [("bad-row", "block_m or ksplit is no count")]
+            return [("bad-row", "block_m must be at least 1, and ksplit at least 0")]
         if name in NO_NAME:
             return [("bad-row", f"{column} is {quoted(name)}, on which {dialect.aiter} can raise")]
-        if "ck2stages" not in name or layer.kind.obstacle or not reader.instances:
+        if "ck2stages" not in name or layer.kind.dtype_error or not reader.instances:
             return ()
         runs = defaults.launch(layer, config, reader.instances, reader.target, dialect)
         if runs.backend != "ck":
             other = {"flydsl": "FlyDSL", "cktile": "CK Tile", "asm": "assembly"}.get(runs.backend)
-            return (
-                [("unused-row", f"{dialect.aiter} runs {other} for this layer, and not the row's CK kernels")]
-                if other
-                else ()
-            )
+            message = f"{dialect.aiter} runs {other} for this layer, and not the row's CK kernels"
+            return [("unused-row", message)] if other else ()
         if runs.error:
             return [("bad-row", f"{dialect.aiter} raises on this row, since {runs.error}")]
         if runs.name != name:
@@ -199,6 +196,6 @@ def _without_activation(dtype: str) -> LayerKind:
 
 
 def _work(layer: Layer) -> tuple[int, int]:
-    """Of both stages. AITER counts every expert's weights, a whole byte for fp4, and nothing between the stages."""
+    """Operations and bytes of both stages. AITER counts all experts, a byte for fp4, and nothing between stages."""
     size, weights = math.ceil(layer.kind.operand_bytes), 3 * layer.model_dim * layer.inter_dim
     return 2 * layer.pairs * weights, layer.experts * weights * size + layer.tokens * layer.model_dim * (size + 2)

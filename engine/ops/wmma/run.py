@@ -13,7 +13,7 @@ from engine.ops.wmma.spec import TYPES
 _DEEP_K = 32  # of gfx1250's instruction
 
 
-class WmmaRunner(CkRunner):
+class _WmmaRunner(CkRunner):
     def dataset(self, case: Case, exact: bool) -> Dataset:
         (m, n, k), types = case.problem.shape, TYPES[case.problem.dtype]
         a, b = self._operand(m, k, types.a, exact, seed=0), self._operand(n, k, types.b, exact, seed=1)
@@ -45,4 +45,4 @@ class WmmaRunner(CkRunner):
         return column * rows + row
 
 
-RUNNER = WmmaRunner
+RUNNER = _WmmaRunner

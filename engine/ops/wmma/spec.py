@@ -15,6 +15,8 @@ from engine.tables.schema import ShapeSchema
 
 
 class Types(NamedTuple):
+    """The types of A, B and the accumulator for one dtype, and the archs that have it."""
+
     a: str
     b: str
     sum: str
@@ -31,6 +33,7 @@ TYPES = {
     "bf8-fp8": Types("bf8", "fp8", "float32", ("gfx1201",)),
     "bf16-bf16out": Types("bf16", "bf16", "bf16", ("gfx1250",)),
 }
+_HEADER = "gfx,cu_num,M,N,K,dtype,kernelId,us,kernelName,tflops,bw,errRatio"
 _WAVE = 32
 _PARAMETERS = ("TILE_M", "TILE_N", "TILE_K", "WAVES_M", "WAVES_N", "TRANSPOSED_C")  # as `Gemm` takes them
 # Ids follow this order, and are in users' tables: add only at the end.
@@ -54,16 +57,12 @@ def _bytes(dtype: str) -> int:
     return 1 if dtype.endswith("8") else 2 if dtype.endswith("16") else 4
 
 
-class Wmma(CkOp):
+class _Wmma(CkOp):
     name = "wmma"
     title = "CK Tile WMMA warp GEMM"
     dtypes = tuple(TYPES)
     archs = ("gfx1201", "gfx1100", "gfx1250")
-    table = TableFormat(
-        "wmma_tuned_gemm",
-        "gfx,cu_num,M,N,K,dtype,kernelId,us,kernelName,tflops,bw,errRatio",
-        ShapeSchema(CkOp.sizes, dtypes, "dtype"),
-    )
+    table = TableFormat("wmma_tuned_gemm", _HEADER, ShapeSchema(CkOp.sizes, dtypes, "dtype"))
 
     @property
     def default_target(self) -> Target:
@@ -90,9 +89,8 @@ class Wmma(CkOp):
     def we_reject(self, problem: Problem, candidate: Candidate) -> str:
         (m, n, k), tile = problem.shape, self.tile(candidate.instance)
         work_items = -(-m // tile.m) * -(-n // tile.n) * tile.threads
-        return (
-            "it is too large for 32-bit offsets or for one grid" if max(m, n, k) > 2**26 or work_items >= 2**32 else ""
-        )
+        too_large = max(m, n, k) > 2**26 or work_items >= 2**32
+        return "it is too large for 32-bit offsets or for one grid" if too_large else ""
 
     def gemm_shape(self, problem: Problem) -> GemmShape:
         m, n, k = problem.shape
@@ -114,4 +112,4 @@ class Wmma(CkOp):
         return case.problem.dtype
 
 
-OP = Wmma()
+OP = _Wmma()

@@ -5,6 +5,7 @@ import math
 import multiprocessing
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -15,6 +16,7 @@ from engine.estimator.history import recall, remember
 from engine.ops.a8w8.instances import read_instances
 from engine.ops.a8w8.spec import OP
 from engine.ops.base import Catalog
+from engine.ops.validation import is_valid
 
 MI300X, MI355X = (find_target(name, None, None) for name in ("MI300X", "MI355X"))
 GPU = Setup("a8w8", MI300X, "gpu", "", 0.05, {})
@@ -160,7 +162,7 @@ def test_a_damaged_history_is_ignored_and_then_started_afresh(cache):
     file.write_text("not a database")
     assert recall("a8w8", KERNELS, 100) == []
     remember(GPU, [measured(gemm(2), KERNELS[0], 5.0)])
-    assert recall("a8w8", KERNELS, 100) == [(MI300X, gemm(2), Candidate(KERNELS[0]), 5.0)]
+    assert recall("a8w8", KERNELS, 100, partial(is_valid, OP)) == [(MI300X, gemm(2), Candidate(KERNELS[0]), 5.0)]
 
 
 @pytest.mark.parametrize(
@@ -175,7 +177,7 @@ def test_a_damaged_row_of_the_history_is_passed_over(cache, damage):
     remember(GPU, [measured(gemm(m), KERNELS[0], 5.0) for m in (1, 2)])
     with closing(sqlite3.connect(next(cache.iterdir()))) as db, db:
         db.execute(f"UPDATE {damage} = 1")
-    assert recall("a8w8", KERNELS, 100) == [(MI300X, gemm(2), Candidate(KERNELS[0]), 5.0)]
+    assert recall("a8w8", KERNELS, 100, partial(is_valid, OP)) == [(MI300X, gemm(2), Candidate(KERNELS[0]), 5.0)]
 
 
 def test_no_byte_of_the_history_can_stop_a_sweep(cache):

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from benchmarks.estimator import cross_validate, folds, learned, popularity
 from engine.core.model import Problem, Target
 from engine.core.targets import amd_targets, find_target, rating
 from engine.core.tiling import Tile
@@ -14,6 +13,7 @@ from engine.estimator.lbfgs import minimise
 from engine.ops.a8w8.instances import read_instances, tile
 from engine.ops.a8w8.spec import OP
 from engine.ops.ck.ranker import Ranker
+from tests.support.cross_validation import cross_validate, folds, learned, popularity
 
 MI300X, MI355X, H100 = (find_target(name, None, None) for name in ("MI300X", "MI355X", "H100"))
 
@@ -54,20 +54,20 @@ def ranker(instances, rows):
 @pytest.mark.parametrize("target", [MI300X, H100, Target("sm_80", 108)], ids=str)
 def test_the_analytic_model_suits_the_tile_to_the_shape(target):
     sides, m = np.array([16, 64, 256]), np.array([[1], [8192]])
-    decode, prefill = tile_time_us(target, m, 8192, 8192, sides, sides, 128)
+    decode, prefill = tile_time_us(target, (m, 8192, 8192), (sides, sides, 128))
     assert decode[2] > 2 * decode.min() and prefill[0] > 3 * prefill.min()
     assert decode.min() > roofline_us(target, 1, 8192, 8192) and prefill.min() > roofline_us(target, 8192, 8192, 8192)
 
 
 def test_the_analytic_model_charges_a_whole_wave_for_one_more_tile():
-    full, over = tile_time_us(MI300X, 256, 256 * np.array([304, 305]), 8192, 256, 256, 128)
+    full, over = tile_time_us(MI300X, (256, 256 * np.array([304, 305]), 8192), (256, 256, 128))
     assert over > 1.5 * full
 
 
 def test_the_analytic_model_splits_k_only_where_cus_are_idle_and_not_without_end():
-    whole, eighths, shreds = tile_time_us(MI300X, 16, 64, 16384, 16, 64, 128, np.array([1, 8, 128]))
+    whole, eighths, shreds = tile_time_us(MI300X, (16, 64, 16384), (16, 64, 128), np.array([1, 8, 128]))
     assert eighths < whole / 2 and shreds > eighths
-    whole, halves = tile_time_us(MI300X, 8192, 8192, 1024, 128, 128, 128, np.array([1, 2]))
+    whole, halves = tile_time_us(MI300X, (8192, 8192, 1024), (128, 128, 128), np.array([1, 2]))
     assert halves > whole
 
 

@@ -5,7 +5,7 @@ import pytest
 from engine.core.model import Candidate, Case, Problem
 from engine.ops import load_op
 from engine.ops.base import Environment
-from engine.ops.ck.pad_advice import padding_advice
+from engine.ops.ck.build import padding_advice
 from tests.support.kernels import MI300X
 
 

@@ -143,6 +143,24 @@ def test_every_form_of_a_mixture_of_experts_key():
     )
 
 
+@pytest.mark.parametrize(
+    ("batch", "table", "op"),
+    [
+        ("", "a8w8_tuned_gemm.csv", "a8w8"),
+        ("", "a8w8_blockscale_tuned_gemm.csv", "a8w8-blockscale"),
+        ("", "a8w8_blockscale_bpreshuffle_tuned_gemm.csv", "a8w8-blockscale-bpreshuffle"),
+        ("", "a8w8_bpreshuffle_tuned_gemm.csv", "a8w8-bpreshuffle"),
+        ("", "blockscale_a4w4.csv", "a4w4-blockscale"),
+        ("", "bf16_tuned_gemm.csv", "bf16"),
+        ("", "mine.csv", None),
+        ("B:2, ", "mine.csv", "a8w8-batched"),
+    ],
+)
+def test_a_miss_goes_to_the_op_that_declares_its_table(batch, table, op):
+    (found,) = server_log.misses([f"shape is {batch}M:1, N:64, K:128, not found tuned config in /x/{table}, and so"])
+    assert (found.op, found.table) == (op, table)
+
+
 @pytest.mark.parametrize("size", [7, 1000, 3001])
 def test_no_miss_is_lost_between_chunks(size):
     log = "".join("noise\n" * 100 + miss(m) for m in range(1, 21))

@@ -137,7 +137,7 @@ def test_every_name_is_the_one_that_aiters_own_code_gives(version, target):
     )
     types = {"fp8": "F8", "int8": "I8", "bf16": "B16", "f16": "F16", "fp4": "FP4X2"}
     for words in itertools.product(OP.dtypes, ("", "-gelu"), ("", "-weight1"), ("", "-f16out")):
-        if (kind := LayerKind.of("".join(words))).obstacle or kind.on_tile:
+        if (kind := LayerKind.of("".join(words))).dtype_error or kind.uses_ck_tile:
             continue
         common = (types[kind.tokens], types[kind.weights], types[kind.output], False, list(SCALES).index(kind.scales))
         theirs = [

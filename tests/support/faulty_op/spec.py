@@ -1,4 +1,4 @@
-"""An op that tests/test_faults.py adds to a copy of the program."""
+"""An op that tests/system/test_faults.py adds to a copy of the program."""
 
 from engine.core.model import Instance
 from engine.core.tiling import Tile

@@ -1,0 +1,1 @@
+"""What any op whose kernel is written in Triton can share."""

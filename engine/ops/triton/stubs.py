@@ -1,0 +1,66 @@
+"""Stubs that let AITER's Triton wrappers compile their kernels with no torch and no GPU."""
+
+import math
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from unittest.mock import MagicMock
+
+
+@dataclass(frozen=True)
+class TensorStub:
+    """A tensor with no data: all that AITER's wrapper and Triton look at when the kernel is compiled."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    strides: tuple[int, ...]
+    device = None
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...], dtype: str, device: None = None) -> "TensorStub":
+        return cls(shape, dtype, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+
+    @property
+    def T(self) -> "TensorStub":
+        return TensorStub(self.shape[::-1], self.dtype, self.strides[::-1])
+
+    def stride(self, axis: int) -> int:
+        return self.strides[axis]
+
+    def data_ptr(self) -> int:
+        return 0  # aligned, as torch's allocations are
+
+    def ptr_range(self) -> int:
+        """Its size in bytes. On AMD, a tensor within 2 GiB is read with other instructions."""
+        return math.prod(self.shape) * (1 if "8" in self.dtype else 2 if "16" in self.dtype else 4)
+
+
+# Importing torch costs as much as ten compiles. Triton asks it only for the class of tensors, which a stub must not
+# belong to, and AITER's wrapper for types and for the buffer of a split-K config.
+TORCH_STUB = MagicMock(Tensor=type("Tensor", (), {}), empty=TensorStub.empty, float32="torch.float32")
+
+
+class CompileOnly:
+    """A Triton kernel that, when it is launched, only compiles for the arguments that it is given."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+
+    def __getitem__(self, grid: object) -> Callable[..., object]:
+        return partial(self._kernel.run, grid=grid, warmup=True)
+
+
+@contextmanager
+def stubbed_imports(modules: Mapping[str, Any]) -> Iterator[None]:
+    """Within this context, importing one of these names gives its stub."""
+    real = {name: sys.modules[name] for name in modules if name in sys.modules}
+    sys.modules.update(modules)
+    try:
+        yield
+    finally:
+        for name in modules:
+            del sys.modules[name]
+        sys.modules.update(real)
