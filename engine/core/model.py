@@ -256,7 +256,13 @@ class Target:
         return f"{self.name} · {self.gfx}" if self.name else f"{self.gfx}, {self.cu_num} CUs"
 
 
-Measurement = tuple[Target, Problem, Candidate, float]  # with its µs
+class Measurement(NamedTuple):
+    """A measured time that the estimator can learn from."""
+
+    target: Target
+    problem: Problem
+    candidate: Candidate
+    us: float
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ def recall(
     for row in rows:
         point, (params, split_k, us) = points.get(row[:5]), row[5:]
         if point and params in known and split_k in SPLIT_KS and isinstance(us, float) and is_time(us):
-            found.append((*point, Candidate(known[params], split_k), us))
+            found.append(Measurement(*point, Candidate(known[params], split_k), us))
     return found
 
 

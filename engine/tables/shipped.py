@@ -34,8 +34,8 @@ class Shipped:
         for row in rows:
             candidate, us = reader.candidate(row.choice), row.choice.us
             if row.measured and us and row.gfx and row.cu_num and candidate and not reader.is_stale(row.choice):
-                found.append((Target(row.gfx, row.cu_num), row.problem, candidate, us))
-        return [each for each in found if self._is_plausible(each[0], each[1], each[3])]
+                found.append(Measurement(Target(row.gfx, row.cu_num), row.problem, candidate, us))
+        return [each for each in found if self._is_plausible(each.target, each.problem, each.us)]
 
     def rival(self, problem: Problem) -> OtherBackendRow | None:
         row = self.lookup.exact_row(problem)
