@@ -7,14 +7,14 @@ from engine.tables.lookup import Lookup
 
 
 class Contest:
-    """`lookup` has the user's rows. Each of `problems` is expected to get a row."""
+    """Finds the kernels that new rows for `problems` would displace. `lookup` has the user's rows."""
 
     def __init__(self, lookup: Lookup, problems: Sequence[Problem]) -> None:
         self._lookup, self._form = lookup, lookup.reader.form
         self._new = {self._form.kernel_key(problem, lookup.reader.dialect) for problem in problems}
 
     def displaced(self, plan: Plan) -> tuple[Displaced, ...]:
-        """What AITER runs at the problem's own size; then each kernel that it runs at a size which the row would take.
+        """The kernels that AITER runs now at the problem's own size, and at each size that its row would capture.
 
         Each comes at the size furthest from the row's, which is where the row's kernel suits least.
         """

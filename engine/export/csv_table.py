@@ -21,7 +21,7 @@ from engine.tables.tuned_csv import is_spaced
 
 
 def reader_of(board: Leaderboard) -> Reader:
-    """For the AITER that the session was swept with. An older session has only its header and its own instances."""
+    """A table reader for the AITER that the session was swept with. An older session records only a header."""
     op, setup = board.op, board.setup
     dialect = board.dialect or op.table.dialect_of(setup.table_layout.split(","))
     return op.reader(dialect, setup.target, board.started.instances or board.instances(board.plans))
@@ -54,6 +54,8 @@ def export_csv(
 
 
 class _Export:
+    """One export's draft of the file, and its notes for the user."""
+
     def __init__(
         self, board: Leaderboard, problems: Sequence[Problem], path: Path, export_options: ExportOptions
     ) -> None:
@@ -123,7 +125,7 @@ class _Export:
             outcome.notes.append(f"The header has no cu_num, so rows tuned for {target} will serve every GPU.")
 
     def _texts(self, writes: Sequence[Proposal], decisions: Decisions) -> list[str]:
-        """A row that is replaced keeps its cells in the user's own columns."""
+        """The text of each line to write. A replaced row keeps its cells in the user's own columns."""
         board, table = self._board, self.existing.table
         lines, texts = {line.number: line for line in table.rows}, []
         dialect = replace(self._reader.dialect, header=tuple(table.columns))

@@ -45,7 +45,7 @@ class Missing(NamedTuple):
 
 
 class Decisions:
-    """`refused` has the problems whose rows would add a finding, with the reason."""
+    """The decisions of one export. `refused` has the problems whose rows would add a finding, with the reason."""
 
     def __init__(
         self,
@@ -121,7 +121,7 @@ class Decisions:
         return self._form.export_error(row.candidate, self._reader.dialect) or self._refused.get(part, "")
 
     def _settle(self, proposals: list[Proposal]) -> None:
-        """The rows of one group, which AITER gives one kernel."""
+        """Decide the rows of one group, to which AITER gives one kernel."""
         by_hand = any(self._board.row(problem).by_hand for each in proposals for problem in each.problems)
         overridden = by_hand or self._export_options.force
         if not overridden and (standing := self._standing(proposals)):
@@ -145,7 +145,7 @@ class Decisions:
         self._carry_out(proposals, changing)
 
     def _standing(self, proposals: Sequence[Proposal]) -> list[tuple[Proposal, str]]:
-        """The group's rows with why they stay, if they are sound and measured and nothing is known to beat them."""
+        """The group's existing rows, each with why it stays. Empty unless all are sound, measured and unbeaten."""
         tuned = [each for each in proposals if each.old]
         if not tuned or not all(map(self._is_sound, tuned)):
             return []
@@ -188,7 +188,7 @@ class Decisions:
         )
 
     def _judge(self, proposal: Proposal) -> Verdict:
-        """Against what AITER runs now, at the row's own size and at every other that it would capture."""
+        """Compare a row with what AITER runs now, at its own size and at every other size that it would capture."""
         results, problem, dialect = proposal.results, proposal.problems[0], self._reader.dialect
         if doubt := next((each.reason for each in results if each.reason), ""):
             return Verdict(Speed.UNKNOWN, f"it was {doubt}. Sweep again on an idle GPU")
@@ -214,7 +214,7 @@ class Decisions:
                 yield runs
 
     def _captured(self, problem: Problem) -> list[Problem]:
-        """It is asked several times while a row is settled, and never afterwards."""
+        """The other sizes that the problem's row would capture. Only the last answer is cached."""
         if problem not in self._captures:
             lookup, new = self._existing.lookup, self._new_keys
             sizes = list(lookup.captured(problem, new)) if self._form.aiter else []
@@ -224,14 +224,14 @@ class Decisions:
         return self._captures[problem]
 
     def _hides_a_measurement(self, proposal: Proposal) -> bool:
-        """Nothing lets an estimate do so."""
+        """Whether this is an estimate that would hide a measured row, which no option allows."""
         if proposal.results[0].source != "estimated":
             return False
         runs = (run for some in (self._runs(proposal.problems), *self._others(proposal)) for run in some)
         return any(run.row and run.row.measured and not self._reader.is_stale(run.row.choice) for run in runs)
 
     def _carry_out(self, proposals: Sequence[Proposal], changing: Sequence[Proposal]) -> None:
-        """Where one line serves both dtypes, it is the first dtype's."""
+        """Write or keep each row of a group. A line that serves both dtypes carries the first dtype's time."""
         dialect, columns = self._reader.dialect, self._existing.table.columns
         if not proposals:
             return
@@ -248,7 +248,7 @@ class Decisions:
                 self._stand(each, f"{each.old[0].where} has this kernel already")
 
     def _stand(self, proposal: Proposal, why: str) -> None:
-        """Leave the row its kernels. If asked, give it this sweep's time."""
+        """Keep an existing row's kernels. If the user asked, give it this sweep's time."""
         tried = [each for each in map(self._tried, proposal.old) if each and is_timed(each) and not failure(each)]
         news = [round(each.us or 0, 4) for each in tried] != [row.choice.us for row in proposal.old]
         problem = proposal.problems[0]
@@ -281,7 +281,7 @@ class Decisions:
         return result.us if is_timed(result) and not self._policy.by_events else None
 
     def _as_it_was(self, row: TableRow, successor: Result) -> str:
-        """With its time in this sweep, which is what the successor beat."""
+        """Describe the row being replaced, with its kernel's time in this sweep if there is one."""
         named, tried = self._reader.candidate(row.choice), self._tried(row)
         label = named.instance.label if named else row.choice.kernel_id if row.choice.backend == "ck" else ""
         words = in_words(label or row.choice.name, row.choice.split_k, row.choice.us if row.measured else None)
@@ -300,12 +300,12 @@ class Decisions:
         return failure(self._tried(row)) or f"its errRatio is {row.err_ratio:g}" * inexact
 
     def _is_sound(self, proposal: Proposal) -> bool:
-        """Whether its key has one row, which is measured and right."""
+        """Whether the key has exactly one existing row, which is measured and correct."""
         sound = (row.measured and not (self._existing.is_broken(row) or self._fault(row)) for row in proposal.old)
         return len(proposal.lines) == 1 and all(sound)
 
     def _is_there(self, proposal: Proposal) -> bool:
-        """Whether the table says this already. A new time for the same kernel is no reason to touch its line."""
+        """Whether the table has this row already. A new time for the same kernel is no reason to rewrite it."""
         return len(proposal.lines) == 1 and all(
             self._reader.candidate(row.choice) == result.candidate
             and not self._existing.is_broken(row)
@@ -325,7 +325,7 @@ class Decisions:
         self.outcome.kept.update(dict.fromkeys(parts, why))
 
     def _sift(self, fates: Iterable[Proposal | Kept | Missing]) -> list[Proposal]:
-        """Record those that are settled, and return the rest."""
+        """Record the rows that are kept or missing, and return those that may still be written."""
         proposals = []
         for fate in fates:
             if isinstance(fate, Proposal):

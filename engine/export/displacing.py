@@ -25,7 +25,7 @@ def held_back(
         lines.setdefault((row.file, row.line), []).append(row)
     lookups: dict[tuple[str | None, int | None], Lookup] = {}
     keys, found = {(row.gfx, row.cu_num, row.problem) for row in standing}, {}
-    for place, rows in lines.items():
+    for row_id, rows in lines.items():
         first, card = rows[0], (rows[0].gfx, rows[0].cu_num)
         reader = by_arch.get(first.gfx or "", readers[0])
         if card not in lookups:
@@ -38,12 +38,12 @@ def held_back(
             continue
         verdict = _judge(parts, runs, reader)
         if verdict.speed is Speed.SLOWER or (deployed and not verdict.passes):
-            found[place] = verdict.reason
+            found[row_id] = verdict.reason
     return found
 
 
 def _judge(parts: Sequence[TableRow], runs: Sequence[Run], reader: Reader) -> Verdict:
-    """One line's kernels against what AITER runs without it."""
+    """Compare one line's kernels with what AITER runs without that line."""
     rows, measured = [run.row for run in runs if run.row], all(part.measured for part in parts)
     if not rows:  # a tuner races its CK row against AITER's default only if that is CK's too
         contested = parts[0].choice.backend in reader.form.backends and not all(run.candidate for run in runs)

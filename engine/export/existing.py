@@ -58,7 +58,7 @@ class ExistingTable:
         return found
 
     def _is_finished(self, row: TableRow) -> bool:
-        """Every kernel of its line is measured and sound."""
+        """Whether every kernel on the row's line is measured and sound."""
         rows = (each for part in self.reader.form.parts(row.problem) for each in self.own(part))
         return all(each.measured and not self.is_broken(each) for each in rows)
 

@@ -22,10 +22,10 @@ def require_listing(path: Path) -> None:
 
 
 def write_all_results(board: Leaderboard, problems: Iterable[Problem], path: Path) -> None:
-    """A row per result, each problem's fastest first."""
+    """Write a row for each result, each problem's fastest first."""
     require_listing(path)
     with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="replace", newline="") as stream:
-        ranked = (sorted(board.results(problem).values(), key=_place) for problem in dict.fromkeys(problems))
+        ranked = (sorted(board.results(problem).values(), key=_sort_key) for problem in dict.fromkeys(problems))
         write_results(stream, board, chain.from_iterable(ranked))
 
 
@@ -56,8 +56,8 @@ def write_ranking(
         stream.write("".join(lines))
 
 
-def _place(result: Result) -> tuple[bool, float, int, str]:
-    """Never by the order of arrival, so that the same results give the same file."""
+def _sort_key(result: Result) -> tuple[bool, float, int, str]:
+    """A result's sort key. It ignores the order of arrival, so the same results give the same file."""
     candidate = result.candidate
     return result.status is not Status.OK, result.ranking_us, candidate.instance.kernel_id or 0, str(candidate)
 

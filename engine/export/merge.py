@@ -24,6 +24,8 @@ from engine.tables.tuned_csv import TunedCsv
 
 @dataclass(frozen=True)
 class MergeOptions:
+    """The options of `merge`."""
+
     target: Target | None = None  # for rows whose header names no GPU
     dtype: str | None = None  # likewise
     op: str | None = None  # for tables that do not tell theirs
@@ -36,7 +38,7 @@ class MergeOptions:
 
 @dataclass(frozen=True)
 class Merged:
-    """Rows are counted against AITER's shipped tables if they take part, and else against the first table."""
+    """What a merge did. It counts against AITER's shipped tables if they take part, else against the first table."""
 
     rows: int
     added: int
@@ -58,7 +60,7 @@ class Merged:
 
 
 def merge_files(paths: Sequence[Path], output: Path, options: MergeOptions = MergeOptions()) -> Merged:
-    """An `output` that exists takes part, first, unless the rows are laid over the shipped ones."""
+    """Merge tables into `output`. An existing `output` is the first input, except with `over_shipped`."""
     dtype = options.dtype and dtype_option(options.dtype, ("int8", "fp8"))
     tree, kind = _deployed_tree(options), _kind_of(options.op)
     require_writable(output)
@@ -91,7 +93,7 @@ def merge_files(paths: Sequence[Path], output: Path, options: MergeOptions = Mer
 def _merged(
     own: list[TunedTable], shipped: list[TunedTable], readers: Sequence[Reader], options: MergeOptions, output: Path
 ) -> MergedRows:
-    """With no row that the policy holds back, nor one that adds a finding."""
+    """The merged rows, without those that the policy holds back or that would add a finding."""
     base, offered = (shipped, own) if options.over_shipped else (own[:1], own[1:])
     passed_over = {}
     if readers and offered:
@@ -115,11 +117,11 @@ def _merged(
         before = rows.before(output)
         if not (found := culprits(before, find_faults(before, readers, siblings), after, has, sources, breaking)):
             return rows
-        faulty |= {sources[line].place: f"{each.rule}: {each.message}" for line, each in found.items()}
+        faulty |= {sources[line].row_id: f"{each.rule}: {each.message}" for line, each in found.items()}
 
 
 def _deployed_tree(options: MergeOptions) -> AiterTree | None:
-    """None if the user has no AITER here. The kit's tables are not those that the user's AITER ships."""
+    """The user's own AITER, or None. The kit does not count, since the user's AITER ships other tables."""
     tree = locate_tree(options.aiter)
     if tree.origin != "kit":
         return tree
@@ -137,6 +139,6 @@ def _kind_of(op: str | None) -> AiterTable | None:
 
 
 def _assumed_readers(kind: AiterTable, columns: Sequence[str]) -> list[Reader]:
-    """With no AITER to ask, the header gives the rules, and the kernels' ids and names are not checked."""
+    """Readers for when there is no AITER: the header gives the rules, and ids and names are not checked."""
     op = op_of(kind.name)
     return [Reader(op.table, op.table.dialect_of(columns), op.default_target, ())] if op else []

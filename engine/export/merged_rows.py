@@ -11,7 +11,7 @@ from engine.tables.schema import DTYPE_COLUMN
 from engine.tables.table import Grade, Key, TunedTable, key_columns
 from engine.tables.tuned_csv import TunedCsv
 
-Place = tuple[str, int]  # a file and a line
+RowId = tuple[str, int]  # a file and a line
 _KERNEL = ("libtype", "kernelId", "solidx", "splitK", "kernelName", "kernelName1", "kernelName2", "block_m", "ksplit")
 _GRADES = {
     Grade.FAILED: "has no good run",
@@ -21,12 +21,16 @@ _GRADES = {
 
 
 class Rules(NamedTuple):
+    """The options that decide between two rows with one key."""
+
     min_gain: float  # between the user's own rows of one back end
     force: bool
     over_shipped: bool
 
 
 class SourceRow(NamedTuple):
+    """A row of one of the tables being merged."""
+
     table: TunedTable
     at: int
     grade: Grade
@@ -35,7 +39,7 @@ class SourceRow(NamedTuple):
     kernel_id: int
 
     @property
-    def place(self) -> Place:
+    def row_id(self) -> RowId:
         return str(self.table.path), self.table.numbers[self.at]
 
     @property
@@ -44,19 +48,19 @@ class SourceRow(NamedTuple):
         return [cells.get(name) for name in _KERNEL]
 
     def __str__(self) -> str:
-        return "{}, line {}".format(*self.place)
+        return "{}, line {}".format(*self.row_id)
 
 
 class MergedRows:
-    """`passed_over` and `faulty` name the rows that may not take part, each with the reason."""
+    """The winning row for each key. `passed_over` and `faulty` name the rows that may not compete, and why."""
 
     def __init__(
         self,
         own: Sequence[TunedTable],
         shipped: Sequence[TunedTable],
         rules: Rules,
-        passed_over: Mapping[Place, str],
-        faulty: Mapping[Place, str],
+        passed_over: Mapping[RowId, str],
+        faulty: Mapping[RowId, str],
     ) -> None:
         self._first, self._shipped, self._rules = own[0], shipped, rules
         self._passed_over, self._left_out = dict(passed_over), dict(faulty)
@@ -85,11 +89,11 @@ class MergedRows:
         return any(row is not self._before.get(key) for key, row in self._held.items())
 
     def before(self, path: Path) -> TunedTable:
-        """What the rows are counted against."""
+        """The table that changes are counted against."""
         return self._table_of(self._before.values(), path)
 
     def after(self, path: Path) -> tuple[TunedTable, dict[int, SourceRow]]:
-        """The result, and where each of its new lines came from."""
+        """The merged table, and the source of each of its new lines."""
         table = self._table_of(self._held.values(), path)
         rows = zip(table.numbers, self._held.items(), strict=True)
         return table, {line: row for line, (key, row) in rows if row is not self._before.get(key)}
@@ -99,14 +103,14 @@ class MergedRows:
         held, before = self._held, self._before
         replaced = tuple(f"{old} by {held[key]}" for key, old in before.items() if held.get(key, old) is not old)
         replaced += tuple(f"{before[key]} by {row}, as both dtypes run one kernel" for key, row in self._twins.items())
-        left_out = {row.place: "it marks a failure" for key, row in self._failed.items() if key not in held}
+        left_out = {row.row_id: "it marks a failure" for key, row in self._failed.items() if key not in held}
         left_out |= self._left_out
         lost = {
-            row.place: self._why_lost(row, held[key])
+            row.row_id: self._why_lost(row, held[key])
             for key, row in self._offered
-            if held.get(key, row) is not row and row is not before.get(key) and row.place not in left_out
+            if held.get(key, row) is not row and row is not before.get(key) and row.row_id not in left_out
         }
-        passed_over = {place: why for place, why in (self._passed_over | lost).items() if why}
+        passed_over = {row_id: why for row_id, why in (self._passed_over | lost).items() if why}
         passed, left = (
             [f"{file}, line {line}: {why}" for (file, line), why in each.items()] for each in (passed_over, left_out)
         )
@@ -118,7 +122,7 @@ class MergedRows:
         return TunedTable(path, "".join(lines).encode("utf-8", "surrogateescape"), kind=first.kind)
 
     def _displace_twins(self) -> None:
-        """AITER runs one a8w8 kernel for both dtypes, so a row that changes it displaces the other's shipped row."""
+        """Drop the other dtype's shipped row where a user's row changes the kernel: a8w8 runs one for both."""
         held, before = self._held, self._before
         changed = {
             key[:-1]: row
@@ -131,7 +135,7 @@ class MergedRows:
                 del held[key]
 
     def _offers(self, table: TunedTable) -> list[dict[Key, SourceRow]]:
-        """The table as AITER reads it, where the last row of a key wins; then the rows that those hide, in layers."""
+        """A table's rows in layers: first those that AITER reads (the last of each key), then those that they hide."""
         keys = table.keys(self._columns)
         rows = zip(keys, table.grades(), table.us, table.backends, table.ids, strict=True)
         later, offers = Counter(keys), defaultdict[int, dict[Key, SourceRow]](dict)
@@ -157,12 +161,12 @@ class MergedRows:
         return new.grade > Grade.ESTIMATED and by_record(new.us, old.us, old.us, self._margin(new, old)) is Speed.FASTER
 
     def _margin(self, new: SourceRow, old: SourceRow) -> float:
-        """Shipped rows, and those of another back end, were timed elsewhere."""
+        """The gain that `new` needs. It is larger against shipped rows and other back ends, timed elsewhere."""
         elsewhere = old.table in self._shipped or old.backend != new.backend
         return max(self._rules.min_gain, MACHINE_MARGIN if elsewhere and not self._rules.force else 0)
 
     def _why_lost(self, row: SourceRow, winner: SourceRow) -> str:
-        """Empty if it is the very same row."""
+        """Why `row` gave way to `winner`; empty if the two are identical."""
         if row.table.rows[row.at].cells == winner.table.rows[winner.at].cells:
             return ""
         if row.grade < winner.grade:

@@ -30,6 +30,8 @@ class Speed(IntEnum):
 
 
 class Verdict(NamedTuple):
+    """The policy's answer for one row."""
+
     speed: Speed
     reason: str = ""  # if it is slower or unknown; then with what would settle it
 
@@ -43,7 +45,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def by_race(ours: Sequence[Result], theirs: Sequence[Result], min_gain_pct: float = 0.0) -> Speed:
-    """Both have a result for each kernel of a row, from one session. A gain must be above noise and `min_gain_pct`."""
+    """Compare two rows' results from one session. A gain must be above the noise and `min_gain_pct`."""
     new, old = (sum(result.ranking_us for result in each) for each in (ours, theirs))
     if new > old + sum(map(tie_band, theirs, ours)):
         return Speed.SLOWER
@@ -52,21 +54,21 @@ def by_race(ours: Sequence[Result], theirs: Sequence[Result], min_gain_pct: floa
 
 
 def by_record(us: float, least_us: float, most_us: float, margin: float = MACHINE_MARGIN) -> Speed:
-    """Against a time from another day or machine, which is known only to lie between these two."""
+    """Compare a time with one from another day or machine, which is known only to lie between two bounds."""
     if us < least_us * (1 - margin):
         return Speed.FASTER
     return Speed.SLOWER if us >= most_us else Speed.UNKNOWN
 
 
 def recorded_range(row: TableRow, problem: Problem, axis: str) -> tuple[float, float]:
-    """The least and the most that the row's kernel takes on a problem which is padded to it."""
+    """Bounds on the time of the row's kernel on a problem that is padded to that row."""
     steps = [-(-dict(each.sizes).get(axis, 1) // _SMALLEST_TILE) for each in (problem, row.problem)]
     us, scale = row.choice.us or 0.0, steps[0] / steps[1]
     return us * min(1.0, scale), us * max(1.0, scale)
 
 
 def against_record(us: float | None, runs: Sequence[Run], axis: str, margin: float = MACHINE_MARGIN) -> Verdict:
-    """A row's time, or None for an estimate, against the recorded times of the rows that it would displace."""
+    """Compare a row's time (None for an estimate) with the recorded times of the rows that it would displace."""
     rows = [run.row for run in runs if run.row]
     if len(rows) < len(runs) or not all(row.measured for row in rows):
         return Verdict(Speed.UNKNOWN, f"it would displace {in_words(runs)}, which has not been timed")
@@ -82,7 +84,7 @@ def against_record(us: float | None, runs: Sequence[Run], axis: str, margin: flo
 
 
 def in_words(runs: Sequence[Run]) -> str:
-    """What these parts of a row run, and where that comes from."""
+    """Name the kernel that AITER runs and the row that it comes from, for a message."""
     run = next((each for each in runs if each.candidate is None), runs[0])
     if run.row is None:
         return f"its default, {run.kernel}" if run.candidate else "AITER's default kernel, of assembly or FlyDSL"
@@ -108,7 +110,7 @@ class Policy:
         self.by_events = by_events(board.setup)  # such times do not compare with a table's
 
     def at_own_size(self, results: Sequence[Result], runs: Sequence[Run]) -> Verdict:
-        """`results` and `runs` have one for each kernel of the row."""
+        """Judge a row at its own size. `results` and `runs` have an entry for each kernel of the row."""
         if any(run.fails or (len(runs) > 1 and run.row and run.row.problem.dtype != run.problem.dtype) for run in runs):
             return Verdict(Speed.FASTER)  # AITER raises, or gives a layer the kernels of another activation
         if all(result.candidate == run.candidate for result, run in zip(results, runs, strict=True)):
@@ -135,7 +137,7 @@ class Policy:
         return Verdict(Speed.UNKNOWN, f"{verdict.reason}. Time both in AITER; then {OVERRIDE}")
 
     def at_other_size(self, results: Sequence[Result], runs: Sequence[Run]) -> Verdict:
-        """The same where the row would capture another size. If that size was not timed, the row's own stands in."""
+        """Judge a row at a size that it would capture. If that size was not timed, its own size stands in."""
         pairs = list(zip(results, runs, strict=True))
         ours = [self._tried(run.problem, result.candidate) for result, run in pairs]
         theirs = [self._tried(run.problem, run.candidate) for run in runs]
@@ -157,7 +159,7 @@ class Policy:
         return Verdict(by_race(ours, theirs, self._min_gain_pct), told)
 
     def _by_checks(self, pairs: Sequence[tuple[Result, Run]]) -> Verdict | None:
-        """By the times that the sweep took at a captured size, if it took them."""
+        """Judge by the times that the sweep took at a captured size; None if it took none."""
         new = old = 0.0
         for result, run in pairs:
             if result.candidate != run.candidate:

@@ -24,6 +24,8 @@ class TableChanged(UserError):
 
 @dataclass
 class ExportReport:
+    """What an export has decided so far: the problems written, kept and missing, and its notes."""
+
     files: list[Path] = field(default_factory=list)
     written: dict[Problem, Change] = field(default_factory=dict)
     kept: dict[Problem, str] = field(default_factory=dict)
@@ -44,7 +46,7 @@ class ExportReport:
         return admitted
 
     def note(self, text: str, cases: Sequence[object]) -> None:
-        """One note for all the cases, if there are any, that names the first few."""
+        """Add one note for all the cases, which names the first few. With no cases, add none."""
         if cases:
             more = f"; and {len(cases) - 3:,} more" if len(cases) > 3 else ""
             self.notes.append(f"{text}: {'; '.join(map(str, islice(cases, 3)))}{more}.")
@@ -55,7 +57,7 @@ class ExportReport:
             self.note(f"The check finds {rule}", [f"line {each.line}" for each in findings if each.rule == rule])
 
     def confirm(self, path: Path, before: bytes, shown: Exported | None) -> None:
-        """Hold these decisions, which were made on `before`, against the preview. A sweep may have gone on since."""
+        """Raise `TableChanged` if the export would replace a row that the preview did not show."""
         self.stamp = hashlib.sha256(before).hexdigest()
         if shown is None:
             return

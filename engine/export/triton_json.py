@@ -80,13 +80,13 @@ class _Judge:
         return (self.board.plans[problem].baseline if is_shipped else None) or candidate_of(config)
 
     def at_sizes(self, buckets: Buckets, candidate: Candidate, problems: Sequence[Problem]) -> Verdict:
-        """Faster, if it is no slower at any of them and gains at one."""
+        """Judge a candidate at these sizes. It is faster if it gains at one and is slower at none."""
         verdicts = [self._at_size(buckets, candidate, problem) for problem in problems]
         least = worst(verdicts)
         return max(verdicts, key=lambda verdict: verdict.speed) if least.passes else least
 
     def at_the_rest(self, buckets: Buckets, name: str, problems: Sequence[Problem]) -> Verdict:
-        """Whether these problems can speak for their bucket: they must include its largest M, where it has one."""
+        """Judge the bucket's untimed sizes. It passes only if the timed ones include the bucket's largest M."""
         if not buckets:
             if self.dialect.shipped is None:
                 cause = "the session does not record what AITER runs without it"
@@ -189,7 +189,7 @@ class _Update:
         return True
 
     def _best(self, asked: list[Problem], swept: list[Problem]) -> Candidate | None:
-        """The best for these problems together, and if possible of those that gain and are nowhere slower."""
+        """The best candidate for these problems together, preferring those that gain and are nowhere slower."""
         board = self._board
         usable = [each for each in board.results(asked[0]) if not self._obstacle(each, asked, swept, 0)]
         verdicts = {each: self._judge.at_sizes(self.before, each, self._tried(each, swept)) for each in usable}
@@ -200,7 +200,7 @@ class _Update:
         return pick(contenders, self._judge.held(self.before, asked[0]))[0].candidate
 
     def _obstacle(self, candidate: Candidate | None, asked: list[Problem], swept: list[Problem], by_hand: int) -> str:
-        """What nothing overrides. A problem that is not being exported is served too, so a failure there counts."""
+        """Why the candidate cannot be written even with `force`. A failure at any swept size of the bucket counts."""
         if by_hand > 1:
             return "different ones were chosen by hand: choose the same for all, or leave some out"
         if candidate is None:
@@ -218,7 +218,7 @@ class _Update:
         return [each for each in swept if (result := self._board.results(each).get(candidate)) and result.us]
 
     def _spill(self, key: str, buckets: Buckets) -> Verdict:
-        """Unknown, if these buckets would change the config of a size that is not in `key`."""
+        """Check that these buckets change the config of no size outside the bucket `key`."""
         for m in self._dialect.edges():
             old, is_inside = self._dialect.config(self.buckets, m), self._dialect.own_key(self.before, m) == key
             if old and not is_inside and self._dialect.config(buckets, m) != old:

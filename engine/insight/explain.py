@@ -15,7 +15,6 @@ from engine.insight.fit import Fit, fit_of, intensity_of, roof_of, seen_as
 from engine.insight.words import part_name, percent
 from engine.session.leaderboard import Leaderboard
 
-_TODAY = "what AITER runs today"
 _NOTABLE = 0.05  # a smaller difference in padding or balance is not worth a sentence
 
 
@@ -104,14 +103,15 @@ def _ranking(board: Leaderboard, result: Result) -> str:
 
 def _against_others(board: Leaderboard, result: Result) -> str:
     plan = board.plans[result.problem]
-    said = ["AITER runs it today."] if plan.baseline == result.candidate else []
+    said = [f"It is what {board.aiter} runs now."] if plan.baseline == result.candidate else []
     if result.source == "measured" and result.us:
+        baseline = f"what {board.aiter} runs now"
         others = (each for each in board.results(result.problem).values() if each.us and each.status is Status.OK)
         clauses = [
             f"{margin(result, other)} {name}"
             for other in others
             if other.candidate != result.candidate
-            and (name := _TODAY if other.candidate == plan.baseline else other.candidate.instance.vendor)
+            and (name := baseline if other.candidate == plan.baseline else other.candidate.instance.vendor)
         ]
         said += [f"It is {', and '.join(clauses)}."] if clauses else []
         if plan.rival:

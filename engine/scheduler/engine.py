@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
+from typing import Any
 
 from engine.core import commands, events
 from engine.core.commands import Command, Options
@@ -181,7 +182,9 @@ class Engine:
         """Build, verify and time whatever these problems' rows lack, in the current run or in a new one."""
         if not self._run and (lacking := tuple(each for each in problems if time_again or self._lacks_work(each))):
             setup = self.board.setup
-            options = replace(self._options, op=setup.op, err_ratio=setup.err_ratio, bias=self.board.bias)
+            swept_with: dict[str, Any] = {**self.board.started.settings}
+            options = replace(self._options, **{name: swept_with[name] for name in {"warmup", "iters"} & {*swept_with}})
+            options = replace(options, op=setup.op, err_ratio=setup.err_ratio, bias=self.board.bias)
             options = replace(options, instances=(), only="").settled(setup.device, setup.target)
             self._run = SweepRun(commands.Sweep(lacking, options), self._recorder, self._pool(options.location), setup)
         if self._run:

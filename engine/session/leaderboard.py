@@ -35,6 +35,8 @@ class Leaderboard:
     def _start(self, started: Started) -> None:
         self.started, self.bias, self.dialect = started, started.bias, started.dialect
         self.split_k = bool(started.settings.get("split_k", True))
+        version = started.setup.versions.get("AITER", "")
+        self.aiter = f"AITER {version}" if version[:1].isdigit() else "your AITER"  # whose kernels are the baselines
 
     def _reset(self, setup: Setup) -> None:
         self.setup, self.op = setup, load_op(setup.op)
@@ -114,7 +116,7 @@ class Leaderboard:
         return None
 
     def baseline(self, problem: Problem) -> Result | None:
-        """The result of what AITER runs today."""
+        """The result of the kernel that AITER runs without our row."""
         candidate = self.plans[problem].baseline
         return self.results(problem).get(candidate) if candidate else None
 

@@ -1,1 +1,1 @@
-"""The files that users and AITER exchange with us."""
+"""AITER's tuned tables: their formats, how AITER looks a call up in them, and the rules of `check`."""

@@ -8,6 +8,8 @@ from engine.tables.gemm_format import GemmFormat
 
 
 class A8w8Format(GemmFormat):
+    """The a8w8 table, which AITER reads twice: in C++ for the kernel, and in Python for the split-K."""
+
     backends = ("ck",)
 
     def lookups(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
@@ -22,14 +24,14 @@ class A8w8Format(GemmFormat):
 
 
 def kernel_m(m: int) -> int:
-    """The M that the C++ side tries when there is no row for `m` itself."""
+    """The padded M that AITER's C++ tries when there is no row for `m` itself."""
     if 1 < m <= 16:
         return 16
     return _next_power_of_two(m) if m <= 16384 else max(m, 20480)
 
 
 def split_k_ms(m: int, n: int) -> tuple[int, int, int]:
-    """The Ms that the Python side tries, in order."""
+    """The Ms that AITER's Python tries, in order."""
     step = 16 if m <= 256 else 32 if m <= 1024 else 64 if m <= 4096 else 128
     return m, -(-m // step) * step, 8192 if m > 8192 and n > 4096 else _next_power_of_two(m)
 

@@ -8,11 +8,11 @@ from engine.core.model import TableRow
 from engine.tables.lookup import Lookup
 from engine.tables.reader import Reader
 
-_ODD_MS = (8193, 16383, 16385, 20479, 20481)  # where the two sides pad to different powers of two
+_ODD_MS = (8193, 16383, 16385, 20479, 20481)  # where C++ and Python pad to different powers of two
 
 
 def lookup_faults(rows: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
-    """`rows` has those of the tables that it is merged with too, but only the table in hand gets findings."""
+    """The findings of the table being checked. `rows` also has those of the tables that it is merged with."""
     layers: dict[object, list[TableRow]] = defaultdict(list)
     for row in rows:
         if row.choice.kernel_id >= 0 and row.choice.backend == "ck":
@@ -25,7 +25,7 @@ def lookup_faults(rows: Sequence[TableRow], reader: Reader) -> Iterator[Finding]
 
 
 def same_kernel(reader: Reader, one: TableRow, other: TableRow) -> bool:
-    """AITER lists some kernels under two ids."""
+    """Whether two choices are one kernel. AITER lists some kernels under two ids."""
     if one.choice.kernel_id == other.choice.kernel_id:
         return True
     first, second = reader.candidate(one.choice), reader.candidate(other.choice)
@@ -48,7 +48,7 @@ def _collisions(layer: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
 
 
 def _mismatches(layer: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
-    """Between rows neither side changes its answer, so the Ms of the rows and those just below them tell all."""
+    """The Ms whose kernel and split-K come from different rows. Only a row's M, or one below, can differ."""
     lookup = Lookup(reader, layer)
     ms = {row.problem.shape[0] - below for row in layer for below in (0, 1)} | {1}
     ms.update(_ODD_MS if max(ms) >= 8192 else ())

@@ -64,7 +64,7 @@ def number(cell: str) -> float:
 
 @lru_cache(maxsize=2**16)
 def whole(cell: str) -> int:
-    """-1 if the cell holds no whole number. pandas writes `34.0` once a column has had a gap."""
+    """The cell's whole number, or -1. pandas writes `34.0` once a column has had a gap."""
     value = number(cell)
     return int(value) if value.is_integer() else -1
 

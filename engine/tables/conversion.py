@@ -21,7 +21,7 @@ _IMPLIED = {  # what a row meant before its table had the column
 def joint_header(
     tables: Sequence[TunedTable], target: Target | None, dtype: str | None, required: Sequence[str] = ()
 ) -> TunedCsv:
-    """A table with no rows. A `target` adds its columns, and a `dtype` makes an a8w8 header the latest."""
+    """An empty table with all the columns. A `target` adds its own; a `dtype` makes an a8w8 header the latest."""
     first = tables[0]
     columns = max(tables, key=lambda table: len(table.columns)).columns.copy()
     columns += dict.fromkeys(
@@ -75,7 +75,7 @@ def converted(
 
 
 def _new_names(table: TunedTable, readers: Sequence[Reader]) -> dict[int, dict[str, str]]:
-    """By row, for an AITER that finds classic CK kernels by a name which has changed."""
+    """The new kernel names by row, for an AITER that finds classic CK kernels by a name which has changed."""
     if not readers or "ck" not in readers[0].dialect.by_name:
         return {}
     names = table.column("kernelName")

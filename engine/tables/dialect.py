@@ -10,7 +10,7 @@ from engine.tables.tuned_csv import TunedCsv
 
 
 def read_dialect(tree: AiterTree, form: TableFormat) -> Dialect:
-    """The rules come from the tree's source. The table that it ships gives only the columns of a new one.
+    """Read a table's rules from the tree's source. Its shipped table gives only the columns of a new one.
 
     With the kit, the user has named no AITER. A new GEMM table then also gets the columns that later versions need.
     The kit's AITER ignores them, so the table suits both.

@@ -35,22 +35,24 @@ class Launch(NamedTuple):
 
 
 class Counted(Protocol):
+    """An op, as far as a table needs it: to turn a time into TFLOPS and bandwidth."""
+
     def work(self, problem: Problem) -> tuple[int, int]:
-        """Operations and bytes."""
+        """The problem's operations and bytes."""
 
 
 def backend_of(libtype: str, kernel_name: str) -> str:
-    """A table with no libtype tells assembly by the mangled name."""
+    """A row's back end. In a table with no libtype, a mangled kernel name means assembly."""
     return libtype or ("asm" if kernel_name.startswith("_ZN") else "ck")
 
 
 def recorded_us(cell: str) -> float | None:
-    """None for an empty cell, which marks an estimate; -1, the tuner's mark of failure, for one that is no number."""
+    """A row's time. It is None if empty (an estimate), and -1, the tuner's mark of failure, if not a number."""
     return None if not cell else -1 if math.isnan(us := number(cell)) else us
 
 
 class TableFormat:
-    """A row is one problem's kernel, as in AITER's GEMM tables. An op whose table differs has a subclass.
+    """An op's table, in which a row is one problem's kernel. An op whose table differs has a subclass.
 
     An instance's back end is `ck` unless its parameters have a `libtype`.
     """
@@ -66,7 +68,7 @@ class TableFormat:
 
     @property
     def aiter(self) -> AiterTable | None:
-        """None if AITER does not read this CSV."""
+        """The kind of table that this is to AITER; None if AITER does not read it."""
         return table_named(self.name)
 
     @property
@@ -97,7 +99,7 @@ class TableFormat:
 
     @property
     def key_columns(self) -> Sequence[str]:
-        """Those that every version has in a row's key."""
+        """The columns that are part of a row's key in every version of AITER."""
         return self.schema.columns
 
     def key_words(self, dialect: Dialect) -> Sequence[str]:
@@ -138,11 +140,11 @@ class TableFormat:
         return (problem,)
 
     def kernel_key(self, problem: Problem, dialect: Dialect) -> Hashable:
-        """Equal for problems that AITER does not tell apart when it picks a kernel."""
+        """A key that is equal for problems which AITER does not tell apart when it picks a kernel."""
         return problem
 
     def row_key(self, problem: Problem, dialect: Dialect) -> Hashable:
-        """Equal for problems that may have only one row between them."""
+        """A key that is equal for problems which may have only one row between them."""
         return problem
 
     def read(self, row: Cells, problem: Problem, dialect: Dialect) -> KernelChoice:
@@ -183,7 +185,7 @@ class TableFormat:
 
     @property
     def listing_columns(self) -> Sequence[str]:
-        """Those of `listed` that a list of every result shows."""
+        """The columns of `listed` that a list of every result shows."""
         return self.header.split(",")
 
     def listed(self, op: Counted, target: Target, result: Result, us: float | None) -> dict[str, str]:
@@ -206,14 +208,14 @@ class TableFormat:
 
 
 class ByNameFormat(TableFormat):
-    """For an op whose ids are only places in one CK's lists."""
+    """A table that goes by kernel names, for an op whose ids are only positions in one CK's lists."""
 
     def dialect_of(self, columns: Sequence[str]) -> Dialect:
         return replace(super().dialect_of(columns), by_name=self.backends)
 
 
 class JsonFormat(TableFormat):
-    """For a Triton kernel, whose configs AITER reads from JSON files. The CSV's columns serve only to list results."""
+    """The format of a Triton op. AITER reads its configs from JSON, so the columns serve only to list results."""
 
     def __init__(self, config_name: str, listed_like: str, header: str, schema: ShapeSchema) -> None:
         super().__init__(listed_like, header, schema)

@@ -13,6 +13,8 @@ from engine.tables.source_probes import GemmSources, gemm_dialect
 
 
 class GemmFormat(TableFormat):
+    """The table of a GEMM op, with the routing to a back end that AITER's Python does."""
+
     default_backend = "ck"  # when there is no row
     fallback_name = ""  # if that is not CK: the kernel that CK's module runs for a shape that it has no row for
 
@@ -32,7 +34,7 @@ class GemmFormat(TableFormat):
 
     @property
     def routed_dtypes(self) -> Sequence[str]:
-        """Those whose calls go through the function that `sources` names. The first is the op's own."""
+        """The dtypes whose calls go through the function that `sources` names. The first is the op's own."""
         return self.schema.dtypes[:1]
 
     def python_sizes(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:

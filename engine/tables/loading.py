@@ -12,7 +12,7 @@ from engine.tables.reader import Reader
 from engine.tables.schema import DTYPE_COLUMN
 from engine.tables.tuned_csv import TunedCsv, plain_cell, untrimmed
 
-Place = tuple[str, int]  # a row's `file` and `line`
+RowId = tuple[str, int]  # a row's `file` and `line`
 Tables = Sequence[tuple[TunedCsv, str]]  # in AITER's order, each with its name in messages; '' for the one in hand
 _FILLED = ("gfx", "splitK", "ksplit")  # a merge supplies these rightly, where one of the tables has the column
 _BUILD_ONLY = ("kernelId", "gfx")
@@ -20,18 +20,20 @@ _BUILD_ONLY = ("kernelId", "gfx")
 
 @dataclass
 class Loaded:
+    """An op's tables as AITER has them after its merge."""
+
     rows: list[TableRow]  # for one GPU, in AITER's order
-    cells: dict[Place, Cells] = field(default_factory=dict)
-    unmatched: set[Place] = field(default_factory=set)  # rows that the build takes, but that Python never finds
+    cells: dict[RowId, Cells] = field(default_factory=dict)
+    unmatched: set[RowId] = field(default_factory=set)  # rows that the build takes, but that Python never finds
     error: str = ""  # why every call raises
     row_error: str = ""  # why every call that finds a row raises
     build_errors: dict[str, str] = field(default_factory=dict)  # why a back end's module does not build
 
 
 def load(reader: Reader, tables: Tables, rows: Sequence[TableRow] | None = None) -> Loaded:
-    """`rows` are those of the tables, if they have been read already."""
+    """Merge tables as AITER does. `rows` are those of the tables, if they have been read already."""
     form, dialect, target = reader.form, reader.dialect, reader.target
-    cells: dict[Place, Cells] = {
+    cells: dict[RowId, Cells] = {
         (name, line.number): table.named(line) for table, name in tables for line in table.rows
     }
     merging = len(tables) > 1
@@ -46,18 +48,18 @@ def load(reader: Reader, tables: Tables, rows: Sequence[TableRow] | None = None)
                 loaded.error = loaded.error or f"{_spelled(first)} and {_spelled(second)} have the same key"
     _require_columns(loaded, reader, {name for table, _ in tables for name in untrimmed(table.header)})
 
-    order = {place: at for at, place in enumerate(loaded.cells)}
+    order = {row_id: at for at, row_id in enumerate(loaded.cells)}
     for row in (each for table in tables for each in reader.rows(*table)) if rows is None else rows:
-        place = row.file, row.line
-        if place not in order or row.cu_num not in (None, target.cu_num):
+        row_id = row.file, row.line
+        if row_id not in order or row.cu_num not in (None, target.cu_num):
             continue
         if "gfx" in dialect.key and row.gfx not in (None, target.gfx):
             continue
-        own = cells[place]
+        own = cells[row_id]
         if merging and "libtype" in columns and "libtype" not in own and "libtype" in dialect.required:
             row = row._replace(choice=row.choice._replace(backend="0"))  # what the merge fills the gap with
         if not _is_found(reader, row, own, DTYPE_COLUMN in columns):
-            loaded.unmatched.add(place)
+            loaded.unmatched.add(row_id)
         loaded.rows.append(row)
         if why := reader.build_error(row.choice):
             loaded.build_errors.setdefault(reader.module_of(row.choice), f"{row.where}: {why}")
@@ -75,7 +77,7 @@ def header_clash(dialect: Dialect, tables: Sequence[TunedCsv]) -> str:
 
 
 def absent_columns(dialect: Dialect, table: TunedCsv, siblings: Sequence[TunedCsv] = ()) -> list[str]:
-    """Those that AITER needs, and that neither the table has nor a merge with its siblings supplies."""
+    """The columns that AITER needs, and that neither the table nor a merge with its siblings supplies."""
     filled = {name for other in siblings for name in other.columns if name in _FILLED}
     return [name for name in dialect.required if name not in table.columns and name not in filled]
 
@@ -98,21 +100,21 @@ def _merge(loaded: Loaded, dialect: Dialect, key: Sequence[str]) -> None:
             loaded.error = loaded.error or f"{_spelled(first)} and {_spelled(second)} have the same key in its merge"
         return
 
-    def time(place: Place) -> float:
-        return math.inf if math.isnan(us := number(loaded.cells[place].get("us", ""))) else us
+    def time(row_id: RowId) -> float:
+        return math.inf if math.isnan(us := number(loaded.cells[row_id].get("us", ""))) else us
 
-    loaded.cells = {place: loaded.cells[place] for place in sorted(loaded.cells, key=time)}
+    loaded.cells = {row_id: loaded.cells[row_id] for row_id in sorted(loaded.cells, key=time)}
     for _, slower in list(_repeats(loaded.cells, key)):
         del loaded.cells[slower]
 
 
-def _repeats(cells: dict[Place, Cells], columns: Sequence[str]) -> Iterator[tuple[Place, Place]]:
-    """Each row whose key an earlier one has, after that one."""
-    owners: dict[tuple[str, ...], Place] = {}
-    for place, row in cells.items():
+def _repeats(cells: dict[RowId, Cells], columns: Sequence[str]) -> Iterator[tuple[RowId, RowId]]:
+    """Each pair of an earlier row and a later one with the same key."""
+    owners: dict[tuple[str, ...], RowId] = {}
+    for row_id, row in cells.items():
         key = tuple(plain_cell(row[name]) if name in row else _filled(name, row) for name in columns)
-        if (first := owners.setdefault(key, place)) != place:
-            yield first, place
+        if (first := owners.setdefault(key, row_id)) != row_id:
+            yield first, row_id
 
 
 def _filled(column: str, row: Cells) -> str:
@@ -122,7 +124,7 @@ def _filled(column: str, row: Cells) -> str:
 
 
 def _is_found(reader: Reader, row: TableRow, cells: Cells, dtyped: bool) -> bool:
-    """Python compares the key's words letter for letter, while we read them as people spell them."""
+    """Whether AITER's Python finds the row. It compares a key's words letter for letter, which we do not."""
     words = reader.form.key_words(reader.dialect)
     if not words or not dtyped:
         return True
@@ -130,5 +132,5 @@ def _is_found(reader: Reader, row: TableRow, cells: Cells, dtyped: bool) -> bool
     return all(cells.get(name) == expected[name] for name in words)
 
 
-def _spelled(place: Place) -> str:
-    return f"line {place[1]}{place[0] and ' of '}{place[0]}"
+def _spelled(row_id: RowId) -> str:
+    return f"line {row_id[1]}{row_id[0] and ' of '}{row_id[0]}"

@@ -43,7 +43,7 @@ class Run(NamedTuple):
 
     @property
     def line(self) -> int | None:
-        """Of the row that gives the kernel, if that is in the table in hand."""
+        """The line of the row that gives the kernel, if that row is in the table being checked."""
         return self.row.line if self.row and not self.row.file else None
 
     @property
@@ -160,7 +160,7 @@ class Lookup:
         return Run(problem, Candidate(ours, split_k) if ours else None, row, lender, launch, dialect.aiter)
 
     def _for(self, problem: Problem, row: TableRow | None) -> TableRow | None:
-        """A line with no dtype is a row for each, and this is the problem's."""
+        """The problem's own reading of a row. A line with no dtype is a row for every dtype."""
         if row and row.problem != problem:
             own = self._keyed.get(self._form.row_key(problem, self._dialect))
             if own and own.problem == problem:
@@ -216,7 +216,7 @@ def served_spans(form: TableFormat, dialect: Dialect, problem: Problem) -> list[
 
 @cache
 def _spans() -> list[range]:
-    """AITER pads to these steps, and its defaults change at a step or just after one."""
+    """The ranges of sizes that AITER treats alike. It pads to these steps, and its defaults change at them."""
     steps = (*range(17), *range(32, 256, 16), *range(256, 1024, 32), *range(1024, 4096, 64), *range(4096, 8192, 128))
     edges = (*steps, *range(8192, _MOST_PADDED + 1, 1024))
     spans = (span for low, high in pairwise(edges) for span in (range(low + 1, high), range(high, high + 1)))

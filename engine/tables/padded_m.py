@@ -9,6 +9,8 @@ from engine.tables.gemm_format import GemmFormat
 
 
 class PaddedMFormat(GemmFormat):
+    """The table of a GEMM op whose lookup pads M."""
+
     def lookups(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
         sizes = dict(problem.sizes)
         return [problem.resized(M=m) for m in dict.fromkeys(split_k_ms(sizes["M"], sizes["N"]))]

@@ -16,7 +16,7 @@ from engine.tables.tuned_csv import ERROR_COLUMNS, Line, TunedCsv
 
 
 def open_table(form: TableFormat, path: Path, header: Sequence[str] = ()) -> TunedCsv:
-    """Raises `UserError` unless the file is a tuned table of this op, or is absent. A new one gets `header`."""
+    """Open an op's tuned table; any other file raises `UserError`. If it is absent, it gets `header`."""
     table = TunedCsv(path, ",".join(header) or form.header)
     where, own = f"{path}, line {table.header.number}: not a table like {form.file_name}", form.latest.header
     needed = (*form.schema.columns, "kernelId", "kernelName1", "kernelName2", "us")
@@ -55,7 +55,7 @@ def problem_rows(
 
 
 def read_rows(form: TableFormat, dialect: Dialect, table: TunedCsv, file: str = "", dtype: str = "") -> list[TableRow]:
-    """`file` is the table's name in messages, if it is not the one in hand."""
+    """The table's rows. `file` is its name in messages, unless it is the table being checked or written."""
     errors, rows = [name for name in ERROR_COLUMNS if name in table.columns], []
     for line, row, problem in problem_rows(form, table, dtype, dialect):
         cu_num = whole(row["cu_num"]) if "cu_num" in row else None
@@ -83,7 +83,7 @@ class Reader:
         self._by_name = {each.name: each for each in reversed(numbered)}
 
     def rows(self, table: TunedCsv, file: str = "") -> list[TableRow]:
-        """For every GPU."""
+        """The table's rows, for every GPU."""
         return read_rows(self.form, self.dialect, table, file)
 
     def merged_rows(self, table: TunedCsv, beside: Sequence[Path] = ()) -> list[TableRow]:
@@ -91,7 +91,7 @@ class Reader:
         return [row for each in self.merged_tables(table, beside) for row in self.rows(*each)]
 
     def merged_tables(self, table: TunedCsv, beside: Sequence[Path] = ()) -> list[tuple[TunedCsv, str]]:
-        """Those tables, each with its name in messages."""
+        """The table and those that AITER merges it with, each with its name in messages."""
         paths = reading_order(table.path, self.form.aiter, beside) if self.form.aiter else [table.path]
         names = [path.name for path in paths if path != table.path]
         return [
@@ -145,7 +145,7 @@ class Reader:
         return f"it has no kernel {repr(choice.name[:200]) if by_name else f'with the id {choice.kernel_id}'}"
 
     def rival(self, row: TableRow) -> OtherBackendRow | None:
-        """A measured row that cannot be built here. That may be CK Tile's too, as its kernels differ by tree."""
+        """The row, if it is measured and its kernel cannot be built here. CK Tile's kernels differ by tree."""
         choice = row.choice
         foreign = choice.backend != "ck" and not self.candidate(choice)
         return (

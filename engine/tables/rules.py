@@ -43,7 +43,7 @@ def find_faults(
     target: Target | None = None,
     refusal: Callable[[Problem, Candidate], str] | None = None,
 ) -> tuple[Finding, ...]:
-    """In the order of lines. `readers` has one for each arch whose rows are to be checked against its kernels.
+    """The table's findings, by line. `readers` has one for each arch whose kernels are to be checked.
 
     `refusal` is the op's, which says why a kernel does not take a shape.
     """
@@ -69,13 +69,13 @@ def find_faults(
 
 
 def _has_rows(table: TunedTable, reader: Reader) -> bool:
-    """Whether it has the columns without which its lines cannot be read as the op's rows."""
+    """Whether the table has the columns that are needed to read its lines as the op's rows."""
     kernels = (name for name in ("kernelName1", "kernelName2", "us") if name in reader.form.latest.header)
     return all(name in table.columns for name in (*reader.form.schema.columns, *kernels))
 
 
 def _kernel_faults(table: TunedTable, rows: Sequence[TableRow], readers: Sequence[Reader]) -> Iterator[Finding]:
-    """What AITER makes of the kernel that each row names."""
+    """The findings about the kernel that each row names."""
     form, by_arch = readers[0].form, {reader.target.gfx: reader for reader in readers}
     if "kernelId" not in form.header:
         lines = {line.number: line for line in table.rows}
@@ -127,7 +127,7 @@ def _refused_rows(
 
 
 def _activation_collisions(rows: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
-    """For an AITER that gives a layer the first row with its sizes and types, whatever the activation."""
+    """Rows that differ only in activation, where AITER takes the first whatever the activation."""
     form, dialect = reader.form, reader.dialect
     winners: dict[object, TableRow] = {}
     for row in () if form.prefers_own_row(dialect) else rows:
@@ -143,7 +143,7 @@ def _activation_collisions(rows: Sequence[TableRow], reader: Reader) -> Iterator
 
 
 def stale_rows(rows: Sequence[TableRow], readers: Sequence[Reader]) -> Iterator[tuple[TableRow, Reader]]:
-    """Those of the table in hand whose kernel AITER lacks, or whose id and name disagree."""
+    """The table's own rows whose kernel AITER lacks, or whose id and name disagree."""
     by_arch = {reader.target.gfx: reader for reader in readers if reader.instances}
     numbered = "kernelId" in readers[0].form.header  # classic CK's lists of GEMMs are the same on every arch
     for row in rows if by_arch else ():
@@ -153,7 +153,7 @@ def stale_rows(rows: Sequence[TableRow], readers: Sequence[Reader]) -> Iterator[
 
 
 def _duplicates(table: TunedTable, siblings: Sequence[TunedTable], reader: Reader | None) -> Iterator[Finding]:
-    """By the whole key, and then by as much of it as this AITER's lookup, or its merge, tells rows apart."""
+    """Rows that repeat a key: the whole key, or as much of it as this AITER's lookup or merge uses."""
     columns = key_columns(*(each.columns for each in (table, *siblings)))
     aiter, told = reader.dialect.aiter if reader else "AITER", set()
     for line, other, first in _repeats(table, siblings, columns):
@@ -178,8 +178,8 @@ def _duplicates(table: TunedTable, siblings: Sequence[TunedTable], reader: Reade
     if unseen := [name for name in columns if name not in seen]:
         for line, other, first in _repeats(table, siblings, [name for name in columns if name in seen]):
             if line.number not in told:
-                place = f"line {first.number}{f' of {other.path.name}' if other is not table else ''}"
-                cause = f"{place} differs only in {' or '.join(unseen)}, which is no part of the key here"
+                where = f"line {first.number}{f' of {other.path.name}' if other is not table else ''}"
+                cause = f"{where} differs only in {' or '.join(unseen)}, which is no part of the key here"
                 yield Finding(line.number, "duplicate-key", f"{cause}: {effect}")
 
 
@@ -221,7 +221,7 @@ def _grades(table: TunedTable, limit: float) -> Iterator[Finding]:
 
 
 def _targets(table: TunedTable, target: Target | None) -> Iterator[Finding]:
-    """A GPU that exists, but is not the target, is reported once."""
+    """Rows for a GPU that does not exist or is not the target. Another real GPU is reported once."""
     columns = [name for name in ("gfx", "cu_num") if name in table.columns]
     keys = table.keys(columns)
     counts, unknown = Counter(keys), set[Key]()

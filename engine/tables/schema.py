@@ -10,7 +10,7 @@ DTYPE_COLUMN = "q_dtype_w"
 
 
 class ShapeSchema:
-    """A column for each size, and one for the dtype. An op with other kinds of column has a subclass."""
+    """An op's shape columns: one for each size, and one for the dtype. Other kinds need a subclass."""
 
     optional: tuple[str, ...] = ()  # further columns that `problems` reads, and that a file may leave out
     command_marks: tuple[str, ...] = ()  # a line with one of these words is a command line, for `command`

@@ -14,6 +14,8 @@ _WIDEST_STEP = 128  # by which a8w8 pads M to find its splitK
 
 
 class Shipped:
+    """The rows that one AITER tree ships for one op."""
+
     def __init__(self, reader: Reader, tree: AiterTree, is_plausible: Callable[[Target, Problem, float], bool]) -> None:
         self.reader, self._is_plausible, form = reader, is_plausible, reader.form
         paths = shipped_tables(tree.configs, form.aiter) if form.aiter else []

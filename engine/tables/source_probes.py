@@ -27,13 +27,13 @@ def function_in(module: ast.Module, name: str) -> ast.FunctionDef | None:
 
 
 def function_text(module: ast.Module, name: str) -> str:
-    """With no comments, and in one style of quotes and spaces. Empty if there is no such function."""
+    """A function's source with no comments, in one style of quotes and spaces; empty if it is absent."""
     found = function_in(module, name)
     return ast.unparse(found) if found else ""
 
 
 def with_merge_rules(dialect: Dialect, tree: AiterTree, table_name: str) -> Dialect:
-    """How it makes one table of several. It takes the key from the header of the untuned table."""
+    """The dialect, with the tree's rules for merging tables. The untuned table's header gives the key."""
     merge = function_text(parse_source(tree.package / "jit/core.py"), "update_config_files")
     untuned = TunedCsv(tree.configs / f"{'untuned'.join(table_name.rsplit('tuned', 1))}.csv")
     added = [name for name in ("cu_num", "gfx", "_tag") if f"'{name}'" in merge]
@@ -106,13 +106,13 @@ def gemm_dialect(tree: AiterTree, sources: GemmSources, sizes: tuple[str, ...], 
 
 
 def _ends_in_else(module: ast.Module, name: str) -> bool:
-    """Such a function has its default in the `else` of having a row, so for an unknown libtype it returns nothing."""
+    """Whether its default is in the `else` of having a row, so that an unknown libtype returns nothing."""
     found = function_in(module, name)
     return bool(found and isinstance(last := found.body[-1], ast.If) and last.orelse)
 
 
 def _flydsl_names(module: ast.Module, launcher: str) -> tuple[str, ...]:
-    """The patterns of its parser, and the starts of the names that it hands to another."""
+    """The patterns of the FlyDSL names that AITER parses, and the prefixes that it hands to another parser."""
     text, parser = function_text(module, launcher), function_in(module, "_parse_flydsl_kernel_name")
     if not (parser and parser.name in text):
         return ()

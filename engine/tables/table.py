@@ -103,7 +103,7 @@ class TunedTable(TunedCsv):
 
     @cached_property
     def ids(self) -> list[int]:
-        """Negative for a row that should name a kernel and does not."""
+        """Each row's kernel id; negative for a row that should name a kernel and does not."""
         return list(map(whole, self.column("kernelId", "0")))
 
     @cached_property
@@ -136,7 +136,7 @@ class TunedTable(TunedCsv):
 
     @cached_property
     def archs(self) -> list[str]:
-        """What each row's CU count implies, as AITER infers it for a table with no gfx; empty if nothing."""
+        """Each row's arch, as AITER infers it from the CU count when there is no gfx; empty if unknown."""
         counts = self.column("cu_num")
         known = {cell: gfx_of(whole(cell)) or "" for cell in set(counts)}
         return [known[cell] for cell in counts]
@@ -171,7 +171,7 @@ def key_columns(*headers: Sequence[str]) -> list[str]:
 
 
 def require_one_kind(tables: Sequence[TunedTable], kind: AiterTable | None = None) -> AiterTable:
-    """Their kind, which must be `kind` if that is given."""
+    """The one kind of all these tables, which must be `kind` if that is given."""
     first, *others = [table for table in tables if table.rows] or tables[:1]
     if kind and first.kind != kind:
         raise UserError(f"{first.path}: is of the kind {first.kind.name}, and not {kind.name}")

@@ -28,7 +28,7 @@ _PLAIN_PATH = re.compile(r"\w[\w.=-]*(/\w[\w.=-]*)*")
 
 
 @dataclass(frozen=True)
-class Dialect:
+class TritonDialect:
     """How one AITER tree reads the configs of one GPU. As text it is `Setup.table_layout`: exports need no tree."""
 
     folder: str  # below CONFIGS
@@ -75,7 +75,7 @@ class Dialect:
         return sorted({1, *(bound + step for bound in self.bounds for step in (0, 1))})
 
     def with_bucket(self, buckets: Buckets, key: str, config: Config) -> Buckets:
-        """With this config in one bucket. The smaller sizes that it would take over get buckets with their old ones."""
+        """The buckets with this config in `key`. Smaller sizes that it would take over keep their old configs."""
         result, above = {**buckets, key: config}, None
         limit = int(key.removeprefix("M_LEQ_")) if key.startswith("M_LEQ_") else math.inf
         for bound in (bound for bound in reversed(self.bounds) if bound < limit):
@@ -99,11 +99,11 @@ def kernel_files(tree: AiterTree) -> list[Path]:
     raise UserError(f"{folder}: this AITER has no Triton a8w8 kernel")
 
 
-def dialect_in(tree: AiterTree, gfx: str) -> Dialect:
-    """From the source of the tree's kernel and loader, and from the files that it has."""
+def dialect_in(tree: AiterTree, gfx: str) -> TritonDialect:
+    """Read the dialect from the source of the tree's kernel and loader, and from the files that it has."""
     utils, configs = tree.package / "ops/triton/utils", tree.root / CONFIGS
     kernel = "".join(map(_source, kernel_files(tree)))
-    dialect = Dialect(FLAT, f"{gfx}-{FAMILY}.json", splits_k="NUM_KSPLIT" in kernel)
+    dialect = TritonDialect(FLAT, f"{gfx}-{FAMILY}.json", splits_k="NUM_KSPLIT" in kernel)
     if "get_gemm_config(" in kernel:
         loader = next((text for text in map(_source, sorted(utils.glob("*.py"))) if "def get_gemm_config(" in text), "")
         if not (bounds := re.search(r"^STANDARD_M_BOUNDS\b.*= *[(\[]([\d,\s]+)[)\]]", loader, re.MULTILINE)):
@@ -119,25 +119,25 @@ def dialect_in(tree: AiterTree, gfx: str) -> Dialect:
         dialect = replace(dialect, default=f"{names.get(gfx, gfx)}-{FAMILY}.json")
     files = [*(configs / dialect.folder).glob(dialect.default)]
     if not (files or dialect.stem or gfx.startswith("gfx")):  # no AITER reads these, so each shape keeps its own config
-        return Dialect(FLAT, f"{gfx}-{FAMILY}.json", f"{gfx}-{FAMILY}", _BOUNDS, dialect.splits_k, {})
+        return TritonDialect(FLAT, f"{gfx}-{FAMILY}.json", f"{gfx}-{FAMILY}", _BOUNDS, dialect.splits_k, {})
     if files and dialect.stem:  # without the default file, AITER reads no other
         files += sorted((configs / dialect.folder).glob(f"{dialect.stem}-N=*-K=*.json"))
     return replace(dialect, shipped={file.name: read_buckets(file) for file in files})
 
 
-def dialect_of(setup: Setup) -> Dialect:
-    """The one that a session was swept in. Older sessions say only `any` or `buckets`."""
+def dialect_of(setup: Setup) -> TritonDialect:
+    """The dialect that a session was swept with. Older sessions say only `any` or `buckets`."""
     gfx = setup.target.gfx
     shipped: dict[str, Buckets] | None = None if setup.target.amd else {}  # AITER has none for another maker's GPU
     try:
         if setup.table_layout == "any":
             card = {"gfx942": "MI300X", "gfx950": "MI350X"}.get(gfx, gfx)
-            dialect = Dialect(FLAT, f"{card}-{FAMILY}.json", shipped=shipped)
+            dialect = TritonDialect(FLAT, f"{card}-{FAMILY}.json", shipped=shipped)
         elif setup.table_layout == "buckets":
-            dialect = Dialect(FLAT, f"{gfx}-{FAMILY}.json", f"{gfx}-{FAMILY}", _BOUNDS, True, shipped)
+            dialect = TritonDialect(FLAT, f"{gfx}-{FAMILY}.json", f"{gfx}-{FAMILY}", _BOUNDS, True, shipped)
         else:
             fields = json.loads(setup.table_layout)
-            dialect = Dialect(**{**fields, "bounds": tuple(sorted(map(int, fields["bounds"])))})
+            dialect = TritonDialect(**{**fields, "bounds": tuple(sorted(map(int, fields["bounds"])))})
         names = (dialect.folder, dialect.default, dialect.stem or FAMILY)
         if all(map(_PLAIN_PATH.fullmatch, names)) and all(map(_are_buckets, (dialect.shipped or {}).values())):
             return dialect
@@ -162,7 +162,7 @@ def read_buckets(file: Path) -> Buckets:
 
 
 def can_launch(config: Config) -> bool:
-    """Whether it has a tile, and holds only numbers and a cache hint. Triton has options that name files to load."""
+    """Whether a config has a tile, and only numbers and a cache hint. Some Triton options name files to load."""
     plain = (isinstance(v, int | None) or (k == "cache_modifier" and isinstance(v, str)) for k, v in config.items())
     return all(plain) and all(isinstance(config.get(size), int) and config[size] > 0 for size in TILE)
 

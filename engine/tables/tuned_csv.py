@@ -28,6 +28,8 @@ class Line(NamedTuple):
 
 
 class TunedCsv:
+    """A CSV file's header and rows, each with its original text."""
+
     def __init__(self, path: Path, header: str = HEADER, content: bytes | None = None) -> None:
         """Read the file, or `content` in its name. One that is absent or blank is a new table with this header."""
         self.path = path
@@ -51,8 +53,8 @@ class TunedCsv:
         """Each row's cell in this column."""
         if name not in self.columns:
             return [absent] * len(self.rows)
-        place = self.columns.index(name)
-        return [line.cells[place] if place < len(line.cells) else "" for line in self.rows]
+        at = self.columns.index(name)
+        return [line.cells[at] if at < len(line.cells) else "" for line in self.rows]
 
     def ended(self, line: Line) -> str:
         """The line's text with this table's line ending."""
@@ -75,7 +77,7 @@ class TunedCsv:
 
 
 def untrimmed(line: Line) -> list[str]:
-    """Its cells as AITER reads them."""
+    """The line's cells as AITER reads them, spaces included."""
     if " " not in line.text and "\t" not in line.text:
         return line.cells
     return next(csv.reader(io.StringIO(line.text.removeprefix("\ufeff"), newline="")), [])
@@ -90,7 +92,7 @@ def is_spaced(line: Line) -> bool:
 
 @lru_cache(maxsize=2**16)
 def plain_cell(cell: str) -> str:
-    """Cells that pandas reads as equal get one spelling."""
+    """The cell in one spelling for all that pandas reads as equal."""
     return str(whole(cell)) if whole(cell) >= 0 else cell.title() if cell.lower() in ("true", "false") else cell
 
 

@@ -27,6 +27,8 @@ class _Malformed(UserError):
 
 @dataclass(frozen=True)
 class Checked:
+    """The outcome of checking one table."""
+
     kind: str  # the name of AITER's table of this kind
     rows: int
     findings: tuple[Finding, ...]
@@ -49,7 +51,7 @@ def check_file(
     err_ratio: float | None = None,
     kind: AiterTable | None = None,
 ) -> Checked:
-    """With a `target`, rows for other GPUs are findings. `beside` names tables that AITER will merge this one with."""
+    """Check a table. With a `target`, rows for other GPUs are findings. AITER will merge it with `beside`."""
     table = TunedTable(path, kind=kind)
     require_one_kind([table, *(TunedTable(each, kind=table.kind) for each in beside)], kind)
     siblings, readers = merged_with(path, table.kind, beside), readers_for(table.kind, tree)
@@ -74,7 +76,7 @@ def repair_ids(path: Path, tree: AiterTree, kind: AiterTable | None = None) -> t
 def would_run(
     op: CkOp, path: Path, tree: AiterTree, problems: Sequence[Problem], target: Target, beside: Sequence[Path] = ()
 ) -> tuple[Run, ...]:
-    """With this table and those that AITER merges it with."""
+    """What AITER would run for each problem, given this table and those that it is merged with."""
     reader = full_reader(op, tree, target)
     tables = reader.merged_tables(open_table(op.table, path), beside)
     for table, _ in tables:

@@ -21,22 +21,24 @@ from engine.workflows.retune import open_csv
 
 @dataclass(frozen=True)
 class ModelFiles:
+    """The paths of one model's tuned and untuned files, and of the tables that AITER merges them with."""
+
     tuned: Path
     untuned: Path
     siblings: tuple[Path, ...]  # the tables whose keys must be left out
 
     def export_options(self, export_options: ExportOptions = DEFAULT_EXPORT) -> ExportOptions:
-        """For the export to `tuned`."""
+        """The options for exporting to `tuned`."""
         return replace(export_options, beside=self.siblings)
 
 
 def model_files(op: Op, name: str, tree: AiterTree, elsewhere: Path = Path()) -> ModelFiles:
-    """The folder is made: in a tree that the user named, else in `elsewhere`, since no other tree is ours to change."""
+    """A model's files: in the tree that the user named, else in `elsewhere`. Their folder is created."""
     return _files_under(tree.configs if tree.origin == "option" else elsewhere, op, name, tree)
 
 
 def model_files_in(op: Op, folder: Path, name: str, in_use: Callable[[], AiterTree]) -> ModelFiles:
-    """`folder` is a checkout of AITER, or else any folder, for which the tree in use gives the siblings."""
+    """A model's files under `folder`: a checkout of AITER, or any folder, with siblings from the tree in use."""
     try:
         checkout = locate_tree(folder)
     except UserError:
@@ -45,7 +47,7 @@ def model_files_in(op: Op, folder: Path, name: str, in_use: Callable[[], AiterTr
 
 
 def contribute(board: Leaderboard, problems: Sequence[Problem], files: ModelFiles) -> str:
-    """What follows the export to the tuned file: write the untuned one, and return the text for the pull request."""
+    """Write the untuned file once the tuned one is exported, and return the text for the pull request."""
     write_untuned(board.op, files)
     return pull_request_table(board, problems, files)
 
@@ -80,7 +82,7 @@ def write_untuned(op: Op, files: ModelFiles) -> None:
 
 
 def pull_request_table(board: Leaderboard, problems: Sequence[Problem], files: ModelFiles) -> str:
-    """Markdown, for those of the problems that have a row in the model's file. Before is what AITER runs without it."""
+    """A Markdown table of the model's rows, each against what AITER runs without it."""
     op, setup, table = board.op, board.setup, open_csv(board.op, files.tuned)
     reader = reader_of(board)
     rows = {row.problem: row.choice for row in reader.rows(table) if row.serves(setup.target)}

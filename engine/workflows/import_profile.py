@@ -21,7 +21,7 @@ from engine.tables.tuned_csv import TunedCsv
 
 
 def is_profile(path: Path) -> bool:
-    """It has a tuned table's header, so it is told by most of its keys having several candidates."""
+    """Whether this is a tuner's `-o2` file. It has a tuned table's header, but most keys have several rows."""
     try:
         entries = _rows(open_table(OP.table, path))
     except UserError:
@@ -32,7 +32,7 @@ def is_profile(path: Path) -> bool:
 
 
 def profile_records(path: Path, tree: AiterTree, target: Target | None = None) -> tuple[Started, Planned, Recorded]:
-    """`target` is needed only if the file names no GPU, or several. Of repeated rows, the last counts."""
+    """Read an `-o2` file. It needs `target` if it names no GPU, or several. Of repeated rows, the last counts."""
     table = TunedTable(path)
     table.require_readable()
     if table.kind != A8W8:

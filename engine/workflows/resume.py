@@ -17,12 +17,14 @@ _DEVICE = {"target", "device", "gpus"}
 
 
 class LastSweep(NamedTuple):
+    """A session's most recent sweep."""
+
     started: Started
     shapes: Shapes  # the problems that it has reached
 
 
 def last_sweep(path: Path) -> LastSweep | None:
-    """None if the session has no sweep yet."""
+    """The session's most recent sweep, or None."""
     with closing(Session(path)) as session:
         if (started := session.last_start()) is None:
             return None

@@ -17,14 +17,14 @@ RETUNE = ExportOptions(refresh=True, min_gain_pct=NOISE_PCT)
 
 
 def open_csv(op: Op, path: Path) -> TunedCsv:
-    """Raises `UserError` unless it is a tuned CSV of this op's, or is absent."""
+    """Open an op's tuned CSV, which may be absent. Any other file raises `UserError`."""
     if isinstance(op.table, JsonFormat):
         raise UserError(f"{op.name} has no tuned CSV: choose another op")
     return open_table(op.table, path)
 
 
 def is_tuned_table(op: Op, path: Path) -> bool:
-    """As opposed to a list of shapes."""
+    """Whether the file is a tuned table, and not a list of shapes."""
     try:
         return not open_csv(op, path).new
     except UserError:

@@ -15,7 +15,7 @@ from engine.workers.transport.launch import require_plain
 
 
 def default_options(op: str) -> Options:
-    """With the op's own error limit and choice of split-K."""
+    """An op's default options, with its own error limit and choice of split-K."""
     chosen = load_op(op)
     return Options(op=chosen.name, err_ratio=chosen.err_ratio, split_k=chosen.split_k_by_default)
 
@@ -24,7 +24,7 @@ def require_reachable(options: Options) -> None:
     """Refuse a host, container, cluster or Python that is not named plainly."""
     require_plain(options.location)
     if options.python and not (options.host or options.container or options.ray):
-        raise UserError("--python goes with --host, --container or --ray")
+        raise UserError("a Python (--python) can be named only with a host, a container or a Ray cluster")
 
 
 def sweep_request(

@@ -1,4 +1,4 @@
-"""One side of a comparison: a figure for each shape, from a session, a tuned table or a list of every result."""
+"""Reading a time for each shape, to compare: from a session, a tuned table or a list of every result."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -29,7 +29,7 @@ _GAPS = {Grade.FAILED: "has no good run", Grade.INEXACT: "is above the error lim
 
 
 class Timing(NamedTuple):
-    """What one side knows of one shape."""
+    """One shape's time, or why it has none."""
 
     us: float | None = None  # only ever a measurement
     noise_us: float = 0.0
@@ -41,9 +41,11 @@ class Timing(NamedTuple):
 
 @dataclass(frozen=True)
 class TimingSet:
+    """The timings of one file or session, by shape."""
+
     name: str
     columns: tuple[str, ...]
-    figures: Mapping[Key, Timing]
+    timings: Mapping[Key, Timing]
     op: Op | None = None  # if the keys are its problems
     kind: str = ""  # the name of its kind of table, where there is no op
 
@@ -52,33 +54,33 @@ class TimingSet:
         return self.op.table.name if self.op else self.kind
 
 
-def read_timing_sets(*sides: Path | TimingSet) -> list[TimingSet]:
-    """Files are read alike: by an op's problems if any side is."""
-    read = [read_timing_set(each) if isinstance(each, Path) else each for each in sides]
+def read_timing_sets(*sets: Path | TimingSet) -> list[TimingSet]:
+    """Read several files so that their keys match: by an op's problems, if any of them is read that way."""
+    read = [read_timing_set(each) if isinstance(each, Path) else each for each in sets]
     op = next((each.op for each in read if each.op), None)
     again = op and _in_parts(op)
     return [
-        read_timing_set(given, op) if again and isinstance(given, Path) and not side.op else side
-        for given, side in zip(sides, read, strict=True)
+        read_timing_set(given, op) if again and isinstance(given, Path) and not timing_set.op else timing_set
+        for given, timing_set in zip(sets, read, strict=True)
     ]
 
 
 def read_timing_set(path: Path, beside: Op | None = None) -> TimingSet:
-    """The file is only read. Where it lists several candidates for a shape, the fastest sound one counts.
+    """Read one file's timings. Where it lists several candidates for a shape, the fastest sound one counts.
 
-    `beside` is the op of the other side, if that is known.
+    `beside` is the op of the set to compare with, if that is known.
     """
     if is_session(path):
         return board_timings(read_board(path), str(path))
     try:
         table = TunedTable(path, listing=True)
     except UserError:
-        if side := _by_op(TunedCsv(path), beside):
-            return side
+        if timing_set := _by_op(TunedCsv(path), beside):
+            return timing_set
         raise
     table.require_readable()
-    if side := _by_op(table, beside):
-        return side
+    if timing_set := _by_op(table, beside):
+        return timing_set
     implied = ["gfx"] * ("cu_num" in table.columns) + [DTYPE_COLUMN] * (table.kinds == (A8W8,))
     columns = key_columns(table.columns, implied)
     # AITER's tuner timed only int8 until its table had a column for the dtype.
@@ -92,17 +94,17 @@ def read_timing_set(path: Path, beside: Op | None = None) -> TimingSet:
         pairs = zip(kernels, table.column("kernelName2"), strict=True)
         kernels = [first if second in ("", "Null") else f"{first} + {second}" for first, second in pairs]
     rows = zip(keys, table.grades(), table.us, kernels, *map(table.column, ("source", "spread_us")), strict=True)
-    figures: dict[Key, Timing] = {}
+    timings: dict[Key, Timing] = {}
     for key, grade, us, cell, source, spread in rows:
         kernel = cell.removesuffix(".0")
         if math.isnan(us) and grade is Grade.SOUND:
-            figures.setdefault(key, Timing(None, 0.0, kernel, "records no times"))
+            timings.setdefault(key, Timing(None, 0.0, kernel, "records no times"))
         elif grade is not Grade.SOUND or source == "estimated":
             gap = _GAPS.get(grade, _ESTIMATE)
-            figures.setdefault(key, Timing(None, 0.0, kernel, gap))
-        elif key not in figures or us < (figures[key].us or math.inf):
-            figures[key] = Timing(us, max(us * NOISE_PCT / 100, number(spread or "0")), kernel)
-    return TimingSet(str(path), tuple(columns), figures, kind=table.kinds[0].name if len(table.kinds) == 1 else "")
+            timings.setdefault(key, Timing(None, 0.0, kernel, gap))
+        elif key not in timings or us < (timings[key].us or math.inf):
+            timings[key] = Timing(us, max(us * NOISE_PCT / 100, number(spread or "0")), kernel)
+    return TimingSet(str(path), tuple(columns), timings, kind=table.kinds[0].name if len(table.kinds) == 1 else "")
 
 
 def _in_parts(op: Op) -> bool:
@@ -111,7 +113,7 @@ def _in_parts(op: Op) -> bool:
 
 
 def _by_op(table: TunedCsv, beside: Op | None) -> TimingSet | None:
-    """For a table that AITER does not have, and for one whose rows must be taken apart to meet the other side's."""
+    """Read a table by an op's problems: for ops that AITER has no table for, and rows that hold several problems."""
     columns = set(table.columns)
     for op in map(load_op, NAMES):
         form = op.table
@@ -119,16 +121,16 @@ def _by_op(table: TunedCsv, beside: Op | None) -> TimingSet | None:
             continue
         wanted = form.listing_columns if "status" in columns else form.header.split(",")
         if set(wanted) - {"gfx", "_tag"} <= columns:
-            figures: dict[Key, Timing] = {}
-            for key, figure in _op_figures(op, table):
-                if key not in figures or (figure.us or math.inf) < (figures[key].us or math.inf):
-                    figures[key] = figure
-            if figures:
-                return TimingSet(str(table.path), (*TARGET_COLUMNS, *op.sizes, DTYPE_COLUMN), figures, op)
+            timings: dict[Key, Timing] = {}
+            for key, timing in _op_timings(op, table):
+                if key not in timings or (timing.us or math.inf) < (timings[key].us or math.inf):
+                    timings[key] = timing
+            if timings:
+                return TimingSet(str(table.path), (*TARGET_COLUMNS, *op.sizes, DTYPE_COLUMN), timings, op)
     return None
 
 
-def _op_figures(op: Op, table: TunedCsv) -> Iterator[tuple[Key, Timing]]:
+def _op_timings(op: Op, table: TunedCsv) -> Iterator[tuple[Key, Timing]]:
     schema, limit = op.schema, (table_named(op.table.name) or A8W8).err_ratio
     latest, dialect = replace(op.table.latest, split_k=op.table.backends), op.table.dialect_of(table.columns)
     for _, row, problem in problem_rows(op.table, table, op.dtypes[0]):
@@ -149,12 +151,12 @@ def _op_figures(op: Op, table: TunedCsv) -> Iterator[tuple[Key, Timing]]:
                 "" if us > 0 and (listed or choice.backend in op.table.backends) else f"has a row for {choice.backend}"
             )
         noise = max(us * NOISE_PCT / 100, number(row.get("spread_us") or "0"))
-        figure = Timing(kernel=kernel, gap=gap) if gap else Timing(us, noise, kernel)
-        yield (row.get("gfx") or gfx_of(cu_num) or "", str(cu_num), *problem_key(problem)), figure
+        timing = Timing(kernel=kernel, gap=gap) if gap else Timing(us, noise, kernel)
+        yield (row.get("gfx") or gfx_of(cu_num) or "", str(cu_num), *problem_key(problem)), timing
 
 
 def board_timings(board: Leaderboard, name: str) -> TimingSet:
-    """Each problem's chosen row."""
+    """The timing of each problem's chosen row."""
     return TimingSet(
         name, board_columns(board), {board_key(board, each): row_timing(board, each) for each in board.plans}, board.op
     )
@@ -170,8 +172,8 @@ def board_key(board: Leaderboard, problem: Problem) -> Key:
 
 def row_timing(board: Leaderboard, problem: Problem) -> Timing:
     result = board.row(problem).result
-    figure = result_timing(None if result is None or board.fault(result) else result)
-    return figure._replace(by_events=by_events(board.setup))
+    timing = result_timing(None if result is None or board.fault(result) else result)
+    return timing._replace(by_events=by_events(board.setup))
 
 
 def result_timing(result: Result | None) -> Timing:
@@ -185,13 +187,15 @@ def result_timing(result: Result | None) -> Timing:
     return Timing(us, max(noise, HOLD * us), str(result.candidate))
 
 
-def by_gpu(side: TimingSet) -> dict[str, TimingSet]:
-    """A side for each GPU, so that any of them can be held against another."""
-    project = projection(side, [name for name in TARGET_COLUMNS if name in side.columns])
+def by_gpu(timing_set: TimingSet) -> dict[str, TimingSet]:
+    """Split a set by GPU, so that any GPU can be compared with another."""
+    project = projection(timing_set, [name for name in TARGET_COLUMNS if name in timing_set.columns])
     parts: dict[str, dict[Key, Timing]] = {}
-    for key, figure in side.figures.items():
-        parts.setdefault("/".join(project(key)), {})[key] = figure
-    return {gpu: TimingSet(side.name, side.columns, figures) for gpu, figures in parts.items()} or {"": side}
+    for key, timing in timing_set.timings.items():
+        parts.setdefault("/".join(project(key)), {})[key] = timing
+    return {gpu: TimingSet(timing_set.name, timing_set.columns, timings) for gpu, timings in parts.items()} or {
+        "": timing_set
+    }
 
 
 def problem_key(problem: Problem) -> Key:
@@ -205,6 +209,6 @@ def short_dtype(dtype: str) -> str:
         return dtype
 
 
-def projection(side: TimingSet, columns: Iterable[str]) -> Callable[[Key], Key]:
-    places = [side.columns.index(name) for name in columns]
-    return lambda key: tuple([key[place] for place in places])
+def projection(timing_set: TimingSet, columns: Iterable[str]) -> Callable[[Key], Key]:
+    indexes = [timing_set.columns.index(name) for name in columns]
+    return lambda key: tuple([key[at] for at in indexes])

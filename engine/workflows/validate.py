@@ -1,4 +1,4 @@
-"""Before and after, as production would see them. AITER gets copies of the tables and builds into a scratch folder."""
+"""Timing AITER's own op before and after a change of table. It gets copies, and builds in a scratch folder."""
 
 import json
 import os
@@ -38,11 +38,11 @@ def require_validatable(op: Op) -> None:
 
 def require_aiter(tree: AiterTree) -> None:
     if tree.origin == "kit":
-        cause = "the trial runs AITER itself, which is not installed"
+        cause = "validation runs AITER itself, which is not installed"
         raise MissingOption(cause, "AITER folder", "install it, or pass --aiter DIR")
 
 
-def try_table(
+def validate_table(
     table: Path,
     former: Path | None,
     problems: Sequence[Problem],
@@ -52,7 +52,7 @@ def try_table(
     beside: Sequence[Path] = (),
     stopped: Callable[[], bool] = lambda: False,
 ) -> tuple[Comparison, bool]:
-    """The table against its `former` self, each among its siblings; and whether nothing got worse."""
+    """Time AITER with the `former` table and with the new one. Return the comparison, and whether nothing got worse."""
     for path in filter(None, (table, former)):
         require_one_kind([TunedTable(path)], A8W8)  # refused now, and not after minutes of building
     siblings = merged_with(table, A8W8, beside)
@@ -75,15 +75,15 @@ def time_in_production(
     report: Callable[[str], None] = lambda _: None,
     stopped: Callable[[], bool] = lambda: False,
 ) -> Comparison:
-    """A is `aiter.gemm_a8w8` with the tables `before`, and B with those `after`. No tables means the shipped ones."""
+    """Time `aiter.gemm_a8w8` with the tables `before` (A) and `after` (B). None means the shipped ones."""
     require_aiter(tree)
-    sides = []
+    sets = []
     for name, tables in (("before", before), ("after", after)):
         report(f"Timing AITER {name}. It builds its module first, which takes minutes.")
         with tempfile.TemporaryDirectory(prefix="ck-workbench-") as scratch:
             given = tables or shipped_tables(tree.configs, A8W8)
-            sides.append(_timed(given, problems, tree, target, Path(scratch), stopped))
-    pairs = map(judge, map(problem_key, problems), *sides)
+            sets.append(_timed(given, problems, tree, target, Path(scratch), stopped))
+    pairs = map(judge, map(problem_key, problems), *sets)
     return Comparison(("M", "N", "K", DTYPE_COLUMN), tuple(pairs), ())
 
 
@@ -122,23 +122,23 @@ def _timed(
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)  # its compilers too
             child.wait()
-    figures = [_figure(json.loads(line)) for line in answers.read_text().splitlines()]
+    timings = [_timing(json.loads(line)) for line in answers.read_text().splitlines()]
     last_words = (log.read_text(errors="replace").strip().splitlines() or [f"exit status {child.returncode}"])[-1]
-    if not figures:
+    if not timings:
         raise UserError(f"AITER in {tree.root} did not run: {last_words}")
-    return figures + [Timing(gap=f"stopped AITER, or came after that: {last_words}")] * (len(problems) - len(figures))
+    return timings + [Timing(gap=f"stopped AITER, or came after that: {last_words}")] * (len(problems) - len(timings))
 
 
 def _ends(child: subprocess.Popen[bytes], stopped: Callable[[], bool]) -> bool:
     deadline = time.monotonic() + _PATIENCE_S
     while child.poll() is None and time.monotonic() < deadline:
         if stopped():
-            raise UserError("The trial was stopped.")
+            raise UserError("The validation was stopped.")
         time.sleep(0.05)
     return child.returncode is not None
 
 
-def _figure(answer: list[float] | str) -> Timing:
+def _timing(answer: list[float] | str) -> Timing:
     if isinstance(answer, str):
         return Timing(gap=f"failed: {answer}")
     us = sorted(answer)[len(answer) // 2]

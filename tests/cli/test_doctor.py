@@ -17,7 +17,7 @@ from tests.support.kernels import MI355X
 from workbench.cli.commands.doctor import REPORT
 from workbench.cli.main import main
 from workbench.cli.report import anonymous
-from workbench.cli.selftest import choose_trial
+from workbench.cli.selftest import choose_test
 
 
 @pytest.fixture(autouse=True)
@@ -67,20 +67,20 @@ def test_what_goes_wrong_on_a_gpu_is_in_the_report(tree, tmp_path, monkeypatch, 
 
 def test_on_a_gpu_the_time_stands_beside_amds_for_that_card(tree, tmp_path, monkeypatch):
     card = simulate(tmp_path, monkeypatch)
-    trial = choose_trial(tree, Options(device="gpu", target=card), None)
-    ((problem, us),) = trial.published.items()
+    test = choose_test(tree, Options(device="gpu", target=card), None)
+    ((problem, us),) = test.published.items()
     row = next(line for line in (tree.configs / "a8w8_tuned_gemm.csv").read_text().splitlines() if f",{us}," in line)
     assert row.startswith(",".join(map(str, (80, *problem.shape))))
     assert main(["doctor", "--selftest", "--op", "a8w8"]) == 0
-    made_up = 10 + trial.kernels[problem].instance.kernel_id
+    made_up = 10 + test.kernels[problem].instance.kernel_id
     assert f"{made_up / us:.2f} times the {us:.1f} µs in AMD's table" in REPORT.read_text()
 
 
 @pytest.mark.parametrize("device", ["gpu", "emulator"])
 def test_a_layer_is_tested_with_both_stages(tree, device):
-    trial = choose_trial(tree, Options("moe-2stage", device, MI355X), None)
-    assert len(trial.kernels) == 2 and len(set(map(load_op("moe-2stage").coupling_key, trial.kernels.values()))) == 1
-    assert len(trial.published) == (2 if device == "gpu" else 0)
+    test = choose_test(tree, Options("moe-2stage", device, MI355X), None)
+    assert len(test.kernels) == 2 and len(set(map(load_op("moe-2stage").coupling_key, test.kernels.values()))) == 1
+    assert len(test.published) == (2 if device == "gpu" else 0)
 
 
 def test_nothing_private_is_left(monkeypatch):

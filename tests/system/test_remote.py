@@ -166,7 +166,7 @@ def test_no_worker_there_outlives_the_application(server, gpus, tmp_path, locati
         (["--container=--help"], "is not a container's name"),
         (["--container", "$(true)"], "is not a container's name"),
         (["--ray", "two words"], "is not a Ray cluster's address"),
-        (["--python", "python3"], "goes with --host"),
+        (["--python", "python3"], "only with a host"),
     ],
 )
 def test_a_location_that_cannot_be_used_gets_one_line(server, capsys, more, words):

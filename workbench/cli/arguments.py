@@ -20,6 +20,8 @@ COMMANDS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    """An argument parser that reports an error in one line."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"ck-workbench: {message}\n")
 
@@ -64,7 +66,7 @@ def _shared(parser: argparse.ArgumentParser) -> None:
     add("--ck", type=Path, metavar="DIR", help="a Composable Kernel tree; by default AITER's")
 
 
-def _place(parser: argparse.ArgumentParser) -> None:
+def _location(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("where the work is done").add_argument
     numbers = _list_of(r"\d+", "GPUs, such as 0,1")
     add("--gpus", type=numbers, default=(), metavar="LIST", help="as torch numbers them, such as 0,1; by default all")
@@ -171,7 +173,7 @@ def _merge(parser: argparse.ArgumentParser) -> None:
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
-    """`command` is None for the window. Shared options may stand before the command or after it."""
+    """Parse the arguments. `command` is None for the window. Shared options may stand before or after it."""
     command = _command(words)
     parser = _Parser(prog=f"ck-workbench {command or ''}".strip(), formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.set_defaults(command=command)
@@ -198,10 +200,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     elif command == "merge":
         _merge(parser)
     elif command == "compare":
-        for side in "ab":
-            parser.add_argument(side, type=Path, metavar=side.upper(), help="a session, a tuned table or an -o2 file")
+        for name in "ab":
+            parser.add_argument(name, type=Path, metavar=name.upper(), help="a session, a tuned table or an -o2 file")
     if command in (None, "sweep"):
-        _place(parser)
+        _location(parser)
     _shared(parser)
     if command in (None, "doctor", "sweep", "check", "merge"):
         parser.set_defaults(op=None)  # the window remembers the last, the doctor tries all, and files have their own
@@ -217,6 +219,6 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 def _command(words: Sequence[str]) -> str | None:
     before = _Parser(add_help=False)
     _shared(before)
-    _place(before)
+    _location(before)
     rest = before.parse_known_args(words)[1]
     return rest[0] if rest and rest[0] in COMMANDS else None

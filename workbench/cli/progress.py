@@ -21,12 +21,16 @@ _DEVICES = {
 
 
 class Swept(NamedTuple):
+    """The outcome of a sweep in the terminal."""
+
     board: Leaderboard | None  # None if the sweep never started
     stopped: bool
     skipped: frozenset[Problem] = frozenset()
 
 
 class _Terminal:
+    """Prints the engine's events as progress, and keeps the results."""
+
     def __init__(self, sweep: commands.Sweep, verbose: bool, fewest: bool) -> None:
         self._fewest = fewest
         self.engine, self._sweep, self._verbose = Engine(self._hear), sweep, verbose
@@ -36,7 +40,7 @@ class _Terminal:
         self._progress, self._line, self._logged = "", "", time.monotonic()
 
     def interrupt(self) -> None:
-        """It must also hold while no run is in hand, as when the session is being opened."""
+        """Stop the sweep, even if it has not started yet, as while the session is being opened."""
         self.stopped = True
         self.engine.post(commands.Quit())
 
@@ -73,7 +77,7 @@ class _Terminal:
                 self.engine.post(commands.Quit())
 
     def _tell_of(self, result: Result) -> None:
-        """A result is recorded again with each of its checks, and then the news is the check."""
+        """Print a failure. A result is recorded again with each check, and then only the check is new."""
         key = result.problem, result.candidate
         checked = bool(result.checks) and result.checks != self._checks.get(key)
         if checked:
@@ -109,7 +113,7 @@ def _describe_check(result: Result) -> str:
 def sweep_headless(
     sweep: commands.Sweep, session: Path | None = None, verbose: bool = False, fewest: bool = False
 ) -> Swept:
-    """Ctrl-C stops the sweep and keeps its results."""
+    """Run a sweep with progress in the terminal. Ctrl-C stops it and keeps its results."""
     terminal = _Terminal(sweep, verbose, fewest)
     engine = terminal.engine
     engine.post(commands.UseSession(session) if session else sweep)

@@ -23,6 +23,8 @@ _PATH_VARIABLES = (
 
 
 class Findings:
+    """The lines of `doctor`'s report."""
+
     def __init__(self) -> None:
         self.sound = True
         self._lines: list[str] = []
@@ -42,7 +44,7 @@ class Findings:
 
 
 def anonymous(text: str, trees: Mapping[str, Path | None]) -> str:
-    """With no user or host name, and no path but ROCm's usual ones and those within a folder whose role is known."""
+    """The text with no user or host name, and no path but ROCm's usual ones and those in a known folder."""
     roles = {"cache": cache_dir(), "workbench": ROOT, "python": Path(sys.prefix), **trees}
     roles |= {name: Path(value).absolute() for name in _PATH_VARIABLES if (value := os.environ.get(name))}
     known = {str(form): f"<{role}>" for role, path in roles.items() if path for form in (path, path.resolve())}

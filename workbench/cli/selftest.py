@@ -27,7 +27,7 @@ _ALIKE = 1.25  # other compilers and clocks explain this much
 
 
 @dataclass(frozen=True)
-class Trial:
+class SelfTest:
     """A row's kernels: one, or one for each of its parts."""
 
     options: Options  # settled
@@ -36,28 +36,28 @@ class Trial:
 
 
 def self_test(findings: Findings, tree: AiterTree, each_op: Sequence[Options], dtype: str | None) -> None:
-    trials = []
+    tests = []
     for options in each_op:
         try:
-            trials.append(choose_trial(tree, options, dtype))
+            tests.append(choose_test(tree, options, dtype))
         except UserError as error:
             findings.add(options.op, error, "PROBLEM")
-    tell(f"Building {len(trials)} of the ops. The first time, each takes about half a minute of one core.")
+    tell(f"Building {len(tests)} of the ops. The first time, each takes about half a minute of one core.")
     # All are built before any is timed, several at once. The sweeps then find them in the cache.
     pool = ThreadPoolExecutor(local_capacity().builders)
     try:
-        faults = list(pool.map(lambda trial: _build(tree, trial), trials))
+        faults = list(pool.map(lambda test: _build(tree, test), tests))
     finally:
         pool.shutdown(cancel_futures=True)
-    for trial, fault in zip(trials, faults, strict=True):
+    for test, fault in zip(tests, faults, strict=True):
         if fault:
-            findings.add(trial.options.op, f"build failed: {fault}", "PROBLEM")
+            findings.add(test.options.op, f"build failed: {fault}", "PROBLEM")
         else:
-            _run(findings, trial)
+            _run(findings, test)
 
 
-def choose_trial(tree: AiterTree, options: Options, dtype: str | None) -> Trial:
-    """On a GPU, a row that AMD has timed on the same model. Else the best estimate for the first example."""
+def choose_test(tree: AiterTree, options: Options, dtype: str | None) -> SelfTest:
+    """Pick an op's test: on a GPU, a row that AMD timed on that model; else the first example's best estimate."""
     op, target = load_op(options.op), options.target
     assert target
     if options.device == "gpu" and isinstance(op, CkOp):
@@ -72,7 +72,9 @@ def choose_trial(tree: AiterTree, options: Options, dtype: str | None) -> Trial:
         for problem in sorted(rows, key=lambda problem: abs(math.log(rows[problem][1] / _TELLING_US))):
             if all(part in rows for part in op.table.parts(problem)):
                 parts = {part: rows[part] for part in op.table.parts(problem)}
-                return Trial(options, {p: row[0] for p, row in parts.items()}, {p: row[1] for p, row in parts.items()})
+                return SelfTest(
+                    options, {p: row[0] for p, row in parts.items()}, {p: row[1] for p, row in parts.items()}
+                )
     dtype = dtype or next(each for each in op.dtypes if not op.dtype_error(each, target))
     kernels: dict[Problem, Candidate] = {}
     parts_of_example = op.table.parts(problems_in([None], options, dtype)[0])
@@ -82,18 +84,18 @@ def choose_trial(tree: AiterTree, options: Options, dtype: str | None) -> Trial:
         if not (best := next((each for each in named if coupling_keys <= {op.coupling_key(each)}), None)):
             raise UserError(op.dtype_error(dtype, target) or f"no instance takes {problem}")
         kernels[problem] = best
-    return Trial(options, kernels)
+    return SelfTest(options, kernels)
 
 
-def _build(tree: AiterTree, trial: Trial) -> str:
-    """What went wrong, if anything."""
-    op, options, began = load_op(trial.options.op), trial.options, time.monotonic()
+def _build(tree: AiterTree, test: SelfTest) -> str:
+    """Build the test's kernels. Return the error, if any."""
+    op, options, began = load_op(test.options.op), test.options, time.monotonic()
     assert options.target and options.device
     if not isinstance(op, CkOp):
         return ""  # Triton compiles within its process, so that is left to a worker
     calls = [
         (case, candidate)
-        for problem, candidate in trial.kernels.items()
+        for problem, candidate in test.kernels.items()
         for case in (Case(problem), *op.production_cases(problem, candidate, False))
     ]
     try:
@@ -104,13 +106,13 @@ def _build(tree: AiterTree, trial: Trial) -> str:
     return ""
 
 
-def _run(findings: Findings, trial: Trial) -> None:
-    name = trial.options.op
-    labels = tuple(candidate.instance.label for candidate in trial.kernels.values())
-    options = replace(trial.options, instances=labels, bias=False, force=True, err_ratio=load_op(name).err_ratio)
+def _run(findings: Findings, test: SelfTest) -> None:
+    name = test.options.op
+    labels = tuple(candidate.instance.label for candidate in test.kernels.values())
+    options = replace(test.options, instances=labels, bias=False, force=True, err_ratio=load_op(name).err_ratio)
     try:
         with redirect_stderr(io.StringIO()) as said:
-            board, stopped, _ = sweep_headless(Sweep(tuple(trial.kernels), options))
+            board, stopped, _ = sweep_headless(Sweep(tuple(test.kernels), options))
     except UserError as error:
         findings.add(name, error, "PROBLEM")
         return
@@ -120,31 +122,31 @@ def _run(findings: Findings, trial: Trial) -> None:
     if failure:
         findings.add(name, failure, "PROBLEM")
         return
-    for problem, candidate in trial.kernels.items():
+    for problem, candidate in test.kernels.items():
         result, what = board.results(problem).get(candidate), f"{problem}: instance {candidate}"
         if result is None or (fault := board.blocker(result)):
             findings.add(name, f"{what}: {fault if result else 'it was not run'}", "PROBLEM")
             continue
         findings.add(name, f"{what} builds, loads and is right in {result.verified}")
-        _add_time(findings, board.op, trial, result)
+        _add_time(findings, board.op, test, result)
     findings.add_once("versions", "; ".join(f"{key} {value}" for key, value in board.setup.versions.items()))
     if board.setup.versions.get("timer") == "events":
         findings.add_once("timer", "torch's profiler sees no kernels, so events are used, which add a few µs", "note")
 
 
-def _add_time(findings: Findings, op: Op, trial: Trial, result: Result) -> None:
-    assert result.status is Status.OK and result.us and trial.options.target
+def _add_time(findings: Findings, op: Op, test: SelfTest, result: Result) -> None:
+    assert result.status is Status.OK and result.us and test.options.target
     if result.source == "estimated":
         findings.add("", f"{result.us:.1f} µs is an estimate, since the emulator times nothing", "")
         return
     operations, moved = op.work(result.problem)
-    rated = rating(trial.options.target)
+    rated = rating(test.options.target)
     words = [f"{result.us:.1f} ± {result.spread_us or 0:.1f} µs", f"{operations / result.us / 1e6:,.1f} TFLOP/s"]
     words.append(
         f"{moved / result.us / 1e3:,.0f} GB/s" + f" of a rated {rated.memory_tb_s * 1e3:,.0f}" * rated.published
     )
     ratio = 1.0
-    if published := trial.published.get(result.problem):
+    if published := test.published.get(result.problem):
         ratio = result.us / published
         words.append(f"{ratio:.2f} times the {published:.1f} µs in AMD's table")
     else:

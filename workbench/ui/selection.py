@@ -117,4 +117,6 @@ class Selection(QObject):
         self._plot.follow(self._shapes.model.op)
         self._plot.show_focus(focus)
         run = self._baselines.run(problem) if problem else None
-        self._inspector.show_focus(focus, f"runs {run.kernel}: {run.why}" if run else "")
+        self._inspector.show_focus(
+            focus, f"{run.aiter[:1].upper()}{run.aiter[1:]} runs {run.kernel}: {run.why}" if run else ""
+        )

@@ -31,7 +31,7 @@ from engine.ops import load_op
 from engine.session.leaderboard import Leaderboard
 from engine.session.store import read_board
 from engine.tables.triton_config import check_config, config_incumbents
-from engine.tables.triton_dialect import CONFIGS, Dialect, candidate_of, dialect_in
+from engine.tables.triton_dialect import CONFIGS, TritonDialect, candidate_of, dialect_in
 
 OP = load_op("a8w8-triton")
 MI300X, H100 = Target("gfx942", 304, "MI300X"), Target("sm_90", 132, "H100")
@@ -41,7 +41,7 @@ SMALL, MEDIUM, LARGE, DECODE, PREFILL = ({**tile, "NUM_KSPLIT": 1, "cache_modifi
 DEFAULT, NAME = "gfx942-GEMM-A8W8.json", "gfx942-GEMM-A8W8-N=1280-K=8192.json"
 SHIPPED = {"M_LEQ_8": DECODE, "any": PREFILL}
 BOUNDS = (1, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
-BUCKETS = Dialect("gemm", DEFAULT, "gfx942-GEMM-A8W8", BOUNDS, True, {DEFAULT: SHIPPED})
+BUCKETS = TritonDialect("gemm", DEFAULT, "gfx942-GEMM-A8W8", BOUNDS, True, {DEFAULT: SHIPPED})
 SHARED_GPU = "timed while another process was using the GPU"
 
 
@@ -66,7 +66,9 @@ def board(timings, dialect=BUCKETS, target=MI300X, device="gpu"):
     swept = Leaderboard(Started(Setup(OP.name, target, device, str(dialect), 0.05, {}), bias=False))
     estimates = tuple(Estimate(Candidate(instance), 1.0) for instance in INSTANCES)
     for problem, outcomes in timings.items():
-        baseline = candidate_of(dialect.shipped_config(problem), INSTANCES) if isinstance(dialect, Dialect) else None
+        baseline = (
+            candidate_of(dialect.shipped_config(problem), INSTANCES) if isinstance(dialect, TritonDialect) else None
+        )
         swept.apply(Planned((Plan(problem, estimates, baseline),)))
         for key, outcome in outcomes.items():
             record(swept, problem, baseline if key == "aiter" else Candidate(INSTANCES[key]), outcome)
@@ -152,7 +154,7 @@ def test_a_problem_that_is_left_out_still_counts(tmp_path):
 
 
 def test_a_file_that_serves_every_shape_needs_an_override(tmp_path):
-    one_config = Dialect("gemm", "MI300X-GEMM-A8W8.json", shipped={"MI300X-GEMM-A8W8.json": {"any": TILES[4]}})
+    one_config = TritonDialect("gemm", "MI300X-GEMM-A8W8.json", shipped={"MI300X-GEMM-A8W8.json": {"any": TILES[4]}})
     timings = {gemm(1): {0: 1.0, 1: 1.2, "aiter": 40.0}, gemm(999, n=64): {0: 30.0, 1: 12.0, "aiter": 40.0}}
     swept = board(timings, one_config)
     assert all("for every N and K" in reason for _, reason in export(swept, tmp_path).missing)

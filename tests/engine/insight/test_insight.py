@@ -42,8 +42,8 @@ def test_a_measured_winner():
         return Planned((replace(board.plans[SHAPE], baseline=Candidate(INSTANCES[1])),))
 
     assert told({SMALL: 10.0, LARGE: 11.0, 1: 25.0, 2: Status.WRONG}, change=baseline) == (
-        "It is the fastest of 3 measured, 10.0% faster than instance 395. It is 2.50× faster than what AITER runs "
-        "today. At 31 operations a byte, the shape is on the roofline's memory side; it reaches 20% of the rated "
+        "It is the fastest of 3 measured, 10.0% faster than instance 395. It is 2.50× faster than what your AITER "
+        "runs now. At 31 operations a byte, the shape is on the roofline's memory side; it reaches 20% of the rated "
         "bandwidth. It has 40 tiles for 304 CUs, which leaves 264 without one, and no padding. Instance 395 has 5 "
         "tiles for 304 CUs, which leaves 299 without one, and 94% of its work is padding."
     )

@@ -75,6 +75,18 @@ def test_remeasuring_times_the_rows_candidate_again_and_leaves_other_problems():
     assert machine.heard[-1] == events.Finished(stopped=False)
 
 
+def test_remeasuring_in_an_opened_session_times_as_its_sweep_did(tmp_path):
+    first, second, asked = Machine(0), Machine(0), []
+    first.do(commands.UseSession(tmp_path / "kept.ckw"))
+    first.do(sweep(warmup=2, iters=7))
+    first.do(commands.UseSession(tmp_path / "other.ckw"))
+    second.do(commands.UseSession(tmp_path / "kept.ckw"))
+    measure = second.measure
+    second.measure = lambda job, gpu: asked.append(job.options) or measure(job, gpu)
+    second.do(commands.Remeasure(PROBLEMS[:1]))
+    assert {(options.warmup, options.iters) for options in asked} == {(2, 7)}
+
+
 def test_a_paused_sweep_lets_its_workers_fall_idle_and_then_goes_on():
     machine = Machine(0)
     machine.do(sweep(), 20)

@@ -129,8 +129,8 @@ def test_an_older_sessions_profiler_is_the_timer_that_goes_without_saying(sessio
 def test_a_disturbed_time_is_no_measurement_in_a_comparison(session):
     alter(session, "DELETE FROM runs WHERE id = 2")
     alter(session, "UPDATE results SET reason = 'timed while it rained' WHERE problem = 1")
-    figures = [(figure.us, figure.gap) for figure in read_timing_set(session).figures.values()]
-    assert figures == [(None, "was timed while it rained"), (40.0, ""), (86.0, "")]
+    timings = [(each.us, each.gap) for each in read_timing_set(session).timings.values()]
+    assert timings == [(None, "was timed while it rained"), (40.0, ""), (86.0, "")]
 
 
 # With so small a cache, SQLite writes into the file long before the commit.
@@ -153,14 +153,14 @@ def killed(session):
 
 def test_a_session_killed_in_mid_commit_is_read_as_it_last_was_and_left_alone(killed, tmp_path):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    assert read_timing_set(killed).figures == read_timing_set(FORMAT_2).figures
+    assert read_timing_set(killed).timings == read_timing_set(FORMAT_2).timings
     assert main(["compare", str(FORMAT_2), str(killed)]) == main(["compare", str(FORMAT_2), str(FORMAT_2)]) != 2
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
     (tmp_path / "link.ckw").symlink_to(killed)
     Session(tmp_path / "copy.ckw", copy_of=tmp_path / "link.ckw").close()
     Session(killed).close()
     assert (
-        read_timing_set(tmp_path / "copy.ckw").figures
-        == read_timing_set(killed).figures
-        == read_timing_set(FORMAT_2).figures
+        read_timing_set(tmp_path / "copy.ckw").timings
+        == read_timing_set(killed).timings
+        == read_timing_set(FORMAT_2).timings
     )

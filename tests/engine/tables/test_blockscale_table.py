@@ -153,8 +153,11 @@ def test_a_row_of_a_ck_tile_kernel_that_is_not_built_here_is_kept(tree, tmp_path
 
 
 @pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
-def test_no_kernel_that_amd_measured_is_said_to_be_refused(wheel, op):
+def test_no_sound_kernel_that_amd_measured_is_said_to_be_refused(wheel, op):
     winners = op.shipped(wheel, MI355X).winners()
     rows = [row for path in shipped_tables(wheel.configs, table_named(op.table.name)) for row in rows_of(path)]
     assert len(winners) == sum(not row["kernelName"].startswith("_ZN") for row in rows) > 100
-    assert not [each for each in winners if op.ck_rejects(*each[1:3]) or op.we_reject(*each[1:3])]
+    refused = [each[1:3] for each in winners if op.ck_rejects(*each[1:3]) or op.we_reject(*each[1:3])]
+    # AMD ships one FP4 row whose kernel pads an output of over 2 GiB, and so writes outside it.
+    known = [((16384, 106496, 16384), 7)] if op.name == "a4w4-blockscale" else []
+    assert [(problem.shape, candidate.instance.kernel_id) for problem, candidate in refused] == known

@@ -77,7 +77,7 @@ def test_the_figures_to_beat_are_drawn(launch):
     ui.emit(events.Planned((published,)), events.Recorded((make_result(ONE, vendor, 4, "measured"),)))
     chart = ui.window.plot.plot.chart
     assert [(level.y, level.label.split(":")[0]) for level in chart.levels] == [
-        (8, "AITER today (1)"),
+        (8, "your AITER (1)"),
         (4, "torch._int_mm"),
         (3.5, "asm, as published"),
     ]
@@ -241,7 +241,7 @@ def test_dtypes_and_todays_kernel_are_compared_shape_by_shape(launch):
     assert verdicts(ui) == [(2, "faster"), (0.5, "slower"), (1, "within noise")]
     click(ui, drawn(ui).points[1])
     assert ui.table.current_problem() == problem(2)
-    ui.select(ui.window.plot.subject, "Against AITER today")
+    ui.select(ui.window.plot.subject, "Against your AITER")
     assert verdicts(ui) == [(3, "faster")] * 7
 
 
@@ -273,7 +273,7 @@ def test_estimates_decide_nothing_and_two_files_need_no_sweep(ui, tmp_path):
     assert verdicts(ui) == [(2, "faster")] and not dialog.isVisible()
     ui.play_sweep({ONE: [5, 50]})
     drawn(ui)
-    ui.select(ui.window.plot.subject, "Against AITER today")
+    ui.select(ui.window.plot.subject, "Against your AITER")
     assert verdicts(ui) == [(10, "both estimated")] and not drawn(ui).points[0].mark.filled
     assert "1 undecided: A is only an estimate" in drawn(ui).caveat
 

@@ -1,3 +1,5 @@
+"""The `check` command: what in a tuned table would hurt in production."""
+
 import csv
 import sys
 from argparse import Namespace

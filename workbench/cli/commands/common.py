@@ -34,7 +34,7 @@ def tell_some(lines: Sequence[str], verbose: bool) -> None:
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """A large table is a million small objects and no garbage, so the collector would only cost time."""
+    """Pause the garbage collector. A large table is a million small objects and no garbage."""
     gc.disable()
     try:
         yield
@@ -43,7 +43,7 @@ def uncollected() -> Iterator[None]:
 
 
 def amd_gpu_here() -> Target | None:
-    """A worker is asked, since that takes torch; but only where ROCm's driver is."""
+    """This machine's AMD GPU, or None. A worker finds it, since that takes torch."""
     return amd_gpu_at(Options()) if has_driver(amd=True) else None
 
 
@@ -78,7 +78,7 @@ def problems_in(files: Sequence[Path | None], options: Options, dtype: str | Non
 
 
 def shapes_in(files: Sequence[Path | None], options: Options, dtype: str | None) -> Shapes:
-    """None stands for the op's example shapes."""
+    """Read the shapes of these files. None stands for the op's example shapes."""
     op = load_op(options.op)
     shapes = read_shapes([path or op.example_shapes for path in files], op, dtype, options.target)
     for notice in shapes.notices:

@@ -1,3 +1,5 @@
+"""The `compare` command: two sets of timings, shape by shape."""
+
 import sys
 from argparse import Namespace
 from typing import TextIO
@@ -16,7 +18,7 @@ def run(arguments: Namespace) -> int:
 
 
 def show(comparison: Comparison, stream: TextIO, title: str) -> int:
-    """Return how many are slower."""
+    """Print a comparison, and return how many shapes are slower."""
     write_comparison(stream, comparison)
     stream.flush()
     for line in (*comparison.notes, f"{title}: {comparison.summary}"):

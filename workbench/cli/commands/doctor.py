@@ -1,3 +1,5 @@
+"""The `doctor` command: whether this machine can build and run kernels."""
+
 import importlib.metadata
 import os
 import platform
@@ -133,7 +135,7 @@ def _emulator_clang() -> str:
 
 
 def _ops(findings: Findings, options: Options, names: Sequence[str], gpus: Sequence[Target]) -> list[Options]:
-    """The options of those that can run. Beside an AMD GPU, an op for other cards is tested only if it is named."""
+    """The options of each op that can run here. Beside an AMD GPU, an op for other cards runs only if named."""
     each_op = []
     for name in names:
         try:

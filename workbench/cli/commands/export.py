@@ -1,4 +1,4 @@
-"""The end of `sweep`: where its rows go, the preview, the export and the trial in AITER."""
+"""The end of `sweep`: where its rows go, the preview, the export and the validation in AITER."""
 
 import sys
 from argparse import Namespace
@@ -13,7 +13,7 @@ from engine.core.model import Problem
 from engine.export import writers
 from engine.export.report import TableChanged
 from engine.session.leaderboard import Leaderboard
-from engine.workflows.validate import try_table
+from engine.workflows.validate import validate_table
 from workbench.cli.commands.common import tell, tell_some
 from workbench.cli.commands.compare import show
 
@@ -62,7 +62,7 @@ def _preview(plan: Exported, path: Path, verbose: bool) -> None:
         tell_some(lines, verbose)
 
 
-def prove(
+def validate(
     board: Leaderboard,
     problems: Sequence[Problem],
     path: Path,
@@ -75,6 +75,6 @@ def prove(
         tell("The table is unchanged, so there is nothing to compare.")
         return True
     former = next(iter(done.backups), None)
-    comparison, sound = try_table(path, former, problems, tree, board.setup.target, tell, export_options.beside)
+    comparison, sound = validate_table(path, former, problems, tree, board.setup.target, tell, export_options.beside)
     show(comparison, sys.stdout, "In AITER, after against before")
     return sound

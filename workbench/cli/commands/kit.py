@@ -1,3 +1,5 @@
+"""The `kit` command: fetch the compiler and the sources."""
+
 from argparse import Namespace
 
 from engine.compiler import kit_archive

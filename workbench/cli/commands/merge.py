@@ -1,3 +1,5 @@
+"""The `merge` command: one tuned table from several."""
+
 from argparse import Namespace
 
 from engine.export.merge import MergeOptions, merge_files

@@ -1,3 +1,5 @@
+"""The `rank` command: each shape's candidates by estimate, with nothing compiled."""
+
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence

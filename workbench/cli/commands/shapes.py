@@ -1,3 +1,5 @@
+"""The `shapes` command: make a file of shapes."""
+
 import sys
 from argparse import Namespace
 

@@ -22,7 +22,7 @@ from engine.workflows.retune import RETUNE, is_tuned_table, start_from, tuned_pr
 from engine.workflows.sweep_request import default_options, sweep_request
 from engine.workflows.validate import require_aiter, require_validatable
 from workbench.cli.commands.common import amd_gpu_at, shapes_in, shared_options, tell, tell_some
-from workbench.cli.commands.export import export, prove
+from workbench.cli.commands.export import export, validate
 from workbench.cli.progress import sweep_headless
 
 
@@ -76,12 +76,12 @@ def run(arguments: Namespace) -> int:
     tell_some([f"{problem}: no row: {reason}" for problem, reason in missing.items()], arguments.verbose)
     if arguments.compare and table and not stopped:
         tree = locate_tree(options.aiter, options.ck)
-        return 0 if prove(board, swept, table, export_options, done, tree) and not missing else 1
+        return 0 if validate(board, swept, table, export_options, done, tree) and not missing else 1
     return 1 if missing or stopped else 0
 
 
 def _earlier_sweep(arguments: Namespace) -> LastSweep | None:
-    """None unless the session is to supply the problems. It supplies `arguments.op` too."""
+    """The session's last sweep, if the session is to supply the problems. It sets `arguments.op` too."""
     named, path = arguments.op, arguments.session
     earlier = last_sweep(path) if path and is_session(path) and not (named and arguments.shapes) else None
     if earlier is None or named not in (None, op := earlier.started.setup.op):

@@ -1,3 +1,5 @@
+"""The default command: open the window."""
+
 from argparse import Namespace
 
 from engine.core.errors import UserError

@@ -24,7 +24,7 @@ class ExportDialog(Dialog):
     def build(self) -> None:
         self.setWindowModality(Qt.WindowModality.WindowModal)
         self._plan: Exported | None = None
-        self.force = QCheckBox("Also write rows that may be slower than what AITER runs today")
+        self.force = QCheckBox("Also write rows that may be slower than what AITER runs now")
         self.force.clicked.connect(self._preview)
         self.form.addRow(self.force)
 

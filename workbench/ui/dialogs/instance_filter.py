@@ -13,7 +13,7 @@ from workbench.ui.dialogs.base import Dialog
 from workbench.ui.support.widgets import label
 
 _PURPOSE = (
-    "Fewer instances make a shorter sweep. The kernel that AITER runs today is always tried as well, for comparison."
+    "Fewer instances make a shorter sweep. The kernel that the AITER in use runs is always tried too, to compare."
 )
 _TITLES = {"m": "tile M", "n": "tile N", "k": "tile K", "threads": "threads"}
 _KINDS = ("pipeline", r"v\d+"), ("scheduler", r"int..wave")

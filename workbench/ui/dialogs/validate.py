@@ -6,7 +6,7 @@ from engine.compiler.aiter_tree import locate_tree
 from engine.core.errors import UserError
 from engine.workflows.compare import Comparison
 from engine.workflows.retune import tuned_problems
-from engine.workflows.validate import require_validatable, try_table
+from engine.workflows.validate import require_validatable, validate_table
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.compare import pairs_page
 from workbench.ui.dialogs.fields import PathField, aiter_field
@@ -59,7 +59,7 @@ class ValidateDialog(Dialog):
         def job() -> tuple[Comparison, bool]:
             problems, tree = listed or tuned_problems(op, table, card, dtype), locate_tree(aiter)
             report = background.reported.emit
-            return try_table(
+            return validate_table(
                 table, former, problems, tree, card, report, stopped=lambda: stop.is_set() or background.closing
             )
 

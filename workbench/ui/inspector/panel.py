@@ -90,7 +90,7 @@ class Inspector(Panel):
         if isinstance(page, RichText):
             parts = [*self._writers[page](page, focus, view)] if focus and view else [paragraph(hint, "dim")]
             if page is self.summary:
-                parts.append(paragraph(self._today and f"AITER today {self._today}", style="margin-top: 8px"))
+                parts.append(paragraph(self._today, style="margin-top: 8px"))
                 parts += [heading("Reproducer"), paragraph(self._reproducer)] if self._reproducer else []
             page.show_html("".join(parts))
         elif isinstance(page, TextView):

@@ -24,7 +24,7 @@ def headings(op: Op) -> list[Heading]:
         ("TFLOP/s", RIGHT, ""),
         ("GB/s", RIGHT, ""),
         (ERR_RATIO, RIGHT, "The share of outputs that differ from the reference by more than AITER allows"),
-        (VS_AITER, RIGHT, "Speed-up over the kernel that AITER runs today"),
+        (VS_AITER, RIGHT, "Speed-up over the kernel that the AITER in use runs now"),
         (VS_VENDOR, RIGHT, "Speed-up over the vendor's library, called through torch"),
         (OTHER_BACKEND, RIGHT, "The µs of a tuned row that gives this shape to another back end, such as asm"),
         (SOURCE, CENTRE, "Whether the latency was measured on a GPU or estimated"),

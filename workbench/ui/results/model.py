@@ -139,7 +139,7 @@ class ResultsModel(ProblemModel):
         """Why a speed-up cell will stay empty whatever is swept."""
         title = self.headings[column][0] if row.instance else ""
         if title == VS_AITER and not row.has_baseline:
-            return "What AITER runs today for this shape is not one of these kernels, so it was not compared."
+            return "The AITER in use runs none of these kernels for this shape, so it was not compared."
         return row.no_vendor if title == VS_VENDOR else ""
 
     def text(self, row: RowText, column: int) -> str:

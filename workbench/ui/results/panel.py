@@ -150,7 +150,7 @@ class ResultsPanel(Panel):
             words.insert(0, f"{marked(figure(speed_up), estimated)}× vs {name}{', weighted by calls' * total.weighted}")
             if total.rows < (ready := totals.states["ready"]):
                 words[0] += f" in {total.rows:,} of {ready:,}"
-            reference = "what AITER runs today" if name == "AITER" else "the vendor's library"
+            reference = f"what {board.aiter} runs now" if board and name == "AITER" else "the vendor's library"
             tips.insert(0, f"{'Estimated speed' if estimated else 'Speed'}-up over {reference}: {total.basis}.")
         self.total.setText(" · ".join(words))
         self.total.setToolTip(tooltip("\n".join(tips)))

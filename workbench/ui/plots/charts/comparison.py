@@ -54,7 +54,7 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     pairs = combinations([dtype for dtype in focus.board.op.dtypes if dtype in present], 2)
     offers: list[tuple[str, object]] = [
         ("Pinned instances", PINNED),
-        *([("Against AITER today", TODAY)] if focus.board.plans[focus.problem].baseline else []),
+        *([(f"Against {focus.board.aiter}", TODAY)] if focus.board.plans[focus.problem].baseline else []),
         *((f"{b} against {a}", (a, b)) for a, b in pairs),
         *(
             (each.name if isinstance(each.other, Comparison) else f"Against {each.name}", each)
@@ -88,14 +88,14 @@ def _shapes(focus: Focus, options: ChartOptions, subject: object, problems: list
     elif isinstance(subject, tuple):
         a, b = (TimingSet(name, b.columns, {k: v for k, v in own.items() if keys[k].dtype == name}) for name in subject)
     else:
-        a = TimingSet("AITER today", b.columns, today)
+        a = TimingSet(focus.board.aiter, b.columns, today)
 
     def job() -> Chart:
         comparison = compare(a, b)
         project = sides.projection(b, comparison.columns)
-        known = {project(key): keys[key] for key in b.figures}
+        known = {project(key): keys[key] for key in b.timings}
         if isinstance(subject, tuple) and focus.problem.dtype in subject:
-            shared = known.keys() & map(project, a.figures)
+            shared = known.keys() & map(project, a.timings)
             known = {project(key): each for key, each in keys.items() if each.dtype == focus.problem.dtype}
             known = {key: each for key, each in known.items() if key in shared}
         pairs = {known[pair.key]: pair for pair in comparison.pairs if pair.key in known}

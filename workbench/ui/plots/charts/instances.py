@@ -66,7 +66,7 @@ def levels(board: Leaderboard, problem: Problem) -> list[Level]:
     found, plan = [], board.plans[problem]
     if plan.baseline and (today := view_of(board, problem, plan.baseline)).us:
         us = marked(f"{figure(today.us)} µs", not (today.result and today.result.source == "measured"))
-        found.append(Level(today.us, f"AITER today ({plan.baseline}): {us}"))
+        found.append(Level(today.us, f"{board.aiter} ({plan.baseline}): {us}"))
     for candidate, result in board.results(problem).items():
         if candidate.instance.vendor and result.status is Status.OK and result.us:
             found.append(Level(result.us, f"{candidate.instance.vendor}: {latency(result)}", "good", (1, 2)))
