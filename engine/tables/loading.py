@@ -46,7 +46,8 @@ def load(reader: Reader, tables: Tables, rows: Sequence[TableRow] | None = None)
         for first, second in _repeats(loaded.cells, key):
             if not (form.drops_equal_rows and cells[first] == cells[second]):
                 loaded.error = loaded.error or f"{_spelled(first)} and {_spelled(second)} have the same key"
-    _require_columns(loaded, reader, {name for table, _ in tables for name in untrimmed(table.header)})
+    if tables:
+        _require_columns(loaded, reader, {name for table, _ in tables for name in untrimmed(table.header)})
 
     order = {row_id: at for at, row_id in enumerate(loaded.cells)}
     for row in (each for table in tables for each in reader.rows(*table)) if rows is None else rows:
