@@ -50,7 +50,10 @@ def popularity(instances: Sequence[Instance], train: Rows, test: Rows) -> Iterat
     order = [candidate for candidate, _ in wins.most_common()]
     for target, problem, winner, us in test:
         field = [each for each in order if winner.split_k or not each.split_k]
-        yield _rank(problem, winner, [each for each in field if is_offered((target, problem, each, us))]), None
+        yield (
+            _rank(problem, winner, [each for each in field if is_offered(Measurement(target, problem, each, us))]),
+            None,
+        )
 
 
 METHODS: dict[str, Method] = {"estimator": learned, "analytic model alone": analytic, "popularity alone": popularity}

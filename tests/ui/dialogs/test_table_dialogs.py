@@ -257,11 +257,11 @@ def test_measurements_that_name_no_gpu_are_not_given_one(launch, tmp_path):
     assert ui.window.status.device.text().startswith("Recorded on MI355X")
 
 
-def test_the_inspector_says_what_aiter_runs_today(launch, tree, line, tmp_path):
+def test_the_inspector_says_what_aiter_runs_today(launch, line, tmp_path):
     ui = launch(aiter=aiter_at(tmp_path / "tree", line(64, 30)))
     ui.find_gpu(None)
     ui.window.shapes.replace([gemm(40)])
-    ui.until(lambda: f"{tree.label} runs kernel 30: padded to M = 64" in ui.window.inspector.summary.toPlainText())
+    ui.until(lambda: "tree runs kernel 30: padded to M = 64" in ui.window.inspector.summary.toPlainText())
     ui.select(ui.window.selectors.gpu_box, "MI355X · gfx950")
     ui.until(lambda: "default heuristic" in ui.window.inspector.summary.toPlainText())
 
