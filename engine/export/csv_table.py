@@ -112,9 +112,10 @@ class _Export:
             outcome.note("Verified but not timed, so us, tflops and bw are empty", untimed)
         else:
             outcome.note("Not timed by the profiler on an idle GPU, so us, tflops and bw are empty", untimed)
+        refused = (self._board.row(each).result for each in outcome.missing if each in self._board.plans)
         outcome.note(
             "A split-K row adds its parts in any order, so its output may vary from call to call",
-            [self._unsplit_cost(result) for result in results if result.candidate.split_k],
+            [self._unsplit_cost(result) for result in (*results, *refused) if result and result.candidate.split_k],
         )
         if riding := len(outcome.written) - len(results):
             outcome.notes.append(

@@ -1,12 +1,15 @@
 """What the user's tuned table holds already for the problems of a sweep."""
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from engine.core.errors import UserError
 from engine.core.model import Candidate, Incumbent, Problem, TableRow
 from engine.tables.lookup import Lookup
 from engine.tables.reader import Reader, open_table
+from engine.tables.rules import find_faults
+from engine.tables.table import TunedTable
 from engine.tables.tuned_csv import TunedCsv
 
 
@@ -38,7 +41,14 @@ class ExistingTable:
 
     def is_broken(self, row: TableRow) -> bool:
         """Whether AITER cannot run the row as it was tuned, or its results are beyond the limit."""
-        return self.reader.is_stale(row.choice) or row.err_ratio > self.err_ratio
+        misread = not row.file and row.line in self._bad_lines
+        return misread or self.reader.is_stale(row.choice) or row.err_ratio > self.err_ratio
+
+    @cached_property
+    def _bad_lines(self) -> set[int]:
+        kind = self.reader.form.aiter
+        found = kind and find_faults(TunedTable(self.table.path, self.table.content, kind=kind), [self.reader])
+        return {finding.line for finding in found or () if finding.rule == "bad-row"}
 
     def incumbents(self, problems: Sequence[Problem]) -> dict[Problem, Incumbent]:
         """The kernel that each problem is bound to. A row of another dtype that the sweep leaves alone comes first."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from engine.core.dialect import Dialect
-from engine.core.model import Candidate, Instance, KernelChoice, Problem, Result, TableRow, Target
+from engine.core.model import SPLIT_KS, Candidate, Instance, KernelChoice, Problem, Result, TableRow, Target
 from engine.tables.cells import number, whole
 from engine.tables.registry import AiterTable, table_named
 from engine.tables.schema import DTYPE_COLUMN, ShapeSchema
@@ -124,7 +124,7 @@ class TableFormat:
             default = reader.default_kernel(problem)
             return Launch(default.backend, default.name, default) if default else Launch("")
         if named := reader.candidate(row.choice):
-            return Launch(row.choice.backend, named.instance.name, named.instance, 1 << min(named.split_k, 31))
+            return Launch(row.choice.backend, named.instance.name, named.instance, 1 << named.split_k)
         return Launch(row.choice.backend, row.choice.name)
 
     def faults(self, reader: Reader, problem: Problem, row: Cells) -> Sequence[tuple[str, str]]:
@@ -152,6 +152,8 @@ class TableFormat:
         backend = backend_of(row.get("libtype", ""), name)
         ignored = backend in self.backends and backend not in dialect.split_k
         split_k = 0 if ignored else max(0, whole(row.get("splitK", "")))
+        if backend in self.backends:  # an exponent, so an absurd one must never be raised to
+            split_k = min(split_k, SPLIT_KS[-1])
         return KernelChoice(backend, name, whole(row.get("kernelId", "")), split_k, recorded_us(row.get("us", "")))
 
     def kernel_name(self, instance: Instance, columns: Sequence[str]) -> str:

@@ -47,6 +47,14 @@ def test_both_dtypes_of_a_shape_get_one_kernel(tmp_path, capsys):
     assert "both dtypes share one" in capsys.readouterr().err
 
 
+def test_the_summary_counts_the_wrong_candidates(tmp_path, capsys):
+    (shapes := tmp_path / "shapes.csv").write_text("M,N,K\n16,64,4096\n")
+    every, words = tmp_path / "all.csv", ["--instances", "34", "-k", "--no-bias", "--errRatio", "0.001"]
+    assert main(["sweep", "-i", str(shapes), "--device", "emulator", "-o2", str(every), *words]) == 0
+    statuses = [row["status"] for row in csv.DictReader(every.read_text().splitlines())]
+    assert f"Of {len(statuses)} candidates: {statuses.count('wrong')} wrong." in capsys.readouterr().err
+
+
 def test_ctrl_c_holds_while_the_session_is_being_opened(monkeypatch, capsys):
     monkeypatch.setattr("engine.session.store._require_format", lambda *_: signal.raise_signal(signal.SIGINT) or 1)
     assert main(["sweep", "-i", "s.csv", *EMULATOR, "--instances", "78", "--session", "s.ckw"]) == 1

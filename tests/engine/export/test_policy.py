@@ -149,6 +149,19 @@ def test_a_write_that_would_add_a_finding_is_not_made(instances, path):
     assert (done.written, done.findings, path.read_bytes().startswith(before)) == ((gemm(1, n=64),), (), True)
 
 
+def test_a_split_k_row_that_is_held_back_still_says_what_the_unsplit_one_costs(instances, path):
+    done = export(board_of({gemm(16): {(34, 1): 5.0, 30: 6.0}}, instances, settings={"split_k": True}), path)
+    assert "splitk-mismatch" in done.missing[0][1]
+    assert "the best unsplit row, kernel 30, would take 6.00" in " ".join(done.notes)
+
+
+@pytest.mark.parametrize("split_k", [40, 2_000_000_000, ""])
+def test_a_row_with_an_absurd_split_k_is_replaced_even_by_a_slower_time(instances, path, split_k):
+    table(path, row(100, 30, split_k=split_k, us=1))
+    done = export(board_of({gemm(100): {34: 5.0}}, instances), path)
+    assert [(each["kernelId"], each["splitK"]) for each in rows_of(path)] == [("34", "0")] and not done.findings
+
+
 def test_an_aiter_that_ignores_the_dtype_gets_one_row_for_a_shape(instances, path):
     def swept(*dtypes):
         board = board_of({gemm(100, dtype): {34: 5.0} for dtype in dtypes}, instances)

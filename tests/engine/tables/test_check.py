@@ -47,6 +47,7 @@ def found(*arguments, **options):
         ([row(1, error=0.05), row(2, error=0.051)], [(3, "err-ratio")]),
         ([row(2, us=-1), row(3, us="inf"), row(4, us="Null")], [(n, "failed-row") for n in (2, 3, 4)]),
         ([row(1, -1)], [(2, "failed-row"), (2, "stale-id")]),  # on which the build fails
+        ([row(1, split_k=2_000_000_000), row(2**63)], [(2, "bad-row"), (3, "bad-row")]),
         ([row(2**31), row(1, split_k=14), row(2, split_k="1.0"), "," * 12], [(n, "bad-row") for n in (2, 3, 4, 5)]),
         ([row(1, n=1282)], [(2, "refused-shape")]),
         ([row(1, cu_num=256), row(1, gfx="gfx999")], [(2, "unknown-target"), (3, "unknown-target")]),

@@ -3,15 +3,19 @@
 import os
 import sys
 from argparse import Namespace
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from engine.compiler.aiter_tree import locate_tree, open_tree
 from engine.core.commands import ExportOptions, Options
 from engine.core.errors import UserError
 from engine.core.location import HERE
+from engine.core.model import Problem, Status
 from engine.export.listings import write_all_results, write_results
 from engine.insight.explain import verification_summary
 from engine.ops import load_op
+from engine.session.leaderboard import Leaderboard
 from engine.session.store import is_session
 from engine.shapes.detect_op import OtherOp, other_op
 from engine.shapes.read import Shapes
@@ -71,13 +75,22 @@ def run(arguments: Namespace) -> int:
         sys.stdout.write(contribute(board, swept, model))
     elif not arguments.compare:
         write_results(sys.stdout, board, winners)
-    if summary := verification_summary(winners):
+    for summary in filter(None, (verification_summary(winners), _failures(board, swept))):
         tell(summary)
     tell_some([f"{problem}: no row: {reason}" for problem, reason in missing.items()], arguments.verbose)
     if arguments.compare and table and not stopped:
         tree = locate_tree(options.aiter, options.ck)
         return 0 if validate(board, swept, table, export_options, done, tree) and not missing else 1
     return 1 if missing or stopped else 0
+
+
+def _failures(board: Leaderboard, problems: Sequence[Problem]) -> str:
+    """A sentence that counts the candidates which failed, at their own problem or in a check; empty if none did."""
+    results = [result for problem in problems for result in board.results(problem).values()]
+    statuses = ({each.status, *(check.status for check in each.checks)} for each in results)
+    counts = Counter(min(bad).value for each in statuses if (bad := each - {Status.OK, Status.UNSUPPORTED}))
+    told = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
+    return told and f"Of {len(results):,} candidates: {told}. -v and -o2 give the reasons."
 
 
 def _earlier_sweep(arguments: Namespace) -> LastSweep | None:
