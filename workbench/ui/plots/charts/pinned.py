@@ -66,7 +66,7 @@ def _figures(focus: Focus, views: Sequence[CandidateView]) -> Iterator[tuple[str
 
 def _cells(focus: Focus, each: CandidateView, first: CandidateView) -> Iterator[tuple[str, str]]:
     board, candidate = focus.board, each.candidate
-    roles = {"chosen": board.row(focus.problem).candidate, board.aiter: board.plans[focus.problem].baseline}
+    roles = {"chosen": board.row(focus.problem).candidate, "baseline": board.plans[focus.problem].baseline}
     names = [role for role, its in roles.items() if its == candidate] + ["pinned"] * (candidate in focus.pins)
     yield "", ", ".join(names)
     yield "µs", each.kind if each.trouble else marked(figure(each.us), each.kind != "measured") if each.us else ""
