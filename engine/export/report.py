@@ -106,6 +106,7 @@ def steps_to_use(path: Path, kind: AiterTable, siblings: Sequence[Path], op: str
     colon = ["AITER splits the variable at colons, so first move the file to a path that has none."]
     return [
         f"AITER reads a named table in place of those that it ships. To use it and keep their rows: {merge}",
+        "If the AITER that you deploy is not the installed one, add --aiter DIR to that command.",
         *(colon if ":" in str(deployed) else []),
         f"Then: export {kind.variable}={shlex.quote(str(deployed))}",
         rebuild,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from engine.core.events import Finding
 from engine.core.model import TableRow
+from engine.tables.a8w8 import kernel_m, split_k_ms
 from engine.tables.lookup import Lookup
 from engine.tables.reader import Reader
 
@@ -52,9 +53,11 @@ def _mismatches(layer: Sequence[TableRow], reader: Reader) -> Iterator[Finding]:
     lookup = Lookup(reader, layer)
     ms = {row.problem.shape[0] - below for row in layer for below in (0, 1)} | {1}
     ms.update(_ODD_MS if max(ms) >= 8192 else ())
+    split, n = {row.problem.shape[0] for row in layer if row.choice.split_k}, layer[0].problem.shape[1]
+    near = [m for m in sorted(ms - {0}) if not split.isdisjoint((kernel_m(m), *split_k_ms(m, n)))]
     told = set()
     for problem in {row.problem.dtype: row.problem for row in layer}.values():
-        for size in (problem.resized(M=m) for m in sorted(ms - {0})):
+        for size in (problem.resized(M=m) for m in near):
             run = lookup.find(size)
             row, lender = run.row, run.split_row
             if lender is None or row is lender:
