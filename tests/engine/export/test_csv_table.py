@@ -69,7 +69,7 @@ def test_a_new_table(board, instances, path, before):
     row = f"gfx942,304,32,1280,8192,torch.int8,34,0,19.9841,{instances[34].name},33.58,541.92,0.0"
     assert path.read_bytes() == f"{HEADER}\n{row}\n".encode()
     assert (done.files, done.written, done.kept, done.missing) == ((path,), (INT8,), (), ())
-    assert f"merge {path} --op a8w8 --over-shipped" in done.notes[-3]
+    assert f"merge {path} --op a8w8 --over-shipped" in done.notes[-4] and "--aiter DIR" in done.notes[-3]
     assert f"export AITER_CONFIG_GEMM_A8W8={path.with_name('tuned-deployed.csv')}" in done.notes[-2]
     assert "AITER_REBUILD=1" in done.notes[-1]
     assert list(path.parent.iterdir()) == [path]
