@@ -80,7 +80,7 @@ class MergedRows:
 
     def content(self, header: TunedCsv) -> bytes:
         first, rows = self._first, self._held.values()
-        if len(first.rows) == len(rows) and all(row.table is first for row in rows):
+        if len(first.rows) == len(rows) and all(row.table is first for row in rows) and not first.empty_rows:
             return first.content
         return header.edited({}, (header.ended(row.table.rows[row.at]) for row in rows))
 

@@ -71,6 +71,11 @@ def test_spaces_that_would_hide_a_row_from_aiter_are_trimmed(paths):
     assert lines(out) == [row(1)]
 
 
+def test_a_spreadsheets_empty_rows_are_dropped(tmp_path):
+    merge_files([table(tmp_path / "sheet.csv", row(1), "," * 12)], tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().splitlines() == [HEADER, row(1)]
+
+
 def test_the_output_keeps_its_rows_and_every_backup(paths):
     a, b, out = paths
     first = table(out, row(1)).read_bytes()
