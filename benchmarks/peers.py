@@ -17,8 +17,9 @@ from engine.devices.detect import find_gpus
 from engine.devices.gpu import GpuBench
 from engine.devices.timer import time_bursts
 from engine.ops import load_op
-from engine.ops.a8w8_triton.source import KernelSource
 from engine.ops.base import Environment
+from engine.ops.triton.source import KernelSource
+from engine.tables.triton_dialect import A8W8_FAMILY
 
 OP = "a8w8-triton"
 _WARM_UP, _ITERATIONS = 5, 101
@@ -31,7 +32,7 @@ class Peers:
         target, tree = find_gpus()[0], open_tree()
         self.candidates = [Candidate(instance) for instance in load_op(OP).catalog(tree, target).instances]
         self._runner = GpuBench(Environment(tree, target, "gpu"), Options(op=OP)).runner
-        self._source, self._target = KernelSource(tree), target
+        self._source, self._target = KernelSource(tree, A8W8_FAMILY), target
 
     def operands(self, problem: Problem) -> list[torch.Tensor]:
         dataset = self._runner.dataset(Case(problem), exact=False)

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from engine.core.events import Edited, Exported
 from engine.core.location import Location
 from engine.core.model import DeviceKind, Problem, Target
 
+SpaceKind = Literal["list", "wide"]
 FEW = 4  # candidates per problem on the emulator by default: there the estimates decide, and a run only confirms
 QUICK = 16  # candidates per problem in a Quick search
 EVERY = 0  # `top` for no limit, a GPU's default
@@ -23,6 +25,8 @@ class Options:
     target: Target | None = None
     aiter: Path | None = None
     ck: Path | None = None
+    space: SpaceKind | None = None  # the op's fixed list of instances, or a search of its wide space
+    budget_s: float = 0.0  # for the whole of a wide sweep; 0 to search each problem until little is left to gain
     top: int | None = None
     instances: tuple[int | str, ...] = ()  # only these ids, or labels such as `t5`
     split_k: bool = False

@@ -11,16 +11,18 @@ from functools import cached_property, partial
 import torch
 
 from engine.compiler import cache
+from engine.compiler.launches import LaunchPlan
 from engine.core.model import Candidate, Case, Result, Status
 from engine.core.trust import WHOLE
 from engine.devices.batch import Entry, Measure
 from engine.devices.bench import Bench
 from engine.devices.hip import load_on_hip
+from engine.devices.modules import GpuKernel
 from engine.devices.race import Race, summarise
 from engine.devices.timer import time_bursts
 from engine.devices.verdict import POISON, Verdict, judge_dataset
 from engine.devices.watch import Watch, gpu_probe
-from engine.ops.runner import Kernel
+from engine.ops.runner import Kernel, Unsupported
 
 _GUARD = 2**16  # bytes of poison on each side of the output
 _MOST_COPIES = 101  # AITER's
@@ -45,6 +47,31 @@ class GpuBench(Bench):
         stream = torch.cuda.current_stream().cuda_stream
         return lambda buffers: library.launch([buffer.data_ptr() for buffer in buffers], sizes, stream)
 
+    def bind_launches(self, artefact: str, workgroups: Sequence[int]) -> Kernel:
+        folder = cache.entry(artefact)
+        plan = LaunchPlan.read(folder)
+        kernels = [GpuKernel(folder, launch) for launch in plan.launches]
+        try:  # configs share a workspace, as they would through torch's allocator
+            workspaces = [self._workspace(number, size) for number, size in enumerate(plan.workspaces)]
+        except torch.cuda.OutOfMemoryError as error:
+            raise Unsupported("its workspace does not fit in the GPU's memory") from error
+
+        def launch(buffers: Sequence[torch.Tensor]) -> None:
+            addresses = [buffer.data_ptr() for buffer in (*buffers, *workspaces)]
+            for kernel in kernels:
+                kernel.launch(addresses)
+
+        def poison(_: object) -> None:
+            for workspace in workspaces:
+                workspace.fill_(POISON)
+
+        return Kernel(launch, prepare=poison)
+
+    def _workspace(self, number: int, size: int) -> torch.Tensor:
+        if (number, size) not in self._workspaces:
+            self._workspaces[number, size] = self.empty([size], torch.uint8)
+        return self._workspaces[number, size]
+
     def measure(self, job: Measure, begin: Callable[[int | None], None]) -> Iterator[Result]:
         try:
             if job.case != self._case:
@@ -68,6 +95,7 @@ class GpuBench(Bench):
 
     def _set_up(self, case: Case) -> None:
         self._kernels: dict[Candidate, Kernel] = {}
+        self._workspaces: dict[tuple[int, int], torch.Tensor] = {}
         self._copies: Iterator[Sequence[torch.Tensor]] | None = None
         self._known: list[list[tuple[torch.Tensor, Verdict]]] = [[], []]  # outputs already judged, by dataset
         self._prepare(case)

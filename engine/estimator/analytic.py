@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from engine.core.model import Target
 from engine.core.targets import rating
+from engine.core.tiling import GemmShape
 
 Floats = NDArray[np.float64]
 Arrays = Sequence[ArrayLike]  # they broadcast against each other
@@ -88,9 +89,10 @@ def roofline(costs: Floats) -> Floats:
     return np.asarray(np.maximum(costs[COSTS.index("maths")], costs[COSTS.index("memory")]))
 
 
-def tile_time_us(target: Target, shape: Arrays, tile: Arrays, splits: ArrayLike = 1) -> Floats:
-    """Microseconds for a GEMM of this M, N and K in such tiles, with K cut into `splits` parts."""
-    return total(Tiling(card_figures(target), (*shape, 1, 1), tile, splits, threads=256, lds_buffers=2).costs())
+def tile_time_us(target: Target, shape: GemmShape, tile: Arrays, splits: ArrayLike = 1) -> Floats:
+    """Microseconds for this GEMM in such tiles, with K cut into `splits` parts."""
+    card = card_figures(target, shape.operand_bytes)
+    return total(Tiling(card, shape, tile, splits, threads=256, lds_buffers=2).costs())
 
 
 def _overlapped(costs: Floats) -> Floats:

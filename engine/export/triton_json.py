@@ -14,8 +14,9 @@ from engine.core.ties import pick
 from engine.export.policy import OVERRIDE, Speed, Verdict, by_race, failure, is_timed, worst
 from engine.export.report import ONLY_ESTIMATED, ExportReport
 from engine.session.leaderboard import Leaderboard
+from engine.tables.format import JsonFormat
 from engine.tables.triton_config import Destination, check_config
-from engine.tables.triton_dialect import CONFIGS, Buckets, Config, candidate_of, dialect_of
+from engine.tables.triton_dialect import CONFIGS, Buckets, Config, dialect_of
 
 
 def export_config(
@@ -26,7 +27,8 @@ def export_config(
     export_options: ExportOptions = DEFAULT_EXPORT,
 ) -> Exported:
     check_config(path)
-    destination, outcome = Destination(path, board.setup), ExportReport()
+    assert isinstance(board.op.table, JsonFormat)
+    destination, outcome = Destination(path, board.setup, board.op.table.family), ExportReport()
     ready = set()
     for problem in outcome.admit(board, problems):
         estimated = ONLY_ESTIMATED if board.setup.source == "estimated" and not allow_estimates else ""
@@ -76,8 +78,10 @@ class _Judge:
     def held(self, buckets: Buckets, problem: Problem) -> Candidate | None:
         """The candidate that AITER runs. The baseline is its shipped config, or one that it launches alike."""
         config = self.dialect.config(buckets, problem.shape[0])
-        is_shipped = candidate_of(config) == candidate_of(self._swept_in.shipped_config(problem))
-        return (self.board.plans[problem].baseline if is_shipped else None) or candidate_of(config)
+        is_shipped = self.dialect.candidate_of(config) == self.dialect.candidate_of(
+            self._swept_in.shipped_config(problem)
+        )
+        return (self.board.plans[problem].baseline if is_shipped else None) or self.dialect.candidate_of(config)
 
     def at_sizes(self, buckets: Buckets, candidate: Candidate, problems: Sequence[Problem]) -> Verdict:
         """Judge a candidate at these sizes. It is faster if it gains at one and is slower at none."""
@@ -227,7 +231,7 @@ class _Update:
         return Verdict(Speed.LEVEL)
 
     def _in_words(self, config: Config | None) -> str:
-        old = candidate_of(config)
+        old = self._dialect.candidate_of(config)
         return f"{old.instance.name if old else json.dumps(config)} in {self.name}" if config else ""
 
 

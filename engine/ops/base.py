@@ -90,6 +90,7 @@ class Op(ABC):
     dtypes: tuple[str, ...]  # the first is the default
     archs: tuple[str, ...] | None  # None: any GPU
     emulated = False  # whether the CPU emulator can run its kernels
+    has_wide_space = False  # whether a search can go beyond its list of instances
     has_split_k = False
     has_bias = False  # whether `production_cases` heeds a bias
     split_k_by_default = False  # for an op that is of little use unsplit

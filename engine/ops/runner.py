@@ -33,6 +33,9 @@ class Device(Protocol):
     ) -> Callable[[Sequence[torch.Tensor]], None]:
         """A function that launches a library of csrc/kernels/abi.h on some buffers."""
 
+    def bind_launches(self, artefact: str, workgroups: Sequence[int]) -> "Kernel":
+        """The kernel that makes the launches of an artefact's `LaunchPlan`."""
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -84,6 +87,10 @@ class Runner(ABC):
 
     @abstractmethod
     def kernel(self, case: Case, candidate: Candidate, artefact: str, sample: Sample | None = None) -> Kernel: ...
+
+    def vendor_kernel(self, case: Case) -> Kernel:
+        """The library call of `Op.vendor_baseline`."""
+        raise NotImplementedError
 
     def sample(self, case: Case, candidate: Candidate, operations: int) -> Sample | None:
         """Workgroups worth about this many operations, the edges among them; None to run them all."""

@@ -153,7 +153,7 @@ class SweepRun:
         """Learn what the user's table holds, and what each row would have to beat."""
         path, form = self._options.table, self._op.table
         if isinstance(form, JsonFormat):
-            self._incumbents = config_incumbents(path, setup, self._instances, self._asked) if path else {}
+            self._incumbents = config_incumbents(path, setup, form.family, self._instances, self._asked) if path else {}
             return
         reader = self._op.reader(dialect or form.latest, setup.target, self._instances)
         existing = ExistingTable(reader, path, setup.err_ratio) if path else None

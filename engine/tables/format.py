@@ -13,6 +13,7 @@ from engine.core.model import SPLIT_KS, Candidate, Instance, KernelChoice, Probl
 from engine.tables.cells import number, whole
 from engine.tables.registry import AiterTable, table_named
 from engine.tables.schema import DTYPE_COLUMN, ShapeSchema
+from engine.tables.triton_dialect import TritonFamily
 
 if TYPE_CHECKING:
     from engine.compiler.aiter_tree import AiterTree
@@ -219,9 +220,9 @@ class ByNameFormat(TableFormat):
 class JsonFormat(TableFormat):
     """The format of a Triton op. AITER reads its configs from JSON, so the columns serve only to list results."""
 
-    def __init__(self, config_name: str, listed_like: str, header: str, schema: ShapeSchema) -> None:
+    def __init__(self, family: TritonFamily, listed_like: str, header: str, schema: ShapeSchema) -> None:
         super().__init__(listed_like, header, schema)
-        self._config_name = config_name
+        self.family = family
 
     @property
     def aiter(self) -> AiterTable | None:
@@ -229,4 +230,4 @@ class JsonFormat(TableFormat):
 
     @property
     def file_name(self) -> str:
-        return f"{self._config_name}.json"
+        return f"{self.family.config_name}.json"

@@ -10,10 +10,9 @@ from engine.core.files import require_writable
 from engine.core.model import Incumbent, Instance, Problem, Setup
 from engine.tables.triton_dialect import (
     CONFIGS,
-    FAMILY,
     FLAT,
     Buckets,
-    candidate_of,
+    TritonFamily,
     dialect_in,
     dialect_of,
     read_buckets,
@@ -28,7 +27,7 @@ def check_config(path: Path) -> None:
         require_writable(path)
         read_buckets(path)
     elif path.is_dir():
-        require_writable(path / f"{FAMILY}.json")
+        require_writable(path / "any.json")
     elif path.exists() or path.suffix.lower() == ".csv":
         raise UserError(f"{path}: Triton configs are JSON: name a .json file or a folder")
     else:
@@ -38,12 +37,12 @@ def check_config(path: Path) -> None:
 class Destination:
     """A file or a folder to export to. Within an AITER's own configs, that tree says where files go and what it has."""
 
-    def __init__(self, path: Path, setup: Setup) -> None:
+    def __init__(self, path: Path, setup: Setup, family: TritonFamily) -> None:
         self.path, self.is_file, real = path, _is_file(path), path.resolve()
         root = next((each for each in real.parents if real.is_relative_to(each / CONFIGS)), None)
         self.installed = bool(root and (root / CONFIGS).with_name("utils").is_dir())
         if root and self.installed:
-            self.dialect = dialect_in(AiterTree(root, "option"), setup.target.gfx)
+            self.dialect = dialect_in(AiterTree(root, "option"), setup.target.gfx, family)
             self.folder = root / CONFIGS / self.dialect.folder
             if self.is_file and (real.parent != self.folder or not self._is_read(real.name)):
                 raise UserError(f"{path}: this AITER does not read that file: export to the folder {self.folder}")
@@ -79,10 +78,10 @@ class Destination:
 
 
 def config_incumbents(
-    path: Path, setup: Setup, instances: Sequence[Instance], problems: Sequence[Problem]
+    path: Path, setup: Setup, family: TritonFamily, instances: Sequence[Instance], problems: Sequence[Problem]
 ) -> dict[Problem, Incumbent]:
     """The config that each problem gets from the files at `path`, where they have one for it."""
-    destination = Destination(path, setup)
+    destination = Destination(path, setup, family)
     dialect = destination.dialect
     names = {problem: destination.name(problem) for problem in problems if not destination.obstacle(problem)}
     files = {name: read_buckets(destination.file(name)) for name in set(names.values())}
@@ -95,7 +94,7 @@ def config_incumbents(
             is_default = config == dialect.config(dialect.shipped_for(dialect.default), m)
             is_copy = is_default or (key not in shipped and config == dialect.config(shipped, m))
             tuned = name != dialect.default and key in buckets and not is_copy
-            incumbents[problem] = Incumbent(candidate_of(config, instances), tuned)
+            incumbents[problem] = Incumbent(dialect.candidate_of(config, instances), tuned)
     return incumbents
 
 

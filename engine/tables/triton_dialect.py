@@ -1,4 +1,4 @@
-"""AITER's JSON configs for its Triton a8w8 kernel: where a tree keeps them, and which config it reads for a problem.
+"""AITER's JSON configs for a Triton kernel: where a tree keeps them, and which config it reads for a problem.
 
 A file maps buckets of M to launch parameters. There is a default file and, in newer trees, files for one N and K.
 """
@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.errors import UserError
@@ -18,13 +18,30 @@ from engine.core.model import Candidate, Instance, Problem, Setup
 Config = Mapping[str, Any]
 Buckets = Mapping[str, Any]
 
-FAMILY = "GEMM-A8W8"
 CONFIGS = "aiter/ops/triton/configs"
 FLAT = "gemm"
 TILE = ("BLOCK_SIZE_M", "BLOCK_SIZE_N", "BLOCK_SIZE_K")
 _UNSPLIT = {"NUM_KSPLIT": 1, "cache_modifier": None}  # newer kernels take these too, and older ones refuse them
+_MARKS = {
+    "NUM_KSPLIT": ("k", 1),
+    "GROUP_SIZE_M": ("g", 4),
+    "cache_modifier": ("", None),
+    "waves_per_eu": ("eu", 2),
+    "matrix_instr_nonkdim": ("mi", 16),
+}
 _BOUNDS = (1, *(2**power for power in range(2, 14)))  # of the buckets in AITER 0.1.20
 _PLAIN_PATH = re.compile(r"\w[\w.=-]*(/\w[\w.=-]*)*")
+
+
+class TritonFamily(NamedTuple):
+    """What AITER calls one of its Triton kernels."""
+
+    config_name: str  # in the names of its config files
+    module: str  # its wrapper, below aiter/ops/triton. An older tree has the same file with no folder.
+    prefix: str  # ours, for the names of its instances
+
+
+A8W8_FAMILY = TritonFamily("GEMM-A8W8", "gemm/basic/gemm_a8w8.py", "a8w8_triton")  # the only one of older sessions
 
 
 @dataclass(frozen=True)
@@ -37,13 +54,14 @@ class TritonDialect:
     bounds: tuple[int, ...] = ()  # of the buckets that it reads beside `any`
     splits_k: bool = False  # whether its kernel takes the keys of `_UNSPLIT`
     shipped: Mapping[str, Buckets] | None = field(default=None, hash=False)  # its files by name; None if not known
+    prefix: str = A8W8_FAMILY.prefix
 
     def __str__(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"))
 
     def file_name(self, problem: Problem) -> str:
         """The narrowest file that can hold this problem's config."""
-        _, n, k = problem.shape
+        n, k = problem.shape[-2:]
         return f"{self.stem}-N={n}-K={k}.json" if self.stem else self.default
 
     def shipped_for(self, name: str) -> Buckets:
@@ -52,7 +70,7 @@ class TritonDialect:
         return files.get(name) or files.get(self.default, {})
 
     def shipped_config(self, problem: Problem) -> Config | None:
-        return self.config(self.shipped_for(self.file_name(problem)), problem.shape[0])
+        return self.config(self.shipped_for(self.file_name(problem)), problem.shape[-3])
 
     def key_order(self) -> list[str]:
         """The buckets, in the order in which AITER tries them."""
@@ -89,37 +107,60 @@ class TritonDialect:
         """The instance as a file holds it."""
         return {**instance.params, **{k: v for k, v in _UNSPLIT.items() if self.splits_k and k not in instance.params}}
 
+    def takes(self, key: str) -> bool:
+        """Whether the tree's kernel takes this key: NUM_KSPLIT or cache_modifier."""
+        return self.splits_k
 
-def kernel_files(tree: AiterTree) -> list[Path]:
+    def name_of(self, config: Config) -> str:
+        """Our name for a config. It leaves out the keys that have their usual value."""
+        unusual = ((mark, config[key]) for key, (mark, usual) in _MARKS.items() if config.get(key, usual) != usual)
+        tile, rest = "x".join(str(config[size]) for size in TILE), "".join(f"_{a}{b}" for a, b in unusual if b != "")
+        name = f"{self.prefix}_{tile}_w{config.get('num_warps', 4)}_s{config.get('num_stages', 2)}{rest}"
+        return re.sub(r"\W", "", name, flags=re.ASCII)
+
+    def candidate_of(self, config: Config | None, instances: Sequence[Instance] = ()) -> Candidate | None:
+        """A file's config as a candidate, if it can be launched. It has an id only if it is one of these instances."""
+        if config is None or not can_launch(config):
+            return None
+        params = {key: value for key, value in config.items() if (key, value) not in _UNSPLIT.items()}
+        foreign = Instance(params, None, self.name_of(params))
+        return Candidate(next((instance for instance in instances if instance == foreign), foreign))
+
+
+def kernel_files(tree: AiterTree, family: TritonFamily) -> list[Path]:
     """The source of the kernel's wrapper, and then of the kernel itself if that is apart."""
     folder = tree.package / "ops/triton"
-    for name in ("gemm/basic/gemm_a8w8.py", "gemm_a8w8.py"):
+    for name in (family.module, Path(family.module).name):
         if (folder / name).is_file():
             return [path for path in (folder / name, folder / "_triton_kernels" / name) if path.is_file()]
-    raise UserError(f"{folder}: this AITER has no Triton a8w8 kernel")
+    raise UserError(f"{folder}: this AITER has no Triton kernel {Path(family.module).stem}")
 
 
-def dialect_in(tree: AiterTree, gfx: str) -> TritonDialect:
+def dialect_in(tree: AiterTree, gfx: str, family: TritonFamily) -> TritonDialect:
     """Read the dialect from the source of the tree's kernel and loader, and from the files that it has."""
     utils, configs = tree.package / "ops/triton/utils", tree.root / CONFIGS
-    kernel = "".join(map(_source, kernel_files(tree)))
-    dialect = TritonDialect(FLAT, f"{gfx}-{FAMILY}.json", splits_k="NUM_KSPLIT" in kernel)
+    kernel, name = "".join(map(_source, kernel_files(tree, family))), family.config_name
+    dialect = TritonDialect(FLAT, f"{gfx}-{name}.json", splits_k="NUM_KSPLIT" in kernel, prefix=family.prefix)
     if "get_gemm_config(" in kernel:
         loader = next((text for text in map(_source, sorted(utils.glob("*.py"))) if "def get_gemm_config(" in text), "")
         if not (bounds := re.search(r"^STANDARD_M_BOUNDS\b.*= *[(\[]([\d,\s]+)[)\]]", loader, re.MULTILINE)):
             raise UserError(f"{utils}: cannot tell which buckets of M this AITER reads: it has no STANDARD_M_BOUNDS")
-        dialect = replace(dialect, stem=f"{gfx}-{FAMILY}", bounds=tuple(map(int, re.findall(r"\d+", bounds[1]))))
-        nested = [f"{gfx}/{backend}/gemm/gemm_a8w8" for backend in ("triton", "gluon") if "DEFAULT" in loader]
+        dialect = replace(dialect, stem=f"{gfx}-{name}", bounds=tuple(map(int, re.findall(r"\d+", bounds[1]))))
+        nested = [
+            f"{gfx}/{backend}/gemm/{name.lower().replace('-', '_')}"
+            for backend in ("triton", "gluon")
+            if "DEFAULT" in loader
+        ]
         if folder := next((each for each in nested if (configs / each / "DEFAULT.json").exists()), None):
-            dialect = replace(dialect, folder=folder, default="DEFAULT.json", stem=FAMILY)
+            dialect = replace(dialect, folder=folder, default="DEFAULT.json", stem=name)
     elif "get_device()" in kernel:  # it names its files after a card
         names = dict(
             re.findall(r"""["'](gfx\w+)["']: *["'](\w+)["']""", "".join(map(_source, utils.rglob("arch_*.py"))))
         )
-        dialect = replace(dialect, default=f"{names.get(gfx, gfx)}-{FAMILY}.json")
+        dialect = replace(dialect, default=f"{names.get(gfx, gfx)}-{name}.json")
     files = [*(configs / dialect.folder).glob(dialect.default)]
     if not (files or dialect.stem or gfx.startswith("gfx")):  # no AITER reads these, so each shape keeps its own config
-        return TritonDialect(FLAT, f"{gfx}-{FAMILY}.json", f"{gfx}-{FAMILY}", _BOUNDS, dialect.splits_k, {})
+        return replace(dialect, default=f"{gfx}-{name}.json", stem=f"{gfx}-{name}", bounds=_BOUNDS, shipped={})
     if files and dialect.stem:  # without the default file, AITER reads no other
         files += sorted((configs / dialect.folder).glob(f"{dialect.stem}-N=*-K=*.json"))
     return replace(dialect, shipped={file.name: read_buckets(file) for file in files})
@@ -127,18 +168,18 @@ def dialect_in(tree: AiterTree, gfx: str) -> TritonDialect:
 
 def dialect_of(setup: Setup) -> TritonDialect:
     """The dialect that a session was swept with. Older sessions say only `any` or `buckets`."""
-    gfx = setup.target.gfx
+    gfx, name = setup.target.gfx, A8W8_FAMILY.config_name
     shipped: dict[str, Buckets] | None = None if setup.target.amd else {}  # AITER has none for another maker's GPU
     try:
         if setup.table_layout == "any":
             card = {"gfx942": "MI300X", "gfx950": "MI350X"}.get(gfx, gfx)
-            dialect = TritonDialect(FLAT, f"{card}-{FAMILY}.json", shipped=shipped)
+            dialect = TritonDialect(FLAT, f"{card}-{name}.json", shipped=shipped)
         elif setup.table_layout == "buckets":
-            dialect = TritonDialect(FLAT, f"{gfx}-{FAMILY}.json", f"{gfx}-{FAMILY}", _BOUNDS, True, shipped)
+            dialect = TritonDialect(FLAT, f"{gfx}-{name}.json", f"{gfx}-{name}", _BOUNDS, True, shipped)
         else:
             fields = json.loads(setup.table_layout)
             dialect = TritonDialect(**{**fields, "bounds": tuple(sorted(map(int, fields["bounds"])))})
-        names = (dialect.folder, dialect.default, dialect.stem or FAMILY)
+        names = (dialect.folder, dialect.default, dialect.stem or name, dialect.prefix)
         if all(map(_PLAIN_PATH.fullmatch, names)) and all(map(_are_buckets, (dialect.shipped or {}).values())):
             return dialect
     except (ValueError, TypeError, KeyError, AttributeError):
@@ -165,21 +206,6 @@ def can_launch(config: Config) -> bool:
     """Whether a config has a tile, and only numbers and a cache hint. Some Triton options name files to load."""
     plain = (isinstance(v, int | None) or (k == "cache_modifier" and isinstance(v, str)) for k, v in config.items())
     return all(plain) and all(isinstance(config.get(size), int) and config[size] > 0 for size in TILE)
-
-
-def config_name(config: Config) -> str:
-    split = f"_k{config['NUM_KSPLIT']}" if "NUM_KSPLIT" in config else ""
-    tile = "x".join(str(config[size]) for size in TILE)
-    return f"a8w8_triton_{tile}_w{config.get('num_warps', 4)}_s{config.get('num_stages', 2)}{split}"
-
-
-def candidate_of(config: Config | None, instances: Sequence[Instance] = ()) -> Candidate | None:
-    """A file's config as a candidate, if it can be launched. It has an id only if it is one of these instances."""
-    if config is None or not can_launch(config):
-        return None
-    params = {key: value for key, value in config.items() if (key, value) not in _UNSPLIT.items()}
-    foreign = Instance(params, None, config_name(params))
-    return Candidate(next((instance for instance in instances if instance == foreign), foreign))
 
 
 def _are_buckets(buckets: object) -> bool:

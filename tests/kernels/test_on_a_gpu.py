@@ -13,7 +13,7 @@ from engine.compiler import kit
 from engine.compiler.aiter_tree import AiterTree
 from engine.devices.driver import has_driver
 from engine.session.store import read_board
-from engine.tables.triton_dialect import CONFIGS, dialect_in, dialect_of
+from engine.tables.triton_dialect import A8W8_FAMILY, CONFIGS, dialect_in, dialect_of
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu"), pytest.mark.skipif(not has_driver(), reason="no GPU")]
 
@@ -69,7 +69,7 @@ def test_a_sweep_races_the_shipped_config_and_replaces_only_its_own_bucket(reque
     for name in dialect.shipped:
         (root / CONFIGS / dialect.folder / name).unlink()
     (root / CONFIGS / dialect.folder / dialect.default).write_text(json.dumps({"any": slow}))
-    dialect = dialect_in(AiterTree(root, "option"), read_board(tmp_path / "first.ckw").setup.target.gfx)
+    dialect = dialect_in(AiterTree(root, "option"), read_board(tmp_path / "first.ckw").setup.target.gfx, A8W8_FAMILY)
 
     force = [] if dialect.stem else ["--force"]  # its one file serves every N and K
     (tmp_path / "cache").mkdir()

@@ -11,11 +11,11 @@ from unittest.mock import patch
 import pytest
 
 from engine.compiler import kit
-from engine.compiler.toolchain import BuildError
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.paths import ROOT
-from engine.ops.a8w8_triton.build import NEWEST_TRITON, OLDEST_TRITON, TritonBuilder
+from engine.ops import load_op
 from engine.ops.base import Environment
+from engine.ops.triton.build import NEWEST_TRITON, OLDEST_TRITON, TritonBuilder
 
 ARCHS = ("gfx942", "gfx950", "sm_90")
 VERSIONS = os.environ.get("CK_WORKBENCH_TEST_TRITON", f"{OLDEST_TRITON} {NEWEST_TRITON}").split()
@@ -75,7 +75,7 @@ def builder_with(tree, tmp_path, monkeypatch):
         (tmp_path / "triton/__init__.py").write_text(f"__version__ = '{version}'\n")
         monkeypatch.syspath_prepend(tmp_path)
         monkeypatch.setenv("CK_WORKBENCH_CACHE", str(tmp_path / "cache"))
-        return TritonBuilder(Environment(tree, Target("gfx942", 304), "gpu"), print)
+        return TritonBuilder(load_op("a8w8-triton"), Environment(tree, Target("gfx942", 304), "gpu"), print)
 
     with patch.dict(sys.modules):
         for name in [name for name in sys.modules if name.partition(".")[0] == "triton"]:
@@ -85,9 +85,8 @@ def builder_with(tree, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("version", "named"), [("3.5.1", True), ("3.6.0+rocm7", False), ("3.10.0", True)])
 def test_a_failed_build_names_a_triton_that_is_not_supported(builder_with, version, named):
-    with pytest.raises(BuildError) as raised:
-        builder_with(version).build([(CASE, Candidate(Instance(TILE, 0, "")))])
-    assert (f"this is Triton {version}; 3.6.0 to 3.9.0 are supported" in str(raised.value)) == named
+    (built,) = builder_with(version).build([(CASE, Candidate(Instance(TILE, 0, "")))])
+    assert (f"this is Triton {version}; 3.6.0 to 3.9.0 are supported" in built.unsupported) == named
 
 
 def test_text_in_a_config_does_not_reach_triton(builder_with):

@@ -2,10 +2,9 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 from unittest.mock import MagicMock
 
@@ -14,18 +13,19 @@ from unittest.mock import MagicMock
 class TensorStub:
     """A tensor with no data: all that AITER's wrapper and Triton look at when the kernel is compiled."""
 
+    buffer: int  # which of the call's buffers it is a view of
     shape: tuple[int, ...]
     dtype: str
     strides: tuple[int, ...]
     device = None
 
     @classmethod
-    def empty(cls, shape: tuple[int, ...], dtype: str, device: None = None) -> "TensorStub":
-        return cls(shape, dtype, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+    def contiguous_one(cls, buffer: int, shape: tuple[int, ...], dtype: str) -> "TensorStub":
+        return cls(buffer, shape, dtype, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
 
     @property
     def T(self) -> "TensorStub":
-        return TensorStub(self.shape[::-1], self.dtype, self.strides[::-1])
+        return replace(self, shape=self.shape[::-1], strides=self.strides[::-1])
 
     def stride(self, axis: int) -> int:
         return self.strides[axis]
@@ -40,17 +40,7 @@ class TensorStub:
 
 # Importing torch costs as much as ten compiles. Triton asks it only for the class of tensors, which a stub must not
 # belong to, and AITER's wrapper for types and for the buffer of a split-K config.
-TORCH_STUB = MagicMock(Tensor=type("Tensor", (), {}), empty=TensorStub.empty, float32="torch.float32")
-
-
-class CompileOnly:
-    """A Triton kernel that, when it is launched, only compiles for the arguments that it is given."""
-
-    def __init__(self, kernel: Any) -> None:
-        self._kernel = kernel
-
-    def __getitem__(self, grid: object) -> Callable[..., object]:
-        return partial(self._kernel.run, grid=grid, warmup=True)
+TORCH_STUB = MagicMock(Tensor=type("Tensor", (), {}), float32="torch.float32")
 
 
 @contextmanager

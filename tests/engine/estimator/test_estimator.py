@@ -5,7 +5,7 @@ import pytest
 
 from engine.core.model import Problem, Target
 from engine.core.targets import amd_targets, find_target, rating
-from engine.core.tiling import Tile
+from engine.core.tiling import GemmShape, Tile
 from engine.estimator import fitting
 from engine.estimator.analytic import tile_time_us
 from engine.estimator.estimator import Estimator, Observation
@@ -54,20 +54,20 @@ def ranker(instances, rows):
 @pytest.mark.parametrize("target", [MI300X, H100, Target("sm_80", 108)], ids=str)
 def test_the_analytic_model_suits_the_tile_to_the_shape(target):
     sides, m = np.array([16, 64, 256]), np.array([[1], [8192]])
-    decode, prefill = tile_time_us(target, (m, 8192, 8192), (sides, sides, 128))
+    decode, prefill = tile_time_us(target, GemmShape(m, 8192, 8192), (sides, sides, 128))
     assert decode[2] > 2 * decode.min() and prefill[0] > 3 * prefill.min()
     assert decode.min() > roofline_us(target, 1, 8192, 8192) and prefill.min() > roofline_us(target, 8192, 8192, 8192)
 
 
 def test_the_analytic_model_charges_a_whole_wave_for_one_more_tile():
-    full, over = tile_time_us(MI300X, (256, 256 * np.array([304, 305]), 8192), (256, 256, 128))
+    full, over = tile_time_us(MI300X, GemmShape(256, 256 * np.array([304, 305]), 8192), (256, 256, 128))
     assert over > 1.5 * full
 
 
 def test_the_analytic_model_splits_k_only_where_cus_are_idle_and_not_without_end():
-    whole, eighths, shreds = tile_time_us(MI300X, (16, 64, 16384), (16, 64, 128), np.array([1, 8, 128]))
+    whole, eighths, shreds = tile_time_us(MI300X, GemmShape(16, 64, 16384), (16, 64, 128), np.array([1, 8, 128]))
     assert eighths < whole / 2 and shreds > eighths
-    whole, halves = tile_time_us(MI300X, (8192, 8192, 1024), (128, 128, 128), np.array([1, 2]))
+    whole, halves = tile_time_us(MI300X, GemmShape(8192, 8192, 1024), (128, 128, 128), np.array([1, 2]))
     assert halves > whole
 
 

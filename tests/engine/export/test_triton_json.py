@@ -31,7 +31,7 @@ from engine.ops import load_op
 from engine.session.leaderboard import Leaderboard
 from engine.session.store import read_board
 from engine.tables.triton_config import check_config, config_incumbents
-from engine.tables.triton_dialect import CONFIGS, TritonDialect, candidate_of, dialect_in
+from engine.tables.triton_dialect import A8W8_FAMILY, CONFIGS, TritonDialect, dialect_in
 
 OP = load_op("a8w8-triton")
 MI300X, H100 = Target("gfx942", 304, "MI300X"), Target("sm_90", 132, "H100")
@@ -66,9 +66,8 @@ def board(timings, dialect=BUCKETS, target=MI300X, device="gpu"):
     swept = Leaderboard(Started(Setup(OP.name, target, device, str(dialect), 0.05, {}), bias=False))
     estimates = tuple(Estimate(Candidate(instance), 1.0) for instance in INSTANCES)
     for problem, outcomes in timings.items():
-        baseline = (
-            candidate_of(dialect.shipped_config(problem), INSTANCES) if isinstance(dialect, TritonDialect) else None
-        )
+        known = isinstance(dialect, TritonDialect)
+        baseline = dialect.candidate_of(dialect.shipped_config(problem), INSTANCES) if known else None
         swept.apply(Planned((Plan(problem, estimates, baseline),)))
         for key, outcome in outcomes.items():
             record(swept, problem, baseline if key == "aiter" else Candidate(INSTANCES[key]), outcome)
@@ -207,9 +206,9 @@ def test_a_choice_by_hand_must_hold_for_its_whole_bucket(tmp_path):
 def test_a_second_sweep_does_not_churn(tmp_path):
     export(board({gemm(32): {0: 10.5, 1: 10.0, "aiter": 20.0}}), tmp_path)
     second = board({gemm(32): {0: 10.0, 1: 10.05, "aiter": 20.0}})
-    assert config_incumbents(tmp_path, second.setup, INSTANCES, [gemm(32), gemm(16), gemm(32, n=64)]) == {
+    assert config_incumbents(tmp_path, second.setup, A8W8_FAMILY, INSTANCES, [gemm(32), gemm(16), gemm(32, n=64)]) == {
         gemm(32): Incumbent(Candidate(INSTANCES[1]), tuned=True),
-        gemm(16): Incumbent(candidate_of(PREFILL), tuned=False),  # only a copy of AITER's
+        gemm(16): Incumbent(TritonDialect("", "").candidate_of(PREFILL), tuned=False),  # only a copy of AITER's
     }
     assert export(second, tmp_path).files == ()
     faster = board({gemm(32): {0: 9.0, 1: 10.0}})
@@ -350,5 +349,5 @@ def test_one_check_at_an_unaligned_size_serves_a_whole_bucket(tmp_path):
 
 def test_a_gpu_that_no_aiter_reads_configs_for_gets_a_file_for_each_shape(tree, tmp_path):
     timings = {gemm(64): {0: 1.0}, gemm(2048, n=4096): {2: 1.0}}
-    assert len(export(board(timings, dialect_in(tree, "sm_90"), H100), tmp_path).written) == 2
+    assert len(export(board(timings, dialect_in(tree, "sm_90", A8W8_FAMILY), H100), tmp_path).written) == 2
     assert len(files_in(tmp_path)) == 2

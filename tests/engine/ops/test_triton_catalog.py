@@ -27,7 +27,7 @@ def test_the_baseline_is_the_config_that_aiter_ships(tree):
 
 def test_a_shipped_config_that_is_not_ours_is_a_baseline_without_an_id(today):
     baseline = plan(today, MI300X, 16, 128, 4096)[1].baseline.instance
-    assert (baseline.kernel_id, baseline.name) == (None, "a8w8_triton_8x16x1024_w4_s1_k4")
+    assert (baseline.kernel_id, baseline.name) == (None, "a8w8_triton_8x16x1024_w4_s1_k4_g1_eu4")
 
 
 @pytest.mark.parametrize(("k", "deepest"), [(48, 32), (96, 64), (128, 128), (255, 128), (256, 256)])

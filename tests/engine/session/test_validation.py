@@ -19,7 +19,7 @@ from engine.ops import NAMES, load_op
 from engine.ops.validation import Vocabulary, require_valid
 from engine.session.store import Session, read_board
 from engine.shapes.read import read_shapes
-from engine.tables.triton_dialect import candidate_of
+from engine.tables.triton_dialect import TritonDialect
 from engine.workflows.timings import read_timing_set
 from tests.support.scripted import INSTANCES, PROBLEMS, Machine, edit, no_waiting_and_no_history, sweep  # noqa: F401
 from workbench.cli.main import main
@@ -98,12 +98,12 @@ def test_every_ops_own_values_pass_and_no_other_text_does(tree, name):
 def test_a_triton_config_from_a_table_passes_though_it_is_no_instance_of_ours(tree):
     op = load_op("a8w8-triton")
     tile = {"BLOCK_SIZE_M": 8, "BLOCK_SIZE_N": 16, "BLOCK_SIZE_K": 512}
-    foreign = candidate_of({**tile, "cache_modifier": ".cg", "NUM_KSPLIT": 4, "kpack": None})
+    foreign = TritonDialect("", "").candidate_of({**tile, "cache_modifier": ".cg", "NUM_KSPLIT": 4, "kpack": None})
     require_valid([Setup(op.name, op.default_target, "gpu", "any", 0.05, {})], [], [foreign], [])
     vocabulary = Vocabulary(op, op.catalog(tree, op.default_target).instances)
     vocabulary.require(PROBLEMS[0], foreign)
     with pytest.raises(UserError, match="cache_modifier"):
-        vocabulary.require(PROBLEMS[0], candidate_of({**tile, "cache_modifier": "word"}))
+        vocabulary.require(PROBLEMS[0], TritonDialect("", "").candidate_of({**tile, "cache_modifier": "word"}))
 
 
 def test_an_unknown_word_in_a_choice_by_hand_is_never_built():

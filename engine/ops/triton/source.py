@@ -4,7 +4,7 @@ import importlib
 import inspect
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 from unittest.mock import MagicMock, patch
@@ -12,9 +12,9 @@ from unittest.mock import MagicMock, patch
 from engine.compiler import cache
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.errors import UserError
-from engine.core.model import Problem, Target
+from engine.core.model import Target
 from engine.ops.triton.stubs import stubbed_imports
-from engine.tables.triton_dialect import kernel_files
+from engine.tables.triton_dialect import TritonFamily, kernel_files
 
 _SHARED = ("utils/_triton/*.py", "utils/gemm_config_utils.py", "_triton_kernels/common/splitk_reduce.py")
 
@@ -22,15 +22,15 @@ _SHARED = ("utils/_triton/*.py", "utils/gemm_config_utils.py", "_triton_kernels/
 class KernelSource:
     """The files of the kernel and of its wrapper in one AITER tree."""
 
-    def __init__(self, tree: AiterTree) -> None:
-        self._tree, self._folder, self._files = tree, tree.package / "ops/triton", kernel_files(tree)
+    def __init__(self, tree: AiterTree, family: TritonFamily) -> None:
+        self._tree, self._folder, self._files = tree, tree.package / "ops/triton", kernel_files(tree, family)
 
     def digest(self) -> str:
         shared = [path for pattern in _SHARED for path in sorted(self._folder.glob(pattern))]
         return cache.digest(*(path.read_bytes() for path in (*self._files, *shared)))
 
     def load(self, target: Target) -> Any:
-        """The wrapper: the module whose `gemm_a8w8` launches the kernel."""
+        """The wrapper: the module whose function launches the kernel."""
         os.environ["TRITON_CACHE_DIR"] = str(cache.entry("triton"))
         os.environ["TRITON_STORE_BINARY_ONLY"] = "1"  # or loading a kernel reads every stage of its IR
         module = self._import()
@@ -62,13 +62,13 @@ class KernelSource:
             raise UserError(f"{wrapper}: AITER's Triton kernel cannot be loaded: {error}") from error
 
 
-def as_launched(wrapper: Any, config: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
+def as_launched(wrapper: Any, config: Mapping[str, Any], sizes: Sequence[int]) -> dict[str, Any]:
     """The config that AITER launches with after reading `config` from a file. Its own code makes the adjustments."""
     get_config = inspect.unwrap(wrapper._get_config)
     if "get_gemm_config" not in get_config.__globals__:  # an AITER that uses its one config as it stands
         return dict(config)
     with patch.dict(get_config.__globals__, get_gemm_config=lambda *_, **__: (dict(config), True)):
-        adjusted, _ = get_config(*problem.shape)
+        adjusted, _ = get_config(*sizes)
     return dict(adjusted)
 
 

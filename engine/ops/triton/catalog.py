@@ -11,22 +11,25 @@ from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Estimate, Instance, Plan, Problem, Target
 from engine.core.targets import rating
 from engine.estimator.analytic import tile_time_us
-from engine.ops.a8w8_triton.source import KernelSource, as_launched
 from engine.ops.base import Catalog
-from engine.tables.triton_dialect import TILE, candidate_of, config_name, dialect_in
+from engine.ops.triton.op import TritonOp
+from engine.ops.triton.source import KernelSource, as_launched
+from engine.tables.triton_dialect import TILE, dialect_in
 
 _CAVEAT = "they come from the tile and the card's rated figures alone, and only order the search"
 
 
-def _configs(target: Target) -> Iterator[dict[str, int]]:
+def _configs(op: TritonOp, target: Target) -> Iterator[dict[str, int]]:
     """The configs whose tiles fit the card's shared memory and whose accumulators fit its registers."""
     stages = (2, 3) if target.amd else (3, 5)
     amd_only = {"waves_per_eu": 2, "matrix_instr_nonkdim": 16, "kpack": 2 if target.gfx == "gfx942" else 1}
-    grid = itertools.product((16, 32, 64, 128, 256), (16, 32, 64, 128, 256), (64, 128, 256), (4, 8), stages)
+    size = op.gemm_shape(Problem.of(op.dtypes[0], **dict.fromkeys(op.sizes, 1))).operand_bytes
+    depths = [k for k in op.tile_ks if k * size in (64, 128, 256)]
+    grid = itertools.product((16, 32, 64, 128, 256), (16, 32, 64, 128, 256), depths, (4, 8), stages)
     for m, n, k, warps, depth in grid:
         sums_a_lane = m * n // (warps * (64 if target.gfx.startswith("gfx9") else 32))
-        staged = (m + n) * k * (depth - 1 if target.amd else depth)
-        shapely = max(m, n) <= 8 * min(m, n) and (warps == 4 or m * n >= 16384) and (k > 64 or m * n >= 8192)
+        staged = (m + n) * k * size * (depth - 1 if target.amd else depth)
+        shapely = max(m, n) <= 8 * min(m, n) and (warps == 4 or m * n >= 16384) and (k * size > 64 or m * n >= 8192)
         if shapely and sums_a_lane <= 128 and staged <= rating(target).lds_kib * 1024:
             config = {**dict(zip(TILE, (m, n, k), strict=True)), "GROUP_SIZE_M": 4}
             yield {**config, "num_warps": warps, "num_stages": depth, **(amd_only if target.amd else {})}
@@ -35,9 +38,11 @@ def _configs(target: Target) -> Iterator[dict[str, int]]:
 class TritonCatalog(Catalog):
     """The configs for a target, ordered by the analytic model."""
 
-    def __init__(self, tree: AiterTree, target: Target) -> None:
-        self._tree, self._target, self._dialect = tree, target, dialect_in(tree, target.gfx)
-        self.instances = [Instance(each, number, config_name(each)) for number, each in enumerate(_configs(target))]
+    def __init__(self, op: TritonOp, tree: AiterTree, target: Target) -> None:
+        self._op, self._tree, self._target, self._dialect = op, tree, target, dialect_in(tree, target.gfx, op.family)
+        self.instances = [
+            Instance(each, number, self._dialect.name_of(each)) for number, each in enumerate(_configs(op, target))
+        ]
         self.table_layout = str(self._dialect)
 
     def plans(self, problems: Sequence[Problem], split_k: bool) -> list[Plan]:
@@ -50,17 +55,17 @@ class TritonCatalog(Catalog):
             distinct.setdefault(self._launched(instance, problem), Candidate(instance))
         candidates = sorted(distinct.values(), key=lambda candidate: candidate.instance.kernel_id or 0)
         tiles = [[each.instance.params[size] for each in candidates] for size in TILE]
-        times = tile_time_us(self._target, problem.shape, tiles)
+        times = tile_time_us(self._target, self._op.gemm_shape(problem), tiles)
         estimates = (Estimate(candidates[i], float(times[i])) for i in np.argsort(times, kind="stable").tolist())
-        if baseline := candidate_of(self._dialect.shipped_config(problem)):
+        if baseline := self._dialect.candidate_of(self._dialect.shipped_config(problem)):
             baseline = distinct.get(self._launched(baseline.instance, problem), baseline)
         repeats = len(self.instances) - len(candidates)
         left_out = f"; {repeats} configs are left out, which AITER turns into others at this K" if repeats else ""
         return Plan(problem, tuple(estimates), baseline, caveat=_CAVEAT + left_out)
 
     def _launched(self, instance: Instance, problem: Problem) -> Hashable:
-        return frozenset(as_launched(self._wrapper, instance.params, problem).items())
+        return frozenset(as_launched(self._wrapper, instance.params, self._op.lookup_sizes(problem)).items())
 
     @cached_property
     def _wrapper(self) -> Any:
-        return KernelSource(self._tree).load_without_triton()
+        return KernelSource(self._tree, self._op.family).load_without_triton()

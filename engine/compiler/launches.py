@@ -1,0 +1,58 @@
+"""A launch plan: the kernels that one call of a Triton wrapper launches, with their grids and arguments.
+
+A builder records it, so that a device can make the same launches with no Triton loaded.
+"""
+
+import ctypes
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_FILE = "launches.json"
+_SCALARS: dict[str, Any] = {"i32": ctypes.c_int32, "i64": ctypes.c_int64, "fp32": ctypes.c_float}
+_HIDDEN_POINTERS = 2  # Triton adds these to every kernel, for scratch that these kernels do not use
+
+
+class Launch(NamedTuple):
+    """One launch of one kernel."""
+
+    binary: str  # its file in the artefact
+    name: str
+    grid: Sequence[int]  # workgroups along x, y and z
+    threads: int
+    shared_bytes: int
+    # Triton's type and the value. A pointer's value numbers a buffer: the output, the inputs, then the workspaces.
+    arguments: Sequence[tuple[str, float]]
+
+
+class LaunchPlan(NamedTuple):
+    """The launches of one call, in order."""
+
+    launches: Sequence[Launch]
+    workspaces: Sequence[int]  # the bytes of each buffer that the wrapper allocates, such as split-K's partial sums
+
+    def write(self, folder: Path) -> None:
+        (folder / _FILE).write_text(json.dumps(self), encoding="utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> "LaunchPlan":
+        launches, workspaces = json.loads((folder / _FILE).read_bytes())
+        return cls([Launch(*each) for each in launches], workspaces)
+
+
+class KernelArguments:
+    """A launch's arguments as CUDA and HIP take them: an array with the address of each value."""
+
+    def __init__(self, launch: Launch) -> None:
+        values = [ctypes.c_void_p() if kind[0] == "*" else _SCALARS[kind](value) for kind, value in launch.arguments]
+        pairs = zip(values, launch.arguments, strict=True)
+        self._pointers = [(cell, int(value)) for cell, (kind, value) in pairs if kind[0] == "*"]
+        self._values = [*values, *(ctypes.c_void_p() for _ in range(_HIDDEN_POINTERS))]
+        self._array = (ctypes.c_void_p * len(self._values))(*map(ctypes.addressof, self._values))
+
+    def pointing_at(self, addresses: Sequence[int]) -> "ctypes.Array[ctypes.c_void_p]":
+        """The array, for buffers at these addresses."""
+        for cell, buffer in self._pointers:
+            cell.value = addresses[buffer]
+        return self._array

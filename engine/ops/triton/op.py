@@ -1,0 +1,74 @@
+"""The base of the ops that tune one of AITER's Triton GEMMs, whose configs AITER reads from JSON."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.core.tiling import Tile
+from engine.ops.base import Builder, Catalog, Environment, Op
+from engine.tables.triton_dialect import TritonFamily
+
+Layout = tuple[tuple[int, ...], str]  # a contiguous tensor's shape, and torch's name for its dtype
+_UNSTATED = {"num_warps": 4, "num_stages": 2}  # Triton's defaults on AMD, for a config from a file that leaves them out
+
+
+class TritonOp(Op):
+    """A family names its files in AITER, lays out its operands and calls AITER's wrapper. The rest is shared."""
+
+    archs: tuple[str, ...] | None = None
+    has_wide_space = True
+    family: TritonFamily
+    tile_ks: tuple[int, ...] = (32, 64, 128, 256, 512)  # the values of BLOCK_SIZE_K that the kernel takes
+
+    @abstractmethod
+    def buffers(self, case: Case, target: Target) -> Sequence[Layout]:
+        """The output, and then the inputs in the order of the runner's `Dataset`."""
+
+    @abstractmethod
+    def call(self, wrapper: Any, buffers: Sequence[Any], config: dict[str, Any]) -> None:
+        """Call AITER's wrapper, a module, on these buffers, which are tensors or stubs."""
+
+    def lookup_sizes(self, problem: Problem) -> tuple[int, ...]:
+        """The arguments that the wrapper gives its `_get_config`."""
+        return problem.shape[-3:]
+
+    def catalog(self, tree: AiterTree, target: Target) -> Catalog:
+        from engine.ops.triton.catalog import TritonCatalog  # numpy is slow to import
+
+        return TritonCatalog(self, tree, target)
+
+    def builder(self, environment: Environment, report: Callable[[str], None]) -> Builder:
+        from engine.ops.triton.build import TritonBuilder
+
+        return TritonBuilder(self, environment, report)
+
+    def warm_up(self) -> None:
+        if find_spec("triton"):  # its first compile hashes all of its own library, which newer versions let us do now
+            getattr(import_module("triton.runtime.cache"), "triton_key", lambda: None)()
+
+    def tile(self, instance: Instance) -> Tile:
+        params = _stated(instance)
+        threads = params["num_warps"] * (64 if "waves_per_eu" in params else 32)  # only AMD's configs have that
+        m, n, k = (params[f"BLOCK_SIZE_{axis}"] for axis in "MNK")
+        return Tile(m, n, k, threads, params["num_stages"])
+
+    def summary(self, instance: Instance) -> str:
+        params = _stated(instance)
+        words = "{BLOCK_SIZE_M}×{BLOCK_SIZE_N}×{BLOCK_SIZE_K}, {num_warps} warps, {num_stages} stages"
+        return words.format_map(params) + (f", split {params['NUM_KSPLIT']}" if "NUM_KSPLIT" in params else "")
+
+    def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
+        """A bucket also serves the M just below, for which Triton compiles a kernel that assumes no alignment."""
+        m = dict(problem.sizes)["M"]
+        return (Case(problem.resized(M=m - 1)),) if m > 1 and m % 16 == 0 else ()
+
+    def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
+        return candidate, case  # the size of the grid is a compile-time constant
+
+
+def _stated(instance: Instance) -> Mapping[str, Any]:
+    return {**_UNSTATED, **instance.params}
