@@ -144,6 +144,7 @@ class Result:
     # Where a wrong output is wrong: lines of digits, 0 for a region that is right up to 9, and a dot if not compared.
     error_map: str = ""
     gpu: str = ""  # which of the machine's cards ran it
+    found_s: float | None = field(default=None, compare=False)  # seconds of sweeping until the candidate's first result
 
     def us_at(self, size: Problem) -> float | None:
         """Its undisturbed time at another size, if it was timed there."""

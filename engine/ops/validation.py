@@ -98,6 +98,8 @@ def _settings_fault(settings: Mapping[str, Any]) -> str:
         "warmup": _is_whole,
         "iters": _is_whole,
         "only": lambda value: isinstance(value, str),
+        "space": lambda value: value in (None, "list", "wide"),
+        "budget_s": lambda value: isinstance(value, int | float) and 0 <= value < 2**31,
     }
     odd = (name for name, test in tests.items() if name in settings and not test(settings[name]))
     return next((_invalid(f"the setting {name}", settings[name]) for name in odd), "")

@@ -148,8 +148,8 @@ class Engine:
                 self._complete(problems, time_again=True)
             case commands.Pause() | commands.Resume():
                 if self._run:
-                    self._run.paused = isinstance(command, commands.Pause)
-                self._emit(events.Paused(bool(self._run and self._run.paused)))
+                    self._run.stopwatch.pause(isinstance(command, commands.Pause))
+                self._emit(events.Paused(bool(self._run and self._run.stopwatch.paused)))
             case commands.Export(path, allow_estimates, wanted, export_options):
                 plans = self.board.plans
                 swept = [problem for problem in (plans if wanted is None else wanted) if problem in plans]

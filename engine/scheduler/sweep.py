@@ -18,6 +18,7 @@ from engine.export.existing import ExistingTable
 from engine.ops import load_op
 from engine.scheduler.pending import PendingTasks
 from engine.scheduler.pipeline import Pipeline
+from engine.scheduler.stopwatch import Stopwatch
 from engine.search.filters import named_instances, require_some
 from engine.search.planner import Planner, Task
 from engine.session.recorder import Recorder, differences
@@ -51,7 +52,7 @@ class SweepRun:
         self._pipeline: Pipeline | None = None
         self._to_time_again: set[Problem] = set()
         self._disturbances: set[str] = set()
-        self._planning = self.paused = False
+        self._planning, self.stopwatch = False, Stopwatch()
         self.measured: list[Result] = []
         if sweep.options.location != HERE:
             recorder.emit(Preparing(f"Reaching {sweep.options.location}"))
@@ -73,7 +74,7 @@ class SweepRun:
             self._to_time_again.update(problems)
 
     def advance(self) -> None:
-        if self._pipeline is None or self.paused:
+        if self._pipeline is None or self.stopwatch.paused:
             return
         changed, self._changed = self._changed, set()
         # An edit may have been made under the setup that this run has since replaced.
@@ -142,6 +143,9 @@ class SweepRun:
             self._waiting.extend(self._order)
             settings, dialect = {name: getattr(options, name) for name in _SETTINGS}, described.dialect
             self._recorder.start(Started(setup, options.bias, settings, dialect, self._instances if dialect else ()))
+        board = self._recorder.board
+        earlier = (result.found_s or 0.0 for problem in board.plans for result in board.results(problem).values())
+        self._swept_before_s = max(earlier, default=0.0)
         self._planner = Planner(self._recorder.board, options, named, search=not self._existing)
         pending = PendingTasks(setup.source, self._record, lambda message: self._recorder.emit(Notice(message)))
         self._pipeline = Pipeline(self._planner, pending, self.pool, described)
@@ -241,5 +245,6 @@ class SweepRun:
                 result = replace(result, us=next((e.us for e in estimates if e.candidate == task.candidate), None))
             elif result.status is Status.OK:
                 self.measured.append(result)
-        self._recorder.record(Recorded((result,)))
+        found_s = known.found_s if known else round(self._swept_before_s + self.stopwatch.seconds, 3)
+        self._recorder.record(Recorded((replace(result, found_s=found_s),)))
         self._changed.add(task.problem)

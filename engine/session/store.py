@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 import shutil
 import sqlite3
@@ -26,7 +27,7 @@ from engine.core.trust import PROFILER, TIMER
 from engine.ops.validation import require_valid
 from engine.session.leaderboard import Leaderboard
 
-FORMAT = 3
+FORMAT = 4
 _APPLICATION = b"CKWB"
 _REPLAYED_AT_ONCE = 256
 _open_files: set[Path] = set()
@@ -63,6 +64,7 @@ _MIGRATIONS = (
     ALTER TABLE runs ADD COLUMN instances TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE plans ADD COLUMN shipped TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE plans ADD COLUMN displaced TEXT NOT NULL DEFAULT '[]';""",
+    "ALTER TABLE results ADD COLUMN found_s REAL;",
 )
 
 
@@ -189,10 +191,12 @@ class Session:
             return Plan(problems[problem], listed, *named, caveat, rival, calls, rows, others)
 
         def result(problem: int, candidate: int, status: str, *rest: Any) -> Result:
-            plain, (checks, samples), more = rest[:7], rest[7:9], rest[9:]
+            plain, (checks, samples), more, found_s = rest[:7], rest[7:9], rest[9:-1], rest[-1]
+            if not (found_s is None or 0 <= found_s < math.inf):
+                raise ValueError(f"{found_s} is no time at which a result was found")
             made = [Check(Case(problems[at], bias), Status(end), *why) for at, bias, end, *why in json.loads(checks)]
             times = array("f", struct.unpack(f"<{len(samples) // 4}f", samples))
-            fields: tuple[Any, ...] = (*plain, tuple(made), times, *more)
+            fields: tuple[Any, ...] = (*plain, tuple(made), times, *more, found_s)
             return Result(problems[problem], candidates[candidate], Status(status), *fields)
 
         with _user_errors(self.path):
@@ -245,7 +249,7 @@ class Session:
             *(self._run, self._problem_id(result.problem), self._candidate_id(result.candidate), result.status.value),
             *(result.source, result.us, result.spread_us, result.err_ratio, result.reason, result.verified),
             *(result.artefact, _json(checks), struct.pack(f"<{len(result.samples)}f", *result.samples)),
-            *(result.rank_us, result.error_map, result.gpu),
+            *(result.rank_us, result.error_map, result.gpu, result.found_s),
         )
 
     def _problem_id(self, problem: Problem) -> int:

@@ -1,10 +1,13 @@
 """The main job, clicked through with the real engine, compiler and emulator."""
 
 import csv
+import shutil
+from pathlib import Path
 
 import pytest
 from PySide6.QtCore import Qt
 
+from engine.core.paths import ROOT
 from engine.ops import NAMES, load_op
 from engine.scheduler.engine import Engine
 from tests.support import simulated
@@ -61,15 +64,20 @@ def test_sweep_edit_export_and_reopen(launch, tmp_path):
     assert ui.kernels() == best
 
 
-def test_the_example_session_opens_and_exports(launch, tmp_path):
-    shipped = sessions.EXAMPLE.read_bytes()
-    ui = launch(Engine)
-    ui.window.menus.open_example.trigger()
+def test_a_session_measured_on_an_h100_sums_up_its_gains(launch, tmp_path):
+    ui = launch(Engine, file=Path(shutil.copy(ROOT / "tests/data/format-1.ckw", tmp_path)))
     ui.until(lambda: set(ui.column("source")) == {"measured"})
     assert "H100" in ui.window.status.device.text()
     ui.until(lambda: ui.window.results.total.text() == "1.11× vs vendor in 19 of 20 · 8 kernels")
     refused = ui.model.index(0, ui.model.column("vs vendor"))
     assert refused.data() == "n/a" and "greater than 16" in refused.data(TOOLTIP)
+
+
+def test_the_example_session_opens_and_exports(launch, tmp_path):
+    shipped = sessions.EXAMPLE.read_bytes()
+    ui = launch(Engine)
+    ui.window.menus.open_example.trigger()
+    ui.until(lambda: set(ui.column("source")) == {"measured"})
     ui.click_cell(0, "")
     ui.until(lambda: ui.column("note")[0] == "left out")
     (tmp_path / "configs").mkdir()

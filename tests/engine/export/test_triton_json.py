@@ -25,7 +25,7 @@ from engine.core.model import (
     Status,
     Target,
 )
-from engine.core.paths import ASSETS, ROOT
+from engine.core.paths import ROOT
 from engine.export.triton_json import export_config
 from engine.ops import load_op
 from engine.session.leaderboard import Leaderboard
@@ -228,7 +228,7 @@ def test_an_estimate_is_not_exported_by_default(tmp_path):
 
 
 def test_older_sessions_still_export(tmp_path):
-    example = read_board(ASSETS / "sessions/h100-a8w8-triton.ckw")
+    example = read_board(ROOT / "tests/data/format-1.ckw")
     assert export(example, tmp_path / "example").written == tuple(example.plans)
     export(board({gemm(200): {2: 5.0}, gemm(2): {0: 2.0}}, "buckets", H100), tmp_path)
     assert read(tmp_path / "sm_90-GEMM-A8W8-N=1280-K=8192.json") == {"M_LEQ_4": SMALL, "M_LEQ_256": LARGE, "any": LARGE}

@@ -1,4 +1,6 @@
+import shutil
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -8,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QToolTip
 
 from engine.core import events
 from engine.core.model import Candidate, Estimate, Instance, OtherBackendRow, Plan, Problem, Result, Status
-from engine.core.paths import ASSETS
+from engine.core.paths import ROOT
 from engine.ops import NAMES, load_op
 from engine.ops.ck.op import CkOp
 from tests.support.made_up import make_plan, make_result, write_session
@@ -281,7 +283,7 @@ def test_estimates_decide_nothing_and_two_files_need_no_sweep(ui, tmp_path):
 def test_every_plot_of_the_recorded_session_saves_as_png_and_svg(launch, tmp_path):
     from engine.scheduler.engine import Engine
 
-    ui = launch(Engine, ASSETS / "sessions/h100-a8w8-triton.ckw")
+    ui = launch(Engine, Path(shutil.copy(ROOT / "tests/data/format-1.ckw", tmp_path)))
     ui.until(lambda: ui.window.results.summary.text().startswith("20 ready"))
 
     def save(name):
