@@ -77,7 +77,7 @@ class _Judge:
 
     def held(self, buckets: Buckets, problem: Problem) -> Candidate | None:
         """The candidate that AITER runs. The baseline is its shipped config, or one that it launches alike."""
-        config = self.dialect.config(buckets, problem.shape[0])
+        config = self.dialect.config(buckets, self.dialect.size_of(problem))
         is_shipped = self.dialect.candidate_of(config) == self.dialect.candidate_of(
             self._swept_in.shipped_config(problem)
         )
@@ -100,7 +100,7 @@ class _Judge:
             cause = f"it would replace AITER's config for every N and K, in {name}, and only those swept are known"
             better = "Export to a folder" if self.dialect.stem else "Use an AITER that reads a file for each N and K"
             return Verdict(Speed.UNKNOWN, f"{cause}. {better}; or, if they are all that you run, {OVERRIDE}")
-        top = next((bound for bound in self.dialect.bounds if problems[0].shape[0] <= bound), None)
+        top = next((bound for bound in self.dialect.bounds if problems[0].shape[-3] <= bound), None)
         if top is None:
             return Verdict(Speed.LEVEL)
         # An M_GEQ bucket can give the largest M another config than the sizes below it.
@@ -118,7 +118,7 @@ class _Judge:
             return Verdict(Speed.LEVEL)
         if ours.reason:
             return Verdict(Speed.UNKNOWN, f"at {problem} it was {ours.reason}. Sweep again on an idle GPU")
-        if self.dialect.config(buckets, problem.shape[0]) is None or failure(theirs):
+        if self.dialect.config(buckets, self.dialect.size_of(problem)) is None or failure(theirs):
             return Verdict(Speed.FASTER)
         runs = f"at {problem} AITER runs {held.instance.name if held else 'a config that cannot be launched here'}"
         if theirs and is_timed(ours) and is_timed(theirs):
@@ -145,18 +145,15 @@ class _Update:
         """Bring `buckets` up to date, and say whether that changed them."""
         dialect, members = self._dialect, defaultdict(list)
         for problem in self._swept:
-            members[dialect.own_key(self.before, problem.shape[0])].append(problem)
+            members[dialect.own_key(self.before, dialect.size_of(problem))].append(problem)
         filled = []
         for key in dialect.key_order():
             if (asked := [each for each in members[key] if each in ready]) and self._fill(key, asked, members[key]):
                 filled.append(key)
         if not filled:
             return False
-        if not all(dialect.config(self.buckets, m) for m in dialect.edges()):  # AITER would raise there
-            fallback = dialect.config(dialect.shipped_for(self.name), dialect.edges()[-1]) or self.buckets[filled[-1]]
-            self.buckets = {**self.buckets, "any": fallback}
-        order = {key: index for index, key in enumerate(dialect.key_order())}
-        self.buckets = dict(sorted(self.buckets.items(), key=lambda item: order.get(item[0], -1)))
+        fallback = dialect.config(dialect.shipped_for(self.name), dialect.edges()[-1]) or self.buckets[filled[-1]]
+        self.buckets = dialect.ordered(dialect.completed(self.buckets, fallback))
         return True
 
     def _fill(self, key: str, asked: list[Problem], swept: list[Problem]) -> bool:
@@ -188,7 +185,7 @@ class _Update:
             ", for every N and K" if self.name == self._dialect.default else ""
         )
         for problem in asked:
-            old = self._dialect.config(self.before, problem.shape[0])
+            old = self._dialect.config(self.before, self._dialect.size_of(problem))
             outcome.written[problem] = Change(problem, self._in_words(old), candidate.instance.name, captures)
         return True
 
@@ -211,7 +208,7 @@ class _Update:
             return "none is verified on all of its problems: sweep more candidates"
         board, results = self._board, {each: self._board.results(each).get(candidate) for each in swept}
         # The check at M - 1 is of the kernel for unaligned sizes, so one of the bucket's problems can do it for all.
-        checked = {each.dtype for each in asked if each.shape[0] > 1 and not board.blocker(results[each])}
+        checked = {each.dtype for each in asked if each.shape[-3] > 1 and not board.blocker(results[each])}
         for problem, result in results.items():
             why = board.fault(result) if result and problem.dtype in checked else board.blocker(result)
             if why := why if problem in asked else failure(result):

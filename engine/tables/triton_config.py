@@ -63,7 +63,9 @@ class Destination:
     def obstacle(self, problem: Problem) -> str:
         """Why AITER would not read this problem's config from here; empty if it would."""
         own, named = self.dialect.file_name(problem), _ONE_SHAPE.search(self.path.name)
-        if self.is_file and named and tuple(map(int, named.groups())) != problem.shape[1:]:
+        if self.dialect.refusal:
+            return self.dialect.refusal
+        if self.is_file and named and tuple(map(int, named.groups())) != problem.shape[-2:]:
             return f"{self.path.name} is for another N and K: export to a folder"
         if self.name(problem) != own and own in (self.dialect.shipped or {}):
             return f"AITER reads {own} for it, and not its default file: export to a folder"
@@ -87,7 +89,7 @@ def config_incumbents(
     files = {name: read_buckets(destination.file(name)) for name in set(names.values())}
     incumbents = {}
     for problem, name in names.items():
-        m, buckets = problem.shape[0], files[name]
+        m, buckets = dialect.size_of(problem), files[name]
         if config := dialect.config(buckets, m):
             # An export also copies into its file what AITER ran for the other buckets. Those are not tuned.
             key, shipped = dialect.own_key(buckets, m), dialect.shipped_for(name)

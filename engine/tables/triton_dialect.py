@@ -4,16 +4,18 @@ A file maps buckets of M to launch parameters. There is a default file and, in n
 """
 
 import json
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.errors import UserError
 from engine.core.model import Candidate, Instance, Problem, Setup
+from engine.tables.triton_buckets import BUCKET_NAME, BY_SUM, SCHEMES, STANDARD, UNKNOWN, Bucket, buckets_of, scheme_in
+from engine.tables.triton_probes import DERIVED, OPTIONS, UNSPLIT, KernelProbe, kernel_files, source_of
+from engine.tables.triton_probes import TritonFamily as TritonFamily
 
 Config = Mapping[str, Any]
 Buckets = Mapping[str, Any]
@@ -21,7 +23,6 @@ Buckets = Mapping[str, Any]
 CONFIGS = "aiter/ops/triton/configs"
 FLAT = "gemm"
 TILE = ("BLOCK_SIZE_M", "BLOCK_SIZE_N", "BLOCK_SIZE_K")
-_UNSPLIT = {"NUM_KSPLIT": 1, "cache_modifier": None}  # newer kernels take these too, and older ones refuse them
 _MARKS = {
     "NUM_KSPLIT": ("k", 1),
     "GROUP_SIZE_M": ("g", 4),
@@ -31,14 +32,6 @@ _MARKS = {
 }
 _BOUNDS = (1, *(2**power for power in range(2, 14)))  # of the buckets in AITER 0.1.20
 _PLAIN_PATH = re.compile(r"\w[\w.=-]*(/\w[\w.=-]*)*")
-
-
-class TritonFamily(NamedTuple):
-    """What AITER calls one of its Triton kernels."""
-
-    config_name: str  # in the names of its config files
-    module: str  # its wrapper, below aiter/ops/triton. An older tree has the same file with no folder.
-    prefix: str  # ours, for the names of its instances
 
 
 A8W8_FAMILY = TritonFamily("GEMM-A8W8", "gemm/basic/gemm_a8w8.py", "a8w8_triton")  # the only one of older sessions
@@ -51,10 +44,12 @@ class TritonDialect:
     folder: str  # below CONFIGS
     default: str  # the name of the file that serves every N and K with no file of its own
     stem: str = ""  # how the name of a file for one N and K begins; empty if the tree reads none
-    bounds: tuple[int, ...] = ()  # of the buckets that it reads beside `any`
-    splits_k: bool = False  # whether its kernel takes the keys of `_UNSPLIT`
+    bounds: tuple[int, ...] = ()  # the largest M of each bucket, but for the last
+    keys: tuple[str, ...] = ()  # its kernel's parameters, of those that not every kernel has
     shipped: Mapping[str, Buckets] | None = field(default=None, hash=False)  # its files by name; None if not known
     prefix: str = A8W8_FAMILY.prefix
+    scheme: str = STANDARD  # of its buckets
+    needed_keys: tuple[str, ...] = ()  # those of `keys` that every config must hold
 
     def __str__(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"))
@@ -70,46 +65,90 @@ class TritonDialect:
         return files.get(name) or files.get(self.default, {})
 
     def shipped_config(self, problem: Problem) -> Config | None:
-        return self.config(self.shipped_for(self.file_name(problem)), problem.shape[-3])
+        return self.config(self.shipped_for(self.file_name(problem)), self.size_of(problem))
+
+    @property
+    def refusal(self) -> str:
+        """Why no file can be written for this tree; empty if one can."""
+        unknown = "this AITER chooses the kernel's config by a rule that is not known here, so it might misread a file"
+        return unknown if self.scheme == UNKNOWN else ""
+
+    def size_of(self, problem: Problem) -> int:
+        """The size that picks a problem's bucket: its M, but for one kernel of AITER 0.1.7."""
+        m, n, _ = problem.shape[-3:]
+        return m + n if self.scheme == BY_SUM else m
 
     def key_order(self) -> list[str]:
         """The buckets, in the order in which AITER tries them."""
-        return [*(f"M_LEQ_{b}" for b in self.bounds), *(f"M_GEQ_{b}" for b in reversed(self.bounds)), "any"]
+        return [bucket.key for bucket in self._buckets]
+
+    def key(self, buckets: Buckets, m: int) -> str | None:
+        """The bucket that AITER takes from a file for this size; None where it would raise."""
+        return next((key for key, low, high in self._buckets if low <= m <= high and key in buckets), None)
 
     def config(self, buckets: Buckets, m: int) -> Config | None:
-        """The config that AITER takes from a file for this M; None where it would raise."""
-        at_most = (f"M_LEQ_{bound}" for bound in self.bounds if m <= bound)
-        at_least = (f"M_GEQ_{bound}" for bound in reversed(self.bounds) if m >= bound)
-        return next((buckets[key] for key in (*at_most, *at_least, "any") if key in buckets), None)
+        """The config in that bucket."""
+        key = self.key(buckets, m)
+        return buckets[key] if key else None
 
     def own_key(self, buckets: Buckets, m: int) -> str:
-        """The narrowest bucket that can hold this M."""
+        """The narrowest bucket that can hold this size."""
+        key = next((key for key, low, high in self._buckets if low <= m <= high), "any")
         hiding_any = any(f"M_GEQ_{bound}" in buckets for bound in self.bounds)
-        beyond = f"M_GEQ_{self.bounds[-1]}" if hiding_any else "any"
-        return next((f"M_LEQ_{bound}" for bound in self.bounds if m <= bound), beyond)
+        return "any" if key.startswith("M_GEQ") and not hiding_any else key
+
+    def ends(self, m: int) -> tuple[int, int | None]:
+        """The smallest and the largest M of the narrowest bucket that can hold this one. The last has no largest."""
+        low = max((bound for bound in self.bounds if bound < m), default=0) + 1
+        return low, next((bound for bound in self.bounds if m <= bound), None)
 
     def edges(self) -> list[int]:
-        """A size from every range of M to which a file can give a config of its own, in order."""
-        return sorted({1, *(bound + step for bound in self.bounds for step in (0, 1))})
+        """A size from every range to which a file can give a config of its own, in order."""
+        ends = {end for _, low, high in self._buckets for end in (low, high, high + 1)}
+        return sorted(end for end in ends if isinstance(end, int))
 
     def with_bucket(self, buckets: Buckets, key: str, config: Config) -> Buckets:
-        """The buckets with this config in `key`. Smaller sizes that it would take over keep their old configs."""
-        result, above = {**buckets, key: config}, None
-        limit = int(key.removeprefix("M_LEQ_")) if key.startswith("M_LEQ_") else math.inf
-        for bound in (bound for bound in reversed(self.bounds) if bound < limit):
-            if f"M_LEQ_{bound}" in buckets:
-                break
-            if (old := self.config(buckets, bound)) and old != above:
-                result[f"M_LEQ_{bound}"] = above = old
+        """The buckets with this config in `key`. Other sizes that it would take over keep their old configs."""
+        result = {**buckets, key: config}
+        for bound in reversed(self.bounds):
+            own, old = self.own_key(buckets, bound), self.config(buckets, bound)
+            if own != key and old and old != self.config(result, bound):
+                result[own] = old
         return result
+
+    def completed(self, buckets: Buckets, config: Config) -> Buckets:
+        """The buckets, with this config for every size at which AITER would find none and raise."""
+        result = dict(buckets)
+        for m in self.edges():
+            if not self.config(result, m):
+                result[next(key for key, low, high in reversed(self._buckets) if low <= m <= high)] = config
+        return result
+
+    def ordered(self, buckets: Buckets) -> Buckets:
+        """The buckets as a file lists them: in AITER's order, after any keys that it does not read."""
+        order = {key: index for index, key in enumerate(self.key_order())}
+        return dict(sorted(buckets.items(), key=lambda item: order.get(item[0], -1)))
+
+    @property
+    def _buckets(self) -> Sequence[Bucket]:
+        return buckets_of(self.scheme, self.bounds)
 
     def spelled(self, instance: Instance) -> Config:
         """The instance as a file holds it."""
-        return {**instance.params, **{k: v for k, v in _UNSPLIT.items() if self.splits_k and k not in instance.params}}
+        return spelled(instance.params, self.keys)
 
     def takes(self, key: str) -> bool:
         """Whether the tree's kernel takes this key: NUM_KSPLIT or cache_modifier."""
-        return self.splits_k
+        return key in self.keys
+
+    def key_error(self, config: Config) -> str:
+        """Why the tree's kernel raises on the keys of a config that it has read from a file; empty if it does not."""
+        always = (*TILE, "GROUP_SIZE_M")
+        if lacking := [key for key in (*always, *self.needed_keys) if key not in config]:
+            return f"it lacks {', '.join(lacking)}, which this AITER's kernel needs"
+        if refused := [key for key in config if key not in (*always, *self.keys, *OPTIONS)]:
+            return f"it has {', '.join(refused)}, which this AITER's kernel does not take"
+        return ""
 
     def name_of(self, config: Config) -> str:
         """Our name for a config. It leaves out the keys that have their usual value."""
@@ -122,48 +161,62 @@ class TritonDialect:
         """A file's config as a candidate, if it can be launched. It has an id only if it is one of these instances."""
         if config is None or not can_launch(config):
             return None
-        params = {key: value for key, value in config.items() if (key, value) not in _UNSPLIT.items()}
+        params = {
+            key: value for key, value in config.items() if (key, value) not in UNSPLIT.items() and key not in DERIVED
+        }
         foreign = Instance(params, None, self.name_of(params))
         return Candidate(next((instance for instance in instances if instance == foreign), foreign))
 
 
-def kernel_files(tree: AiterTree, family: TritonFamily) -> list[Path]:
-    """The source of the kernel's wrapper, and then of the kernel itself if that is apart."""
-    folder = tree.package / "ops/triton"
-    for name in (family.module, Path(family.module).name):
-        if (folder / name).is_file():
-            return [path for path in (folder / name, folder / "_triton_kernels" / name) if path.is_file()]
-    raise UserError(f"{folder}: this AITER has no Triton kernel {Path(family.module).stem}")
+def spelled(params: Config, keys: Sequence[str]) -> dict[str, Any]:
+    """An instance's parameters as a file holds them, for a kernel that has these `keys`."""
+    return {**params, **{key: value for key, value in UNSPLIT.items() if key in keys and key not in params}}
 
 
 def dialect_in(tree: AiterTree, gfx: str, family: TritonFamily) -> TritonDialect:
     """Read the dialect from the source of the tree's kernel and loader, and from the files that it has."""
-    utils, configs = tree.package / "ops/triton/utils", tree.root / CONFIGS
-    kernel, name = "".join(map(_source, kernel_files(tree, family))), family.config_name
-    dialect = TritonDialect(FLAT, f"{gfx}-{name}.json", splits_k="NUM_KSPLIT" in kernel, prefix=family.prefix)
-    if "get_gemm_config(" in kernel:
-        loader = next((text for text in map(_source, sorted(utils.glob("*.py"))) if "def get_gemm_config(" in text), "")
-        if not (bounds := re.search(r"^STANDARD_M_BOUNDS\b.*= *[(\[]([\d,\s]+)[)\]]", loader, re.MULTILINE)):
-            raise UserError(f"{utils}: cannot tell which buckets of M this AITER reads: it has no STANDARD_M_BOUNDS")
-        dialect = replace(dialect, stem=f"{gfx}-{name}", bounds=tuple(map(int, re.findall(r"\d+", bounds[1]))))
-        nested = [
-            f"{gfx}/{backend}/gemm/{name.lower().replace('-', '_')}"
-            for backend in ("triton", "gluon")
-            if "DEFAULT" in loader
-        ]
-        if folder := next((each for each in nested if (configs / each / "DEFAULT.json").exists()), None):
-            dialect = replace(dialect, folder=folder, default="DEFAULT.json", stem=name)
-    elif "get_device()" in kernel:  # it names its files after a card
-        names = dict(
-            re.findall(r"""["'](gfx\w+)["']: *["'](\w+)["']""", "".join(map(_source, utils.rglob("arch_*.py"))))
-        )
-        dialect = replace(dialect, default=f"{names.get(gfx, gfx)}-{name}.json")
-    files = [*(configs / dialect.folder).glob(dialect.default)]
-    if not (files or dialect.stem or gfx.startswith("gfx")):  # no AITER reads these, so each shape keeps its own config
-        return replace(dialect, default=f"{gfx}-{name}.json", stem=f"{gfx}-{name}", bounds=_BOUNDS, shipped={})
+    probe, stem = KernelProbe(tuple(kernel_files(tree, family))), f"{gfx}-{family.config_name}"
+    dialect = TritonDialect(
+        FLAT, f"{stem}.json", stem, _BOUNDS, probe.keys, {}, family.prefix, needed_keys=probe.needed_keys
+    )
+    if (options := probe.lookup_options(family)) is not None:
+        dialect = _with_shared_loader(dialect, tree, gfx, family, options)
+    elif gfx.startswith("gfx"):  # no AITER reads another maker's files, so there each shape keeps its own config
+        dialect = _with_own_loader(dialect, tree, gfx, family, probe.get_config)
+    folder = tree.root / CONFIGS / dialect.folder
+    files = [*folder.glob(dialect.default)]
     if files and dialect.stem:  # without the default file, AITER reads no other
-        files += sorted((configs / dialect.folder).glob(f"{dialect.stem}-N=*-K=*.json"))
+        files += sorted(folder.glob(f"{dialect.stem}-N=*-K=*.json"))
     return replace(dialect, shipped={file.name: read_buckets(file) for file in files})
+
+
+def _with_shared_loader(
+    dialect: TritonDialect, tree: AiterTree, gfx: str, family: TritonFamily, options: set[str]
+) -> TritonDialect:
+    """The first folder that has a default file is read, and no other."""
+    utils, configs, name = tree.package / "ops/triton/utils", tree.root / CONFIGS, family.config_name
+    loader = next((text for text in map(source_of, sorted(utils.glob("*.py"))) if "def get_gemm_config(" in text), "")
+    if not (bounds := re.search(r"^STANDARD_M_BOUNDS\b.*= *[(\[]([\d,\s]+)[)\]]", loader, re.MULTILINE)):
+        raise UserError(f"{utils}: cannot tell which buckets of M this AITER reads: it has no STANDARD_M_BOUNDS")
+    scheme = UNKNOWN if options - {"backend"} else STANDARD  # such as bounds of its own, or a file for each B
+    dialect = replace(dialect, bounds=tuple(map(int, re.findall(r"\d+", bounds[1]))), scheme=scheme)
+    for backend in ("triton",) if "backend" in options else ("triton", "gluon"):
+        folder = f"{gfx}/{backend}/gemm/{name.lower().replace('-', '_')}"
+        if "DEFAULT" in loader and (configs / folder / "DEFAULT.json").exists():
+            return replace(dialect, folder=folder, default="DEFAULT.json", stem=name)
+    by_backend = "backend" in options and (configs / FLAT / "triton" / dialect.default).exists()
+    return replace(dialect, folder=f"{FLAT}/triton") if by_backend else dialect
+
+
+def _with_own_loader(
+    dialect: TritonDialect, tree: AiterTree, gfx: str, family: TritonFamily, get_config: str
+) -> TritonDialect:
+    if "get_device()" in get_config:  # it names its files after a card
+        source = "".join(map(source_of, (tree.package / "ops/triton/utils").rglob("arch_*.py")))
+        gfx = dict(re.findall(r"""["'](gfx\w+)["']: *["'](\w+)["']""", source)).get(gfx, gfx)
+    stem, (scheme, bounds) = f"{gfx}-{family.config_name}", scheme_in(get_config)
+    by_shape = "-N={N}-K=" in get_config
+    return replace(dialect, default=f"{stem}.json", stem=stem if by_shape else "", bounds=bounds, scheme=scheme)
 
 
 def dialect_of(setup: Setup) -> TritonDialect:
@@ -175,12 +228,15 @@ def dialect_of(setup: Setup) -> TritonDialect:
             card = {"gfx942": "MI300X", "gfx950": "MI350X"}.get(gfx, gfx)
             dialect = TritonDialect(FLAT, f"{card}-{name}.json", shipped=shipped)
         elif setup.table_layout == "buckets":
-            dialect = TritonDialect(FLAT, f"{gfx}-{name}.json", f"{gfx}-{name}", _BOUNDS, True, shipped)
+            dialect = TritonDialect(FLAT, f"{gfx}-{name}.json", f"{gfx}-{name}", _BOUNDS, tuple(UNSPLIT), shipped)
         else:
             fields = json.loads(setup.table_layout)
-            dialect = TritonDialect(**{**fields, "bounds": tuple(sorted(map(int, fields["bounds"])))})
+            keys = UNSPLIT if fields.pop("splits_k", False) else fields.get("keys", ())
+            lists = {"keys": tuple(map(str, keys)), "needed_keys": tuple(map(str, fields.get("needed_keys", ())))}
+            dialect = TritonDialect(**{**fields, **lists, "bounds": tuple(sorted(map(int, fields["bounds"])))})
         names = (dialect.folder, dialect.default, dialect.stem or name, dialect.prefix)
-        if all(map(_PLAIN_PATH.fullmatch, names)) and all(map(_are_buckets, (dialect.shipped or {}).values())):
+        plain = all(map(_PLAIN_PATH.fullmatch, names)) and dialect.scheme in SCHEMES
+        if plain and all(map(_are_buckets, (dialect.shipped or {}).values())):
             return dialect
     except (ValueError, TypeError, KeyError, AttributeError):
         pass
@@ -211,12 +267,5 @@ def can_launch(config: Config) -> bool:
 def _are_buckets(buckets: object) -> bool:
     if not isinstance(buckets, dict):
         return False
-    configs = [config for key, config in buckets.items() if re.fullmatch(r"any|M_[LG]EQ_\d+", key)]
+    configs = [config for key, config in buckets.items() if BUCKET_NAME.fullmatch(key)]
     return not buckets or (bool(configs) and all(isinstance(config, dict) for config in configs))
-
-
-def _source(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise UserError(f"{path}: cannot be read: {error.strerror}") from error

@@ -65,7 +65,7 @@ def test_a_sweep_races_the_shipped_config_and_replaces_only_its_own_bucket(reque
     sweep(tmp_path, "--aiter", root, "--session", tmp_path / "first.ckw", which="--top=1")
     dialect = dialect_of(read_board(tmp_path / "first.ckw").setup)
     slow = {"BLOCK_SIZE_M": 16, "BLOCK_SIZE_N": 16, "BLOCK_SIZE_K": 32, "GROUP_SIZE_M": 1, "num_stages": 1}
-    slow |= {"NUM_KSPLIT": 2} if dialect.splits_k else {}
+    slow |= {"NUM_KSPLIT": 2} if dialect.takes("NUM_KSPLIT") else {}
     for name in dialect.shipped:
         (root / CONFIGS / dialect.folder / name).unlink()
     (root / CONFIGS / dialect.folder / dialect.default).write_text(json.dumps({"any": slow}))

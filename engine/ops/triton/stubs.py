@@ -27,6 +27,15 @@ class TensorStub:
     def T(self) -> "TensorStub":
         return replace(self, shape=self.shape[::-1], strides=self.strides[::-1])
 
+    def transpose(self, first: int, second: int) -> "TensorStub":
+        order = [{first: second, second: first}.get(axis, axis) for axis in range(len(self.shape))]
+        return replace(self, shape=tuple(self.shape[i] for i in order), strides=tuple(self.strides[i] for i in order))
+
+    def contiguous(self) -> "TensorStub":
+        if self != self.contiguous_one(self.buffer, self.shape, self.dtype):
+            raise ValueError("AITER's wrapper would copy an operand, which cannot be recorded")
+        return self
+
     def stride(self, axis: int) -> int:
         return self.strides[axis]
 
@@ -40,7 +49,8 @@ class TensorStub:
 
 # Importing torch costs as much as ten compiles. Triton asks it only for the class of tensors, which a stub must not
 # belong to, and AITER's wrapper for types and for the buffer of a split-K config.
-TORCH_STUB = MagicMock(Tensor=type("Tensor", (), {}), float32="torch.float32")
+_DTYPES = {name: f"torch.{name}" for name in ("float32", "float16", "bfloat16")}
+TORCH_STUB = MagicMock(Tensor=type("Tensor", (), {}), dtype=str, **_DTYPES)
 
 
 @contextmanager

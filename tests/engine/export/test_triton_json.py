@@ -41,7 +41,9 @@ SMALL, MEDIUM, LARGE, DECODE, PREFILL = ({**tile, "NUM_KSPLIT": 1, "cache_modifi
 DEFAULT, NAME = "gfx942-GEMM-A8W8.json", "gfx942-GEMM-A8W8-N=1280-K=8192.json"
 SHIPPED = {"M_LEQ_8": DECODE, "any": PREFILL}
 BOUNDS = (1, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
-BUCKETS = TritonDialect("gemm", DEFAULT, "gfx942-GEMM-A8W8", BOUNDS, True, {DEFAULT: SHIPPED})
+BUCKETS = TritonDialect(
+    "gemm", DEFAULT, "gfx942-GEMM-A8W8", BOUNDS, ("NUM_KSPLIT", "cache_modifier"), {DEFAULT: SHIPPED}
+)
 SHARED_GPU = "timed while another process was using the GPU"
 
 
