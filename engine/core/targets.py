@@ -92,6 +92,7 @@ def torch_dtype_name(dtype: str, target: Target) -> str:
         "bf8": "float8_e5m2fnuz" if fnuz else "float8_e5m2",
         "f16": "float16",
         "bf16": "bfloat16",
+        "f32": "float32",
         "fp4": "float4_e2m1fn_x2",
     }
     return f"torch.{names.get(dtype, dtype)}"

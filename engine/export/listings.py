@@ -51,7 +51,7 @@ def write_ranking(
             instance = estimate.candidate.instance
             kernel_id = "" if instance.kernel_id is None else instance.kernel_id
             name = name_cell(op.table.name_for(instance, problem, target, op.table.latest))
-            backend = f",{instance.backend}" if mixed else ""
+            backend = f",{op.table.libtype(instance)}" if mixed else ""
             lines.append(f"{start},{kernel_id},{estimate.candidate.split_k},{name},{estimate.us:.4f}{backend}\n")
         stream.write("".join(lines))
 
@@ -66,7 +66,8 @@ def _cells(board: Leaderboard, result: Result) -> dict[str, str]:
     ok = result.status is Status.OK
     cells = board.op.table.listed(board.op, board.setup.target, result, result.us)
     if not ok:  # the markers of AITER's own tuner
-        cells.update(us="inf" if result.status is Status.TIMEOUT else "-1", tflops="0", bw="0", errRatio="1.0")
+        cells.update(us="inf" if result.status is Status.TIMEOUT else "-1", tflops="0", bw="0")
+        cells.update(errRatio="1.0", err_ratio="1.0")
     return {
         **cells,
         "kernelName": inert_text(cells["kernelName"]),

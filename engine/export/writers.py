@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from engine.core.commands import DEFAULT_EXPORT, ExportOptions
+from engine.core.errors import UserError
 from engine.core.events import Exported
 from engine.core.files import require_writable
 from engine.core.model import Problem
@@ -33,5 +34,7 @@ def export(
     export_options: ExportOptions = DEFAULT_EXPORT,
 ) -> Exported:
     """Write the rows that the session has chosen for these problems into the table at `path`."""
+    if board.op.name == "bf16":
+        raise UserError("bf16 cannot be exported yet")
     write = export_config if isinstance(board.op.table, JsonFormat) else export_csv
     return write(board, problems, path, allow_estimates, export_options)

@@ -20,4 +20,4 @@ class MissLine:
     def parse(self, message: str) -> tuple[str, dict[str, str]]:
         """The table's file name and the call's fields, from a match of `pattern`. May raise `BadValue`."""
         call, _, path = message.partition(f" {MARK} in ")
-        return path.rpartition("/")[2], dict(re.findall(r"(\w+):([\w.]+)", call))
+        return path.rpartition("/")[2], dict(re.findall(r"(\w+)[:=]'?([\w.]+)", call))

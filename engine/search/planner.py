@@ -98,7 +98,8 @@ class Planner:
         sharing = [problem] if self.board.in_parts(problem) else self.board.group(problem)
         incumbents = [self.board.plans[member].incumbent for member in sharing]
         vendor = self.board.op.vendor_baseline(problem) if self.options.device == "gpu" else None
-        return [candidate for candidate in (*incumbents, plan.baseline, *displaced, vendor) if candidate]
+        references = filter(None, (*incumbents, plan.baseline, *displaced, vendor))
+        return [each for each in references if vendor or not each.instance.vendor]  # the baseline may be a library
 
     def _searched(self, problem: Problem) -> list[Candidate]:
         likely, doubtful = self._ranked(problem)

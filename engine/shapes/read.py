@@ -302,7 +302,7 @@ class _Reader:
         self._add({**dict.fromkeys(self._needed, ""), **miss.fields})
         if miss.op is None:
             self._notice(f"misses in {quoted(miss.table)} were taken as {own}'s: that name does not tell the op")
-        if DTYPE_COLUMN not in miss.fields and len(self._op.dtypes) > 1:
+        if miss.fields.keys().isdisjoint((DTYPE_COLUMN, "dtype")) and len(self._op.dtypes) > 1:
             self._notice(f"misses that name no dtype were taken as {self._default}")
 
     def _refuse(self, head: str, preamble: Sequence[str], first: int) -> None:

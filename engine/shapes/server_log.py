@@ -47,7 +47,7 @@ def _miss(line: int, message: str, declared: Sequence[MissLine]) -> Miss:
     except BadValue as error:
         return Miss(line, declared[0].op, "", {}, str(error))
     batched, call = "B" in fields, message.rpartition(MARK)[0]
-    # AITER's bf16 GEMMs log the same line. They are no ops of ours, and are named only to say what was left out.
+    # The bf16 GEMMs can be told by their wording. The batched one is named only to say what was left out.
     if "bf16" in call if batched else "dtype=" in call or (table == "tuned_gemm.csv" and "q_dtype_w" not in fields):
         return Miss(line, "bf16-batched" if batched else "bf16", table, fields)
     ops = (each.op for each in declared if each.batched == batched and re.search(each.table, table))

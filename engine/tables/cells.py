@@ -18,6 +18,7 @@ _DTYPES = {
     **dict.fromkeys(("bf8", "fp8_e5m2", "float8_e5m2", "float8_e5m2fnuz"), "bf8"),
     **dict.fromkeys(("f16", "fp16", "float16", "half"), "f16"),
     **dict.fromkeys(("bf16", "bfloat16"), "bf16"),
+    **dict.fromkeys(("f32", "fp32", "float32"), "f32"),
     **dict.fromkeys(("fp4", "f4", "mxfp4", "fp4x2", "float4_e2m1fn_x2"), "fp4"),
 }
 

@@ -62,6 +62,7 @@ class TableFormat:
     axis = "M"  # the size that AITER pads when it has no row
     first_row_wins = False  # of rows with one key
     drops_equal_rows = True  # before it looks for keys that repeat
+    needs_rebuild = True  # of AITER's module, before a changed table takes effect
 
     def __init__(self, name: str, header: str, schema: ShapeSchema) -> None:
         """`name` is the file's, with no suffix. `header` is that of the latest AITER that we know."""
@@ -157,6 +158,9 @@ class TableFormat:
             split_k = min(split_k, SPLIT_KS[-1])
         return KernelChoice(backend, name, whole(row.get("kernelId", "")), split_k, recorded_us(row.get("us", "")))
 
+    def libtype(self, instance: Instance) -> str:
+        return instance.backend
+
     def kernel_name(self, instance: Instance, columns: Sequence[str]) -> str:
         """The instance's name in the AITER whose table has these columns."""
         return instance.name
@@ -199,7 +203,7 @@ class TableFormat:
             "gfx": target.gfx,
             "cu_num": str(target.cu_num),
             **self.schema.cells(result.problem, target),
-            "libtype": instance.backend,
+            "libtype": self.libtype(instance),
             "kernelId": "" if instance.kernel_id is None else str(instance.kernel_id),
             "splitK": str(result.candidate.split_k),
             "us": str(round(us, 4)) if us else "",

@@ -59,7 +59,7 @@ def load(reader: Reader, tables: Tables, rows: Sequence[TableRow] | None = None)
         own = cells[row_id]
         if merging and "libtype" in columns and "libtype" not in own and "libtype" in dialect.required:
             row = row._replace(choice=row.choice._replace(backend="0"))  # what the merge fills the gap with
-        if not _is_found(reader, row, own, DTYPE_COLUMN in columns):
+        if not _is_found(reader, row, own, not columns.isdisjoint((DTYPE_COLUMN, "outdtype"))):
             loaded.unmatched.add(row_id)
         loaded.rows.append(row)
         if why := reader.build_error(row.choice):

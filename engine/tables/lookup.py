@@ -52,7 +52,7 @@ class Run(NamedTuple):
         if launch.error:
             return "nothing"
         backend = _BACKENDS.get(launch.backend, launch.backend)
-        if instance:
+        if instance and launch.backend not in ("triton", "torch"):
             name = "the decode kernel" if instance.kernel_id is None else f"kernel {instance.label}"
         elif launch.name:
             name = f"{backend}'s {launch.name}"

@@ -107,6 +107,10 @@ class Reader:
         instance = self._by_name.get(choice.name) if by_name else self._by_id.get((choice.backend, choice.kernel_id))
         return Candidate(instance, choice.split_k) if instance and instance.backend == choice.backend else None
 
+    def candidate_for(self, row: TableRow) -> Candidate | None:
+        """Likewise for a row, whose size may matter too."""
+        return self.candidate(row.choice)
+
     def named(self, name: str) -> Instance | None:
         """The instance that has this name, in this version of AITER or in another."""
         return self._by_any_name.get(name)
@@ -147,7 +151,7 @@ class Reader:
     def rival(self, row: TableRow) -> OtherBackendRow | None:
         """The row, if it is measured and its kernel cannot be built here. CK Tile's kernels differ by tree."""
         choice = row.choice
-        foreign = choice.backend != "ck" and not self.candidate(choice)
+        foreign = choice.backend != "ck" and not self.candidate_for(row)
         return (
             OtherBackendRow(choice.backend, choice.name, choice.us) if foreign and row.measured and choice.us else None
         )

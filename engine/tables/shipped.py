@@ -21,14 +21,14 @@ class Shipped:
         paths = shipped_tables(tree.configs, form.aiter) if form.aiter else []
         self._tables = [open_table(form, path) for path in paths]
         named = [(table, f"AITER's {table.path.name}") for table in self._tables]
-        self._all = [row for each in named for row in reader.rows(*each)]
-        loaded = load(reader, named, self._all)
+        self.every_row = [row for each in named for row in reader.rows(*each)]  # for any GPU
+        loaded = load(reader, named, self.every_row)
         self.rows = [row for row in loaded.rows if (row.file, row.line) not in loaded.unmatched]
         self.lookup = Lookup(reader, loaded.rows, loaded)
 
     def winners(self) -> list[Measurement]:
         """The measured rows of our kernels, for every GPU, with a time that can be believed."""
-        reader, found, rows = self.reader, [], self._all
+        reader, found, rows = self.reader, [], self.every_row
         column = reader.form.schema.dtype_column
         if column and any(column not in table.columns for table in self._tables):
             first = reader.form.schema.dtypes[0]  # the only one that AITER's tuner timed then

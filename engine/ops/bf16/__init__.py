@@ -1,0 +1,3 @@
+"""AITER's unquantised GEMM: its Triton kernel, raced against torch."""
+
+ORDER = 0

@@ -1,0 +1,42 @@
+"""Triton's configs for a target, with what AITER's own table runs for each problem."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from engine.compiler.aiter_tree import AiterTree
+from engine.core.model import Plan, Problem, TableRow, Target
+from engine.ops.triton.catalog import TritonCatalog
+from engine.tables.shipped import Shipped
+
+if TYPE_CHECKING:
+    from engine.ops.bf16.spec import Bf16
+
+
+class Bf16Catalog(TritonCatalog):
+    """A plan's baseline is often torch. The config that AITER has for the problem is then its incumbent."""
+
+    def __init__(self, op: "Bf16", tree: AiterTree, target: Target) -> None:
+        super().__init__(op, tree, target)
+        reader = op.reader_of(tree, target)
+        reader.instances, self.table_dialect = self.instances, reader.dialect
+        self._rows = Shipped(reader, tree, lambda *_: True)
+        self._layers: dict[tuple[int, ...], list[TableRow]] = {}  # a JSON file serves all of one arch, N and K
+        for row in self._rows.every_row:
+            if row.gfx in (None, target.gfx):
+                self._layers.setdefault(row.problem.shape[1:], []).append(row)
+
+    def plans(self, problems: Sequence[Problem], split_k: bool) -> list[Plan]:
+        return [self._with_table(plan) for plan in super().plans(problems, split_k)]
+
+    def _with_table(self, plan: Plan) -> Plan:
+        problem = plan.problem
+        if why := self._op.dtype_error(problem.dtype, self._target):
+            return Plan(problem, (), caveat=why, rival=self._rows.rival(problem))
+        return replace(
+            plan,
+            baseline=self._rows.lookup.find(problem).candidate,
+            incumbent=plan.baseline,
+            rival=self._rows.rival(problem),
+            shipped=tuple(self._layers.get(problem.shape[1:], ())),
+        )

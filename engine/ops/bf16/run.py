@@ -1,0 +1,61 @@
+"""Inputs and reference of the unquantised GEMM, and the call that AITER makes for a `torch` row."""
+
+from collections.abc import Sequence
+
+import torch
+
+from engine.core.model import Case
+from engine.ops.bf16.kind import kind_of
+from engine.ops.operands import EXACT_VARIANCE, Random, matrix, on_device, torch_dtype
+from engine.ops.runner import Block, Dataset, Kernel
+from engine.ops.triton.run import TritonRunner
+
+Rows = tuple[torch.Tensor, torch.Tensor]  # and the scale that is in each
+
+
+class Bf16Runner(TritonRunner):
+    """Makes the inputs X, W and any bias."""
+
+    def dataset(self, case: Case, exact: bool) -> Dataset:
+        (m, n, k), kind, device = case.problem.shape, kind_of(case.problem.dtype), self.device
+        dtype, output = (torch_dtype(each, self.environment.target) for each in (kind.operands, kind.output))
+        random = Random(device, k, dtype)
+
+        # A sum over any part of K is a small integer times one power of two, so it is exact even in a library that
+        # rounds its partial sums to 16 bits.
+        def sparse(rows: int) -> Rows:
+            signs, scales = random.signs(rows, min(0.75, EXACT_VARIANCE / k))
+            return signs * scales[:, None].to(dtype), scales
+
+        def normal(rows: int, scale: float) -> Rows:
+            values = torch.randn(rows, k, **random.source).mul_(scale)
+            return values.to(dtype), values.new_ones(rows)
+
+        # Realistic outputs are near 1, as a layer's are. Larger ones would fail such a library on AITER's atol.
+        x, _ = matrix(device, m, k, lambda rows: random.signs(rows, 1.0) if exact else normal(rows, 1.0))
+        w, scales = matrix(device, n, k, lambda rows: sparse(rows) if exact else normal(rows, k**-0.5))
+        offsets = random.between(1, 9, n) * scales if exact else torch.randn(n, **random.source)
+        bias = [on_device(device, offsets, dtype)] if kind.bias else []
+        torch.set_float32_matmul_precision("highest")
+
+        def reference(block: Block) -> torch.Tensor:
+            rows, columns = block
+            y = x[rows].float() @ w[columns].float().T
+            return (y.add_(bias[0][columns]) if bias else y).to(output)
+
+        return Dataset((x, w, *bias), (m, n), output, reference, exact)
+
+    def vendor_kernel(self, case: Case) -> Kernel:
+        latest: list[torch.Tensor] = []  # AITER lets torch allocate the output
+
+        def linear(buffers: Sequence[torch.Tensor]) -> None:
+            y, *inputs = buffers
+            latest[:] = [torch.nn.functional.linear(*inputs).to(y.dtype)]
+
+        def collect(buffers: Sequence[torch.Tensor]) -> None:
+            buffers[0].copy_(latest.pop())
+
+        return Kernel(linear, collect)
+
+
+RUNNER = Bf16Runner

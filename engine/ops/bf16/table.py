@@ -1,0 +1,213 @@
+"""AITER's bf16_tuned_gemm.csv. A row names a back end, and for Triton the JSON configs then decide the kernel."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from engine.compiler.aiter_tree import AiterTree, parse_source
+from engine.core.dialect import Dialect
+from engine.core.errors import UserError
+from engine.core.model import Candidate, Instance, KernelChoice, Problem, Result, TableRow, Target
+from engine.ops.bf16.kind import kind_of
+from engine.ops.bf16.schema import FLAG_COLUMNS, SCHEMA
+from engine.tables.a8w8 import split_k_ms
+from engine.tables.cells import quoted, whole
+from engine.tables.format import Cells, Counted, Launch, TableFormat
+from engine.tables.reader import Reader
+from engine.tables.source_probes import function_text
+from engine.tables.triton_dialect import Buckets, Config, TritonDialect, TritonFamily
+
+FAMILY = TritonFamily("GEMM-A16W16", "gemm/basic/gemm_a16w16.py", "bf16_triton")
+TORCH = Candidate(Instance({"vendor": "torch", "libtype": "torch"}, None, "native"))  # as AITER's tuner names it
+SKINNY_DEFAULT = "skinny-default"  # a trait: with no row, a narrow layer runs AITER's own kernel and not torch
+
+_KEY = ("M", "N", "K", "bias", "dtype", "outdtype", "scaleAB")
+_HEADER = f"gfx,cu_num,{','.join(_KEY)},bpreshuffle,libtype,solidx,splitK,us,kernelName,err_ratio,tflops,bw"
+_ROUTES = ("torch", "hipblaslt", "skinny", "asm", "triton", "flydsl", "opus")
+_SKINNY = ((1, 2, 9216), (4, 1, 9216), (8, 1, 5120), (16, 1, 256))  # up to this M: the most N for each CU, and K
+
+
+@dataclass(frozen=True)
+class TritonConfigs:
+    """The JSON files that the `triton` rows of one arch rely on."""
+
+    dialect: TritonDialect
+    buckets: Callable[[str], Buckets]  # what AITER reads in place of a file of this name
+
+    @classmethod
+    def shipped(cls, dialect: TritonDialect) -> "TritonConfigs":
+        return cls(dialect, dialect.shipped_for)
+
+    def config(self, problem: Problem) -> Config | None:
+        return self.dialect.config(self.buckets(self.dialect.file_name(problem)), problem.shape[0])
+
+    def bucket(self, problem: Problem) -> tuple[str, str]:
+        """The narrowest file and bucket that can hold the problem's config."""
+        name = self.dialect.file_name(problem)
+        return name, self.dialect.own_key(self.buckets(name), problem.shape[0])
+
+
+class Bf16Reader(Reader):
+    """A reader that also knows, if it has `configs`, which config a `triton` row gets."""
+
+    configs: TritonConfigs | None = None
+
+    def using(self, configs: TritonConfigs) -> "Bf16Reader":
+        reader = Bf16Reader(self.form, self.dialect, self.target, self.instances)
+        reader.configs = configs
+        return reader
+
+    def held(self, problem: Problem) -> Candidate | None:
+        """The config with which Triton's kernel runs this problem, whoever calls it."""
+        configs = self.configs
+        return configs.dialect.candidate_of(configs.config(problem), self.instances) if configs else None
+
+    def candidate(self, choice: KernelChoice) -> Candidate | None:
+        return TORCH if choice.backend == "torch" else None
+
+    def candidate_for(self, row: TableRow) -> Candidate | None:
+        return self.held(row.problem) if row.choice.backend == "triton" else self.candidate(row.choice)
+
+    def lacks_config(self, problem: Problem, name: str) -> str:
+        """Why a `triton` row with this kernelName does not get the config that it was timed with; empty if it does.
+
+        AITER ignores that cell, and its own tuner writes `auto`, so only a row of ours can tell.
+        """
+        if self.configs is None or not name.startswith(f"{FAMILY.prefix}_"):
+            return ""
+        held, file = self.held(problem), self.configs.dialect.file_name(problem)
+        if held and held.instance.name == name:
+            return ""
+        gets = held.instance.name if held else "no config"
+        return f"it was tuned with {name[:200]}, but gets {gets}: install the {file} that was exported with it"
+
+
+class Bf16Format(TableFormat):
+    """The table that `aiter/tuned_gemm.py` reads. Nothing is built from it."""
+
+    backends = ("triton", "torch")
+    needs_rebuild = False
+
+    def dialect_of(self, columns: Sequence[str]) -> Dialect:
+        key = tuple(name for name in ("gfx", "cu_num", "bpreshuffle") if name in columns)
+        return self._dialect(columns, key, _ROUTES, skinny=True)
+
+    def dialect_in(self, tree: AiterTree, header: tuple[str, ...]) -> Dialect:
+        path = tree.package / "tuned_gemm.py"
+        module = parse_source(path)
+        indexed = re.search(r"set_index\((.*?)\)", function_text(module, "get_GEMM_A16W16_config_"))
+        routes = re.search(r"^solMap = [\[{](.*?)[\]}]", path.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+        if not (indexed and routes):
+            raise UserError(f"{path}: this AITER does not read a {self.file_name} in any way that is known here")
+        key = tuple(name for name in ("gfx", "cu_num", "bpreshuffle") if f"'{name}'" in indexed[1])
+        # 0.1.7 means to do the same, but compares the dtype's name with the dtype.
+        skinny = re.search(r"is_skinny_default_shape|eval\(dtype\) in", function_text(module, "get_GEMM_A16W16_config"))
+        return self._dialect(header, key, tuple(re.findall(r"""["'](\w+)["']""", routes[1])), bool(skinny))
+
+    def _dialect(self, header: Sequence[str], key: tuple[str, ...], routes: tuple[str, ...], skinny: bool) -> Dialect:
+        return Dialect(
+            "the AITER that reads this header",
+            tuple(header),
+            required=(*key, *_KEY, "libtype", "solidx"),
+            key=key,
+            backends=tuple(each for each in self.backends if each in routes),
+            traits=(SKINNY_DEFAULT,) * skinny,
+            routes=routes,
+        )
+
+    @property
+    def key_columns(self) -> Sequence[str]:
+        return _KEY
+
+    def key_words(self, dialect: Dialect) -> Sequence[str]:
+        return "dtype", "outdtype"
+
+    def lookups(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
+        return [problem.resized(M=m) for m in dict.fromkeys(split_k_ms(*problem.shape[:2]))]
+
+    def kernel_key(self, problem: Problem, dialect: Dialect) -> Problem:
+        if "bpreshuffle" in dialect.key or "shuffled" not in problem.dtype:
+            return problem
+        return replace(problem, dtype=str(kind_of(problem.dtype)._replace(shuffled=False)))
+
+    def read(self, row: Cells, problem: Problem, dialect: Dialect) -> KernelChoice:
+        choice = super().read(row, problem, dialect)
+        return choice._replace(backend=row.get("libtype", ""), kernel_id=whole(row.get("solidx", "")))
+
+    def launch(self, reader: Reader, problem: Problem, row: TableRow | None, cells: Cells | None) -> Launch:
+        assert isinstance(reader, Bf16Reader)
+        if row is None:
+            return _default(reader, problem)
+        backend = row.choice.backend
+        if why := _route_error(reader, problem, backend):
+            return Launch("", error=f"{why} ({row.where})")
+        if backend == "triton":
+            held = reader.held(problem)
+            return Launch(backend, held.instance.name, held.instance) if held else Launch(backend)
+        return _TORCH_LAUNCH if backend == "torch" else Launch(backend, row.choice.name)
+
+    def faults(self, reader: Reader, problem: Problem, row: Cells) -> Sequence[tuple[str, str]]:
+        assert isinstance(reader, Bf16Reader)
+        if odd := [name for name in FLAG_COLUMNS if row.get(name, "False").lower() not in ("true", "false")]:
+            return [("bad-row", f"{odd[0]} is {quoted(row[odd[0]])}, which spoils its column: write True or False")]
+        backend = row.get("libtype", "torch")
+        if why := _route_error(reader, problem, backend):
+            return [("bad-row", f"a call that finds this row raises, since {why}")]
+        why = reader.lacks_config(problem, row.get("kernelName", "")) if backend == "triton" else ""
+        return [("missing-config", why)] if why else []
+
+    def libtype(self, instance: Instance) -> str:
+        return "torch" if instance.vendor else "triton"
+
+    def export_error(self, candidate: Candidate, dialect: Dialect) -> str:
+        return ""  # a config is worth timing even for an AITER that takes no row for it: see `export_refusal`
+
+    def export_refusal(self, dialect: Dialect) -> str:
+        """Why nothing can be exported for this AITER; empty if something can."""
+        if "triton" in dialect.routes:
+            return ""
+        cause = f"{dialect.aiter} has no back end triton in {self.file_name}, so no row can select these kernels"
+        return f"{cause}: sweep with AITER 0.1.8 or later (--aiter DIR)"
+
+    @property
+    def listing_columns(self) -> Sequence[str]:
+        return (*self.header.split(","), "kernelId")
+
+    def listed(self, op: Counted, target: Target, result: Result, us: float | None) -> dict[str, str]:
+        cells = super().listed(op, target, result, us)
+        return {**cells, "solidx": "0", "err_ratio": cells["errRatio"]}
+
+
+_TORCH_LAUNCH = Launch("torch", "F.linear", TORCH.instance)
+
+
+def _default(reader: Reader, problem: Problem) -> Launch:
+    (m, n, k), kind, target = problem.shape, kind_of(problem.dtype), reader.target
+    if kind.shuffled and "bpreshuffle" in reader.dialect.key:
+        if target.gfx == "gfx942":
+            return Launch("hipblaslt")
+        if kind.operands == "bf16" and kind.output in ("bf16", "f32") and n % 64 == k % 64 == 0:
+            return Launch("asm")
+        return Launch("", error="no row serves the shape, and it has no default kernel for these shuffled weights")
+    if SKINNY_DEFAULT in reader.dialect.traits and target.gfx.startswith("gfx9") and kind.operands in ("bf16", "f16"):
+        per_cu, most_k = next((limits for most_m, *limits in _SKINNY if m <= most_m), (0, 0))
+        if n <= per_cu * target.cu_num and k <= most_k and k % 8 == 0:
+            return Launch("skinny", "wv_splitk_small_fp16_bf16")
+    return _TORCH_LAUNCH
+
+
+def _route_error(reader: Bf16Reader, problem: Problem, backend: str) -> str:
+    """Why a call raises when a row sends it to this back end; empty if it does not."""
+    kind, dialect, configs = kind_of(problem.dtype), reader.dialect, reader.configs
+    if backend not in dialect.routes:
+        return f"{dialect.aiter} has no back end {quoted(backend)} for this op"
+    if kind.scaled and backend in ("triton", "flydsl", "opus"):
+        return f"{backend} takes no scales"
+    if kind.shuffled and "bpreshuffle" in dialect.key and backend in ("triton", "torch", "skinny", "opus"):
+        return f"{backend} takes no shuffled weights"
+    if backend == "triton" and configs and configs.dialect.shipped is not None and configs.config(problem) is None:
+        return f"Triton's kernel has no config for M = {problem.shape[0]} on {reader.target.gfx}"
+    return ""
+
+
+TABLE = Bf16Format("bf16_tuned_gemm", _HEADER, SCHEMA)
