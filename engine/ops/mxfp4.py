@@ -29,13 +29,17 @@ def quantised(values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return encoded((groups / scales[..., None]).flatten(-2)), scales
 
 
+def exponents(scales: torch.Tensor) -> torch.Tensor:
+    """Powers of two as E8M0 bytes."""
+    return (scales.log2().round_() + _BIAS).to(torch.uint8)
+
+
 def shuffled_scales(scales: torch.Tensor) -> torch.Tensor:
-    """Powers of two, [rows, groups], as the E8M0 bytes that AITER hands to a kernel.
+    """Powers of two, [rows, groups], as the E8M0 bytes that AITER hands to a CK kernel.
 
     They are padded to 256 rows and 8 groups, with NaN. Then each 32 rows by 8 groups are ordered so that a lane finds
     its four scales, for two steps of K and two tiles of 16 rows, in one word.
     """
     rows, groups = scales.shape
-    data = (scales.log2().round_() + _BIAS).to(torch.uint8)
-    padded = torch.nn.functional.pad(data, (0, -groups % 8, 0, -rows % 256), value=_NAN)
+    padded = torch.nn.functional.pad(exponents(scales), (0, -groups % 8, 0, -rows % 256), value=_NAN)
     return padded.view(len(padded) // 32, 2, 16, -1, 2, 4).permute(0, 3, 5, 2, 4, 1).reshape(padded.shape)

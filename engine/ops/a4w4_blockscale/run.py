@@ -1,5 +1,7 @@
 """Inputs and reference of the MXFP4 GEMM."""
 
+from abc import abstractmethod
+
 import torch
 
 from engine.core.model import Case
@@ -8,7 +10,7 @@ from engine.ops.a8w8_blockscale.run import Scaled, exact_density, exact_scales, 
 from engine.ops.ck.run import CkRunner
 from engine.ops.mxfp4 import GROUP
 from engine.ops.operands import Random, matrix, on_device, shuffled
-from engine.ops.runner import Dataset
+from engine.ops.runner import Dataset, Runner
 
 
 class _Packed(Scaled):
@@ -16,8 +18,12 @@ class _Packed(Scaled):
         return mxfp4.decoded(values)
 
 
-class _A4w4Runner(CkRunner):
-    """Makes the inputs X, W, X's scales and W's scales; all but X are shuffled."""
+class Mxfp4Inputs(Runner):
+    """Makes the inputs X, W, X's scales and W's scales."""
+
+    @abstractmethod
+    def laid_out(self, x: Scaled, w: Scaled) -> tuple[torch.Tensor, ...]:
+        """The four on the device, as the op's kernels read them."""
 
     def dataset(self, case: Case, exact: bool) -> Dataset:
         (m, n, k), device = case.problem.shape, self.device
@@ -38,8 +44,13 @@ class _A4w4Runner(CkRunner):
             return _Packed(data, scales[0][drawn_as], GROUP)
 
         x, w = operand(m, 1.0), operand(n, exact_density(k))
-        scales = (on_device(device, mxfp4.shuffled_scales(each.scales)) for each in (x, w))
-        return scaled_dataset((x.values, shuffled(device, w.values), *scales), x, w, exact)
+        return scaled_dataset(self.laid_out(x, w), x, w, exact)
+
+
+class _A4w4Runner(CkRunner, Mxfp4Inputs):
+    def laid_out(self, x: Scaled, w: Scaled) -> tuple[torch.Tensor, ...]:
+        scales = (on_device(self.device, mxfp4.shuffled_scales(each.scales)) for each in (x, w))
+        return x.values, shuffled(self.device, w.values), *scales
 
 
 RUNNER = _A4w4Runner

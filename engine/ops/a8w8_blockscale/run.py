@@ -7,7 +7,7 @@ import torch
 from engine.core.model import Candidate, Case
 from engine.ops.ck.run import CkRunner
 from engine.ops.operands import EXACT_VARIANCE, Random, matrix, on_device, torch_dtype
-from engine.ops.runner import Block, Dataset
+from engine.ops.runner import Block, Dataset, Runner
 
 _BLOCK = 128
 _SCALE_VARIANCE = 9  # how far the scales of `exact_scales` widen a sum: 6.25 on average, and more in an unlucky row
@@ -46,7 +46,7 @@ def exact_scales(random: Random, rows: int, groups: int) -> torch.Tensor:
     return (random.between(-4, 5, rows, 1) + random.between(0, 2, rows, groups)).float().exp2()
 
 
-class BlockscaleRunner(CkRunner):
+class BlockscaleInputs(Runner):
     """Makes the inputs X, W, X's scales and W's scales. The realistic ones are drawn as in AITER's tuner."""
 
     def dataset(self, case: Case, exact: bool) -> Dataset:
@@ -73,6 +73,10 @@ class BlockscaleRunner(CkRunner):
     def laid_out(self, w: torch.Tensor, x_scales: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """W and X's scales, in the layout that the op's callers use."""
         return w, x_scales
+
+
+class BlockscaleRunner(CkRunner, BlockscaleInputs):
+    """The runner of the CK ops."""
 
     def workgroup_of(self, candidate: Candidate, row: int, column: int, rows: int, columns: int) -> int:
         if candidate.instance.backend == "cktile":

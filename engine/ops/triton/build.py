@@ -44,6 +44,8 @@ class TritonBuilder(Builder):
         return [self._build(*call) for call in calls]
 
     def _build(self, case: Case, candidate: Candidate) -> Built:
+        if why := self._op.rejects(case.problem):
+            return Built(unsupported=why)
         if not can_launch(candidate.instance.params):
             return Built(unsupported="its parameters are not those of a Triton config")
         if any(math.prod(shape[-2:]) >= 2**31 for shape, _ in self._op.buffers(case, self._target)):

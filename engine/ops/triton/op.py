@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from engine.compiler.aiter_tree import AiterTree
+from engine.core.errors import UserError
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.tiling import Tile
 from engine.ops.base import Builder, Catalog, Environment, Op
@@ -22,6 +23,7 @@ class TritonOp(Op):
     archs: tuple[str, ...] | None = None
     has_wide_space = True
     family: TritonFamily
+    gluon_archs: tuple[str, ...] = ()  # where the wrapper runs a Gluon kernel instead, which has other parameters
     tile_ks: tuple[int, ...] = (32, 64, 128, 256, 512)  # the values of BLOCK_SIZE_K that the kernel takes
 
     @abstractmethod
@@ -35,6 +37,18 @@ class TritonOp(Op):
     def lookup_sizes(self, problem: Problem) -> tuple[int, ...]:
         """The arguments that the wrapper gives its `_get_config`."""
         return problem.shape[-3:]
+
+    def rejects(self, problem: Problem) -> str:
+        """Why the kernel takes this problem with no config; empty if it may."""
+        return ""
+
+    def runs_on(self, target: Target) -> bool:
+        return super().runs_on(target) and target.gfx not in self.gluon_archs
+
+    def require_target(self, target: Target) -> None:
+        if target.gfx in self.gluon_archs:
+            raise UserError(f"{self.name} does not run on {target}, where AITER has a Gluon kernel in its place")
+        super().require_target(target)
 
     def catalog(self, tree: AiterTree, target: Target) -> Catalog:
         from engine.ops.triton.catalog import TritonCatalog  # numpy is slow to import

@@ -46,5 +46,6 @@ def test_a_block_quantised_model_points_to_the_table_that_is_read(tmp_path):
     config = tmp_path / "config.json"
     config.write_text(json.dumps({"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}))
     assert [name for name in NAMES if "a8w8-blockscale" in op_advice(config, load_op(name))] == [
-        *("a8w8", "a8w8-batched", "a8w8-bpreshuffle", "a8w8-triton", "a4w4-blockscale")
+        *("a8w8", "a8w8-batched", "a8w8-batched-triton", "a8w8-bpreshuffle", "a8w8-triton"),
+        *("a4w4-blockscale", "a4w4-triton"),
     ]

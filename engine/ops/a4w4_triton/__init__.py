@@ -1,0 +1,1 @@
+"""AITER's Triton kernel for the MXFP4 GEMM."""

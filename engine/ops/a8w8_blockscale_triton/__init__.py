@@ -1,0 +1,3 @@
+"""AITER's Triton kernel for the block-scaled fp8 GEMM."""
+
+ORDER = 0
