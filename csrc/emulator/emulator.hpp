@@ -3,6 +3,7 @@
 // the constants that the intrinsic's name carries, and then each operand by address. A flag comes as an int.
 #pragma once
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -28,9 +29,21 @@ struct Launch {
 // Runs a grid, and returns what went wrong, if anything did. It is absent from a library that only records launches.
 [[gnu::weak]] std::string run_grid(const Launch& launch);
 
+// Runs these workgroups of a grid, which are numbered with x fastest and z slowest.
+std::string run_some(const Launch& launch, std::span<const int64_t> workgroups);
+
+// Runs the first work-item of every workgroup alone, up to its first fault. `addresses` gets what each touched, or 0.
+void scout_grid(const Launch& launch, uintptr_t* addresses);
+inline bool scouting;  // meanwhile no other work-item is waited for, and a value from another lane is this lane's own
+
 // Of the device that is stood in for. fp8 is FNUZ on gfx942, and OCP on the others.
 inline bool fp8_is_fnuz;
 inline int wave_size;
+
+inline void stand_in_for(const std::string& arch) {
+    fp8_is_fnuz = arch == "gfx942";
+    wave_size = arch.starts_with("gfx9") ? 64 : 32;
+}
 
 // An instruction that works across a wave. `calls[lane]` is null for a lane that is masked off.
 using WaveInstruction = void (*)(void* const calls[kMostLanes]);
@@ -56,3 +69,6 @@ struct ImplicitArguments {
 const ImplicitArguments& implicit_arguments();
 
 }  // namespace emu
+
+// Ends with a null name. engine/compiler/retarget.py writes it.
+extern "C" [[gnu::weak]] const emu::Kernel emu_kernels[];

@@ -10,9 +10,6 @@
 #include "abi.h"
 #include "emulator.hpp"
 
-// Ends with a null name. engine/compiler/retarget.py writes it.
-extern "C" [[gnu::weak]] const emu::Kernel emu_kernels[];
-
 namespace {
 
 struct Configuration {
@@ -50,8 +47,7 @@ std::string execute(const std::string& name, const Configuration& shape, void** 
 // Names the device and the workgroups to run, and forgets earlier launches.
 CKW_EXPORT void ckw_emulator_reset(const char* arch, int cu_count, const int64_t* sample, int sample_size) {
     device().arch = arch;
-    emu::fp8_is_fnuz = device().arch == "gfx942";
-    emu::wave_size = device().arch.starts_with("gfx9") ? 64 : 32;
+    emu::stand_in_for(arch);
     device().cu_count = cu_count;
     device().sample.assign(sample, sample + sample_size);
     device().launched.clear();

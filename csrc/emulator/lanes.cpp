@@ -26,7 +26,10 @@ void move_values(void* const calls[kMostLanes]) {
         }
 }
 
-void fetch(int site, MoveCall call) { join_wave(site, move_values, &call); }
+void fetch(int site, MoveCall call) {
+    if (scouting) std::memcpy(call.result, call.value, call.size);
+    join_wave(site, move_values, &call);
+}
 
 struct BallotCall {
     bool vote;
@@ -72,7 +75,7 @@ void emu_count_lanes_below(int, uint32_t& count, int first_lane, const uint32_t&
 }
 
 void emu_ballot(int site, void* result, int size, const int& vote) {
-    BallotCall call{vote != 0, 0};
+    BallotCall call{vote != 0, vote != 0};
     join_wave(site, count_votes, &call);
     std::memcpy(result, &call.votes, size);
 }
@@ -90,6 +93,14 @@ void emu_read_lane(int site, void* result, int size, const void* value, const ui
 void emu_backward_permute(int site, uint32_t& result, const uint32_t& address, const uint32_t& value) {
     result = 0;
     fetch(site, {&result, &value, 4, int(address / 4 % wave_size)});
+}
+
+// With bit 15, each of four lanes picks one of them. Without, three masks make a lane's source from its place among 32.
+void emu_swizzle(int site, uint32_t& result, const uint32_t& value, const int& pattern) {
+    if (pattern >= 0xc000) fault("a swizzle that rotates, or serves an FFT, is not modelled");
+    const int lane = lane_id(), masked = ((lane & pattern) | pattern >> 5) ^ pattern >> 10;
+    result = 0;
+    fetch(site, {&result, &value, 4, pattern >> 15 ? dpp_source(pattern & 0xff, lane) : (lane & 32) | (masked & 31)});
 }
 
 void emu_dpp(int site, void* result, int size, const void* old, const void* value, const int& control,

@@ -57,6 +57,7 @@ uint32_t group_id[3];
 WorkItem scheduler, *running;
 sigjmp_buf abandon;
 const char* fault_reason;
+uintptr_t fault_address;
 
 [[gnu::always_inline]] inline void park(State state) {
     WorkItem* const self = running;
@@ -141,8 +142,9 @@ public:
         const stack_t stack{.ss_sp = stack_.data(), .ss_size = stack_.size()};
         sigaltstack(&stack, &old_stack_);
         struct sigaction action = {};
-        action.sa_flags = SA_ONSTACK;
-        action.sa_handler = [](int signal) {
+        action.sa_flags = SA_ONSTACK | SA_SIGINFO | SA_NODEFER;  // the jump out then has no mask to restore
+        action.sa_sigaction = [](int signal, siginfo_t* facts, void*) {
+            fault_address = reinterpret_cast<uintptr_t>(facts->si_addr);
             fault(signal == SIGSEGV || signal == SIGBUS ? "illegal memory access" : "the kernel trapped");
         };
         for (size_t i = 0; i < std::size(kSignals); ++i) sigaction(kSignals[i], &action, &old_actions_[i]);
@@ -153,27 +155,59 @@ public:
     }
 };
 
-// Kept out of line, so that nothing that the jump skips over has a destructor.
-[[gnu::noinline]] bool run_workgroups(std::span<const int64_t> columns, std::span<WorkItem> items, char* stacks) {
-    if (sigsetjmp(abandon, 1)) return false;
-    for (int64_t x : columns)
-        for (group_id[0] = x, group_id[2] = 0; group_id[2] < launch->grid[2]; ++group_id[2])
-            for (group_id[1] = 0; group_id[1] < launch->grid[1]; ++group_id[1]) run_workgroup(items, stacks);
+void enter(const Launch& grid) {
+    launch = &grid;
+    std::ranges::copy(grid.grid, implicit.grid);
+    std::ranges::copy(grid.block, implicit.block);
+}
+
+void enter_workgroup(int64_t number) {
+    for (int axis = 0; axis < 3; number /= launch->grid[axis++]) group_id[axis] = number % launch->grid[axis];
+}
+
+// These two are kept out of line, so that nothing that the jump skips over has a destructor.
+[[gnu::noinline]] bool run_workgroups(std::span<const int64_t> numbers, std::span<WorkItem> items, char* stacks) {
+    if (sigsetjmp(abandon, 0)) return false;
+    for (int64_t number : numbers) enter_workgroup(number), run_workgroup(items, stacks);
     return true;
+}
+
+[[gnu::noinline]] uintptr_t scout_workgroup(int64_t number) {
+    fault_address = 0;
+    enter_workgroup(number);
+    if (!sigsetjmp(abandon, 0)) launch->kernel->run(launch->arguments);
+    return fault_address;
 }
 
 }  // namespace
 
 std::string run_grid(const Launch& grid) {
-    const size_t count = size_t{grid.block[0]} * grid.block[1] * grid.block[2];
-    if (count > kMostWorkItems) return "a workgroup has more than 1024 work-items";
-    if (grid.dynamic_lds > sizeof emu_dynamic_lds) return "a workgroup has more than 160 KiB of dynamic LDS";
-    std::vector<int64_t> columns = grid.sample;
+    std::vector<int64_t> columns = grid.sample, workgroups;
     if (columns.empty()) {
         columns.resize(grid.grid[0]);
         std::iota(columns.begin(), columns.end(), 0);
     }
-    std::erase_if(columns, [&](int64_t x) { return x >= grid.grid[0]; });
+    for (int64_t x : columns)
+        for (int64_t rest = 0; x < grid.grid[0] && rest < int64_t{grid.grid[1]} * grid.grid[2]; ++rest)
+            workgroups.push_back(x + rest * grid.grid[0]);
+    return run_some(grid, workgroups);
+}
+
+void scout_grid(const Launch& grid, uintptr_t* addresses) {
+    enter(grid);
+    WorkItem first{};
+    running = &first;
+    const SignalTrap trap;
+    scouting = true;
+    for (int64_t number = 0; number < int64_t{grid.grid[0]} * grid.grid[1] * grid.grid[2]; ++number)
+        addresses[number] = scout_workgroup(number);
+    scouting = false;
+}
+
+std::string run_some(const Launch& grid, std::span<const int64_t> workgroups) {
+    const size_t count = size_t{grid.block[0]} * grid.block[1] * grid.block[2];
+    if (count > kMostWorkItems) return "a workgroup has more than 1024 work-items";
+    if (grid.dynamic_lds > sizeof emu_dynamic_lds) return "a workgroup has more than 160 KiB of dynamic LDS";
 
     void* const memory =
         mmap(nullptr, count * kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -181,17 +215,16 @@ std::string run_grid(const Launch& grid) {
     char* const stacks = static_cast<char*>(memory);
     for (size_t i = 0; i < count; ++i) mprotect(stacks + i * kStackBytes, kPageBytes, PROT_NONE);
 
-    launch = &grid;
-    std::ranges::copy(grid.grid, implicit.grid);
-    std::ranges::copy(grid.block, implicit.block);
+    enter(grid);
     std::vector<WorkItem> items(count);
     const SignalTrap trap;
-    const bool finished = run_workgroups(columns, items, stacks);
+    const bool finished = run_workgroups(workgroups, items, stacks);
     munmap(memory, count * kStackBytes);
     return finished ? "" : fault_reason + (" in workgroup " + std::to_string(group_id[0]));
 }
 
 void join_wave(int site, WaveInstruction instruction, void* call) {
+    if (scouting) return;
     running->site = site;
     running->instruction = instruction;
     running->call = call;
@@ -199,6 +232,7 @@ void join_wave(int site, WaveInstruction instruction, void* call) {
 }
 
 void join_barrier(int site) {
+    if (scouting) return;
     running->site = site;
     park(State::kAtBarrier);
 }

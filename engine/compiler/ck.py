@@ -11,23 +11,16 @@ from pathlib import Path
 
 from engine.compiler import bundle, cache
 from engine.compiler.aiter_tree import AiterTree
+from engine.compiler.emulation import HIP_RUNTIME, EmulatorCompiler
 from engine.compiler.flags import aiter_flags
 from engine.compiler.library import FILE_NAME, EmulatedLibrary
-from engine.compiler.retarget import retarget
 from engine.compiler.toolchain import BuildError, Toolchain
 from engine.core.model import DeviceKind, Target
 from engine.core.paths import CSRC
 
 CODE_OBJECT = "kernels.hsaco"
-_X86 = "-march=x86-64-v3"
 # How libraries are put together. The slow steps before that are keyed by their sources and flags alone.
-_LINKING = cache.digest(
-    *(
-        path.read_bytes()
-        for name in ("ck", "retarget*", "bundle")
-        for path in sorted(Path(__file__).parent.glob(f"{name}.py"))
-    )
-)
+_LINKING = cache.digest(*(Path(__file__).with_name(name).read_bytes() for name in ("ck.py", "bundle.py")))
 
 
 class CkCompiler:
@@ -48,12 +41,12 @@ class CkCompiler:
         self._more_flags, self._headers_digest = more_flags, headers_digest or cache.digest_files(*tree.ck_includes)
         # A precompiled header remembers where its files are, so ours are compiled from a copy that cannot change.
         self._originals = sources
-        self._sources, self._emulator = self._snapshots()
+        self._sources, self._emulator = _family_snapshot(sources, name), EmulatorCompiler(toolchain)
         self._base = cache.digest(toolchain.identity, cache.digest_files(toolchain.hip_include / "hip"))
 
     def build(self, calls: Sequence[tuple[str, Sequence[int]]]) -> list[str | None]:
         """For each instance and sizes, the key of a library that runs that call, or None if CK does not support it."""
-        self._snapshots()  # the cache may have dropped them since
+        _family_snapshot(self._originals, self._name)  # the cache may have dropped it since
         hosts = {instance: self._host(instance) for instance in dict(calls)}
         recorders = {instance: EmulatedLibrary(self._recorder(host), self._target) for instance, host in hosts.items()}
         needs = [
@@ -72,9 +65,6 @@ class CkCompiler:
             _launching(libraries[need], recorders[instance].kernels_for(sizes)).name if need else None
             for need, (instance, sizes) in zip(needs, calls, strict=True)
         ]
-
-    def _snapshots(self) -> tuple[Path, Path]:
-        return _family_snapshot(self._originals, self._name), cache.snapshot(CSRC / "emulator")
 
     def _kernels(self, recorder: EmulatedLibrary, sizes: Sequence[int]) -> tuple[str, ...]:
         """The host code chooses among up to 16 variants of its kernel. The emulator needs only the one launched.
@@ -100,7 +90,7 @@ class CkCompiler:
         return cache.digest(self._base, self._headers_digest, self._name, self.flags, *parts)
 
     def _link_key(self, *parts: object) -> str:
-        return cache.digest(_LINKING, self._emulator.name, *parts)
+        return cache.digest(_LINKING, self._emulator.identity, *parts)
 
     def _compile(self, side: Sequence[str], folder: Path, *arguments: str | Path) -> None:
         """Compile for the host or the device, on top of that side's precompiled header."""
@@ -122,7 +112,7 @@ class CkCompiler:
     def _recorder(self, host: Path) -> Path:
         return cache.ensure(
             self._link_key(host.name, "recorder"),
-            lambda folder: self._link_emulated(folder, host, self._runtime("hip_runtime")),
+            lambda folder: self._link_emulated(folder, host, self._emulator.part(HIP_RUNTIME)),
         )
 
     def _instantiating(self, instances: Sequence[str], kernels: Sequence[str]) -> str:
@@ -173,34 +163,13 @@ class CkCompiler:
 
     def _for_emulator(self, folder: Path, host: Path, device: Path) -> None:
         def translate(draft: Path) -> None:
-            ir = draft / "kernels.ll"
+            ir = draft / "amdgpu.ll"
             self._from_ir(draft, device / "kernels.bc", "-S", "-emit-llvm", "-o", ir.name)
-            ir.write_text(retarget(ir.read_text(encoding="utf-8")), encoding="utf-8")
-            self._toolchain.run("-O1", _X86, "-fPIC", "-w", "-c", ir.name, "-o", "kernels.o", folder=draft)
+            self._emulator.translate(ir.read_text(encoding="utf-8"), draft)
             ir.unlink()
 
         kernels = cache.ensure(self._link_key(device.name, "x86"), translate) / "kernels.o"
-        runtime = [self._runtime(source.stem) for source in sorted(self._emulator.glob("*.cpp"))]
-        self._link_emulated(folder, host, kernels, *runtime)
-
-    def _runtime(self, part: str) -> Path:
-        abi = cache.snapshot(self._sources, [self._sources / "abi.h"])
-
-        def make(folder: Path) -> None:
-            flags = [
-                "-std=c++20",
-                "-O3",
-                "-fPIC",
-                "-fvisibility=hidden",
-                "-fno-strict-aliasing",
-                "-D__HIP_PLATFORM_AMD__",
-            ]
-            includes = [f"-I{abi}", "-isystem", str(self._toolchain.hip_include)]
-            machine = [] if part == "hip_runtime" else [_X86]  # that part also runs beside a real GPU, on any CPU
-            source = self._emulator / f"{part}.cpp"
-            self._toolchain.run(*flags, *includes, *machine, "-c", source, "-o", "part.o", folder=folder)
-
-        return cache.ensure(self._link_key(self._base, abi.name, part), make) / "part.o"
+        self._link_emulated(folder, host, kernels, *self._emulator.runtime(HIP_RUNTIME))
 
     def _link_emulated(self, folder: Path, host: Path, *objects: str | Path) -> None:
         script = "".join(f"PROVIDE({name} = emu_not_modelled);\n" for name in _symbols(host, r"hip[A-Z]\w+"))
@@ -216,14 +185,7 @@ class CkCompiler:
             "".join(f".globl {name}\n{name}:\n" for name in _symbols(host, "__hip_fatbin_?")) + f"{fat_binary}\n"
         )
         (folder / "bundle.s").write_text(assembly, encoding="utf-8")
-        (folder / "exports").write_text("{ global: ckw_*; local: *; };\n", encoding="utf-8")
-        flags = [
-            "-shared",
-            "-fuse-ld=lld",
-            "-Wl,--version-script=exports,--gc-sections,-s",
-            *self._toolchain.link_flags,
-        ]
-        self._toolchain.run(*flags, host / "host.o", "bundle.s", *inputs, "-o", FILE_NAME, folder=folder)
+        self._emulator.link(folder, [host / "host.o", "bundle.s", *inputs])
 
 
 def _launching(library: Path, kernels: Sequence[str]) -> Path:

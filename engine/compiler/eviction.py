@@ -11,7 +11,7 @@ from engine.core.errors import UserError
 CAP_VARIABLE, _DEFAULT_GB = "CK_WORKBENCH_CACHE_GB", 20
 _EVERY_S = 120
 _IN_USE_S = 3600  # a running sweep may need anything that was used within this time, so that stays, cap or no cap
-_FOLDERS_OF_ENTRIES = ("drafts", "triton")
+_FOLDERS_OF_ENTRIES = ("drafts", "triton", "triton-ir")
 
 
 def cap_bytes() -> float:

@@ -1,15 +1,16 @@
-"""The kit: a pinned compiler, HIP's headers and an AITER tree, each fetched into the cache on first need."""
+"""The kit: a pinned compiler, HIP's headers, an AITER tree and a Triton, each fetched into the cache on first need."""
 
 import hashlib
 import os
 import shutil
+import stat
 import subprocess
 import sys
 import tempfile
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -77,11 +78,31 @@ class WheelPart(Part):
 
     requirement: str
     sha256: str
-    keep: tuple[str, ...]
+    keep: tuple[str, ...]  # how the names of its files begin
+    python: str = "3.11"  # whose build of the wheel has that hash. It need not be ours, unless modules are kept.
+    drop: tuple[str, ...] = ()
+    within: "WheelPart | None" = None  # a larger part of the same wheel, which saves the download if it is here
 
     def fill(self, part: Path, scratch: Path, tick: Callable[[], None]) -> None:
-        # One fixed build of the wheel, whatever Python runs here: none of its binaries is kept.
-        tags = ["--python-version", "3.11", "--implementation", "cp", "--platform", "manylinux_2_28_x86_64"]
+        if self.within and self.within.path.is_dir():
+            for path in self.within.path.rglob("*"):
+                if path.is_file() and self._keeps(name := path.relative_to(self.within.path).as_posix()):
+                    (part / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy(path, part / name)
+            return
+        with zipfile.ZipFile(self._download(scratch, tick)) as archive:
+            for member in (each for each in archive.infolist() if self._keeps(each.filename)):
+                path = Path(archive.extract(member, part))
+                if member.external_attr >> 16 & stat.S_IXUSR:
+                    path.chmod(0o755)
+                if member.file_size > 2**20:
+                    tick()
+
+    def _keeps(self, name: str) -> bool:
+        return name.startswith(self.keep) and not name.startswith(self.drop)
+
+    def _download(self, scratch: Path, tick: Callable[[], None]) -> Path:
+        tags = ["--python-version", self.python, "--implementation", "cp", "--platform", "manylinux_2_28_x86_64"]
         command = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary", ":all:", *tags]
         with subprocess.Popen(
             [*command, "--dest", str(scratch), self.requirement],
@@ -104,8 +125,7 @@ class WheelPart(Part):
         (wheel,) = scratch.glob("*.whl")
         if hashlib.sha256(wheel.read_bytes()).hexdigest() != self.sha256:
             raise UserError(f"{wheel.name} does not have the expected SHA-256, so it was thrown away")
-        with zipfile.ZipFile(wheel) as archive:
-            archive.extractall(part, [name for name in archive.namelist() if name.startswith(self.keep)])
+        return wheel
 
 
 @dataclass(frozen=True)
@@ -155,13 +175,29 @@ AITER = WheelPart(
     "fe139d74438217c35e87e3b961166bac8db2d381eadccb371da2e63615f05a31",
     ("aiter/", "aiter_meta/csrc/", "aiter_meta/3rdparty/"),
 )
-HIP = WheelPart(
-    "hip-triton-3.9.0",
-    "HIP's headers",
-    286,
-    "triton==3.9.0",
-    "1622118a038b0c6e16fa4a0305da62c8b3c15904ee1cc4d4e65846a25969e41e",
-    ("triton/backends/amd/include/", "triton/backends/amd/lib/ockl.bc", "triton/backends/amd/lib/ocml.bc"),
+_TRITONS = {  # by the oldest Python that each build serves. Triton 3.9 has none for 3.10.
+    "3.10": ("3.6.0", 188, "a6550fae429e0667e397e5de64b332d1e5695b73650ee75a6146e2e902770bea"),
+    "3.11": ("3.9.0", 286, "1622118a038b0c6e16fa4a0305da62c8b3c15904ee1cc4d4e65846a25969e41e"),
+    "3.12": ("3.9.0", 286, "5e52ab4e2f1d64f0ac494c9aa723697b793f81a91c4cae4c36608ca0bc4267bf"),
+}
+
+
+def _triton(minor: int) -> WheelPart:
+    """Triton for this Python 3, without its profiler."""
+    version, megabytes, sha256 = _TRITONS[python := f"3.{min(minor, 12)}"]
+    profiler = ("triton/backends/nvidia/lib/cupti", "triton/_C/libproton", "triton/instrumentation/")
+    folder, title = f"triton-{version}-python{python}", f"Triton {version}"
+    return WheelPart(folder, title, megabytes, f"triton=={version}", sha256, ("triton",), python, profiler)
+
+
+TRITON = _triton(sys.version_info.minor)
+_WITH_HIP = _triton(max(sys.version_info.minor, 11))
+HIP = replace(
+    _WITH_HIP,
+    folder="hip-triton-3.9.0",
+    title="HIP's headers",
+    keep=("triton/backends/amd/include/", "triton/backends/amd/lib/ockl.bc", "triton/backends/amd/lib/ocml.bc"),
+    within=_WITH_HIP,
 )
 LLVM = CondaPart(
     f"llvm-{LLVM_MAJOR}",

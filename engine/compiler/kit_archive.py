@@ -10,11 +10,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from engine.compiler.kit import AITER, HIP, LLVM, Part, Report
+from engine.compiler.kit import AITER, HIP, LLVM, TRITON, Part, Report
 from engine.core.errors import UserError
 from engine.core.files import replacing, require_replaceable
 
-PARTS = (AITER, HIP, LLVM)
+PARTS = (AITER, TRITON, HIP, LLVM)
 
 
 def pack(path: Path, report: Report, parts: Sequence[Part] = PARTS) -> None:
@@ -35,9 +35,14 @@ def unpack(path: Path, report: Report, parts: Sequence[Part] = PARTS) -> None:
             with tarfile.open(fileobj=stream, mode="r|") as archive:
                 archive.extractall(name, filter="data")
             stream.seek(0, os.SEEK_END)  # where gzip has its checksum
-            if absent := [part.title for part in parts if not Path(name, part.folder).is_dir()]:
-                raise UserError(f"{path}: lacks {absent[0]} at the version needed: pack it with this same release")
-            for part in parts:
+            absent = [part for part in parts if not Path(name, part.folder).is_dir()]
+            if needed := [part.title for part in absent if part != TRITON]:
+                raise UserError(f"{path}: lacks {needed[0]} at the version needed: pack it with this same release")
+            if absent:
+                report(
+                    f"{TRITON.title}: none for this Python. Unless you have a Triton, pack with Python {TRITON.python}."
+                )
+            for part in (each for each in parts if each not in absent):
                 with FileLock(kit / f"{part.folder}.lock"):
                     if not part.path.is_dir():
                         Path(name, part.folder).rename(part.path)

@@ -24,6 +24,16 @@ class Launch(NamedTuple):
     shared_bytes: int
     # Triton's type and the value. A pointer's value numbers a buffer: the output, the inputs, then the workspaces.
     arguments: Sequence[tuple[str, float]]
+    tile: Sequence[int]  # the rows and columns that a workgroup writes
+
+    def __str__(self) -> str:
+        grid = "×".join(map(str, self.grid))
+        return f"{self.name}: {grid} workgroups of {self.threads} threads, {self.shared_bytes} bytes of shared memory"
+
+    @property
+    def library(self) -> str:
+        """Its file in an artefact for the emulator."""
+        return str(Path(self.binary).with_suffix(".so"))
 
 
 class LaunchPlan(NamedTuple):

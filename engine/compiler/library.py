@@ -1,9 +1,11 @@
 """Loads a kernel library, and calls it through the C ABI of csrc/kernels/abi.h."""
 
 import ctypes
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from engine.compiler.launches import KernelArguments, Launch
 from engine.core.model import Target
 
 FILE_NAME = "library.so"
@@ -57,3 +59,24 @@ class EmulatedLibrary(Library):
         """The mangled names of the kernels that the host code launches for these sizes."""
         self.launch([0] * 32, sizes)
         return tuple(sorted(set(self._library.ckw_emulator_launched().decode().split())))
+
+
+class EmulatedKernel:
+    """One launch of a `LaunchPlan`. Its workgroups are numbered with x fastest and z slowest."""
+
+    def __init__(self, folder: Path, launch: Launch, target: Target) -> None:
+        self._library, self._arguments = ctypes.CDLL(str(folder / launch.library)), KernelArguments(launch)
+        self._library.ckw_emulator_run.restype = ctypes.c_char_p
+        self._shape = target.gfx.encode(), (ctypes.c_uint32 * 5)(*launch.grid, launch.threads, launch.shared_bytes)
+        self.workgroups = range(math.prod(launch.grid))
+
+    def run(self, buffers: Sequence[int], workgroups: Sequence[int]) -> None:
+        chosen = _integers(workgroups), ctypes.c_size_t(len(workgroups))
+        if fault := self._library.ckw_emulator_run(*self._shape, self._arguments.pointing_at(buffers), *chosen):
+            raise KernelFault(fault.decode())
+
+    def first_faults(self, buffers: Sequence[int]) -> ctypes.Array[ctypes.c_int64]:
+        """For each workgroup, the first address at which its first work-item faults when it runs alone; 0 for none."""
+        addresses = (ctypes.c_int64 * len(self.workgroups))()
+        self._library.ckw_emulator_scout(*self._shape, self._arguments.pointing_at(buffers), addresses)
+        return addresses

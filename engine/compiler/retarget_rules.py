@@ -74,6 +74,7 @@ _RULES: list[tuple[str, str, _Constants]] = [
     (rf"readfirstlane\.({_ANY}|p[0134])", "read_first_lane", _result_size),
     (rf"readlane\.{_ANY}", "read_lane", _result_size),
     (r"ds\.bpermute", "backward_permute", _nothing),
+    (r"ds\.swizzle", "swizzle", _nothing),
     (rf"update\.dpp\.{_ANY}", "dpp", _result_size),
     (r"permlane(x?)16\.[if]32", "permute_row", lambda match, _: [len(match[1])]),
     (r"permlane(?P<span>16|32)\.swap", "swap_lanes", _groups),
@@ -82,7 +83,7 @@ _RULES: list[tuple[str, str, _Constants]] = [
     (rf"{_BUFFER}\.load\.{_ANY}", "buffer_load", _result_size),
     (rf"{_BUFFER}\.store\.{_ANY}", "buffer_store", lambda _, call: [_bytes(call.operands[0])]),
     (rf"{_BUFFER}\.atomic\.(?P<op>f?add|fmax)\.(v(?P<count>2))?(?P<format>b?f16|[fi]32|f64)", "buffer_atomic", _atomic),
-    (rf"{_BUFFER}\.load\.lds", "buffer_load_lds", _nothing),
+    (rf"{_BUFFER}\.load(\.async)?\.lds", "buffer_load_lds", _nothing),
     (r"own\.(lds_pointer|set_m0|add_to_m0)(\.\w+)?", r"\1", _nothing),
     (r"own\.load_at_m0\.dword(?:x([34]))?", "buffer_load_at_m0", lambda match, _: [4 * int(match[1] or 1)]),
     # formats.cpp
@@ -110,7 +111,7 @@ _RULES: list[tuple[str, str, _Constants]] = [
 # These order or delay instructions. The emulator finishes each instruction before the next, so they mean nothing to it.
 # A wave signals a split barrier before it waits at it, and here the wait does both.
 TIMING_INTRINSIC = re.compile(
-    r"sched\.(group\.)?barrier|iglp\.opt|s\.(setprio|waitcnt|wait\.\w+cnt|nop|sleep|barrier\.signal)"
+    r"sched\.(group\.)?barrier|iglp\.opt|(wait\.)?asyncmark|s\.(setprio|waitcnt|wait\.\w+cnt|nop|sleep|barrier\.signal)"
 )
 TIMING_ASSEMBLY = re.compile(r"(s_waitcnt|s_wait_\w+cnt|s_nop|s_setprio|s_icache_inv)\b.*|;.*|")
 

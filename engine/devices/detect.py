@@ -113,11 +113,11 @@ def choose(op: Op, options: Options, gpus: Sequence[Target]) -> DeviceChoice:
     if target is None or why_not:
         if options.gpus:
             raise UserError(why_not)
-        if not op.emulated:
-            raise UserError(f"{op.name} needs a GPU, and {why_not}")
         if options.device == "gpu":
             raise UserError(f"{why_not}: use --device emulator")
         op.require_target(target := options.target or op.default_target)
+        if not target.amd:
+            raise UserError(f"{why_not}, and the emulator runs only AMD's code: choose an AMD card with --gpu")
         return DeviceChoice("emulator", target)
     others = {number: gpu for number, gpu in asked.items() if gpu != target}
     alike = tuple(number for number in asked if number not in others)[: options.most_gpus or None]
@@ -127,7 +127,7 @@ def choose(op: Op, options: Options, gpus: Sequence[Target]) -> DeviceChoice:
 def _why_not(op: Op, options: Options, gpu: Target | None) -> str:
     wanted = options.target
     if options.device == "emulator":
-        return "it has no emulator"
+        return "no GPU was asked for"
     if gpu is None:
         return "torch finds no GPU here"
     if not op.runs_on(gpu):

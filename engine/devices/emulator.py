@@ -13,6 +13,7 @@ from engine.core.model import Case, Result
 from engine.core.trust import WHOLE
 from engine.devices.batch import Entry, Measure
 from engine.devices.bench import Bench
+from engine.devices.emulated_plan import EmulatedPlan, Misplaced
 from engine.devices.guarded import GuardedBuffer, make_read_only
 from engine.devices.sampled import judge_scattered, judge_tiles, written_tiles
 from engine.devices.verdict import POISON, Verdict, judge_dataset
@@ -47,6 +48,9 @@ class EmulatorBench(Bench):
 
         return launch
 
+    def bind_launches(self, artefact: str, sample: Sample | None) -> Kernel:
+        return Kernel(EmulatedPlan(cache.entry(artefact), self.environment.target, sample).launch)
+
     def measure(self, job: Measure, begin: Callable[[int | None], None]) -> Iterator[Result]:
         if self._prepare(job.case):
             self._output = GuardedBuffer(self.datasets[0].output_shape, self.datasets[0].output_dtype)
@@ -59,7 +63,7 @@ class EmulatorBench(Bench):
 
     def _run_and_judge(self, case: Case, entry: Entry) -> Iterator[tuple[Verdict, str]]:
         is_small = self.runner.op.small_problem(case.problem, entry.candidate) == case.problem
-        sample = None if is_small else self.runner.sample(case, entry.candidate, OPERATIONS)
+        sample = None if is_small else self.runner.sample(case, entry.candidate, entry.artefact, OPERATIONS)
         kernel = self.runner.kernel(case, entry.candidate, entry.artefact, sample)
         for dataset, (poison, zero) in zip(self.datasets, _BLANKS, strict=True):
             self._output.poison(poison)
@@ -69,7 +73,10 @@ class EmulatorBench(Bench):
     def _judge(self, kernel: Kernel, dataset: Dataset, sample: Sample | None) -> tuple[Verdict, str]:
         output, limit = self._output.tensor, self.options.err_ratio
         buffers = [output, *dataset.inputs]
-        replace(kernel, finish=None).run(buffers)
+        try:
+            replace(kernel, finish=None).run(buffers)
+        except Misplaced as fault:
+            return Verdict(str(fault)), ""
         written = written_tiles(output, sample.tile, self._blank) if sample and not sample.scattered else []
         if kernel.finish:  # only now, since what it writes is not the kernel's doing
             kernel.finish(buffers)

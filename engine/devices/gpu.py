@@ -22,7 +22,7 @@ from engine.devices.race import Race, summarise
 from engine.devices.timer import time_bursts
 from engine.devices.verdict import POISON, Verdict, judge_dataset
 from engine.devices.watch import Watch, gpu_probe
-from engine.ops.runner import Kernel, Unsupported
+from engine.ops.runner import Kernel, Sample, Unsupported
 
 _GUARD = 2**16  # bytes of poison on each side of the output
 _MOST_COPIES = 101  # AITER's
@@ -47,7 +47,7 @@ class GpuBench(Bench):
         stream = torch.cuda.current_stream().cuda_stream
         return lambda buffers: library.launch([buffer.data_ptr() for buffer in buffers], sizes, stream)
 
-    def bind_launches(self, artefact: str, workgroups: Sequence[int]) -> Kernel:
+    def bind_launches(self, artefact: str, sample: Sample | None) -> Kernel:
         folder = cache.entry(artefact)
         plan = LaunchPlan.read(folder)
         kernels = [GpuKernel(folder, launch) for launch in plan.launches]

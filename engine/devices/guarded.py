@@ -3,8 +3,8 @@
 import ctypes
 import math
 import mmap
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import torch
 
@@ -44,8 +44,24 @@ class GuardedBuffer:
 
 def make_read_only(tensor: torch.Tensor) -> None:
     """For the tensor of a `GuardedBuffer`, whose pages hold nothing else."""
+    _set_access(*_pages_of(tensor), mmap.PROT_READ)
+
+
+@contextmanager
+def read_only(tensors: Sequence[torch.Tensor]) -> Iterator[None]:
+    """The same, for a while."""
+    try:
+        for tensor in tensors:
+            make_read_only(tensor)
+        yield
+    finally:
+        for tensor in tensors:
+            _set_access(*_pages_of(tensor), mmap.PROT_READ | mmap.PROT_WRITE)
+
+
+def _pages_of(tensor: torch.Tensor) -> tuple[int, int]:
     storage = tensor.untyped_storage()
-    _set_access(storage.data_ptr(), storage.nbytes(), mmap.PROT_READ)
+    return storage.data_ptr(), storage.nbytes()
 
 
 def _set_access(address: int, size: int, access: int) -> None:

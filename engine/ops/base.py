@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from engine.core.commands import Options
@@ -89,7 +90,7 @@ class Op(ABC):
     may_be_zero: tuple[str, ...] = ()  # sizes such as a padding; the others are at least 1
     dtypes: tuple[str, ...]  # the first is the default
     archs: tuple[str, ...] | None  # None: any GPU
-    emulated = False  # whether the CPU emulator can run its kernels
+    build_seconds: Mapping[DeviceKind, float] = MappingProxyType({"emulator": 20.0, "gpu": 50.0})  # a unit, roughly
     has_wide_space = False  # whether a search can go beyond its list of instances
     has_split_k = False
     has_bias = False  # whether `production_cases` heeds a bias

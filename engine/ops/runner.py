@@ -33,7 +33,7 @@ class Device(Protocol):
     ) -> Callable[[Sequence[torch.Tensor]], None]:
         """A function that launches a library of csrc/kernels/abi.h on some buffers."""
 
-    def bind_launches(self, artefact: str, workgroups: Sequence[int]) -> "Kernel":
+    def bind_launches(self, artefact: str, sample: "Sample | None") -> "Kernel":
         """The kernel that makes the launches of an artefact's `LaunchPlan`."""
 
 
@@ -52,7 +52,10 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Sample:
-    """The workgroups to emulate, if not all. They are numbered along x, and each is run for every y and z."""
+    """The workgroups to emulate, if not all. They are numbered along x, and each is run for every y and z.
+
+    For a `LaunchPlan` they number the output's tiles, by matrix, row and column, and the emulator finds the workgroups.
+    """
 
     workgroups: tuple[int, ...]
     of: int
@@ -92,7 +95,7 @@ class Runner(ABC):
         """The library call of `Op.vendor_baseline`."""
         raise NotImplementedError
 
-    def sample(self, case: Case, candidate: Candidate, operations: int) -> Sample | None:
+    def sample(self, case: Case, candidate: Candidate, artefact: str, operations: int) -> Sample | None:
         """Workgroups worth about this many operations, the edges among them; None to run them all."""
         return None
 

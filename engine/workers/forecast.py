@@ -14,8 +14,6 @@ from engine.workers.jobs import EstimateCost
 
 # Rough costs, from docs/internals/performance.md.
 _START_S = 3.0
-_BUILD_S = {"emulator": 20.0, "gpu": 50.0}  # an instance of CK, on one core
-_TRITON_BUILD_S = 2.0
 _RUN_S = {"emulator": 0.2, "gpu": 0.01}  # a candidate
 
 
@@ -44,7 +42,7 @@ def forecast(job: EstimateCost, op: Op, environment: Environment, catalog: Catal
     built = sum(cache.entry(_key(op, environment, unit)).is_dir() for unit in units)
     to_run = max(0, round(tried * job.count / max(1, len(job.problems))) - job.known)
     capacity, to_build = local_capacity(), len(units) - built
-    building = (_BUILD_S[device] if op.emulated else _TRITON_BUILD_S) * -(-to_build // capacity.builders)
+    building = op.build_seconds[device] * -(-to_build // capacity.builders)
     running = _RUN_S[device] * to_run / min(max(1, job.count), gpus if device == "gpu" else capacity.emulators)
     return Forecast(len(units), built, to_run, _START_S + max(building, running), tuple(catalog.instances), job.number)
 

@@ -63,7 +63,7 @@ def test_a_sample_is_the_same_each_time_and_varies_with_the_problem_and_the_cand
     case, candidate = large(subject).call(tree, **{subject.k: 16 if subject.op == "conv-bwd-weight" else 1024})
     twin = replace(candidate, instance=replace(candidate.instance, params={**candidate.instance.params, "twin": 1}))
     calls = [(case, candidate), (case, candidate), (replace(case, bias=True), candidate), (case, twin)]
-    samples = [runner.sample(*each, 2**28) for each in calls]
+    samples = [runner.sample(*each, "", 2**28) for each in calls]
     drawn = [(each.workgroups, getattr(each, "blocks", ())) for each in samples]
     assert drawn[0] == drawn[1] and len(set(drawn)) == 3
 

@@ -15,7 +15,7 @@ COMMANDS = {
     "check": "find the rows of a tuned table that would hurt in production",
     "merge": "make one tuned table of several, with no repeated key",
     "compare": "say for each shape whether B is faster than A, slower, or undecided",
-    "kit": "pack the compiler and headers into one file, or unpack it on a machine with no network",
+    "kit": "pack the compilers and headers into one file, or unpack it on a machine with no network",
 }
 
 

@@ -28,7 +28,6 @@ class CkOp(Op):
     """An op on Composable Kernel. A subclass lists its instances, and says how each is called from C++."""
 
     archs: tuple[str, ...] = ("gfx942", "gfx950")
-    emulated = True
     # Pairs of a `Call.family` and the AITER module that holds it, where AITER can give that module its own compiler.
     aiter_modules: tuple[tuple[str, str], ...] = ()
 

@@ -16,7 +16,7 @@ class CkRunner(Runner):
         sizes = self.op.call(case, candidate, self.environment).sizes
         return Kernel(self.device.bind(artefact, sizes, sample.workgroups if sample else ()))
 
-    def sample(self, case: Case, candidate: Candidate, operations: int) -> Sample | None:
+    def sample(self, case: Case, candidate: Candidate, artefact: str, operations: int) -> Sample | None:
         """For a grid whose x runs over the tiles of one product, and y and z over the batch and the splits."""
         shape, tile = self.op.gemm_shape(case.problem), self.op.tile(candidate.instance)
         rows, columns = -(-shape.m // tile.m), -(-shape.n // tile.n)

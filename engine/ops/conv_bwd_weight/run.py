@@ -56,7 +56,7 @@ class _ConvRunner(CkRunner):
 
         return Dataset((x, dy), conv.weight_shape, torch.float16, reference, exact, _TOLERANCE)
 
-    def sample(self, case: Case, candidate: Candidate, operations: int) -> Sample | None:
+    def sample(self, case: Case, candidate: Candidate, artefact: str, operations: int) -> Sample | None:
         """The grid's x runs over groups, splits, rows and columns. A tile is right only after all of its splits."""
         conv, tile, splits = convolution(case.problem), self.op.tile(candidate.instance), 1 << candidate.split_k
         rows, columns = -(-conv.k // tile.m), -(-conv.taps * conv.c // tile.n)

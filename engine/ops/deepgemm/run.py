@@ -59,7 +59,7 @@ class _DeepgemmRunner(CkRunner):
 
         return replace(super().kernel(case, candidate, artefact, sample), prepare=prepare, finish=finish)
 
-    def sample(self, case: Case, candidate: Candidate, operations: int) -> Sample | None:
+    def sample(self, case: Case, candidate: Candidate, artefact: str, operations: int) -> Sample | None:
         """The live tiles of all groups are numbered in turn, and dealt to the emulator's one workgroup for each CU."""
         (*_, n, k), tile, grid = case.problem.shape, self.op.tile(candidate.instance), self.environment.target.cu_num
         tiles = sum(-(-rows // tile.m) for rows in live_rows(case.problem)) * -(-n // tile.n)

@@ -76,7 +76,7 @@ class _MoeRunner(CkRunner):
 
         return Kernel(launch, prepare=prepare)
 
-    def sample(self, case: Case, candidate: Candidate, operations: int) -> Sample | None:
+    def sample(self, case: Case, candidate: Candidate, artefact: str, operations: int) -> Sample | None:
         """Some columns of workgroups, for some blocks of tokens: in both, the first and the last."""
         layer, (m, n, _) = Layer.of(case.problem), tile(candidate.instance)
         routing = Routing(layer)

@@ -1,16 +1,23 @@
 """Compiles a Triton config with no GPU, so that many builders can work beside a timer."""
 
-import importlib.util
+import json
 import math
+import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 from engine.compiler import cache
+from engine.compiler.emulation import EmulatorCompiler
 from engine.compiler.launches import LaunchPlan
+from engine.compiler.library import FILE_NAME
+from engine.compiler.toolchain import stock_toolchain
+from engine.compiler.triton_package import triton_in_use, version_of
 from engine.core.errors import UserError
 from engine.core.model import Candidate, Case
 from engine.core.targets import rating
@@ -31,14 +38,13 @@ class TritonBuilder(Builder):
     """Compiles each config by calling AITER's wrapper on stub tensors. An artefact has the binaries and their plan."""
 
     def __init__(self, op: TritonOp, environment: Environment, report: Callable[[str], None]) -> None:
-        spec = importlib.util.find_spec("triton")  # not imported, so that a warm cache costs no start-up
-        if not (spec and spec.origin):
-            raise UserError(f"no compiler: {op.name} needs the triton package that goes with your torch")
-        version = "".join(re.findall(r"__version__ = .([\w.+]+)", Path(spec.origin).read_text(encoding="utf-8"))[:1])
+        version = version_of(triton_in_use(report))  # not imported, so that a warm cache costs no start-up
         hint = f" (this is Triton {version}; {OLDEST_TRITON} to {NEWEST_TRITON} are supported)"
         self._hint = "" if _release(OLDEST_TRITON) <= _release(version) <= _release(NEWEST_TRITON) else hint
         self._op, self._target, self._source = op, environment.target, KernelSource(environment.tree, op.family)
         self.versions = {"compiler": f"triton {version}", "kernel source": self._source.digest()[:12]}
+        self._emulator = EmulatorCompiler(stock_toolchain(report)) if environment.device == "emulator" else None
+        self._identity = op.name, self.versions, self._target.gfx, self._emulator.identity if self._emulator else "gpu"
 
     def build(self, calls: Sequence[tuple[Case, Candidate]]) -> list[Built]:
         return [self._build(*call) for call in calls]
@@ -50,7 +56,7 @@ class TritonBuilder(Builder):
             return Built(unsupported="its parameters are not those of a Triton config")
         if any(math.prod(shape[-2:]) >= 2**31 for shape, _ in self._op.buffers(case, self._target)):
             return Built(unsupported="a matrix has too many elements for the kernel's 32-bit offsets")
-        key = cache.digest(self._op.name, self.versions, self._target.gfx, str(case), candidate.instance.params)
+        key = cache.digest(*self._identity, str(case), candidate.instance.params)
         try:
             return Built(cache.ensure(key, lambda folder: self._compile(case, candidate, folder)).name)
         except _Refused as refusal:
@@ -75,7 +81,9 @@ class TritonBuilder(Builder):
             with recording.active():
                 sizes = self._op.lookup_sizes(case.problem)
                 config = as_launched(self._wrapper, candidate.instance.params, sizes)
-                self._op.call(self._wrapper, recording.buffers, config)
+                log = f"{self.versions['compiler']}, for {self._target.gfx}, at {case}\nconfig {json.dumps(config)}\n"
+                with _keeping_ir() if self._emulator else nullcontext():
+                    self._op.call(self._wrapper, recording.buffers, config)
         except (OSError, MemoryError, UserError):
             raise
         except Exception as error:  # Triton's stages raise errors of many kinds
@@ -86,7 +94,18 @@ class TritonBuilder(Builder):
             raise _Refused(f"it needs {needed} bytes of LDS, and the GPU has {limit}")
         for launch, compiled in zip(recording.launches, recording.compiled, strict=True):
             (folder / launch.binary).write_bytes(compiled.kernel)
+            log += f"{launch}\n"
+            if self._emulator:
+                built = self._emulator.lone_kernel(compiled.asm["llir"])
+                (folder / launch.library).symlink_to(Path("..", built.name, FILE_NAME))
+                log += (built / "build.log").read_text(encoding="utf-8")
+        (folder / "build.log").write_text(log, encoding="utf-8")
         LaunchPlan(recording.launches, recording.workspaces).write(folder)
+
+
+def _keeping_ir() -> AbstractContextManager[object]:
+    """Triton keeps each stage of a kernel. That takes a cache of its own, since the other holds only binaries."""
+    return patch.dict(os.environ, TRITON_CACHE_DIR=str(cache.entry("triton-ir")), TRITON_STORE_BINARY_ONLY="0")
 
 
 def _release(version: str) -> list[int]:

@@ -3,14 +3,16 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from importlib import import_module
-from importlib.util import find_spec
+from types import MappingProxyType
 from typing import Any
 
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.errors import UserError
-from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.compiler.triton_package import triton_in_use, triton_is_here
+from engine.core.model import Candidate, Case, DeviceKind, Instance, Problem, Target
 from engine.core.tiling import Tile
 from engine.ops.base import Builder, Catalog, Environment, Op
+from engine.ops.shrinking import small_gemm
 from engine.tables.triton_dialect import TritonFamily
 
 Layout = tuple[tuple[int, ...], str]  # a contiguous tensor's shape, and torch's name for its dtype
@@ -22,6 +24,7 @@ class TritonOp(Op):
 
     archs: tuple[str, ...] | None = None
     has_wide_space = True
+    build_seconds: Mapping[DeviceKind, float] = MappingProxyType({"emulator": 2.5, "gpu": 2.0})
     family: TritonFamily
     gluon_archs: tuple[str, ...] = ()  # where the wrapper runs a Gluon kernel instead, which has other parameters
     tile_ks: tuple[int, ...] = (32, 64, 128, 256, 512)  # the values of BLOCK_SIZE_K that the kernel takes
@@ -61,7 +64,8 @@ class TritonOp(Op):
         return TritonBuilder(self, environment, report)
 
     def warm_up(self) -> None:
-        if find_spec("triton"):  # its first compile hashes all of its own library, which newer versions let us do now
+        if triton_is_here():  # its first compile hashes all of its own library, which newer versions let us do now
+            triton_in_use()
             getattr(import_module("triton.runtime.cache"), "triton_key", lambda: None)()
 
     def tile(self, instance: Instance) -> Tile:
@@ -79,6 +83,11 @@ class TritonOp(Op):
         """A bucket also serves the M just below, for which Triton compiles a kernel that assumes no alignment."""
         m = dict(problem.sizes)["M"]
         return (Case(problem.resized(M=m - 1)),) if m > 1 and m % 16 == 0 else ()
+
+    def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
+        """Each split keeps enough steps of K for its pipeline."""
+        tile, splits = self.tile(candidate.instance), candidate.instance.params.get("NUM_KSPLIT") or 1
+        return small_gemm(problem, tile._replace(k=tile.k * splits), 0, unrolled=1)
 
     def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
         return candidate, case  # the size of the grid is a compile-time constant

@@ -50,5 +50,6 @@ class Recording:
         binary = f"{len(self.launches)}.{'hsaco' if facts.target.backend == 'hip' else 'cubin'}"
         size = [*(grid(values) if callable(grid) else grid), 1, 1][:3]
         threads = facts.num_warps * facts.target.warp_size
-        self.launches.append(Launch(binary, facts.name, size, threads, facts.shared, arguments))
+        tile = [values["BLOCK_SIZE_M"], values["BLOCK_SIZE_N"]]
+        self.launches.append(Launch(binary, facts.name, size, threads, facts.shared, arguments, tile))
         self.compiled.append(compiled)

@@ -11,6 +11,7 @@ from pathlib import Path
 from engine.compiler import kit
 from engine.compiler.aiter_tree import AiterTree, locate_tree, open_tree
 from engine.compiler.toolchain import Toolchain, installed_clang, rocm_toolchain
+from engine.compiler.triton_package import installed_triton, version_of
 from engine.core.commands import Options
 from engine.core.errors import UserError
 from engine.core.files import require_replaceable
@@ -27,7 +28,6 @@ REPORT = Path("ck-workbench-report.txt")
 _NEEDED = ("torch", "numpy", "filelock")
 _OPTIONAL = {
     "ck-workbench": "this is a checkout",
-    "triton": "only a8w8-triton needs it",
     "PySide6-Essentials": "only the window needs it",
 }
 _VARIABLES = (
@@ -103,6 +103,7 @@ def _sources(findings: Findings, tree: AiterTree, amd: bool) -> None:
         "CK": lambda: tree.ck if tree.root.is_dir() or tree.ck_option else "comes with the kit's AITER",
         "emulator's clang": _emulator_clang,
         "HIP headers": lambda: _state(kit.HIP),
+        "Triton": _triton,
     }
     for subject, check in checks.items():
         try:
@@ -127,6 +128,12 @@ def _rocm(findings: Findings) -> None:
 
 def _state(part: kit.Part) -> str:
     return str(part.path) if part.path.is_dir() else f"in the kit; fetched on first need ({part.megabytes} MB)"
+
+
+def _triton() -> str:
+    if package := installed_triton():
+        return f"{package}: {version_of(package)}"
+    return f"none is installed, so the kit's {kit.TRITON.title}: {_state(kit.TRITON)}"
 
 
 def _emulator_clang() -> str:

@@ -264,10 +264,10 @@ class Selectors(QWidget):
         elif self._found:
             none = self._found.error[:100] or f"none was found{there}"
             disabled["GPU"] = f"{op.name} does not run on {self._gpu}" if self._gpu else none
-        if op.emulated and self.location.has_workers:
+        if self.location.has_workers:
             devices.append((f"Emulator{there}", "emulator"))
         else:
-            disabled["Emulator"] = "it needs Linux" if op.emulated else f"{op.name} needs a real GPU"
+            disabled["Emulator"] = "it needs Linux"
         session = self._session
         if session and (session.op, session.device) == (op.name, "gpu") and session.target != self._gpu:
             devices.append(("Recorded", "recorded"))
@@ -292,7 +292,7 @@ class Selectors(QWidget):
         device = self.device_box.value
         if device == "recorded" and self._session:
             return [self._session.target], {}
-        if device == "gpu" or not op.emulated:
+        if device == "gpu":
             return [self._gpu if self._gpu and op.runs_on(self._gpu) else None], {}
         known = [*amd_targets(), self._given.target, self._session.target if self._session else None]
         cards = [card for card in dict.fromkeys(known) if card and card.amd]
