@@ -55,7 +55,7 @@ def _measured(boards: Sequence[Leaderboard], op: Op, dtype: str, gfx: str) -> st
 
 
 def _rows(op: Op, folder: Path, boards: Sequence[Leaderboard]) -> Iterator[tuple[str, ...]]:
-    cards = {target.gfx: target for target in reversed(amd_targets()) if op.emulated and op.runs_on(target)}
+    cards = {target.gfx: target for target in reversed(amd_targets()) if op.runs_on(target)}
     refused: dict[tuple[str, str], list[str]] = {}
     on_hardware = {board.setup.target.gfx for board in boards if board.setup.op == op.name}
     for dtype in op.dtypes:

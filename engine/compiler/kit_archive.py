@@ -39,9 +39,7 @@ def unpack(path: Path, report: Report, parts: Sequence[Part] = PARTS) -> None:
             if needed := [part.title for part in absent if part != TRITON]:
                 raise UserError(f"{path}: lacks {needed[0]} at the version needed: pack it with this same release")
             if absent:
-                report(
-                    f"{TRITON.title}: none for this Python. Unless you have a Triton, pack with Python {TRITON.python}."
-                )
+                report(f"{TRITON.title}: packed for another Python. If you have none, pack with {TRITON.python}.")
             for part in (each for each in parts if each not in absent):
                 with FileLock(kit / f"{part.folder}.lock"):
                     if not part.path.is_dir():

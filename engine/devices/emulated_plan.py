@@ -78,9 +78,9 @@ class EmulatedPlan:
         if missing := counts - len(tiles[placed].unique()):
             self._gap = f"no workgroup writes to {missing} of {counts} tiles"
         wanted = torch.isin(_tile_numbers(elements, shape, self._sample.tile)[0], torch.tensor(self._sample.workgroups))
-        # One that faults elsewhere is run for its message, and one that stores nothing to see that its other lanes agree.
+        # One that faults elsewhere is run for its message, and one that stores nothing in case other lanes do.
         odd = [(~placed & kind).nonzero().flatten()[:1] for kind in (faults != 0, faults == 0)]
-        return torch.cat([*odd, (placed & wanted).nonzero().flatten()]).tolist()
+        return [int(number) for number in torch.cat([*odd, (placed & wanted).nonzero().flatten()])]
 
     def _strays_in(self, sums: torch.Tensor, shape: torch.Size) -> bool:
         assert self._sample

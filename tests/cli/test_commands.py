@@ -83,7 +83,7 @@ def test_shapes_prints_aiters_untuned_csv(capsys):
         (None, ["--gpu", "MI999"], "unknown GPU"),
         (None, ["--gpu", "H100"], "does not run on"),
         (None, ["--op", "nope"], "unknown op"),
-        (None, ["--op", "a8w8-triton"], "needs a GPU"),
+        (None, ["--op", "a8w8-triton", "--gpu", "H100"], "only AMD's code"),
         (None, ["--instances", "999"], "unknown instance 999"),
         (None, ["-o", "absent/t.csv"], "does not exist"),
         (None, ["-o2", "s.csv"], "the same file"),

@@ -144,7 +144,13 @@ def test_scales_apply_after_the_dot_product_so_that_huge_and_tiny_cancel(run, ex
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("scaled_fp6", "fp6"), ("row_bcast", "DPP"), ("mfma_f32_4x4x1f32", "only some blocks")]
+    ("name", "words"),
+    [
+        ("scaled_fp6", "fp6"),
+        ("swizzle_rotating", "rotates"),
+        ("row_bcast", "DPP"),
+        ("mfma_f32_4x4x1f32", "only some blocks"),
+    ],
 )
 def test_a_variant_that_is_not_modelled_is_refused(run, name, words):
     with pytest.raises(KernelFault, match=f"{words}.* not modelled"):
@@ -243,6 +249,11 @@ def test_bytes_are_permuted(run):
     ("name", "want"),
     [
         ("ds_bpermute", lambda lane: (100 + lane) // 4 % 64),
+        ("swizzle_reversing_16", lambda lane: lane // 16 * 16 + 15 - lane % 16),
+        ("swizzle_swapping_16", lambda lane: lane - 16 if lane // 16 % 2 else lane + 16),
+        ("swizzle_with_every_mask", lambda lane: lane // 8 * 8 + 5),  # (place & 0b11001 | 0b011) ^ 0b110
+        ("swizzle_in_fours", lambda lane: lane // 4 * 4 + (2, 0, 3, 1)[lane % 4]),
+        ("swizzle_from_inactive", lambda lane: -1 if lane % 3 == 0 else 0 if (lane ^ 1) % 3 == 0 else lane ^ 1),
         ("readlane", lambda lane: 37),
         ("quad_perm", lambda lane: lane ^ 3),
         ("row_shr", lambda lane: lane - 2 if lane % 16 > 1 and lane < 48 else 100 + lane),

@@ -97,7 +97,7 @@ def test_every_op_lists_its_instances_with_only_what_is_sent_along(tools, tmp_pa
     (tmp_path / "sitecustomize.py").write_text(BARE)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     there = commands.Options(device="emulator", container="rocm", python=sys.executable)
-    ops = [op for op in map(load_op, NAMES) if op.emulated]
+    ops = list(map(load_op, NAMES))
     asked = [commands.EstimateCost((), replace(there, op=op.name)) for op in ops]
     heard = serve(commands.FindGpu(there), *asked)[1]
     assert [(each.error, bool(each.instances)) for each in heard[1:]] == [("", True)] * len(ops)

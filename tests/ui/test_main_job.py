@@ -87,7 +87,7 @@ def test_the_example_session_opens_and_exports(launch, tmp_path):
 
 
 @pytest.mark.matrix
-@pytest.mark.parametrize("op", [name for name in NAMES if load_op(name).emulated])
+@pytest.mark.parametrize("op", NAMES)
 def test_every_op_is_swept_locked_and_exported(launch, tmp_path, op):
     ui = launch(Engine, op=op, device="emulator", top=1)
     window = ui.window

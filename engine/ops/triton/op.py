@@ -7,8 +7,8 @@ from types import MappingProxyType
 from typing import Any
 
 from engine.compiler.aiter_tree import AiterTree
-from engine.core.errors import UserError
 from engine.compiler.triton_package import triton_in_use, triton_is_here
+from engine.core.errors import UserError
 from engine.core.model import Candidate, Case, DeviceKind, Instance, Problem, Target
 from engine.core.tiling import Tile
 from engine.ops.base import Builder, Catalog, Environment, Op
@@ -85,9 +85,9 @@ class TritonOp(Op):
         return (Case(problem.resized(M=m - 1)),) if m > 1 and m % 16 == 0 else ()
 
     def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
-        """Each split keeps enough steps of K for its pipeline."""
+        """Each split keeps enough steps of K for its pipeline, and M its remainder by 16, which Triton compiles in."""
         tile, splits = self.tile(candidate.instance), candidate.instance.params.get("NUM_KSPLIT") or 1
-        return small_gemm(problem, tile._replace(k=tile.k * splits), 0, unrolled=1)
+        return small_gemm(problem, tile._replace(m=max(tile.m, 16), k=tile.k * splits), 0, unrolled=1)
 
     def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
         return candidate, case  # the size of the grid is a compile-time constant

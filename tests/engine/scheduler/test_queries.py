@@ -14,7 +14,7 @@ def heard():
         return commands.Inspect(board.row(SMALL).result.artefact)
 
     estimate = commands.EstimateCost((SMALL,), EMULATED, number=7)
-    elsewhere = replace(estimate, options=replace(EMULATED, op="a8w8-triton"))
+    elsewhere = replace(estimate, options=replace(EMULATED, device="gpu"))
     return serve(estimate, commands.Sweep((SMALL,), EMULATED), estimate, elsewhere, inspect, commands.Inspect("0123"))[
         1
     ]
@@ -25,7 +25,7 @@ def test_a_forecast_knows_what_was_built_and_what_the_session_has(heard):
     assert (before.number, before.builds, before.candidates) == (7, 2, 2)
     assert (after.built_before, after.candidates) == (2, 0)
     assert 0 < after.seconds < 10
-    assert "needs a GPU" in none.error
+    assert "finds no GPU" in none.error
 
 
 def test_a_worker_reads_a_kernels_code(heard):

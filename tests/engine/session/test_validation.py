@@ -16,6 +16,7 @@ from engine.core.errors import UserError
 from engine.core.model import Candidate, Case, Instance, Setup
 from engine.core.paths import ROOT
 from engine.ops import NAMES, load_op
+from engine.ops.ck.op import CkOp
 from engine.ops.validation import Vocabulary, require_valid
 from engine.session.store import Session, read_board
 from engine.shapes.read import read_shapes
@@ -77,7 +78,7 @@ def test_a_session_with_an_invalid_value_is_refused_untouched(session, capsys, t
 def test_every_ops_own_values_pass_and_no_other_text_does(tree, name):
     op = load_op(name)
     target = op.default_target
-    instances = op.instances(tree, target) if op.emulated else op.catalog(tree, target).instances
+    instances = op.instances(tree, target) if isinstance(op, CkOp) else op.catalog(tree, target).instances
     setups = [Setup(name, target, "gpu", "", 0.05, {})]
     problems = read_shapes([op.example_shapes], op, None, target).problems
     candidates = [*map(Candidate, instances), *filter(None, map(op.vendor_baseline, problems))]

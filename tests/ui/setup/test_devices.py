@@ -44,10 +44,10 @@ def test_a_gpu_is_offered_only_for_the_ops_that_it_runs(launch):
     assert (selectors.device_box.currentText(), selectors.gpu_box.currentText()) == ("GPU", str(H100))
 
 
-def test_an_op_that_needs_a_gpu_cannot_be_swept_without_one(ui):
+def test_a_triton_op_is_emulated_where_there_is_no_gpu(ui):
     ui.select(ui.window.selectors.op_box, "a8w8-triton")
-    assert not ui.window.sweep_button.isEnabled()
-    assert "No GPU" in ui.window.status.device.text()
+    assert ui.window.sweep_button.isEnabled()
+    assert "Emulator of MI300X" in ui.window.status.device.text()
 
 
 def test_progress_stop_and_failure(ui):

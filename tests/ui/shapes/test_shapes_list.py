@@ -100,11 +100,10 @@ def test_each_op_opens_with_examples_that_can_be_swept(ui):
         examples = read_shapes([op.example_shapes], op, selectors.dtype, None).problems
         assert ui.window.shapes.model.problems == list(examples) == ui.model.problems
         assert ui.column(op.sizes[0]) == [str(each.shape[0]) for each in examples]
-        assert ui.window.sweep_button.isEnabled() == op.emulated
-        if op.emulated:
-            options = selectors.options()
-            assert op.runs_on(options.target) and not op.dtype_error(selectors.dtype, options.target)
-            assert options.split_k == op.split_k_by_default
+        assert ui.window.sweep_button.isEnabled()
+        options = selectors.options()
+        assert op.runs_on(options.target) and not op.dtype_error(selectors.dtype, options.target)
+        assert options.split_k == op.split_k_by_default
 
 
 def test_a_gpu_that_an_op_lacks_is_greyed_out_with_the_reason(ui):

@@ -13,7 +13,7 @@ class SetupKey:
 
     op: str
     device: DeviceKind | None  # None while the search for a GPU goes on
-    target: Target | None  # None if the op needs a GPU and there is none
+    target: Target | None  # None if there is neither a GPU nor an emulator
     recorded: bool = field(default=False, compare=False)  # a GPU that this machine does not have
     location: str = field(default="", compare=False)  # the name of another machine, container or cluster
     fault: str = field(default="", compare=False)  # why no worker can run there
