@@ -11,12 +11,13 @@ from engine.core.events import Change, Exported
 from engine.core.files import locked, require_writable
 from engine.core.model import Candidate, Problem, Setup
 from engine.core.ties import pick
-from engine.export.policy import OVERRIDE, Speed, Verdict, by_race, failure, is_timed, worst
+from engine.export.policy import OVERRIDE, Speed, Verdict, failure, worst
 from engine.export.report import ONLY_ESTIMATED, ExportReport
+from engine.export.triton_judge import BucketJudge
 from engine.session.leaderboard import Leaderboard
 from engine.tables.format import JsonFormat
 from engine.tables.triton_config import Destination, check_config
-from engine.tables.triton_dialect import CONFIGS, Buckets, Config, dialect_of
+from engine.tables.triton_dialect import CONFIGS, Buckets, Config, file_content
 
 
 def export_config(
@@ -44,7 +45,7 @@ def export_config(
         _create(destination.folder)
     folder = destination.folder.resolve()
     with locked(next(each for each in (folder, *folder.parents) if each.is_dir())):
-        judge = _Judge(board, destination, export_options)
+        judge = BucketJudge(board, destination, export_options)
         updates = [_Update(judge, outcome, name, some) for name, some in swept.items() if ready.intersection(some)]
         changed = [update for update in updates if update.decide(ready)]
         outcome.confirm(path, json.dumps([update.before for update in updates]).encode(), export_options.shown)
@@ -52,7 +53,7 @@ def export_config(
             if update.file.parent.is_dir():
                 require_writable(update.file)
         for update in changed:
-            outcome.write(update.file, (json.dumps(update.buckets, indent=4) + "\n").encode(), export_options.preview)
+            outcome.write(update.file, file_content(update.buckets), export_options.preview)
     outcome.note("Written although not known to be faster", [text for each in changed for text in each.forced])
     outcome.note(
         "No config is known for the sizes that were not swept, so they take the nearest tuned one",
@@ -63,78 +64,10 @@ def export_config(
     return outcome.event(problems)
 
 
-class _Judge:
-    """Compares a candidate with what AITER runs from a file, at the sizes that a bucket captures."""
-
-    def __init__(self, board: Leaderboard, destination: Destination, export_options: ExportOptions) -> None:
-        self.board, self.destination, self.dialect, self.export_options = (
-            board,
-            destination,
-            destination.dialect,
-            export_options,
-        )
-        self._swept_in = dialect_of(board.setup)
-
-    def held(self, buckets: Buckets, problem: Problem) -> Candidate | None:
-        """The candidate that AITER runs. The baseline is its shipped config, or one that it launches alike."""
-        config = self.dialect.config(buckets, self.dialect.size_of(problem))
-        is_shipped = self.dialect.candidate_of(config) == self.dialect.candidate_of(
-            self._swept_in.shipped_config(problem)
-        )
-        return (self.board.plans[problem].baseline if is_shipped else None) or self.dialect.candidate_of(config)
-
-    def at_sizes(self, buckets: Buckets, candidate: Candidate, problems: Sequence[Problem]) -> Verdict:
-        """Judge a candidate at these sizes. It is faster if it gains at one and is slower at none."""
-        verdicts = [self._at_size(buckets, candidate, problem) for problem in problems]
-        least = worst(verdicts)
-        return max(verdicts, key=lambda verdict: verdict.speed) if least.passes else least
-
-    def at_the_rest(self, buckets: Buckets, name: str, problems: Sequence[Problem]) -> Verdict:
-        """Judge the bucket's untimed sizes. It passes only if the timed ones include the bucket's largest M."""
-        if not buckets:
-            if self.dialect.shipped is None:
-                cause = "the session does not record what AITER runs without it"
-                return Verdict(Speed.UNKNOWN, f"{cause}. Sweep again; or {OVERRIDE}")
-            return Verdict(Speed.LEVEL)
-        if name == self.dialect.default:
-            cause = f"it would replace AITER's config for every N and K, in {name}, and only those swept are known"
-            better = "Export to a folder" if self.dialect.stem else "Use an AITER that reads a file for each N and K"
-            return Verdict(Speed.UNKNOWN, f"{cause}. {better}; or, if they are all that you run, {OVERRIDE}")
-        top = next((bound for bound in self.dialect.bounds if problems[0].shape[-3] <= bound), None)
-        if top is None:
-            return Verdict(Speed.LEVEL)
-        # An M_GEQ bucket can give the largest M another config than the sizes below it.
-        inside = top > 1 and top - 1 not in self.dialect.bounds
-        differs = inside and self.dialect.config(buckets, top - 1) != self.dialect.config(buckets, top)
-        needed = (problem.resized(M=m) for problem in problems for m in (top, top - differs))
-        if lacking := next((problem for problem in needed if problem not in problems), None):
-            return Verdict(Speed.UNKNOWN, f"its bucket also serves {lacking}. Sweep that too; or {OVERRIDE}")
-        return Verdict(Speed.LEVEL)
-
-    def _at_size(self, buckets: Buckets, candidate: Candidate, problem: Problem) -> Verdict:
-        results, held = self.board.results(problem), self.held(buckets, problem)
-        ours, theirs = results[candidate], results.get(held) if held else None
-        if candidate == held:
-            return Verdict(Speed.LEVEL)
-        if ours.reason:
-            return Verdict(Speed.UNKNOWN, f"at {problem} it was {ours.reason}. Sweep again on an idle GPU")
-        if self.dialect.config(buckets, self.dialect.size_of(problem)) is None or failure(theirs):
-            return Verdict(Speed.FASTER)
-        runs = f"at {problem} AITER runs {held.instance.name if held else 'a config that cannot be launched here'}"
-        if theirs and is_timed(ours) and is_timed(theirs):
-            told = f"{runs}, which took {theirs.ranking_us:.2f} µs against {ours.ranking_us:.2f}"
-            return Verdict(by_race([ours], [theirs], self.export_options.min_gain_pct), told)
-        if theirs and theirs.us and theirs.reason:
-            return Verdict(Speed.UNKNOWN, f"{runs}, which was {theirs.reason}. Sweep again on an idle GPU")
-        race = "Sweep again with this -o and without --instances, which races the two"
-        way = f"{race}; or {OVERRIDE}" if held and not theirs else f"Time both in AITER; then {OVERRIDE}"
-        return Verdict(Speed.UNKNOWN, f"{runs}, which has not been timed. {way}")
-
-
 class _Update:
     """One file's part of an export. `swept` has all of the session's problems that it serves."""
 
-    def __init__(self, judge: _Judge, outcome: ExportReport, name: str, swept: Sequence[Problem]) -> None:
+    def __init__(self, judge: BucketJudge, outcome: ExportReport, name: str, swept: Sequence[Problem]) -> None:
         self._judge, self._outcome, self._swept = judge, outcome, swept
         self._board, self._dialect = judge.board, judge.dialect
         self.name, self.file = name, judge.destination.file(name)
@@ -172,7 +105,7 @@ class _Update:
         buckets = self._dialect.with_bucket(self.buckets, key, self._dialect.spelled(candidate.instance))
         verdict = judge.at_sizes(self.before, candidate, timed)
         if verdict.speed is Speed.FASTER:
-            doubt = worst([judge.at_the_rest(self.before, self.name, timed), self._spill(key, buckets)])
+            doubt = worst([judge.at_the_rest(self.before, self.name, candidate, timed), self._spill(key, buckets)])
             verdict = verdict if doubt.passes else doubt
         if verdict.speed is not Speed.FASTER:
             if not (by_hand or judge.export_options.force):
@@ -181,24 +114,30 @@ class _Update:
                 return False
             self.forced.append(f"{key} of {self.name} ({verdict.reason.partition('. ')[0] or 'a tie'})")
         self.buckets = buckets
-        captures = f"every M of the bucket {key}" + (
-            ", for every N and K" if self.name == self._dialect.default else ""
-        )
+        shared = ["B"] * ("B" in board.op.sizes) + ["N and K"] * (self.name == self._dialect.default)
+        captures = f"every M of the bucket {key}" + f", for every {', '.join(shared)}" * bool(shared)
         for problem in asked:
             old = self._dialect.config(self.before, self._dialect.size_of(problem))
             outcome.written[problem] = Change(problem, self._in_words(old), candidate.instance.name, captures)
         return True
 
     def _best(self, asked: list[Problem], swept: list[Problem]) -> Candidate | None:
-        """The best candidate for these problems together, preferring those that gain and are nowhere slower."""
-        board = self._board
-        usable = [each for each in board.results(asked[0]) if not self._obstacle(each, asked, swept, 0)]
-        verdicts = {each: self._judge.at_sizes(self.before, each, self._tried(each, swept)) for each in usable}
-        gaining = [each for each in usable if verdicts[each].speed is Speed.FASTER]
-        contenders = [[board.results(problem)[each] for problem in asked] for each in gaining or usable]
+        """The best candidate for these problems together, preferring those that gain and are known to lose nowhere.
+
+        Among those, one that all of their rows name comes first: the sweep may have chosen it on the bucket's ends.
+        """
+        board, judge = self._board, self._judge
+        tried = {each: self._tried(each, swept) for each in board.results(asked[0])}
+        usable = [each for each in tried if not self._obstacle(each, asked, swept, 0)]
+        gaining = [each for each in usable if judge.at_sizes(self.before, each, tried[each]).speed is Speed.FASTER]
+        settled = [each for each in gaining if judge.at_the_rest(self.before, self.name, each, tried[each]).passes]
+        chosen, *others = {board.row(problem).candidate for problem in asked}
+        if not others and chosen in (settled or gaining):
+            return chosen
+        contenders = [[board.results(problem)[each] for problem in asked] for each in settled or gaining or usable]
         if not contenders:
             return board.best(asked)  # for its obstacle to be told
-        return pick(contenders, self._judge.held(self.before, asked[0]))[0].candidate
+        return pick(contenders, judge.held(self.before, asked[0]))[0].candidate
 
     def _obstacle(self, candidate: Candidate | None, asked: list[Problem], swept: list[Problem], by_hand: int) -> str:
         """Why the candidate cannot be written even with `force`. A failure at any swept size of the bucket counts."""
@@ -211,7 +150,7 @@ class _Update:
         checked = {each.dtype for each in asked if each.shape[-3] > 1 and not board.blocker(results[each])}
         for problem, result in results.items():
             why = board.fault(result) if result and problem.dtype in checked else board.blocker(result)
-            if why := why if problem in asked else failure(result):
+            if why := (why if problem in asked else "") or failure(result):
                 return f"{candidate} at {problem} is {why}"
         return ""
 
@@ -220,11 +159,9 @@ class _Update:
 
     def _spill(self, key: str, buckets: Buckets) -> Verdict:
         """Check that these buckets change the config of no size outside the bucket `key`."""
-        for m in self._dialect.edges():
-            old, is_inside = self._dialect.config(self.buckets, m), self._dialect.own_key(self.before, m) == key
-            if old and not is_inside and self._dialect.config(buckets, m) != old:
-                cause = f"{key} cannot be added beside the M_GEQ buckets of {self.name} without changing M={m} too"
-                return Verdict(Speed.UNKNOWN, f"{cause}. Give the file M_LEQ buckets in their place; or {OVERRIDE}")
+        if m := self._dialect.spill(self.buckets, buckets, key):
+            cause = f"{key} cannot be added beside the M_GEQ buckets of {self.name} without changing M={m} too"
+            return Verdict(Speed.UNKNOWN, f"{cause}. Give the file M_LEQ buckets in their place; or {OVERRIDE}")
         return Verdict(Speed.LEVEL)
 
     def _in_words(self, config: Config | None) -> str:

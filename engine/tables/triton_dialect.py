@@ -116,6 +116,11 @@ class TritonDialect:
                 result[own] = old
         return result
 
+    def spill(self, before: Buckets, after: Buckets, key: str) -> int | None:
+        """A size outside the bucket `key` whose config changes, as can happen beside M_GEQ buckets; None if none."""
+        outside = (m for m in self.edges() if self.own_key(before, m) != key and self.config(before, m))
+        return next((m for m in outside if self.config(before, m) != self.config(after, m)), None)
+
     def completed(self, buckets: Buckets, config: Config) -> Buckets:
         """The buckets, with this config for every size at which AITER would find none and raise."""
         result = dict(buckets)
@@ -256,6 +261,10 @@ def read_buckets(file: Path) -> Buckets:
     if not _are_buckets(buckets):
         raise UserError(f"{file}: not a Triton config, as it does not map `any` or `M_LEQ_<b>` to parameters")
     return dict(buckets)
+
+
+def file_content(buckets: Buckets) -> bytes:
+    return (json.dumps(buckets, indent=4) + "\n").encode()
 
 
 def can_launch(config: Config) -> bool:

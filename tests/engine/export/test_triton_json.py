@@ -14,6 +14,7 @@ from engine.core.errors import UserError
 from engine.core.events import Edited, Planned, Recorded, Started
 from engine.core.model import (
     Candidate,
+    Case,
     Check,
     Estimate,
     Incumbent,
@@ -138,6 +139,53 @@ def test_a_config_that_is_not_known_to_gain_is_held_back(tmp_path, timings, fate
 
 def test_a_bucket_takes_the_best_config_that_is_nowhere_slower(tmp_path):
     export(board({gemm(40): {0: 11.0, 1: 10.0, "aiter": 10.0}, gemm(64): {0: 2.0, 1: 8.0, "aiter": 10.0}}), tmp_path)
+    assert read(tmp_path / NAME)["M_LEQ_64"] == MEDIUM
+
+
+def time_at_ends(swept, problem, key, times):
+    """Add timed checks, as a wide sweep does. `times` maps each M to a time, or to a failing status."""
+    result = swept.results(problem)[swept.plans[problem].baseline if key == "aiter" else Candidate(INSTANCES[key])]
+    outcomes = {m: (us, "it failed") if isinstance(us, Status) else (Status.OK, "", us) for m, us in times.items()}
+    checks = (Check(Case(problem.resized(M=m)), *outcome) for m, outcome in outcomes.items())
+    swept.apply(Recorded((replace(result, checks=(*result.checks, *checks)),)))
+
+
+@pytest.mark.parametrize(
+    ("ours", "aiters", "words"),
+    [
+        ({33: 1.0, 64: 9.1}, {33: 9.0, 64: 9.0}, ""),
+        ({33: 1.0, 64: 2.0}, {33: 9.0, 64: Status.WRONG}, ""),
+        ({33: 1.0, 64: 2.0, 65: 99.0}, {33: 9.0, 64: 9.0, 65: 9.0}, ""),  # another bucket's
+        ({33: 1.0, 64: 10.0}, {33: 9.0, 64: 9.0}, "at 64×1280×8192 int8 AITER runs"),
+        ({33: 10.0, 64: 1.0}, {33: 9.0, 64: 9.0}, "took 9.00 µs against 10.00"),
+        ({33: 1.0, 64: 2.0}, {33: 9.0}, "also serves 64×1280×8192 int8. Sweep that too"),
+        ({33: 1.0}, {33: 9.0, 64: 9.0}, "also serves 64×1280×8192 int8. Sweep that too"),
+        ({33: Status.WRONG, 64: 2.0}, {33: 9.0, 64: 9.0}, "wrong"),
+    ],
+)
+def test_times_at_the_ends_of_a_bucket_decide_it(tmp_path, ours, aiters, words):
+    swept = board({gemm(40): {0: 1.0, "aiter": 9.0}})
+    time_at_ends(swept, gemm(40), 0, ours)
+    time_at_ends(swept, gemm(40), "aiter", aiters)
+    done = export(swept, tmp_path)
+    assert files_in(tmp_path) == ([] if words else [NAME])
+    assert words in dict(done.kept + done.missing).get(gemm(40), "")
+
+
+def test_a_config_that_is_known_at_the_ends_beats_a_faster_one_that_is_not(tmp_path):
+    swept = board({gemm(40): {0: 1.0, 1: 2.0, "aiter": 9.0}})
+    for key in (1, "aiter"):
+        time_at_ends(swept, gemm(40), key, {33: 3.0, 64: 3.0})
+    export(swept, tmp_path)
+    assert read(tmp_path / NAME)["M_LEQ_64"] == MEDIUM
+
+
+def test_the_config_that_the_row_shows_is_the_one_written(tmp_path):
+    swept = board({gemm(64): {0: 5.0, 1: 5.04, "aiter": 9.0}})
+    incumbent = Candidate(INSTANCES[1])  # of the table that the sweep was given, which holds the row in a near tie
+    swept.apply(Planned((replace(swept.plans[gemm(64)], incumbent=incumbent),)))
+    assert swept.row(gemm(64)).candidate == incumbent
+    export(swept, tmp_path)
     assert read(tmp_path / NAME)["M_LEQ_64"] == MEDIUM
 
 
