@@ -8,7 +8,7 @@ import shutil
 import sys
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -67,6 +67,22 @@ def write_with_backup(path: Path, content: bytes) -> Path | None:
     with replacing(path) as draft:
         draft.write_bytes(content)
     return backup
+
+
+@contextmanager
+def restoring(paths: Sequence[Path]) -> Iterator[None]:
+    """If the block fails, put these files back as they were: for files that must change together or not at all."""
+    before = {path: _read(path) if path.exists() else None for path in paths}
+    try:
+        yield
+    except BaseException:
+        for path, content in before.items():
+            if content is None:
+                path.unlink(missing_ok=True)
+            elif content != _read(path):
+                with replacing(path) as draft:
+                    draft.write_bytes(content)
+        raise
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Writing a session's rows into an op's tuned CSV, in place."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from engine.core.model import Problem, Result
 from engine.export.decisions import Decisions, Proposal
 from engine.export.existing import ExistingTable
 from engine.export.new_faults import culprits
-from engine.export.report import steps_to_use
+from engine.export.report import ExportReport, steps_to_use
 from engine.session.leaderboard import Leaderboard
 from engine.tables.reader import Reader
 from engine.tables.registry import merged_with
@@ -32,50 +32,65 @@ def export_csv(
 ) -> Exported:
     require_writable(path)
     with locked(path.resolve().parent):
-        export = _Export(board, problems, path, export_options)
+        export = CsvExport(board, problems, path, export_options, reader_of(board))
         refused: dict[Problem, str] = {}
         while True:  # leaving a row out changes what the others capture, so all are decided again
             decisions = Decisions(board, export.existing, allow_estimates, export_options, refused)
             decisions.decide(problems)
-            content, findings, faulty = export.draft(decisions)
+            content, findings, faulty = export.draft(decisions, {})
             if not faulty:
                 break
             refused |= faulty
-        outcome, table = decisions.outcome, export.existing.table
-        export.explain(decisions)
-        outcome.found(findings)
-        outcome.confirm(path, table.content, export_options.shown)
-        # A table with no rows is still made, for the merge over the shipped rows that follows.
-        if content != table.content and (outcome.written or not table.new or (outcome.kept and not export.siblings)):
-            outcome.write(path, content, export_options.preview)
-    if (kind := board.op.table.aiter) and (outcome.written or outcome.kept):
-        outcome.notes += steps_to_use(path, kind, export.siblings, board.op.name)
-    return outcome.event(problems)
+        export.review(decisions, findings)
+        export.write(decisions.outcome, content)
+    return export.concluded(decisions.outcome)
 
 
-class _Export:
+class CsvExport:
     """One export's draft of the file, and its notes for the user."""
 
     def __init__(
-        self, board: Leaderboard, problems: Sequence[Problem], path: Path, export_options: ExportOptions
+        self, board: Leaderboard, problems: Sequence[Problem], path: Path, export_options: ExportOptions, reader: Reader
     ) -> None:
-        self._board, self._export_options, self._reader, self._kind = (
-            board,
-            export_options,
-            reader_of(board),
-            board.op.table.aiter,
-        )
+        self._board, self._problems, self._path, self._export_options = board, problems, path, export_options
+        self._reader, self._kind = reader, board.op.table.aiter
+        self._checker = reader  # for the findings of the draft
         self._order = {problem: at for at, problem in enumerate(dict.fromkeys(problems))}
-        self.existing = ExistingTable(self._reader, path, board.setup.err_ratio, export_options.beside)
-        self.existing.lookup.add_below(row for plan in board.plans.values() for row in plan.shipped)
+        self.existing = ExistingTable(reader, path, board.setup.err_ratio, export_options.beside)
+        shipped = (row for plan in board.plans.values() for row in plan.shipped)
+        self.existing.lookup.add_below(row for row in shipped if row.serves(reader.target))
         self.siblings = merged_with(path, self._kind, export_options.beside) if self._kind else []
 
-    def draft(self, decisions: Decisions) -> tuple[bytes, Sequence[Finding], dict[Problem, str]]:
-        """The file as these decisions would leave it, its findings, and the problems whose rows would add one."""
+    def review(self, decisions: Decisions, findings: Sequence[Finding], beside: bytes = b"") -> None:
+        """Complete the account, and hold it against the preview. `beside` is what other files to be written hold."""
+        self._explain(decisions)
+        decisions.outcome.found(findings)
+        decisions.outcome.confirm(self._path, self.existing.table.content + beside, self._export_options.shown)
+
+    def write(self, outcome: ExportReport, content: bytes) -> None:
+        table = self.existing.table
+        # A table with no rows is still made, for the merge over the shipped rows that follows.
+        if content != table.content and (outcome.written or not table.new or (outcome.kept and not self.siblings)):
+            outcome.write(self._path, content, self._export_options.preview)
+
+    def concluded(self, outcome: ExportReport) -> Exported:
+        if self._kind and (outcome.written or outcome.kept):
+            op = self._board.op
+            outcome.notes += steps_to_use(self._path, self._kind, self.siblings, op.name, op.table.needs_rebuild)
+        return outcome.event(self._problems)
+
+    def draft(
+        self, decisions: Decisions, edited: Mapping[int, str]
+    ) -> tuple[bytes, Sequence[Finding], dict[Problem, str]]:
+        """The file as these decisions would leave it, its findings, and the problems whose rows would add one.
+
+        `edited` has the new text of further lines.
+        """
         table = self.existing.table
         writes = sorted(decisions.writes, key=lambda each: self._order.get(each.problems[0], 0))
         texts = self._texts(writes, decisions)
         replaced = {line.number: table.trimmed(line) for line in (table.header, *table.rows) if is_spaced(table.header)}
+        replaced |= edited
         for each, text in zip(writes, texts, strict=True):
             replaced |= dict.fromkeys(each.lines, "") | dict.fromkeys(each.lines[-1:], text)
         content = table.edited(replaced, (text for each, text in zip(writes, texts, strict=True) if not each.lines))
@@ -96,7 +111,7 @@ class _Export:
         }
         return after.content, findings, faulty
 
-    def explain(self, decisions: Decisions) -> None:
+    def _explain(self, decisions: Decisions) -> None:
         outcome, table, target = decisions.outcome, self.existing.table, self._board.setup.target
         results = [result for each in decisions.writes for result in each.results]
         untimed = [result.problem for result in results if decisions.us_of(result) is None]
@@ -152,4 +167,4 @@ class _Export:
         return TunedTable(self.existing.table.path, content, kind=self._kind)
 
     def _findings(self, table: TunedTable) -> Sequence[Finding]:
-        return find_faults(table, [self._reader], self.siblings, self.existing.err_ratio)
+        return find_faults(table, [self._checker], self.siblings, self.existing.err_ratio)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from engine.core.commands import ExportOptions
 from engine.core.events import Change
-from engine.core.model import Case, Problem, Result, TableRow
+from engine.core.model import Candidate, Case, Problem, Result, TableRow
 from engine.core.targets import gfx_of
 from engine.core.ties import pick
 from engine.export.existing import ExistingTable
@@ -87,13 +87,13 @@ class Decisions:
 
     def _propose(self, parts: Sequence[Problem]) -> Proposal | Kept | Missing:
         """The line to write, unless something about this row alone keeps it out."""
-        board, own = self._board, [self._existing.own(part) for part in parts]
+        own = [self._existing.own(part) for part in parts]
         old = [rows[-1] for rows in own if rows]
         if owner := next((row for row in own[0] if row.file), None):
             return Kept(parts, f"{owner.where} has this key, and AITER fails on a key that two tables share")
         if why := next(filter(None, map(self._blocker, parts)), ""):
             return Missing(parts, why + (f"; {old[0].where} stays as it was" if old else ""))
-        results = [result for part in parts if (result := board.row(part).result)]
+        results = [result for part in parts if (result := self._chosen(part))]
         proposal = Proposal(results, old, [row.line for row in own[0]])
         measured = bool(old) and all(row.measured for row in old)
         if results[0].source == "estimated":
@@ -109,6 +109,9 @@ class Decisions:
             cause = f"{old[0].where} may be another GPU's row, as the header does not tell"
             return Missing(parts, f"{cause}: delete that line, or export to a new file")
         return proposal
+
+    def _chosen(self, part: Problem) -> Result | None:
+        return self._board.row(part).result
 
     def _blocker(self, part: Problem) -> str:
         row = self._board.row(part) if part in self._board.plans else None
@@ -150,7 +153,7 @@ class Decisions:
         if not tuned or not all(map(self._is_sound, tuned)):
             return []
         rows = [each.old[0] for each in tuned] + self._existing.sharing(tuned[0].problems[0])
-        if len({each and each.instance for each in (self._reader.candidate(row.choice) for row in rows)}) > 1:
+        if len({each and each.instance for each in (self._reader.candidate_for(row) for row in rows)}) > 1:
             return []  # they name different kernels, of which AITER runs only one
         verdicts = [self._policy.at_own_size(each.results, self._runs(each.problems)) for each in tuned]
         if any(verdict.speed in (Speed.FASTER, Speed.UNKNOWN) for verdict in verdicts):
@@ -201,14 +204,21 @@ class Decisions:
         if problem not in (tried := self._form.lookups(problem, dialect)):
             return Verdict(Speed.UNKNOWN, f"{dialect.aiter} never reads a row of this size: tune {tried[0]} instead")
         own = self._policy.at_own_size(results, self._runs(proposal.problems))
-        return worst([own, *(self._policy.at_other_size(results, runs) for runs in self._others(proposal))])
+        return worst([own, *(self._at_other_size(results, runs) for runs in self._others(proposal))])
+
+    def _at_other_size(self, results: Sequence[Result], runs: Sequence[Run]) -> Verdict:
+        return self._policy.at_other_size(results, runs)
+
+    def _fares(self, runs: Sequence[Run]) -> Hashable:
+        """A key that is equal for captured sizes that need to be judged only once."""
+        return tuple((run.candidate, run.row) for run in runs)
 
     def _others(self, proposal: Proposal) -> Iterator[list[Run]]:
         """What AITER runs now at the other sizes that the row would capture. Sizes that fare alike come once."""
         axis, seen, raced = self._form.axis, set(), self._board.captured_cases(proposal.problems[0])
         for size in self._captured(proposal.problems[0]):
             runs = self._runs([part.resized(**{axis: dict(size.sizes)[axis]}) for part in proposal.problems])
-            key = tuple((run.candidate, run.row) for run in runs)
+            key = self._fares(runs)
             if key not in seen or size in self._board.plans or Case(size) in raced:
                 seen.add(key)
                 yield runs
@@ -269,12 +279,15 @@ class Decisions:
         for at, result in enumerate(proposal.results):
             before = self._as_it_was(proposal.old[at], result) if proposal.old else ""
             runs = self._runs([result.problem]) if self._form.aiter and self._board.dialect and not before else []
-            after = in_words(result.candidate.instance.label, result.candidate.split_k, self.us_of(result))
+            after = in_words(self._label(result.candidate), result.candidate.split_k, self.us_of(result))
             displaces = runs_in_words(runs) if runs and runs[0].row else ""
             self.outcome.written[result.problem] = Change(result.problem, before, after, captures, displaces, retimed)
             self._new_keys.add(self._form.kernel_key(result.problem, self._reader.dialect))
         if own_line:
             self.writes.append(proposal)
+
+    def _label(self, candidate: Candidate) -> str:
+        return candidate.instance.label
 
     def us_of(self, result: Result) -> float | None:
         """The time that a row records: only ever the profiler's, from an undisturbed GPU."""
@@ -282,8 +295,8 @@ class Decisions:
 
     def _as_it_was(self, row: TableRow, successor: Result) -> str:
         """Describe the row being replaced, with its kernel's time in this sweep if there is one."""
-        named, tried = self._reader.candidate(row.choice), self._tried(row)
-        label = named.instance.label if named else row.choice.kernel_id if row.choice.backend == "ck" else ""
+        named, tried = self._reader.candidate_for(row), self._tried(row)
+        label = self._label(named) if named else row.choice.kernel_id if row.choice.backend == "ck" else ""
         words = in_words(label or row.choice.name, row.choice.split_k, row.choice.us if row.measured else None)
         return f"{words} (now {tried.us:.2f})" if tried and tried is not successor and is_timed(tried) else words
 
@@ -292,7 +305,7 @@ class Decisions:
 
     def _tried(self, row: TableRow) -> Result | None:
         """This sweep's result for the row's own kernel."""
-        candidate = self._reader.candidate(row.choice)
+        candidate = self._reader.candidate_for(row)
         return self._board.results(row.problem).get(candidate) if candidate else None
 
     def _fault(self, row: TableRow) -> str:
@@ -307,7 +320,7 @@ class Decisions:
     def _is_there(self, proposal: Proposal) -> bool:
         """Whether the table has this row already. A new time for the same kernel is no reason to rewrite it."""
         return len(proposal.lines) == 1 and all(
-            self._reader.candidate(row.choice) == result.candidate
+            self._reader.candidate_for(row) == result.candidate
             and not self._existing.is_broken(row)
             and (row.measured or (row.choice.us is None and self.us_of(result) is None))
             for result, row in zip(proposal.results, proposal.old, strict=True)

@@ -21,7 +21,8 @@ class ExistingTable:
         self.table = open_table(form, path, reader.dialect.header)
         self._require_columns(self.table)
         self.err_ratio = max(err_ratio, form.aiter.err_ratio if form.aiter else 0)
-        self.rows = [row for row in reader.merged_rows(self.table, beside) if row.serves(reader.target)]
+        self.every_row = reader.merged_rows(self.table, beside)  # for any GPU
+        self.rows = [row for row in self.every_row if row.serves(reader.target)]
         self.lookup = Lookup(reader, self.rows)
         self._by_kernel: dict[Hashable, list[TableRow]] = {}
         for row in self.rows:

@@ -8,10 +8,12 @@ from engine.compiler.aiter_tree import AiterTree, locate_tree
 from engine.core.errors import MissingOption, UserError
 from engine.core.files import locked, require_writable, write_with_backup
 from engine.core.model import Target
+from engine.export.bf16_reach import config_folder
 from engine.export.displacing import held_back
 from engine.export.merged_rows import MergedRows, Rules
 from engine.export.new_faults import culprits
 from engine.ops import load_op
+from engine.ops.bf16.table import TABLE as BF16
 from engine.ops.readers import op_of, readers_for
 from engine.tables.cells import dtype_option
 from engine.tables.conversion import converted, joint_header
@@ -83,6 +85,9 @@ def merge_files(paths: Sequence[Path], output: Path, options: MergeOptions = Mer
             [converted(table, header, options.target, dtype, readers, told) for table in tables]
             for tables, told in ((own, notes), (shipped, {}))
         )
+        apart = [str(each) for each in map(config_folder, paths) if each.is_dir() and each != config_folder(output)]
+        if kind == BF16.aiter and apart and not options.over_shipped:
+            notes[f"The triton rows rely on the configs in {' and '.join(apart)}, which are not merged here."] = None
         rows = _merged(own, shipped, readers, options, output)
         content = rows.content(header)
         changed = not there or content != there[0].content
@@ -105,6 +110,8 @@ def _merged(
         passed_over = {at: why for at, why in passed_over.items() if not options.force or at in estimates}
     rules = Rules(options.min_gain_pct / 100, options.force, options.over_shipped)
     siblings, breaking = merged_with(output, own[0].kind), BREAKING - ({"err-ratio"} if options.force else set())
+    if options.over_shipped and not options.force:  # the deployed table must not go out ahead of its configs
+        breaking |= {"missing-config"}
     faulty: dict[tuple[str, int], str] = {}
     while True:
         rows = MergedRows(own, shipped, rules, passed_over, faulty)
@@ -141,4 +148,4 @@ def _kind_of(op: str | None) -> AiterTable | None:
 def _assumed_readers(kind: AiterTable, columns: Sequence[str]) -> list[Reader]:
     """Readers for when there is no AITER: the header gives the rules, and ids and names are not checked."""
     op = op_of(kind.name)
-    return [Reader(op.table, op.table.dialect_of(columns), op.default_target, ())] if op else []
+    return [op.reader(op.table.dialect_of(columns), op.default_target, ())] if op else []

@@ -11,7 +11,7 @@ from engine.tables.table import Key, TunedTable, key_columns
 
 _AXES = ("M", "m", "token")
 _ACROSS = (*_AXES, "q_dtype_w", "act_type")  # rows that differ only in these can bear on each other
-_OF_ONE_ROW = ("err-ratio", "stale-id", "bad-row")
+_OF_ONE_ROW = ("err-ratio", "stale-id", "bad-row", "missing-config")
 
 
 def culprits(

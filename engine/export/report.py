@@ -94,8 +94,10 @@ def in_words(kernel: object, split_k: int, us: float | None) -> str:
     return f"kernel {kernel}{f' with splitK {split_k}' if split_k else ''}, {f'{us:.2f} µs' if us else 'not timed'}"
 
 
-def steps_to_use(path: Path, kind: AiterTable, siblings: Sequence[Path], op: str) -> list[str]:
+def steps_to_use(path: Path, kind: AiterTable, siblings: Sequence[Path], op: str, built: bool) -> list[str]:
+    """`built` tells whether AITER compiles the table into a module."""
     rebuild = "Then start once with AITER_REBUILD=1: a module that is built already keeps its old kernels."
+    rebuild = rebuild if built else "Then restart the server. AITER needs no rebuild for this table."
     if "model_configs" in (path.resolve().parent.name, path.absolute().parent.name):
         return [f"AITER reads it from its aiter/configs/model_configs folder while {kind.variable} is unset.", rebuild]
     if siblings:

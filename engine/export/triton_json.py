@@ -37,17 +37,12 @@ def export_config(
             outcome.missing[problem] = why
         else:
             ready.add(problem)
-    swept = defaultdict(list)
-    for problem in board.plans:
-        if not destination.obstacle(problem):
-            swept[destination.name(problem)].append(problem)
     if ready and not export_options.preview:
-        _create(destination.folder)
+        create_folder(destination.folder)
     folder = destination.folder.resolve()
     with locked(next(each for each in (folder, *folder.parents) if each.is_dir())):
-        judge = BucketJudge(board, destination, export_options)
-        updates = [_Update(judge, outcome, name, some) for name, some in swept.items() if ready.intersection(some)]
-        changed = [update for update in updates if update.decide(ready)]
+        updates = draft_configs(board, destination, ready, outcome, export_options)
+        changed = [update for update in updates if update.buckets is not update.before]
         outcome.confirm(path, json.dumps([update.before for update in updates]).encode(), export_options.shown)
         for update in changed:  # all are checked before any is written
             if update.file.parent.is_dir():
@@ -64,6 +59,20 @@ def export_config(
     return outcome.event(problems)
 
 
+def draft_configs(
+    board: Leaderboard, destination: Destination, ready: set[Problem], outcome: ExportReport, options: ExportOptions
+) -> list["_Update"]:
+    """Decide each file that serves a problem of `ready`, and enter the problems' fates in `outcome`."""
+    swept, judge = defaultdict(list), BucketJudge(board, destination, options)
+    for problem in board.plans:
+        if not destination.obstacle(problem):
+            swept[destination.name(problem)].append(problem)
+    updates = [_Update(judge, outcome, name, some) for name, some in swept.items() if ready.intersection(some)]
+    for update in updates:
+        update.decide(ready)
+    return updates
+
+
 class _Update:
     """One file's part of an export. `swept` has all of the session's problems that it serves."""
 
@@ -74,8 +83,8 @@ class _Update:
         self.before = self.buckets = judge.destination.buckets(name)
         self.forced: list[str] = []
 
-    def decide(self, ready: set[Problem]) -> bool:
-        """Bring `buckets` up to date, and say whether that changed them."""
+    def decide(self, ready: set[Problem]) -> None:
+        """Bring `buckets` up to date."""
         dialect, members = self._dialect, defaultdict(list)
         for problem in self._swept:
             members[dialect.own_key(self.before, dialect.size_of(problem))].append(problem)
@@ -84,10 +93,9 @@ class _Update:
             if (asked := [each for each in members[key] if each in ready]) and self._fill(key, asked, members[key]):
                 filled.append(key)
         if not filled:
-            return False
+            return
         fallback = dialect.config(dialect.shipped_for(self.name), dialect.edges()[-1]) or self.buckets[filled[-1]]
         self.buckets = dialect.ordered(dialect.completed(self.buckets, fallback))
-        return True
 
     def _fill(self, key: str, asked: list[Problem], swept: list[Problem]) -> bool:
         """Give the bucket a new config if it may have one, and say whether it did."""
@@ -169,7 +177,7 @@ class _Update:
         return f"{old.instance.name if old else json.dumps(config)} in {self.name}" if config else ""
 
 
-def _create(folder: Path) -> None:
+def create_folder(folder: Path) -> None:
     try:
         folder.resolve().mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -25,7 +25,8 @@ class BucketJudge:
         """
         held = self.dialect.candidate_of(self.dialect.config(buckets, self.dialect.size_of(size or problem)))
         is_shipped = held == self.dialect.candidate_of(self._swept_in.shipped_config(problem))
-        return (self.board.plans[problem].baseline if is_shipped else None) or held
+        baseline = self.board.plans[problem].baseline
+        return baseline if is_shipped and baseline and not baseline.instance.vendor else held
 
     def at_sizes(self, buckets: Buckets, candidate: Candidate, problems: Sequence[Problem]) -> Verdict:
         """Judge a candidate where it was timed. It is faster if it gains at a swept size and is slower at none."""

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from engine.core.commands import DEFAULT_EXPORT, ExportOptions
-from engine.core.errors import UserError
 from engine.core.events import Exported
 from engine.core.files import require_writable
 from engine.core.model import Problem
+from engine.export.bf16_reach import config_folder
+from engine.export.bf16_table import export_bf16
 from engine.export.csv_table import export_csv
 from engine.export.triton_json import export_config
 from engine.ops.base import Op
+from engine.ops.bf16.table import Bf16Format
 from engine.session.leaderboard import Leaderboard
 from engine.tables import triton_config
 from engine.tables.format import JsonFormat
@@ -24,6 +26,8 @@ def require_exportable(op: Op, path: Path) -> None:
     else:
         require_writable(path)
         open_table(op.table, path)
+    if isinstance(op.table, Bf16Format):
+        triton_config.check_config(config_folder(path))
 
 
 def export(
@@ -34,7 +38,7 @@ def export(
     export_options: ExportOptions = DEFAULT_EXPORT,
 ) -> Exported:
     """Write the rows that the session has chosen for these problems into the table at `path`."""
-    if board.op.name == "bf16":
-        raise UserError("bf16 cannot be exported yet")
+    if isinstance(board.op.table, Bf16Format):
+        return export_bf16(board, problems, path, allow_estimates, export_options)
     write = export_config if isinstance(board.op.table, JsonFormat) else export_csv
     return write(board, problems, path, allow_estimates, export_options)

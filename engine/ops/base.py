@@ -185,6 +185,10 @@ class Op(ABC):
         default = partial(self.default_kernel, instances=instances, target=target, dialect=dialect)
         return Reader(self.table, dialect, target, instances, default)
 
+    def reader_of(self, tree: AiterTree, target: Target) -> Reader:
+        """Likewise for this tree. Only an op whose table is a CSV has one."""
+        raise NotImplementedError
+
     def reproducer(self, problem: Problem, candidate: Candidate) -> str:
         """Another tool's command line that runs the same problem; empty if there is none."""
         return ""

@@ -4,26 +4,27 @@ from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Target
 from engine.core.targets import amd_targets
 from engine.ops import NAMES, load_op
+from engine.ops.base import Op
 from engine.ops.ck.instance_table import listed_instances, run_table
-from engine.ops.ck.op import CkOp
 from engine.tables.dialect import read_dialect
-from engine.tables.format import TableFormat
+from engine.tables.format import JsonFormat, TableFormat
 from engine.tables.gemm_format import GemmFormat
 from engine.tables.reader import Reader
 from engine.tables.registry import AiterTable
 from engine.tables.schema import ShapeSchema
 
 
-def op_of(kind: str) -> CkOp | None:
+def op_of(kind: str) -> Op | None:
     """The op that writes this kind of table."""
-    return next((op for op in map(load_op, NAMES) if isinstance(op, CkOp) and op.table.name == kind), None)
+    tabled = (op for op in map(load_op, NAMES) if not isinstance(op.table, JsonFormat))
+    return next((op for op in tabled if op.table.name == kind), None)
 
 
 def readers_for(kind: AiterTable, tree: AiterTree) -> list[Reader]:
     """A reader for each arch; none for a table whose kernels we cannot list."""
     cards = {card.gfx: card for card in reversed(amd_targets())}
     if op := op_of(kind.name):
-        return [full_reader(op, tree, cards[gfx]) for gfx in op.archs]
+        return [full_reader(op, tree, cards[gfx]) for gfx in op.archs or ("gfx942", "gfx950")]
     if not kind.instances:
         return []
     table_format = TableFormat(
@@ -34,7 +35,7 @@ def readers_for(kind: AiterTable, tree: AiterTree) -> list[Reader]:
     return [Reader(table_format, read_dialect(tree, table_format), card, instances)]
 
 
-def full_reader(op: CkOp, tree: AiterTree, target: Target) -> Reader:
+def full_reader(op: Op, tree: AiterTree, target: Target) -> Reader:
     """A reader that also knows the CK Tile kernels which cannot be built here."""
     reader = op.reader_of(tree, target)
     if isinstance(op.table, GemmFormat) and "cktile" in reader.dialect.by_name:

@@ -13,9 +13,11 @@ from engine.core.events import Notice, Planned, Preparing, Progress, Recorded, S
 from engine.core.location import HERE
 from engine.core.model import Candidate, Case, Check, Estimate, Incumbent, Problem, Result, Setup, Status
 from engine.core.trust import was_disturbed
+from engine.export.bf16_reach import read_for_sweep
 from engine.export.contest import Contest
 from engine.export.existing import ExistingTable
 from engine.ops import load_op
+from engine.ops.bf16.table import Bf16Format
 from engine.scheduler.pending import PendingTasks
 from engine.scheduler.pipeline import Pipeline
 from engine.scheduler.stopwatch import Stopwatch
@@ -159,10 +161,15 @@ class SweepRun:
         if isinstance(form, JsonFormat):
             self._incumbents = config_incumbents(path, setup, form.family, self._instances, self._asked) if path else {}
             return
+        races = setup.device == "gpu" and not self._options.force
+        if dialect and isinstance(form, Bf16Format):
+            self._incumbents, contest = read_for_sweep(path, setup, dialect, self._instances, self._asked)
+            self._contest = contest if races else None
+            return
         reader = self._op.reader(dialect or form.latest, setup.target, self._instances)
         existing = ExistingTable(reader, path, setup.err_ratio) if path else None
         self._incumbents = existing.incumbents(self._asked) if existing else {}
-        if dialect and form.aiter and setup.device == "gpu" and not self._options.force:
+        if dialect and form.aiter and races:
             self._contest = Contest(existing.lookup if existing else Lookup(reader), self._asked)
 
     def _other_gpus_notice(self, described: jobs.Described) -> str:

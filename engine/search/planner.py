@@ -56,6 +56,8 @@ class Planner:
                 if result.source == "measured" and len(result.samples) < ENOUGH:  # dropped early, and chosen since
                     tasks.append(Task(problem, result.candidate, Case(problem)))
                 tasks += [Task(problem, result.candidate, case) for case in self.board.unchecked(result)]
+            elif result and result.us and result.candidate.instance.kernel_id is None:  # a new row may rely on it
+                tasks += [Task(problem, result.candidate, case) for case in self.board.unchecked(result)]
         return [*tasks, *self._races_at_captured_sizes(problem)]
 
     def is_timed(self, problem: Problem, case: Case) -> bool:

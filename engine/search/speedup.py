@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from engine.core.model import Problem, Result
 from engine.core.text import counted
 from engine.session.leaderboard import Leaderboard
+from engine.session.vendor_win import winner
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,7 @@ class Speedup:
 
 
 def over_aiter(board: Leaderboard, problem: Problem) -> Speedup | None:
-    return Speedup.of(board.baseline(problem), board.row(problem).result)
+    return Speedup.of(board.baseline(problem), winner(board, problem))
 
 
 def over_vendor(board: Leaderboard, problem: Problem) -> Speedup | None:

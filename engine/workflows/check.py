@@ -10,6 +10,7 @@ from engine.core.errors import UserError
 from engine.core.events import Finding
 from engine.core.files import locked, require_writable, write_with_backup
 from engine.core.model import Candidate, Problem, Target
+from engine.ops.base import Op
 from engine.ops.ck.op import CkOp
 from engine.ops.readers import full_reader, op_of, readers_for
 from engine.tables.cell_rules import malformed_rows
@@ -59,7 +60,7 @@ def check_file(
     if readers and tree.origin == "kit":
         notes.append(f"The rules are those of the kit's {tree.label}. For the AITER that you deploy, pass --aiter DIR.")
     op = op_of(table.kind.name)
-    findings = find_faults(table, readers, siblings, err_ratio, target, op.ck_rejects if op else None)
+    findings = find_faults(table, readers, siblings, err_ratio, target, op.ck_rejects if isinstance(op, CkOp) else None)
     repairable = len(_repairs(table, readers)) if any(each.rule == "stale-id" for each in findings) else 0
     return Checked(table.kind.name, len(table.rows), findings, tuple(siblings), repairable, tuple(notes))
 
@@ -74,7 +75,7 @@ def repair_ids(path: Path, tree: AiterTree, kind: AiterTable | None = None) -> t
 
 
 def would_run(
-    op: CkOp, path: Path, tree: AiterTree, problems: Sequence[Problem], target: Target, beside: Sequence[Path] = ()
+    op: Op, path: Path, tree: AiterTree, problems: Sequence[Problem], target: Target, beside: Sequence[Path] = ()
 ) -> tuple[Run, ...]:
     """What AITER would run for each problem, given this table and those that it is merged with."""
     reader = full_reader(op, tree, target)
@@ -87,11 +88,11 @@ def would_run(
             raise _Malformed(f"{table.path} names no kernels, so what AITER would run cannot be told")
     loaded = load(reader, tables)
     runs = map(Lookup(reader, loaded.rows, loaded).find, problems)
-    return tuple(_with_refusal(op, run) for run in runs)
+    return tuple(_with_refusal(op, run) if isinstance(op, CkOp) else run for run in runs)
 
 
 def look_up(
-    op: CkOp, path: Path, tree: AiterTree, problems: Sequence[Problem], target: Target, beside: Sequence[Path] = ()
+    op: Op, path: Path, tree: AiterTree, problems: Sequence[Problem], target: Target, beside: Sequence[Path] = ()
 ) -> tuple[tuple[Run, ...], str]:
     """`would_run`, with a sentence that sums it up, or that says why there are no runs."""
     op.require_target(target)

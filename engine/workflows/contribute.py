@@ -10,11 +10,14 @@ from engine.core.commands import DEFAULT_EXPORT, ExportOptions
 from engine.core.errors import UserError
 from engine.core.files import write_with_backup
 from engine.core.model import Problem, Result
+from engine.export.bf16_reach import config_folder, configs_at
 from engine.export.csv_table import reader_of
 from engine.ops.base import Op
+from engine.ops.bf16.table import FAMILY, Bf16Reader
 from engine.session.leaderboard import Leaderboard
 from engine.tables.reader import problem_rows
 from engine.tables.registry import shipped_tables
+from engine.tables.triton_config import Destination
 from engine.tables.tuned_csv import TunedCsv
 from engine.workflows.retune import open_csv
 
@@ -85,11 +88,13 @@ def pull_request_table(board: Leaderboard, problems: Sequence[Problem], files: M
     """A Markdown table of the model's rows, each against what AITER runs without it."""
     op, setup, table = board.op, board.setup, open_csv(board.op, files.tuned)
     reader = reader_of(board)
-    rows = {row.problem: row.choice for row in reader.rows(table) if row.serves(setup.target)}
+    if isinstance(reader, Bf16Reader):
+        reader = reader.using(configs_at(Destination(config_folder(files.tuned), setup, FAMILY)))
+    rows = {row.problem: row for row in reader.rows(table) if row.serves(setup.target)}
     columns = (*op.sizes, "dtype", "Kernel before", "Kernel after", "µs before", "µs after", "Speed-up")
     lines = [f"| {' | '.join(columns)} |", "|---" * len(columns) + "|"]
     for problem in problems:
-        if problem in rows and (kernel := reader.candidate(rows[problem])):
+        if problem in rows and (kernel := reader.candidate_for(rows[problem])):
             before, after = _measured(board.baseline(problem)), _measured(board.results(problem).get(kernel))
             times = (f"{us:.2f}" if us else "not measured" for us in (before, after))
             speedup = f"{before / after:.2f}×" if before and after else "–"

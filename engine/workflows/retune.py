@@ -1,12 +1,15 @@
 """Tuning a table's own rows again, as after an upgrade of ROCm or AITER."""
 
+import shutil
 from pathlib import Path
 
 from engine.core.commands import ExportOptions
 from engine.core.errors import UserError
 from engine.core.files import locked, write_with_backup
 from engine.core.model import Problem, Target
+from engine.export.bf16_reach import config_folder
 from engine.ops.base import Op
+from engine.ops.bf16.table import Bf16Format
 from engine.shapes.read import MOST_SHAPES
 from engine.tables.format import JsonFormat
 from engine.tables.reader import open_table, read_rows
@@ -36,10 +39,18 @@ def start_from(op: Op, source: Path, table: Path) -> None:
     with locked(table.resolve().parent):
         if open_csv(op, table).new:
             write_with_backup(table, open_csv(op, source).content)
+            theirs, ours = map(config_folder, (source, table))
+            if (
+                isinstance(op.table, Bf16Format)
+                and theirs.parent == source.parent
+                and theirs.is_dir()
+                and not ours.exists()
+            ):
+                shutil.copytree(theirs, ours)  # its triton rows mean nothing without them
 
 
 def tuned_problems(op: Op, path: Path, target: Target, dtype: str = "") -> tuple[Problem, ...]:
-    """The problems of this target's rows of CK kernels. `dtype` is for a header with no column for it."""
+    """The problems of this target's rows of kernels that the op has. `dtype` is for a header with no column for it."""
     if op.table.aiter:
         TunedTable(path).require_readable()
     rows = read_rows(op.table, op.table.latest, open_csv(op, path), dtype=dtype or op.dtypes[0])

@@ -15,6 +15,7 @@ from engine.ops import NAMES, load_op
 from engine.ops.base import Op
 from engine.session.leaderboard import Leaderboard
 from engine.session.store import is_session, read_board
+from engine.session.vendor_win import vendor_win
 from engine.tables.cells import BadValue, number, read_dtype, share, whole
 from engine.tables.format import TableFormat
 from engine.tables.reader import problem_rows
@@ -172,7 +173,7 @@ def board_key(board: Leaderboard, problem: Problem) -> Key:
 
 def row_timing(board: Leaderboard, problem: Problem) -> Timing:
     result = board.row(problem).result
-    timing = result_timing(None if result is None or board.fault(result) else result)
+    timing = result_timing(vendor_win(board, problem) or (None if result is None or board.fault(result) else result))
     return timing._replace(by_events=by_events(board.setup))
 
 

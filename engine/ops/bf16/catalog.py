@@ -18,7 +18,7 @@ class Bf16Catalog(TritonCatalog):
 
     def __init__(self, op: "Bf16", tree: AiterTree, target: Target) -> None:
         super().__init__(op, tree, target)
-        reader = op.reader_of(tree, target)
+        self._reader = reader = op.reader_of(tree, target)
         reader.instances, self.table_dialect = self.instances, reader.dialect
         self._rows = Shipped(reader, tree, lambda *_: True)
         self._layers: dict[tuple[int, ...], list[TableRow]] = {}  # a JSON file serves all of one arch, N and K
@@ -36,7 +36,7 @@ class Bf16Catalog(TritonCatalog):
         return replace(
             plan,
             baseline=self._rows.lookup.find(problem).candidate,
-            incumbent=plan.baseline,
+            incumbent=self._reader.held(problem),
             rival=self._rows.rival(problem),
             shipped=tuple(self._layers.get(problem.shape[1:], ())),
         )

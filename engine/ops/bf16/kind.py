@@ -18,6 +18,15 @@ class CallKind(NamedTuple):
     scaled: bool = False  # AITER's scaleAB
     shuffled: bool = False  # its bpreshuffle
 
+    @property
+    def refusal(self) -> str:
+        """Why such a call cannot be tuned here; empty if it can."""
+        if self.scaled or self.shuffled:
+            return f"AITER's Triton kernel takes no {'scales' if self.scaled else 'shuffled weights'}"
+        if self.operands not in ("bf16", "f16") or self.output not in (self.operands, "f32"):
+            return "it is tuned only for bf16 or f16 operands, with an output of their type or of f32"
+        return ""
+
     def __str__(self) -> str:
         output = [f"{self.output}out"] * (self.output != self.operands)
         return "-".join((self.operands, *output, *(flag for flag in _FLAGS if getattr(self, flag))))

@@ -5,7 +5,6 @@ from typing import Any
 
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.dialect import Dialect
-from engine.core.errors import UserError
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.targets import torch_dtype_name
 from engine.core.tiling import GemmShape
@@ -18,8 +17,6 @@ from engine.ops.triton.op import Layout, TritonOp
 from engine.tables.dialect import read_dialect
 from engine.tables.triton_dialect import dialect_in
 
-_GLUON = "gfx1250"  # where AITER's wrapper starts another kernel, whose configs have other keys
-
 
 class Bf16(TritonOp):
     name = "bf16"
@@ -28,21 +25,10 @@ class Bf16(TritonOp):
     table = TABLE
     dtypes = SCHEMA.dtypes
     miss_line = MissLine("bf16", "bf16")
-
-    def runs_on(self, target: Target) -> bool:
-        return target.gfx != _GLUON
-
-    def require_target(self, target: Target) -> None:
-        if not self.runs_on(target):
-            raise UserError(f"{self.name} does not run on {target}, where AITER uses a Gluon kernel instead")
+    gluon_archs = ("gfx1250",)
 
     def dtype_error(self, dtype: str, target: Target) -> str:
-        kind = kind_of(dtype)
-        if kind.scaled or kind.shuffled:
-            return f"AITER's Triton kernel takes no {'scales' if kind.scaled else 'shuffled weights'}"
-        if kind.operands not in ("bf16", "f16") or kind.output not in (kind.operands, "f32"):
-            return "it is tuned only for bf16 or f16 operands, with an output of their type or of f32"
-        return ""
+        return kind_of(dtype).refusal
 
     def buffers(self, case: Case, target: Target) -> Sequence[Layout]:
         (m, n, k), kind = case.problem.shape, kind_of(case.problem.dtype)
@@ -57,7 +43,7 @@ class Bf16(TritonOp):
         return super().gemm_shape(problem)._replace(operand_bytes=2)
 
     def vendor_baseline(self, problem: Problem) -> Candidate | None:
-        return None if self.dtype_error(problem.dtype, self.default_target) else TORCH
+        return None if kind_of(problem.dtype).refusal else TORCH
 
     def catalog(self, tree: AiterTree, target: Target) -> Catalog:
         from engine.ops.bf16.catalog import Bf16Catalog  # numpy is slow to import

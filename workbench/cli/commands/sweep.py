@@ -4,19 +4,22 @@ import os
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from itertools import islice
 
 from engine.compiler.aiter_tree import locate_tree, open_tree
 from engine.core.commands import ExportOptions, Options
 from engine.core.errors import UserError
 from engine.core.location import HERE
-from engine.core.model import Problem, Status
+from engine.core.model import Problem, Result, Status
+from engine.core.text import counted
 from engine.export.listings import write_all_results, write_results
 from engine.insight.explain import verification_summary
 from engine.ops import load_op
 from engine.session.leaderboard import Leaderboard
 from engine.session.store import is_session
+from engine.session.vendor_win import vendor_win
 from engine.shapes.detect_op import OtherOp, other_op
 from engine.shapes.read import Shapes
 from engine.tables.cells import dtype_option
@@ -59,8 +62,10 @@ def run(arguments: Namespace) -> int:
         return 1
     swept = [problem for problem in request.problems if problem in board.plans and problem not in skipped]
     rows = [board.row(problem) for problem in swept]
-    missing = {row.problem: row.blocker for row in rows if row.blocker and not row.left_out}
-    winners = [row.result for row in rows if row.result and not (row.blocker or row.left_out)]
+    won = {row.problem: result for row in rows if not row.left_out and (result := vendor_win(board, row.problem))}
+    missing = {row.problem: row.blocker for row in rows if row.blocker and not (row.left_out or row.problem in won)}
+    served = (won.get(row.problem, row.result) for row in rows if not (row.left_out or row.problem in missing))
+    winners = list(filter(None, served))
     export_options = model.export_options(_export_options(arguments)) if model else _export_options(arguments)
     try:
         if arguments.all_results:
@@ -75,13 +80,20 @@ def run(arguments: Namespace) -> int:
         sys.stdout.write(contribute(board, swept, model))
     elif not arguments.compare:
         write_results(sys.stdout, board, winners)
-    for summary in filter(None, (verification_summary(winners), _failures(board, swept))):
+    for summary in filter(None, (verification_summary(winners), _vendor_wins(won, swept), _failures(board, swept))):
         tell(summary)
     tell_some([f"{problem}: no row: {reason}" for problem, reason in missing.items()], arguments.verbose)
     if arguments.compare and table and not stopped:
         tree = locate_tree(options.aiter, options.ck)
         return 0 if validate(board, swept, table, export_options, done, tree) and not missing else 1
     return 1 if missing or stopped else 0
+
+
+def _vendor_wins(won: Mapping[Problem, Result], problems: Sequence[Problem]) -> str:
+    if not won:
+        return ""
+    named = ", ".join(map(str, islice(won, 5))) + f" and {len(won) - 5:,} more" * (len(won) > 5)
+    return f"{next(iter(won.values())).candidate} wins {len(won):,} of {counted(len(problems), 'problem')}: {named}."
 
 
 def _failures(board: Leaderboard, problems: Sequence[Problem]) -> str:

@@ -10,6 +10,7 @@ from engine.insight.words import part_name
 from engine.ops.base import Op
 from engine.search.speedup import Speedup, over_aiter, over_vendor
 from engine.session.leaderboard import ChosenRow, Leaderboard
+from engine.session.vendor_win import vendor_win
 from workbench.ui.results.columns import INSTANCE, LOCK, OTHER_BACKEND, TICK
 from workbench.ui.shapes.shape_list import ShapeList
 from workbench.ui.support.text import figure, marked, rates, spread
@@ -139,12 +140,18 @@ def _note(board: Leaderboard, row: ChosenRow) -> str:
     notes = [
         f"blocked: {row.blocker}" if _state(row) == "blocked" else row.blocker,
         row.result.reason if row.result and row.result.status is Status.OK else "",  # a doubt about its time
+        _vendor_wins(board, row),
         _passed_over(board, row),
         _never_read(board.op, row.problem, board.dialect),
         f"{chosen}{_slowdown_note(board, row)}" if row.by_hand else "",
         f"{_SHARES} with {others}" if row.shared else "",
     ]
     return " · ".join(filter(None, notes))
+
+
+def _vendor_wins(board: Leaderboard, row: ChosenRow) -> str:
+    won = vendor_win(board, row.problem)
+    return f"{won.candidate} wins, at {figure(won.us)} µs" if won and won.us else ""
 
 
 def _passed_over(board: Leaderboard, row: ChosenRow) -> str:

@@ -1,0 +1,124 @@
+"""Which calls a bf16 row and a bucket of Triton configs bear on, and so what a sweep must time for the export."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from engine.core.dialect import Dialect
+from engine.core.errors import UserError
+from engine.core.model import Displaced, Incumbent, Instance, Plan, Problem, Setup, TableRow
+from engine.export.contest import Contest
+from engine.export.existing import ExistingTable
+from engine.ops.bf16.kind import kind_of
+from engine.ops.bf16.table import FAMILY, TABLE, Bf16Reader, TritonConfigs
+from engine.tables.lookup import Lookup
+from engine.tables.triton_config import Destination
+from engine.tables.triton_dialect import CONFIGS, dialect_of
+
+Bucket = tuple[str, str]  # a file's name and a key in it
+
+
+def config_folder(table: Path) -> Path:
+    """Where a table's configs go: into its AITER, if it lies in one's configs, and else into a folder beside it."""
+    folder = table.resolve().parent
+    folder = folder.parent if folder.name == "model_configs" else folder
+    if folder.match("aiter/configs") and (folder.parents[1] / CONFIGS).is_dir():
+        return folder.parents[1] / CONFIGS
+    return table.with_name(f"{table.stem}-triton")
+
+
+def configs_at(destination: Destination) -> TritonConfigs:
+    return TritonConfigs(destination.dialect, cache(destination.buckets))
+
+
+class Reach:
+    """What AITER runs now, and which calls depend on each bucket. `reader` has the configs as they are now."""
+
+    def __init__(self, reader: Bf16Reader, existing: ExistingTable | None, swept: Iterable[Problem]) -> None:
+        assert reader.configs
+        self.reader, self.configs = reader, reader.configs
+        self.lookup = existing.lookup if existing else Lookup(reader)
+        self._swept = {self.configs.bucket(problem) for problem in swept}
+        self._triton_rows: dict[str, dict[TableRow, None]] = {}  # by the name of their file of configs
+        self._add(existing.every_row if existing else ())
+
+    def add_shipped(self, plan: Plan) -> None:
+        self.lookup.add_below(row for row in plan.shipped if row.serves(self.reader.target))
+        self._add(plan.shipped)
+
+    def _add(self, rows: Iterable[TableRow]) -> None:
+        for row in rows:
+            on_this_arch = row.gfx in (None, self.reader.target.gfx)
+            if row.choice.backend == "triton" and on_this_arch and not kind_of(row.problem.dtype).refusal:
+                self._triton_rows.setdefault(self.configs.dialect.file_name(row.problem), {})[row] = None
+
+    def spread(self, problem: Problem) -> dict[Bucket, tuple[Problem, Problem]]:
+        """The other buckets that need the config of a row for `problem`, each with the ends of what the row captures.
+
+        They are those that nobody has tuned and that are not being swept. A row for M = 16 also serves M = 1.
+        """
+        ends: dict[Bucket, tuple[Problem, Problem]] = {}
+        dialect, own = self.configs.dialect, self.configs.bucket(problem)
+        for size in self.lookup.captured(problem):
+            bucket, default = self.configs.bucket(size), dialect.shipped_for(dialect.default)
+            untuned = self.configs.config(size) == dialect.config(default, size.shape[0])
+            if bucket != own and bucket not in self._swept and untuned:
+                ends[bucket] = ends.get(bucket, (size,))[0], size
+        return ends
+
+    def reliant(self, bucket: Bucket) -> Iterator[tuple[TableRow, Problem]]:
+        """Each `triton` row that sends calls to the bucket, with its own size or else the largest that it sends."""
+        for row in self._triton_rows.get(bucket[0], ()):
+            here = row.serves(self.reader.target)
+            if here and self.lookup.exact_row(row.problem) != row:
+                continue  # a shipped row that the user's replaces
+            lookup = self.lookup if here else Lookup(self.reader)
+            sizes = (row.problem, *reversed(list(lookup.captured(row.problem))))
+            if size := next((each for each in sizes if self.configs.bucket(each) == bucket), None):
+                yield row, size
+
+
+class Bf16Contest(Contest):
+    """A row's config is also raced against the one that it would replace, wherever a call depends on that."""
+
+    def __init__(self, reach: Reach, problems: Sequence[Problem]) -> None:
+        super().__init__(reach.lookup, problems)
+        self._reach = reach
+
+    def displaced(self, plan: Plan) -> tuple[Displaced, ...]:
+        reach, problem = self._reach, plan.problem
+        reach.add_shipped(plan)
+        spread = reach.spread(problem) if plan.estimates else {}
+        ends = [size for pair in spread.values() for size in pair]
+        buckets = [reach.configs.bucket(problem), *spread] if plan.estimates else []
+        reliant = [size for each in buckets for row, size in reach.reliant(each) if row.serves(reach.reader.target)]
+        pairs = [(size, reach.lookup.find(size).candidate) for size in ends]
+        pairs += [(size, reach.reader.held(size)) for size in (*ends, *reliant)]
+        more = (Displaced(size, candidate) for size, candidate in pairs if candidate)
+        return tuple(dict.fromkeys((*super().displaced(plan), *more)))
+
+    def _captured(self, problem: Problem) -> Iterable[Problem]:
+        bucket = self._reach.configs.bucket
+        return (size for size in super()._captured(problem) if bucket(size) == bucket(problem))
+
+
+def read_for_sweep(
+    path: Path | None, setup: Setup, dialect: Dialect, instances: Sequence[Instance], problems: Sequence[Problem]
+) -> tuple[dict[Problem, Incumbent], Contest]:
+    """What the user's table and its configs hold for these problems, and the contest for their rows."""
+    if path and (why := TABLE.export_refusal(dialect)):
+        raise UserError(f"{path}: {why}")
+    configs = TritonConfigs.shipped(dialect_of(setup))
+    if path:
+        configs = configs_at(Destination(config_folder(path), setup, FAMILY))
+    reader = Bf16Reader(TABLE, dialect, setup.target, instances).using(configs)
+    existing = ExistingTable(reader, path, setup.err_ratio) if path else None
+    incumbents = {}
+    if existing:
+        found = existing.incumbents(problems)
+        for problem in problems:
+            own = found.get(problem, Incumbent(None, False))
+            lost = any(reader.lacks_config(problem, row.choice.name) for row in existing.own(problem))
+            incumbents[problem] = replace(own, candidate=reader.held(problem), tuned=own.tuned and not lost)
+    return incumbents, Bf16Contest(Reach(reader, existing, problems), problems)
