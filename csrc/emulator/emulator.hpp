@@ -32,6 +32,8 @@ struct Launch {
 // Runs these workgroups of a grid, which are numbered with x fastest and z slowest.
 std::string run_some(const Launch& launch, std::span<const int64_t> workgroups);
 
+inline uintptr_t fault_address;  // of the latest launch; 0 unless it ended on touching memory
+
 // Runs the first work-item of every workgroup alone, up to its first fault. `addresses` gets what each touched, or 0.
 void scout_grid(const Launch& launch, uintptr_t* addresses);
 inline bool scouting;  // meanwhile no other work-item is waited for, and a value from another lane is this lane's own

@@ -21,6 +21,8 @@ CKW_EXPORT const char* ckw_emulator_run(
     return fault.c_str();
 }
 
+CKW_EXPORT uintptr_t ckw_emulator_fault_address() { return emu::fault_address; }
+
 CKW_EXPORT void ckw_emulator_scout(const char* arch, const uint32_t* shape, void** arguments, uintptr_t* addresses) {
     emu::scout_grid(launch_of(arch, shape, arguments), addresses);
 }

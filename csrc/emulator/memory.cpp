@@ -1,4 +1,4 @@
-// Buffer instructions, and loads that go straight to LDS.
+// Buffer instructions, loads that go straight to LDS, and reads of LDS that transpose.
 #include <cmath>
 #include <cstring>
 
@@ -52,6 +52,30 @@ void write_lds(void* const calls[kMostLanes]) {
         }
 }
 
+struct TransposeCall {
+    uint64_t* result;
+    uint64_t loaded;
+    int bits;
+};
+
+// What each 16 lanes have loaded, end to end, is rows of 16 elements. Each of those lanes gets one column.
+void transpose(void* const calls[kMostLanes]) {
+    const auto call = [calls](int lane) -> const TransposeCall& {
+        if (!calls[lane]) fault("a transposing read was reached by only part of a wave");
+        return *static_cast<const TransposeCall*>(calls[lane]);
+    };
+    const int bits = call(0).bits, count = 64 / bits;
+    for (int lane = 0; lane < kMostLanes; ++lane) {
+        uint64_t column = 0;
+        for (int row = 0; row < count; ++row) {
+            const int place = row * 16 + lane % 16;
+            const uint64_t word = call(lane / 16 * 16 + place / count).loaded;
+            column |= (word >> place % count * bits & ((1u << bits) - 1)) << row * bits;
+        }
+        *call(lane).result = column;
+    }
+}
+
 }  // namespace
 
 extern "C" {
@@ -88,6 +112,21 @@ void emu_buffer_load_lds(int site, void*, const Buffer& buffer, char* const& lds
     LdsCall call{lds + both_offset, size};
     buffer.load(call.value, size, offset + both_offset, scalar_offset);
     join_wave(site, write_lds, &call);
+}
+
+// The same from a plain address, which is each lane's own.
+void emu_global_load_lds(
+    int site, void*, const char* const& from, char* const& lds, const int& size, const int& both_offset) {
+    if (size < 4) fault("a load of less than a dword straight to LDS is not modelled");
+    LdsCall call{lds + both_offset, size};
+    std::memcpy(call.value, from + both_offset, size);
+    join_wave(site, write_lds, &call);
+}
+
+void emu_read_transposed(int site, uint64_t& result, int bits, const char* const& lds) {
+    TransposeCall call{&result, 0, bits};
+    std::memcpy(&call.loaded, lds, sizeof call.loaded);
+    join_wave(site, transpose, &call);
 }
 
 // An LDS address as an integer is the low half of the host's. All LDS is in this library, near its dynamic part.

@@ -57,7 +57,6 @@ uint32_t group_id[3];
 WorkItem scheduler, *running;
 sigjmp_buf abandon;
 const char* fault_reason;
-uintptr_t fault_address;
 
 [[gnu::always_inline]] inline void park(State state) {
     WorkItem* const self = running;
@@ -216,6 +215,7 @@ std::string run_some(const Launch& grid, std::span<const int64_t> workgroups) {
     for (size_t i = 0; i < count; ++i) mprotect(stacks + i * kStackBytes, kPageBytes, PROT_NONE);
 
     enter(grid);
+    fault_address = 0;
     std::vector<WorkItem> items(count);
     const SignalTrap trap;
     const bool finished = run_workgroups(workgroups, items, stacks);

@@ -64,6 +64,26 @@ __device__ Vector<int, 4> through_lds(const Register* registers, int lane) {
     return loaded;
 }
 
+// Each lane puts its register's first 64 bits in LDS, and reads the place of the lane at the other end of the wave.
+inline __device__ auto mirrored(const Register& value, int lane) {
+    extern __shared__ int dynamic[];
+    dynamic[2 * lane] = value.words[0], dynamic[2 * lane + 1] = value.words[1];
+    __syncthreads();
+    return dynamic + 2 * (63 - lane);
+}
+
+template <class T, int Count>
+using InLds = __attribute__((address_space(3))) Vector<T, Count>*;
+
+inline __device__ int through_lds_by_address(const Register& value, int lane) {
+    extern __shared__ int dynamic[];
+#ifdef __GFX9__
+    AMD(global_load_lds)((__attribute__((address_space(1))) void*)value.words, (Lds)dynamic, 4, 4, 0);
+#endif
+    __syncthreads();
+    return dynamic[1 + 63 - lane];
+}
+
 template <class>
 __global__ void run(Register* results, const Register* as, const Register* bs, const Register* cs, int line) {
     const int lane = threadIdx.x, place = lane * sizeof(Register);
@@ -130,12 +150,16 @@ __global__ void run(Register* results, const Register* as, const Register* bs, c
         CASE(misaligned, *reinterpret_cast<const Vector<float, 4>*>(a.words + int(b)) * 2)
         CASE(scratch, ({ volatile Register copy; copy.words[int(b)] = a; +copy.words[int(c)]; }))
         CASE(lds_4, through_lds<4, false>(as, lane))
+        CASE(lds_4_by_address, through_lds_by_address(a, lane))
         CASE(lds_4_by_assembly, through_lds<4, true>(as, lane))
 #endif
 #ifdef __gfx950__
         CASE(add_bf16, (d = int(a), add_bf16(b, buffer(results), place, 0, 0), int(d)))
         CASE(lds_12, through_lds<12, false>(as, lane))
         CASE(lds_16, through_lds<16, false>(as, lane))
+        CALL(ds_read_tr4_b64_v2i32, (InLds<int, 2>)mirrored(a, lane))
+        CALL(ds_read_tr8_b64_v2i32, (InLds<int, 2>)mirrored(a, lane))
+        CALL(ds_read_tr16_b64_v4i16, (InLds<short, 4>)mirrored(a, lane))
         MFMA(f32_16x16x32_f16)
         MFMA(f32_32x32x16_bf16)
         MFMA(i32_16x16x64_i8)

@@ -14,6 +14,10 @@ FILE_NAME = "library.so"
 class KernelFault(Exception):
     """A launch failed. The message is one line."""
 
+    def __init__(self, reason: str, address: int = 0) -> None:
+        super().__init__(reason)
+        self.address = address  # that the kernel must not touch, if that is known
+
 
 def _integers(values: Sequence[int]) -> ctypes.Array[ctypes.c_int64]:
     return (ctypes.c_int64 * len(values))(*values)
@@ -67,13 +71,14 @@ class EmulatedKernel:
     def __init__(self, folder: Path, launch: Launch, target: Target) -> None:
         self._library, self._arguments = ctypes.CDLL(str(folder / launch.library)), KernelArguments(launch)
         self._library.ckw_emulator_run.restype = ctypes.c_char_p
+        self._library.ckw_emulator_fault_address.restype = ctypes.c_size_t
         self._shape = target.gfx.encode(), (ctypes.c_uint32 * 5)(*launch.grid, launch.threads, launch.shared_bytes)
         self.workgroups = range(math.prod(launch.grid))
 
     def run(self, buffers: Sequence[int], workgroups: Sequence[int]) -> None:
         chosen = _integers(workgroups), ctypes.c_size_t(len(workgroups))
         if fault := self._library.ckw_emulator_run(*self._shape, self._arguments.pointing_at(buffers), *chosen):
-            raise KernelFault(fault.decode())
+            raise KernelFault(fault.decode(), self._library.ckw_emulator_fault_address())
 
     def first_faults(self, buffers: Sequence[int]) -> ctypes.Array[ctypes.c_int64]:
         """For each workgroup, the first address at which its first work-item faults when it runs alone; 0 for none."""

@@ -84,6 +84,8 @@ _RULES: list[tuple[str, str, _Constants]] = [
     (rf"{_BUFFER}\.store\.{_ANY}", "buffer_store", lambda _, call: [_bytes(call.operands[0])]),
     (rf"{_BUFFER}\.atomic\.(?P<op>f?add|fmax)\.(v(?P<count>2))?(?P<format>b?f16|[fi]32|f64)", "buffer_atomic", _atomic),
     (rf"{_BUFFER}\.load(\.async)?\.lds", "buffer_load_lds", _nothing),
+    (r"global\.load(\.async)?\.lds", "global_load_lds", _nothing),
+    (rf"ds\.read\.tr(?P<bits>4|8|16)\.b64\.{_ANY}", "read_transposed", _groups),
     (r"own\.(lds_pointer|set_m0|add_to_m0)(\.\w+)?", r"\1", _nothing),
     (r"own\.load_at_m0\.dword(?:x([34]))?", "buffer_load_at_m0", lambda match, _: [4 * int(match[1] or 1)]),
     # formats.cpp

@@ -10,9 +10,9 @@ from pathlib import Path
 import torch
 
 from engine.compiler.launches import Launch, LaunchPlan
-from engine.compiler.library import EmulatedKernel
+from engine.compiler.library import EmulatedKernel, KernelFault
 from engine.core.model import Target
-from engine.devices.guarded import GuardedBuffer, read_only
+from engine.devices.guarded import GUARD, GuardedBuffer, read_only
 from engine.devices.sampled import written_tiles
 from engine.devices.verdict import POISON
 from engine.ops.runner import Sample, Unsupported, bits_of
@@ -48,7 +48,10 @@ class EmulatedPlan:
                 pairs = zip(self._plan.launches, self._kernels, strict=True)
                 self._chosen = [self._choose(launch, kernel, addresses, written) for launch, kernel in pairs]
         for kernel, workgroups in zip(self._kernels, self._chosen, strict=True):
-            kernel.run(addresses, workgroups)
+            try:
+                kernel.run(addresses, workgroups)
+            except KernelFault as fault:
+                raise KernelFault(f"{fault}{_near(fault.address, buffers, written[1:])}") from fault
         if self._gap:
             raise Misplaced(self._gap)
         if not all(workspace.margins_intact() for workspace in self._workspaces):
@@ -92,6 +95,17 @@ class EmulatedPlan:
         ]
         tiles, _ = _tile_numbers(torch.tensor(starts, dtype=torch.int64), shape, self._sample.tile)
         return not set(tiles.tolist()) <= set(self._sample.workgroups)
+
+
+def _near(address: int, buffers: Sequence[torch.Tensor], workspaces: Sequence[torch.Tensor]) -> str:
+    """Which buffer a kernel has strayed from, as the end of a sentence; empty if the address is near none."""
+    names = ["its output", *["an input"] * (len(buffers) - 1), *["its workspace"] * len(workspaces)]
+    for name, tensor in zip(names, (*buffers, *workspaces), strict=True):
+        if -GUARD <= (offset := address - tensor.data_ptr()) < tensor.nbytes + GUARD:
+            side = "before" if offset < 0 else "in" if offset < tensor.nbytes else "past the end of"
+            shape, dtype = "×".join(map(str, tensor.shape)), str(tensor.dtype).removeprefix("torch.")
+            return f", {side} {name} of {shape} {dtype}"
+    return ""
 
 
 def _tile_numbers(elements: torch.Tensor, shape: torch.Size, tile: Sequence[int]) -> tuple[torch.Tensor, int]:

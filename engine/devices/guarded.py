@@ -10,7 +10,7 @@ import torch
 
 from engine.devices.verdict import POISON
 
-_GUARD = 2**24  # many rows of the widest matrix; it costs address space only
+GUARD = 2**24  # many rows of the widest matrix; it costs address space only
 _NO_RESERVE = 0x4000  # a MoE layer maps gigabytes of weights, and a sample touches few of them
 _ALIGNMENT = 16  # of the widest load
 _protect = ctypes.CDLL(None, use_errno=True).mprotect
@@ -23,12 +23,12 @@ class GuardedBuffer:
     def __init__(self, shape: Sequence[int], dtype: torch.dtype) -> None:
         size = math.prod(shape) * dtype.itemsize
         pages = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
-        memory = mmap.mmap(-1, pages + 2 * _GUARD, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+        memory = mmap.mmap(-1, pages + 2 * GUARD, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
         with suppress(OSError):  # a hint, which saves a page fault for every 4 KiB
             memory.madvise(mmap.MADV_HUGEPAGE)
-        self._pages = torch.frombuffer(memory, dtype=torch.uint8, count=pages, offset=_GUARD)  # keeps `memory` alive
-        for guard in (self._pages.data_ptr() - _GUARD, self._pages.data_ptr() + pages):
-            _set_access(guard, _GUARD, 0)
+        self._pages = torch.frombuffer(memory, dtype=torch.uint8, count=pages, offset=GUARD)  # keeps `memory` alive
+        for guard in (self._pages.data_ptr() - GUARD, self._pages.data_ptr() + pages):
+            _set_access(guard, GUARD, 0)
         start = (pages - size) // _ALIGNMENT * _ALIGNMENT
         self._margins = (self._pages[:start].fill_(POISON), self._pages[start + size :].fill_(POISON))
         self._poison = POISON

@@ -274,6 +274,21 @@ def test_runs_of_lanes_are_swapped(run, span):
     same(run(f"permlane{span}_swap", LANES, LANES + 100, out=torch.int32)[:, :2], want)
 
 
+@pytest.mark.parametrize("name", ["ds_read_tr4_b64_v2i32", "ds_read_tr8_b64_v2i32", "ds_read_tr16_b64_v4i16"])
+def test_each_16_lanes_read_rows_of_16_elements_and_get_columns(run, name):
+    bits = int(re.findall(r"\d+", name)[0])
+
+    def packed(elements):
+        return (elements.reshape(64, -1) << torch.arange(0, 64, bits)).sum(1)
+
+    rows = torch.randint(2**bits, (4, 64 // bits, 16))
+    assert run(name, packed(rows).flip(0), out=torch.int64)[:, 0].tolist() == packed(rows.mT).tolist()
+
+
+def test_a_load_to_lds_from_plain_addresses_adds_its_offset_to_both(run):
+    same(run("lds_4_by_address", torch.stack([LANES, LANES + 100], 1), out=torch.int32)[:, 0], LANES.flip(0) + 100)
+
+
 def test_a_ballot(run):
     assert set(run("ballot_w64", LANES, out=torch.uint64)[:, 0].tolist()) == {sum(1 << n for n in range(0, 64, 3))}
 
