@@ -66,6 +66,13 @@ extern "C" {
 
 void emu_work_item_id(int, uint32_t& id, int axis) { id = work_item_id()[axis]; }
 void emu_workgroup_id(int, uint32_t& id, int axis) { id = workgroup_id()[axis]; }
+
+void emu_wave_id(int, uint32_t& id) {
+    const uint32_t* at = work_item_id();
+    const uint16_t* block = implicit_arguments().block;
+    id = ((at[2] * block[1] + at[1]) * block[0] + at[0]) / wave_size;
+}
+
 void emu_implicit_arguments(int, const void*& pointer) { pointer = &implicit_arguments(); }
 void emu_barrier(int site, void*) { join_barrier(site); }
 void emu_wave_barrier(int site, void*) { join_wave(site, [](void* const*) {}, nullptr); }

@@ -1,14 +1,16 @@
-"""Reads an artefact's code object with the tools of the compiler that built it."""
+"""Reads an artefact's code objects, with the tools of the compiler that built it if that has any."""
 
 import re
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from engine.compiler import cache
+from engine.compiler import cache, kit
 from engine.compiler.ck import CODE_OBJECT
-from engine.compiler.toolchain import BuildError, Toolchain
+from engine.compiler.launches import PLAN_FILE, LaunchPlan
+from engine.compiler.toolchain import BuildError, Toolchain, installed_clang, rocm_toolchain
 from engine.core.code_facts import CodeFacts, KernelFacts
 from engine.core.errors import UserError
 
@@ -26,33 +28,63 @@ _KINDS = {
 
 def facts_of(artefact: str) -> CodeFacts | None:
     """An artefact's registers, LDS and code; None if it is not cached here. A session may hold any text as a key."""
-    folder = cache.entry(artefact)
-    if not (re.fullmatch(r"[0-9a-f]+", artefact) and (folder / CODE_OBJECT).is_file()):
+    if not re.fullmatch(r"[0-9a-f]+", artefact):
         return None
+    folder = cache.entry(artefact)
+    try:
+        if (folder / CODE_OBJECT).is_file():
+            return _of_library(folder)
+        return _of_launches(folder) if (folder / PLAN_FILE).is_file() else None
+    except (BuildError, OSError) as error:
+        raise UserError(f"the code object cannot be read: {error}") from error
+
+
+def _of_library(folder: Path) -> CodeFacts:
     code, link_log = (folder / CODE_OBJECT).resolve(), _log(folder)
     link = shlex.split(link_log.partition("\n")[0])
     host = cache.entry(next(Path(word).parent.name for word in link if word.endswith("/host.o")))
-    toolchain = Toolchain(Path(link[0]), Path())
-    try:
-        notes = toolchain.run("--notes", code, tool="llvm-readelf")
-        entries = [dict(re.findall(r"^ {4}\.(\w+): +(\S+)", f"    {each}", re.M)) for each in notes.split("\n  - ")[1:]]
-        # Instances are compiled together, so the code object may hold the kernels of others too.
-        listed = (folder / LAUNCHED).is_file()
-        own = (folder / LAUNCHED if listed else host / "host.o").read_bytes()
-        whole = toolchain.run("--disassemble", "--symbolize-operands", code, tool="llvm-objdump")
-        parts = re.split(r"^\w+ <(?!L\d+>)(.+)>:$", whole, flags=re.M)
-        listings = dict(zip(parts[1::2], parts[2::2], strict=True))
-        kernels = [
-            _kernel(entry, toolchain.demangle([entry["name"]])[0], listings[entry["name"]])
-            for entry in entries
-            if int(entry.get("kernarg_segment_size", 0)) and entry["name"].encode() in own
-        ]
-    except (BuildError, OSError) as error:
-        raise UserError(f"the code object cannot be read: {error}") from error
+    # Instances are compiled together, so the code object may hold the kernels of others too.
+    listed = (folder / LAUNCHED).is_file()
+    own = (folder / LAUNCHED if listed else host / "host.o").read_bytes()
+    gfx, kernels = _read(Toolchain(Path(link[0]), Path()), code, own)
     kernels = [each for each in kernels if each.vgprs] or kernels  # CK compiles a variant that cannot be chosen empty
     kernels.sort(key=lambda kernel: -kernel.code_bytes)
-    gfx = re.findall(r"amdhsa\.target:.*--(gfx\w+)", notes)[0]
     return CodeFacts(gfx, tuple(kernels), listed or len(kernels) == 1, _log(code.parent) + _log(host) + link_log)
+
+
+def _of_launches(folder: Path) -> CodeFacts:
+    """Triton's kernels, whose LDS is all dynamic. Of NVIDIA's binaries there is only the log."""
+    gfx, kernels = "", []
+    for launch in LaunchPlan.read(folder).launches:
+        if launch.binary.endswith(".hsaco"):
+            gfx, (kernel,) = _read(_any_toolchain(), folder / launch.binary, launch.name.encode())
+            name = re.split(r"_[A-Z]", kernel.name)[0]  # AITER appends each constant to it
+            kernels.append(replace(kernel, name=name, lds_bytes=kernel.lds_bytes + launch.shared_bytes))
+    return CodeFacts(gfx, tuple(kernels), True, _log(folder))
+
+
+def _any_toolchain() -> Toolchain:
+    """Triton brings no disassembler, so the emulator's or ROCm's serves. Nothing is fetched for this."""
+    clang = installed_clang() or kit.LLVM.path / "bin/clang++"
+    try:
+        return Toolchain(clang, Path()) if clang.exists() else rocm_toolchain()
+    except UserError as error:
+        raise BuildError("that takes ROCm's LLVM, or the kit's, which the first emulated sweep fetches") from error
+
+
+def _read(toolchain: Toolchain, code: Path, own: bytes) -> tuple[str, list[KernelFacts]]:
+    """A code object's arch, and those of its kernels whose names are in `own`."""
+    notes = toolchain.run("--notes", code, tool="llvm-readelf")
+    entries = [dict(re.findall(r"^ {4}\.(\w+): +(\S+)", f"    {each}", re.M)) for each in notes.split("\n  - ")[1:]]
+    whole = toolchain.run("--disassemble", "--symbolize-operands", code, tool="llvm-objdump")
+    parts = re.split(r"^\w+ <(?!L\d+>)(.+)>:$", whole, flags=re.M)
+    listings = dict(zip(parts[1::2], parts[2::2], strict=True))
+    kernels = [
+        _kernel(entry, toolchain.demangle([entry["name"]])[0], listings[entry["name"]])
+        for entry in entries
+        if int(entry.get("kernarg_segment_size", 0)) and entry["name"].encode() in own
+    ]
+    return re.findall(r"amdhsa\.target:.*-(gfx\w+)", notes)[0], kernels
 
 
 def _log(folder: Path) -> str:

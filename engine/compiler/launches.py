@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_FILE = "launches.json"
+PLAN_FILE = "launches.json"
 _SCALARS: dict[str, Any] = {"i32": ctypes.c_int32, "i64": ctypes.c_int64, "fp32": ctypes.c_float}
 _HIDDEN_POINTERS = 2  # Triton adds these to every kernel, for scratch that these kernels do not use
 
@@ -43,11 +43,11 @@ class LaunchPlan(NamedTuple):
     workspaces: Sequence[int]  # the bytes of each buffer that the wrapper allocates, such as split-K's partial sums
 
     def write(self, folder: Path) -> None:
-        (folder / _FILE).write_text(json.dumps(self), encoding="utf-8")
+        (folder / PLAN_FILE).write_text(json.dumps(self), encoding="utf-8")
 
     @classmethod
     def read(cls, folder: Path) -> "LaunchPlan":
-        launches, workspaces = json.loads((folder / _FILE).read_bytes())
+        launches, workspaces = json.loads((folder / PLAN_FILE).read_bytes())
         return cls([Launch(*each) for each in launches], workspaces)
 
 

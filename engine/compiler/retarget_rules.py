@@ -66,6 +66,7 @@ _RULES: list[tuple[str, str, _Constants]] = [
     # lanes.cpp
     (r"workitem\.id\.([xyz])", "work_item_id", lambda match, _: ["xyz".index(match[1])]),
     (r"workgroup\.id\.([xyz])", "workgroup_id", lambda match, _: ["xyz".index(match[1])]),
+    (r"wave\.id", "wave_id", _nothing),
     (r"implicitarg\.ptr", "implicit_arguments", _nothing),
     (r"s\.barrier(\.wait)?|own\.barrier", "barrier", _nothing),
     (r"wave\.barrier", "wave_barrier", _nothing),

@@ -27,7 +27,7 @@ class CodeFacts:
     """The kernels of one built artefact, with its build log."""
 
     gfx: str
-    kernels: tuple[KernelFacts, ...]  # the largest first
+    kernels: tuple[KernelFacts, ...]  # the main one first; none if the code is NVIDIA's
     launched: bool  # these are what the call launches; otherwise they are all the variants that it chooses among
     log: str  # each command of the build, followed by what it printed
 

@@ -161,7 +161,7 @@ def _resources(board: Leaderboard, result: Result, code: CodeFacts | None) -> st
     if not (code and code.launched and code.kernels):
         return ""
     kernel = code.kernels[0]
-    subject, spills = "It" if len(code.kernels) == 1 else "Its largest kernel", kernel.vgpr_spills + kernel.sgpr_spills
+    subject, spills = "It" if len(code.kernels) == 1 else "Its main kernel", kernel.vgpr_spills + kernel.sgpr_spills
     said = f"{subject} spills {spills or 'no'} register{'s' * (spills != 1)}"
     if room := occupancy(kernel, code.gfx, board.op.tile(result.candidate.instance).threads):
         said += f", and can keep {room.waves:g} of a SIMD's {room.most_waves} waves resident, limited by {room.limit}"

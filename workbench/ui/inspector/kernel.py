@@ -28,7 +28,7 @@ def kernel(page: RichText, focus: Focus, view: CandidateView) -> Iterator[str]:
     if products := seen_as(op, focus.problem):
         yield table([("As a GEMM", products)])
     code, why_not = focus.code_of(view)
-    if code is None:
+    if not (code and code.kernels):
         yield heading("Registers and LDS") + paragraph(why_not, "dim")
     else:
         if not code.launched:
