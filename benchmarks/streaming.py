@@ -4,11 +4,13 @@ import math
 import random
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import islice
 from queue import SimpleQueue
 
 from engine.core import commands, events
 from engine.core.model import Estimate, Plan, Problem, Result, Status
+from tests.support import made_up_search
 from tests.support.made_up import GPU, make_plan, make_result
 
 
@@ -28,7 +30,23 @@ class StreamingEngine:
             if isinstance(command, commands.FindGpu):
                 self._emit(events.GpuFound(GPU.target))
             elif isinstance(command, commands.Sweep):
-                self._sweep(command.problems)
+                (self._search if command.options.space == "wide" else self._sweep)(command.problems)
+
+    def _search(self, problems: Sequence[Problem]) -> None:
+        """In rounds, each of which makes the plans longer."""
+        records = made_up_search.search(problems, self._candidates, 1 / self._per_second)
+        self._emit(made_up_search.STARTED)
+        began, sent, planned = time.monotonic(), 0, dict[Problem, int]()
+        for record in records:
+            self._emit(record)
+            if isinstance(record, events.Planned):
+                planned |= {plan.problem: len(plan.estimates) + 1 for plan in record.plans}
+            elif (sent := sent + 1) % 20 == 0:
+                self._emit(events.Progress(sent, sum(planned.values()), sent, sum(planned.values()), None))
+                time.sleep(max(0.0, began + sent / self._per_second - time.monotonic()))
+            if not self._commands.empty():
+                break
+        self._emit(events.Finished(stopped=not self._commands.empty()))
 
     def _sweep(self, problems: Sequence[Problem]) -> None:
         self._emit(events.Started(GPU, bias=True))
@@ -40,7 +58,8 @@ class StreamingEngine:
         while sent < total and self._commands.empty():
             time.sleep(0.005)
             for plan, estimate in islice(queue, int((time.monotonic() - began) * self._per_second) - sent):
-                self._emit(events.Recorded((self._result(plan.problem, estimate),)))
+                result = replace(self._result(plan.problem, estimate), found_s=time.monotonic() - began)
+                self._emit(events.Recorded((result,)))
                 sent += 1
             self._emit(events.Progress(1, 1, sent, total, (total - sent) / self._per_second))
         self._emit(events.Finished(stopped=sent < total))

@@ -159,6 +159,24 @@ def measure_use(window: Window, pulse: Pulse) -> None:
         pulse.report(phase)
 
 
+def measure_search(pulse: Pulse, candidates: int, rate: float) -> None:
+    """A wide search of 25 shapes, whose plans grow in rounds."""
+    window = Window(partial(StreamingEngine, candidates=candidates, per_second=rate), Options("a8w8-triton"), None)
+    window.start(None)
+    wait(500)
+    kinds = [(dtype, n) for dtype in ("int8", "fp8") for n in (1280, 8192)]
+    problems = [Problem.of(dtype, M=4**power, N=n, K=8192) for dtype, n in kinds for power in range(7)][:25]
+    window.shapes.replace(problems)
+    window.plot.columns.setCurrentText("All")
+    wait(500)
+    print("a wide search:")
+    measure_stream(window, pulse, len(problems) * candidates)
+    measure_plots(window, pulse)
+    window.plot.show_search()
+    measure_use(window, pulse)
+    window.close()
+
+
 def measure_opening(pulse: Pulse, scratch: Path, shapes: int, problems: list[Problem], candidates: int) -> None:
     """With the real engine, each file in a window of its own."""
     listing, session = scratch / "shapes.csv", scratch / "session.ckw"
@@ -200,15 +218,22 @@ def wait(milliseconds: int) -> None:
 
 def main(scratch: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--results", type=int, default=100_000)
+    parser.add_argument("--results", type=int, default=100_000, help="0 to measure only the wide search")
     parser.add_argument("--candidates", type=int, default=80, help="for each problem; at most 400")
     parser.add_argument("--rate", type=float, default=2000, help="results a second")
     parser.add_argument("--shapes", type=int, default=100_000, help="in the file that is loaded")
     parser.add_argument("--launches", type=int, default=5)
+    parser.add_argument("--searched", type=int, default=200, help="candidates for each problem of the wide search")
+    parser.add_argument("--search-rate", type=float, default=250, help="its results a second")
     args = parser.parse_args()
     if args.launches:
         measure_launch(args.launches)
     make_application("try xvfb-run").setQuitOnLastWindowClosed(False)
+    pulse = Pulse()
+    measure_search(pulse, args.searched, args.search_rate)
+    if not args.results:
+        return
+    print("a sweep of a list:")
     window = Window(partial(StreamingEngine, candidates=args.candidates, per_second=args.rate), Options(), None)
     window.start(None)
     wait(500)
@@ -219,7 +244,6 @@ def main(scratch: Path) -> None:
     window.shapes.replace(problems)
     window.plot.columns.setCurrentText("All")
     wait(500)
-    pulse = Pulse()
     measure_stream(window, pulse, count * args.candidates)
     measure_plots(window, pulse)
     window.plot.tabs.setCurrentIndex(0)

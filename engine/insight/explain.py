@@ -4,7 +4,8 @@ Each states a figure or a difference. None names a cause, since no hardware coun
 margin that rests on an estimate.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 from engine.core.code_facts import CodeFacts, occupancy
 from engine.core.model import Candidate, Result, Status
@@ -12,20 +13,29 @@ from engine.core.text import counted
 from engine.core.ties import tie_band
 from engine.core.trust import WHOLE, sampled_share
 from engine.insight.fit import Fit, fit_of, intensity_of, roof_of, seen_as
+from engine.insight.parameters import neighbours, splits_of, value_of, value_text
 from engine.insight.words import part_name, percent
 from engine.session.leaderboard import Leaderboard
 
 _NOTABLE = 0.05  # a smaller difference in padding or balance is not worth a sentence
+_MOST_CHANGES = 3
+_OPTIONS: dict[str, Callable[[Candidate], bool]] = {
+    "split-K": lambda each: splits_of(each) > 1,
+    "groups of rows": lambda each: (value_of(each, "GROUP_SIZE_M") or 1) > 1,
+    "cache modifier": lambda each: bool(value_of(each, "cache_modifier")),
+}
 
 
 def explain(board: Leaderboard, result: Result, code: CodeFacts | None = None) -> list[str]:
     """The sentences about a result; none if it failed or is a vendor library's."""
     if result.status is not Status.OK or result.candidate.instance.vendor:
         return []
-    other = _comparison(board, result)
+    field, timed = board.contenders(result.problem), result.source == "measured" and result.us
+    other = _comparison(board, result, field)
     sentences = (
-        _ranking(board, result),
+        _ranking(board, result, field),
         _against_others(board, result),
+        *((_options(board, result, field), _one_change(result, field)) if timed else ()),
         _roofline(board, result),
         _tiling(board, result, other),
         _resources(board, result, code),
@@ -47,10 +57,10 @@ def verification_summary(winners: Sequence[Result]) -> str:
     return f"Verified on {'the GPU' if winners[0].source == 'measured' else 'the emulator'}: {'; '.join(parts)}."
 
 
-def _comparison(board: Leaderboard, result: Result) -> Result | None:
+def _comparison(board: Leaderboard, result: Result, field: Sequence[Result]) -> Result | None:
     """The result to compare it with: the row's own or, if it is that one, the best of the rest."""
     chosen = board.row(result.problem).result
-    options = (*([chosen] if chosen and chosen.us else []), *board.contenders(result.problem))
+    options = (*([chosen] if chosen and chosen.us else []), *field)
     return next((each for each in options if each.candidate != result.candidate), None)
 
 
@@ -74,8 +84,8 @@ def _name(candidate: Candidate) -> str:
     return instance.vendor or ("AITER's default kernel" if instance.kernel_id is None else f"instance {candidate}")
 
 
-def _ranking(board: Leaderboard, result: Result) -> str:
-    row, field = board.row(result.problem), board.contenders(result.problem)
+def _ranking(board: Leaderboard, result: Result, field: Sequence[Result]) -> str:
+    row = board.row(result.problem)
     others = [each for each in field if each.candidate != result.candidate]
     own = row.candidate == result.candidate
     opening = "You chose it for this row. " if own and row.by_hand else ""
@@ -117,6 +127,27 @@ def _against_others(board: Leaderboard, result: Result) -> str:
         if plan.rival:
             said.append(f"A table's {plan.rival.backend} row claims {plan.rival.us:.4g} µs, which was not timed here.")
     return " ".join(said)
+
+
+def _options(board: Leaderboard, result: Result, field: Sequence[Result]) -> str:
+    """What its split-K, its groups of rows and its cache hint gain, against the best measured candidate without."""
+    clauses = []
+    fit, options = fit_of(board.op, result.problem, result.candidate, board.setup.target), dict(_OPTIONS)
+    if fit.down == 1 or fit.splits > 1:  # there is nothing to group, or split-K has an order of its own
+        del options["groups of rows"]
+    for without, uses in options.items():
+        if uses(result.candidate) and (other := next((each for each in field if not uses(each.candidate)), None)):
+            clauses.append(f"{margin(result, other)} the best with no {without}")
+    return f"It is {'; '.join(clauses)}." if clauses else ""
+
+
+def _one_change(result: Result, field: Sequence[Result]) -> str:
+    """The measured candidates that differ from it in one parameter alone, the largest differences first."""
+    near, clauses = neighbours(result, field), []
+    for name in sorted(near, key=lambda name: -abs(math.log(near[name].ranking_us / result.ranking_us))):
+        outcome = margin(near[name], result).rpartition(" ")[0]
+        clauses.append(f"with {name} {value_text(value_of(near[name].candidate, name))} it is {outcome}")
+    return f"All else equal, {'; '.join(clauses[:_MOST_CHANGES])}." if clauses else ""
 
 
 def _roofline(board: Leaderboard, result: Result) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from engine.core.model import Candidate, Problem, Target
 from engine.core.targets import rating
+from engine.insight.parameters import splits_of
 from engine.ops.base import Op
 
 
@@ -35,7 +36,7 @@ class Fit:
 
 
 def fit_of(op: Op, problem: Problem, candidate: Candidate, target: Target) -> Fit:
-    gemm, tile, splits = op.gemm_shape(problem), op.tile(candidate.instance), 1 << candidate.split_k
+    gemm, tile, splits = op.gemm_shape(problem), op.tile(candidate.instance), splits_of(candidate)
     down, across = _ceil_div(gemm.m, tile.m), _ceil_div(gemm.n, tile.n)
     steps = _ceil_div(gemm.k, tile.k * splits)
     covered = down * tile.m * across * tile.n * steps * tile.k * splits

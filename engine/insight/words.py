@@ -40,6 +40,10 @@ def in_words(instance: Instance) -> list[str]:
         said.append(f"The loop over K is pipelined {stages} deep.")
     if (group := value("group_size_m")) and group > 1:
         said.append(f"Tiles are taken in groups of {group} rows, so that neighbours share operands in the cache.")
+    if (splits := value("num_ksplit")) and splits > 1:
+        said.append(f"Up to {splits} workgroups share each tile's K, and their partial sums are added afterwards.")
+    if value("cache_modifier") == ".cg":
+        said.append("The weights are loaded with .cg, a hint not to keep them in the nearest cache.")
     return said
 
 

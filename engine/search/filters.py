@@ -101,7 +101,7 @@ def words(op: Op, instance: Instance) -> tuple[str, ...]:
 
 def _joined(text: str) -> str:
     """In lower case, with a count and its noun, such as `4 warps`, made one word."""
-    return re.sub(r"(?<![^ ])([0-9]+) (?=warps|waves|stages)", r"\1", " ".join(text.lower().split()))
+    return re.sub(r"(?<![^ ])([0-9]+) (?=warp|waves|stage)", r"\1", " ".join(text.lower().split()))
 
 
 class Facet(NamedTuple):

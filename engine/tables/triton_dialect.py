@@ -157,8 +157,8 @@ class TritonDialect:
 
     def name_of(self, config: Config) -> str:
         """Our name for a config. It leaves out the keys that have their usual value."""
-        unusual = ((mark, config[key]) for key, (mark, usual) in _MARKS.items() if config.get(key, usual) != usual)
-        tile, rest = "x".join(str(config[size]) for size in TILE), "".join(f"_{a}{b}" for a, b in unusual if b != "")
+        tile = "x".join(str(config[size]) for size in TILE)
+        rest = "".join(f"_{_MARKS[key][0]}{value}" for key, value in unusual(config).items())
         name = f"{self.prefix}_{tile}_w{config.get('num_warps', 4)}_s{config.get('num_stages', 2)}{rest}"
         return re.sub(r"\W", "", name, flags=re.ASCII)
 
@@ -265,6 +265,11 @@ def read_buckets(file: Path) -> Buckets:
 
 def file_content(buckets: Buckets) -> bytes:
     return (json.dumps(buckets, indent=4) + "\n").encode()
+
+
+def unusual(config: Config) -> dict[str, Any]:
+    """Those of a config's optional keys that do not have their usual value."""
+    return {key: config[key] for key, (_, usual) in _MARKS.items() if config.get(key, usual) not in (usual, "")}
 
 
 def can_launch(config: Config) -> bool:

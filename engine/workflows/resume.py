@@ -12,7 +12,7 @@ from engine.core.events import Planned, Started
 from engine.session.store import Session
 from engine.shapes.read import Shapes
 
-_SEARCH = {"top", "instances", "only"}
+_SEARCH = {"space", "top", "instances", "only"}
 _DEVICE = {"target", "device", "gpus"}
 
 
@@ -46,6 +46,8 @@ def resumed_options(options: Options, started: Started, given: Collection[str] =
     earlier["instances"] = tuple(earlier.get("instances", options.instances))
     dropped = {*given, *(_SEARCH if _SEARCH & {*given} else ())} - {"bias"}
     if _DEVICE & dropped:
-        dropped |= {*_DEVICE, "top"}  # the default of `top` goes with the device
-    taken = ({"split_k", "warmup", "iters", "err_ratio", "bias"} | _SEARCH | _DEVICE) - dropped
+        dropped |= {*_DEVICE, "top", "space"}  # their defaults go with the device
+    if "space" in dropped:
+        dropped.add("budget_s")
+    taken = ({"budget_s", "split_k", "warmup", "iters", "err_ratio", "bias"} | _SEARCH | _DEVICE) - dropped
     return replace(options, **{name: value for name, value in earlier.items() if name in taken})

@@ -17,6 +17,8 @@ from engine.shapes.read import format_shapes
 _MOST_INLINE = 200  # shapes that go into the command itself, so that it can be pasted on any machine
 _FLAGS = {
     "device": "--device",
+    "space": "--space",
+    "budget_s": "--budget",
     "top": "--top",
     "instances": "--instances",
     "only": "--only",
@@ -72,7 +74,9 @@ def _option_words(options: Options) -> Iterator[str]:
     for name, flag in _FLAGS.items():
         if (value := getattr(options, name)) != getattr(usual, name):
             yield flag
-            if value is not True:
+            if isinstance(value, float):
+                yield f"{value:.12g}"
+            elif value is not True:
                 yield ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
     if not options.bias:
         yield "--no-bias"

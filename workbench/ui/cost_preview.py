@@ -1,6 +1,7 @@
 """The status bar's estimate of the next sweep: how much there is to build, and how long it should take."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from PySide6.QtCore import QObject, Signal
 
@@ -11,6 +12,7 @@ from engine.core.text import counted
 from workbench.ui.setup.selectors import Selectors
 from workbench.ui.shapes.model import ShapesModel
 from workbench.ui.support.tasks import IdleTask
+from workbench.ui.support.text import duration
 
 _PAUSE_MS = 400  # after the last change
 
@@ -40,13 +42,23 @@ class CostPreview(QObject):
 
     def take(self, forecast: Forecast) -> None:
         if forecast.number == self._number:
-            self.text = forecast.error or _in_words(forecast)
+            self.text = forecast.error or self._wide_search() or _in_words(forecast)
             if forecast.instances:
                 self.instances[self._selectors.op.name] = forecast.instances
             self.changed.emit()
 
     def _ask(self) -> None:
-        self._post(EstimateCost(tuple(self._shapes.problems), self._selectors.options(), self._number))
+        """A wide search chooses its candidates as it goes. Of its answer, only the instances and errors are used."""
+        options, problems = self._selectors.options(), tuple(self._shapes.problems)
+        if options.space == "wide":
+            options, problems = replace(options, space="list", budget_s=0.0), problems[:1]
+        self._post(EstimateCost(problems, options, self._number))
+
+    def _wide_search(self) -> str:
+        options = self._selectors.options()
+        end = f"with a budget of {duration(options.budget_s)}" if options.budget_s else "until little is left to gain"
+        shapes = counted(len(self._shapes.problems), "shape")
+        return f"Next sweep: a wide search of {shapes}, {end}" if options.space == "wide" else ""
 
 
 def _in_words(forecast: Forecast) -> str:

@@ -260,6 +260,8 @@ class Window(QMainWindow):
                     self.results.filter.clear()
                     self.shapes.empty_for(load_op(event.setup.op))
                     self.selectors.resume(event)
+                    if event.settings.get("space") == "wide":
+                        self.plot.show_search()
                 self._baselines.retry()
                 if not self.sessions.recalled or SetupKey.of(event.setup) == self.selectors.setup_key:
                     self.selectors.adopt(event)

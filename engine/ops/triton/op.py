@@ -10,13 +10,15 @@ from engine.compiler.aiter_tree import AiterTree
 from engine.compiler.triton_package import triton_in_use, triton_is_here
 from engine.core.errors import UserError
 from engine.core.model import Candidate, Case, DeviceKind, Instance, Problem, Target
+from engine.core.text import counted
 from engine.core.tiling import Tile
 from engine.ops.base import Builder, Catalog, Environment, Op
 from engine.ops.shrinking import small_gemm
-from engine.tables.triton_dialect import TritonFamily
+from engine.tables.triton_dialect import TritonFamily, unusual
 
 Layout = tuple[tuple[int, ...], str]  # a contiguous tensor's shape, and torch's name for its dtype
 _UNSTATED = {"num_warps": 4, "num_stages": 2}  # Triton's defaults on AMD, for a config from a file that leaves them out
+_WORDS = {"NUM_KSPLIT": "split ", "GROUP_SIZE_M": "group ", "waves_per_eu": "eu ", "matrix_instr_nonkdim": "mfma "}
 
 
 class TritonOp(Op):
@@ -76,8 +78,9 @@ class TritonOp(Op):
 
     def summary(self, instance: Instance) -> str:
         params = _stated(instance)
-        words = "{BLOCK_SIZE_M}×{BLOCK_SIZE_N}×{BLOCK_SIZE_K}, {num_warps} warps, {num_stages} stages"
-        return words.format_map(params) + (f", split {params['NUM_KSPLIT']}" if "NUM_KSPLIT" in params else "")
+        tile = "{BLOCK_SIZE_M}×{BLOCK_SIZE_N}×{BLOCK_SIZE_K}".format_map(params)
+        words = [tile, counted(params["num_warps"], "warp"), counted(params["num_stages"], "stage")]
+        return ", ".join([*words, *(f"{_WORDS.get(key, '')}{value}" for key, value in unusual(params).items())])
 
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         """A bucket also serves the M just below, for which Triton compiles a kernel that assumes no alignment."""

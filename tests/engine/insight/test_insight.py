@@ -12,6 +12,7 @@ from engine.insight.words import in_words
 from engine.ops import load_op
 from engine.ops.a8w8.instances import read_instances
 from tests.support.made_up import INSTANCES
+from tests.support.made_up_search import board_with, config, timed
 from tests.support.table_boards import MI300X, board_of, gemm
 
 SMALL, LARGE = 0, 395  # tiles of 16×32×64 and 256×256×512
@@ -43,10 +44,39 @@ def test_a_measured_winner():
 
     assert told({SMALL: 10.0, LARGE: 11.0, 1: 25.0, 2: Status.WRONG}, change=baseline) == (
         "It is the fastest of 3 measured, 10.0% faster than instance 395. It is 2.50× faster than what your AITER "
-        "runs now. At 31 operations a byte, the shape is on the roofline's memory side; it reaches 20% of the rated "
+        "runs now. All else equal, with PIPELINE_VERSION 4 it is 2.50× slower. "
+        "At 31 operations a byte, the shape is on the roofline's memory side; it reaches 20% of the rated "
         "bandwidth. It has 40 tiles for 304 CUs, which leaves 264 without one, and no padding. Instance 395 has 5 "
         "tiles for 304 CUs, which leaves 299 without one, and 94% of its work is padding."
     )
+
+
+def test_a_triton_winner_is_set_against_the_best_without_its_options_and_against_its_neighbours():
+    winner = {"NUM_KSPLIT": 4, "cache_modifier": ".cg"}
+    times = {
+        config(**winner): 10.0,
+        config(NUM_KSPLIT=4): 10.5,
+        config(**winner, num_warps=8): 10.01,
+        config(**winner, GROUP_SIZE_M=1, num_stages=3): 11.0,
+        config(cache_modifier=".cg"): 30.0,
+        config(BLOCK_SIZE_N=32): 20.0,
+    }
+    board = board_with([timed(SHAPE, each, us) for each, us in times.items()])
+    said = explain(board, board.results(SHAPE)[config(**winner)])
+    assert said[1:3] == [
+        "It is 2.00× faster than the best with no split-K; 5.0% faster than the best with no cache modifier.",
+        "All else equal, with NUM_KSPLIT 1 it is 3.00× slower; with cache_modifier none it is 5.0% slower; "
+        "with num_warps 8 it is within noise.",
+    ]
+    assert "80 tiles, split into 320 parts for 304 CUs" in said[-1]
+    assert {"Up to 4 workgroups", "The weights are lo"} <= {each[:18] for each in in_words(config(**winner).instance)}
+
+
+@pytest.mark.parametrize(("m", "spoken_of"), [(16, False), (512, True)])
+def test_groups_are_spoken_of_only_where_there_are_rows_to_group(m, spoken_of):
+    results = [timed(gemm(m), config(), 10.0), timed(gemm(m), config(GROUP_SIZE_M=1, num_warps=8), 11.0)]
+    said = " ".join(explain(board_with(results), results[0]))
+    assert ("10.0% faster than the best with no groups of rows" in said) == spoken_of
 
 
 def test_borrowed_figures_are_not_called_rated():

@@ -171,7 +171,7 @@ def test_across_m_shows_where_the_winner_changes_and_stays_live(launch):
     assert [y for _, y in drawn(ui).lines[2].corners] == [20, 21, 22, 15]
     ui.select(ui.window.plot.subject, "N")
     assert [winner.label for winner in drawn(ui).winner_ranges] == ["0", "2"] and ui.window.plot.tabs.tabText(
-        1
+        2
     ) == "Across N"
 
 
@@ -310,7 +310,7 @@ def test_every_plot_bears_a_shape_with_no_estimates_or_no_latency(ui):
     assert "K is odd" in drawn(ui).empty_text
     for line in (0, 1):
         ui.click_cell(line, "M")
-        for tab in TABS:
+        for tab in (*TABS, "Search"):
             chart = open_tab(ui, tab)
             assert (chart.points or chart.empty_text) and not ui.window.grab().isNull(), tab
 
@@ -328,9 +328,9 @@ def test_every_op_is_plotted_and_inspected(launch, tree, name):
         ui.engine.emit(events.Planned((Plan(each, estimates),)))
         ui.engine.emit(events.Recorded(results))
     drawn(ui)
-    for at in range(len(TABS)):
+    for at, tab in enumerate((0, 2, 3, 4, 5)):  # the emulator has no search to plot
         ui.window.inspector.tabs.setCurrentIndex(at)
-        chart = open_tab(ui, ui.window.plot.tabs.tabText(at))
+        chart = open_tab(ui, ui.window.plot.tabs.tabText(tab))
         assert chart.selected or f"differ from this one only in {chart.subject}" in chart.empty_text, at
     assert "nothing was timed" in ui.window.inspector.summary.toPlainText()
     assert "A workgroup of" in ui.window.inspector.kernel.toPlainText()

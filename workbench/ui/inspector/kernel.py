@@ -7,9 +7,10 @@ from engine.core.targets import rating
 from engine.core.text import counted
 from engine.core.tiling import Tile
 from engine.insight.fit import fit_of, seen_as
+from engine.insight.parameters import value_text
 from engine.insight.words import in_words
 from workbench.ui.plots.focus import Focus
-from workbench.ui.support.candidates import CandidateView, parameter
+from workbench.ui.support.candidates import CandidateView
 from workbench.ui.support.rich_text import RichText, heading, meter, paragraph, table
 from workbench.ui.support.text import shortened
 
@@ -41,7 +42,7 @@ def kernel(page: RichText, focus: Focus, view: CandidateView) -> Iterator[str]:
     yield heading("Parameters")
     yield from map(paragraph, in_words(candidate.instance))
     yield paragraph(candidate.instance.name, "dim")
-    yield table((shortened(name, 20), parameter(value)) for name, value in candidate.instance.params.items())
+    yield table((shortened(name, 20), value_text(value)) for name, value in candidate.instance.params.items())
 
 
 def _resources(kernel: KernelFacts, gfx: str, tile: Tile | None, lds_kib: int) -> Iterator[str]:

@@ -9,8 +9,8 @@ from PySide6.QtGui import QFont, QFontMetricsF, QKeyEvent, QMouseEvent, QPainter
 from PySide6.QtWidgets import QToolTip
 
 from workbench.ui.plots.chart import CELL, Axis, Chart, Point
-from workbench.ui.plots.marks import Mark
-from workbench.ui.plots.overlay import STRIP, PlotOverlay
+from workbench.ui.plots.marks import Mark, small
+from workbench.ui.plots.overlay import STRIP, PlotOverlay, slanted_height
 from workbench.ui.plots.scale import Scale
 from workbench.ui.support import theme
 from workbench.ui.support.text import tooltip
@@ -66,7 +66,9 @@ class PlotCanvas(pg.PlotWidget):  # type: ignore[misc]
             self._zoom = None
         self.chart, self._hovered = chart, None
         self.setAccessibleName(chart.title or "Plot")
-        ys = [each.y for each in chart.points if each.y is not None] + [level.y for level in chart.levels]
+        ys = [each.y for each in chart.points if each.y is not None] + [
+            level.y for level in chart.levels if level.in_view
+        ]
         self._x = Scale(chart.x, [each.x for each in chart.points])
         self._y = Scale(chart.y, ys, lane=any(each.y is None for each in chart.points))
         if zoom := self._zoom:
@@ -77,6 +79,7 @@ class PlotCanvas(pg.PlotWidget):  # type: ignore[misc]
             self.plotItem.getAxis(side).setLabel(axis.title, color=theme.colors().dim)
         widest = max((self.fontMetrics().horizontalAdvance(text) for _, text in self._y.ticks(10)), default=0)
         self.plotItem.getAxis("left").setWidth(max(widest, 30) + (32 if chart.y.title else 14))
+        self.plotItem.getAxis("bottom").setHeight(slanted_height(chart.x, self.font()) if chart.x.slanted else None)
         self.plotItem.layout.setContentsMargins(1, 7 + STRIP * bool(chart.winner_ranges), 8, 1)
         self.plotItem.layout.activate()
         x, y = self._x, self._y
@@ -232,9 +235,11 @@ class PlotCanvas(pg.PlotWidget):  # type: ignore[misc]
     def _frame(self) -> None:
         frame, x = self.plotItem.vb.mapRectToScene(self.plotItem.vb.rect()), self._x
         self._overlay = PlotOverlay(self.chart, x, self._y, frame)
-        wanted, font = x.ticks(max(3, min(16, int(frame.width() / 60)))), QFont(self.font())
-        if len(ticks := _spaced(wanted, x, frame, font)) < len(wanted):
-            font.setPointSizeF(0.85 * font.pointSizeF())
+        wanted, font = x.ticks(max(3, min(16, int(frame.width() / 60)))), self.font()
+        if x.axis.slanted:  # the overlay draws these
+            ticks = []
+        elif len(ticks := _spaced(wanted, x, frame, font)) < len(wanted):
+            font = small(font)
             ticks = _spaced(wanted, x, frame, font)
         self.plotItem.getAxis("bottom").setTickFont(font)
         self.plotItem.getAxis("bottom").setTicks([ticks])

@@ -38,6 +38,7 @@ class Axis:
     span: tuple[float, float] | None = None  # None fits what is plotted
     suffix: str = ""  # of each round number
     from_zero: bool = True  # when it is linear
+    slanted: bool = False  # for an x axis whose labels are wider than its columns
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Line:
     weight: float = 1.4
     dashed: bool = False
     label: str = ""  # written along its first stretch
+    shaded: bool = False  # the area below it
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Level:
     label: str
     color: str = "text"
     dashes: tuple[float, ...] = (5, 3)
+    in_view: bool = True  # else the axis is not stretched to reach it
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,26 @@ class Table:
     rows: Sequence[tuple[str, Sequence[str], bool]]  # a name, its cells, and whether it is a parameter
 
 
+@dataclass(frozen=True)
+class Bar:
+    """A named share of a whole, with a value to show beside the name."""
+
+    name: str
+    value: str
+    share: float
+    tip: str
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Bars beside the plot, longest first."""
+
+    title: str = ""
+    rows: Sequence[Bar] = ()
+    note: str = ""  # below them, or in their place
+    tip: str = ""
+
+
 @dataclass
 class Chart:
     """Everything that one plot shows."""
@@ -106,6 +129,8 @@ class Chart:
     legend: dict[Mark, str] = field(default_factory=dict)
     selected: Point | None = None
     table: Table | None = None
+    bars: Bars | None = None
+    summary: str = ""  # what the plot comes to, in a line below it
     caveat: str = ""
     empty_text: str = ""  # why it has no points
     offers: list[tuple[str, object]] = field(default_factory=list)  # the subjects that it could be of
@@ -113,6 +138,6 @@ class Chart:
     scroll: tuple[int, int, int] = (0, 0, 0)  # the first row shown, how many are, and how many there are
 
 
-def columns_axis(title: str, labels: Sequence[str], least: int = 8) -> Axis:
+def columns_axis(title: str, labels: Sequence[str], least: int = 8, slanted: bool = False) -> Axis:
     """For points whose x counts columns from 0."""
-    return Axis(title, ticks=list(enumerate(labels)), span=(-0.7, max(len(labels), least) - 0.3))
+    return Axis(title, ticks=list(enumerate(labels)), span=(-0.7, max(len(labels), least) - 0.3), slanted=slanted)

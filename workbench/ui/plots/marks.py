@@ -24,9 +24,10 @@ class Mark:
     color: str  # as `theme.color` takes it
     filled: bool
     weight: float = 1.0
+    alpha: int = 255
 
     def pen(self) -> QPen:
-        pen = QPen(theme.color(self.color), self.weight)
+        pen = QPen(theme.color(self.color, self.alpha), self.weight)
         pen.setCosmetic(True)
         return pen
 
@@ -126,4 +127,10 @@ class Legend(QWidget):
 def bold(font: QFont) -> QFont:
     made = QFont(font)
     made.setBold(True)
+    return made
+
+
+def small(font: QFont) -> QFont:
+    made = QFont(font)
+    made.setPointSizeF(0.85 * font.pointSizeF())
     return made

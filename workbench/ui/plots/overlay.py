@@ -6,15 +6,16 @@ from itertools import pairwise, product
 
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen
+from PySide6.QtGui import QColor, QFont, QFontMetricsF, QLinearGradient, QPainter, QPen
 
-from workbench.ui.plots.chart import CELL, Chart, Level, Line, Point
-from workbench.ui.plots.marks import Mark, bold
+from workbench.ui.plots.chart import CELL, Axis, Chart, Level, Line, Point
+from workbench.ui.plots.marks import Mark, bold, small
 from workbench.ui.plots.scale import Scale
 from workbench.ui.support import theme
 
 STRIP = 19  # pixels above the plot for the winners' strip
 _MOST_TEXTS = 800  # cells with a figure in them; more are slow to paint, and to read
+_SLANT = 45  # degrees
 _CENTRE = Qt.AlignmentFlag.AlignCenter
 
 
@@ -56,6 +57,8 @@ class PlotOverlay:
                 box = _box(frame, top=self.y(band.high) - 0.5, bottom=self.y(band.low) + 0.5)
             painter.fillRect(box & frame, theme.color(band.color, band.alpha))
         self._paint_winner_ranges(painter)
+        if chart.x.slanted:
+            self._paint_slanted_labels(painter)
         painter.setClipRect(frame)
         self._paint_cells(painter)
         if self._y.axis.ticks is None:
@@ -72,6 +75,12 @@ class PlotOverlay:
         for level in self._chart.levels:
             if self.frame.top() <= self.y(level.y) <= self.frame.bottom():
                 self._paint_level(painter, level, taken)
+        corner = QPointF(self.frame.left() + 32, max(self.frame.top(), self._height(self._y.top)))
+        for level in sorted(self._chart.levels, key=lambda level: -level.y):
+            if not level.in_view and self.y(level.y) < self.frame.top():
+                corner += QPointF(0, painter.fontMetrics().height())
+                painter.setPen(theme.color(level.color))
+                painter.drawText(corner, f"↑ {level.label}")
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setBrush(Qt.BrushStyle.NoBrush)
         for point, color in ((hovered, "dim"), (self._chart.selected, "text")):
@@ -135,6 +144,21 @@ class PlotOverlay:
                 painter.drawText(box, _CENTRE, winner.label)
         painter.restore()
 
+    def _paint_slanted_labels(self, painter: QPainter) -> None:
+        """Each ends below its tick. Where columns are too narrow for all, they are evenly thinned."""
+        font = small(painter.font())
+        metrics, ticks = QFontMetricsF(font), self._x.ticks(0)
+        step = math.ceil(0.9 * metrics.height() / math.sin(math.radians(_SLANT)) / self._wide)
+        for position, text in ticks[::step]:
+            painter.save()
+            painter.setFont(font)
+            painter.setPen(theme.color("dim"))
+            painter.translate(self.x(position), self._bottom + 6)
+            painter.fillRect(QRectF(-0.5, -6, 1, 3), theme.color("border"))
+            painter.rotate(-_SLANT)
+            painter.drawText(QPointF(-metrics.horizontalAdvance(text), metrics.capHeight() / 2), text)
+            painter.restore()
+
     def _paint_spreads(self, painter: QPainter) -> None:
         groups: dict[str, list[QLineF]] = {}
         for point in self._chart.points:
@@ -151,12 +175,20 @@ class PlotOverlay:
         painter.setPen(QPen(theme.color(line.color), line.weight, style, Qt.PenCapStyle.FlatCap))
         stretches = [QLineF(*ends) for ends in pairwise(self.at(*corner) for corner in line.corners)]
         painter.drawLines(stretches)
+        if line.shaded:
+            self._shade_below(painter, line.color, stretches)
         if line.label and (width := painter.fontMetrics().horizontalAdvance(line.label)) < stretches[0].length():
             painter.save()
             painter.translate(self._clearest(stretches[0], width))
             painter.rotate(math.degrees(math.atan2(stretches[0].dy(), stretches[0].dx())))
             painter.drawText(QPointF(-width / 2, -8), line.label)
             painter.restore()
+
+    def _shade_below(self, painter: QPainter, color: str, steps: Sequence[QLineF]) -> None:
+        fade = QLinearGradient(0, steps[0].y1(), 0, self._bottom)
+        fade.setStops([(0.0, theme.color(color, 46)), (1.0, theme.color(color, 14))])
+        for step in steps:
+            painter.fillRect(_box(self.frame, left=round(step.x1()), right=round(step.x2()), top=step.y1()), fade)
 
     def _clearest(self, stretch: QLineF, width: float) -> QPointF:
         """The middle of the part of a stretch, this wide, that has the fewest points near it."""
@@ -182,7 +214,17 @@ class PlotOverlay:
         reach = box.width() / 2 + 8, box.height() / 2 + 8
         points = (np.abs(self._pixels - (box.center().x(), box.center().y())) < reach).all(1).sum()
         crossed = sum(box.top() < self.y(level.y) < box.bottom() for level in self._chart.levels)
+        steps = (ends for line in self._chart.lines if line.shaded for ends in pairwise(line.corners))
+        crossed += sum(
+            box.intersects(QRectF(self.at(*a), self.at(*b)).normalized().adjusted(-1, -1, 1, 1)) for a, b in steps
+        )
         return not self.frame.contains(box.center()), sum(map(box.intersects, labels)), int(points) + crossed
+
+
+def slanted_height(axis: Axis, font: QFont) -> float:
+    """The pixels that an axis's slanted labels take below the plot."""
+    longest = max((text for _, text in axis.ticks or ()), key=len, default="")
+    return QFontMetricsF(small(font)).horizontalAdvance(longest) * math.sin(math.radians(_SLANT)) + 12
 
 
 def ink_on(ground: QColor) -> QColor:

@@ -10,6 +10,7 @@ from PySide6.QtGui import QImage, QPaintDevice, QPainter
 from PySide6.QtWidgets import QScrollBar, QVBoxLayout, QWidget
 
 from engine.core.files import replacing, require_replaceable
+from workbench.ui.plots.bars import BarsView
 from workbench.ui.plots.canvas import PlotCanvas
 from workbench.ui.plots.chart import Chart, Point, Table
 from workbench.ui.plots.marks import Legend
@@ -22,7 +23,7 @@ _MARGIN = 12  # around a saved picture
 
 
 class PlotPage(QWidget):
-    """A chart's title and legend, its plot, any table beside it, and any caveat below."""
+    """A chart's title and legend, its plot, any table or bars beside it, and any summary or caveat below."""
 
     def __init__(self, describe: Callable[[Point], str]) -> None:
         super().__init__()
@@ -31,7 +32,9 @@ class PlotPage(QWidget):
         self.rows.setAccessibleName("Shapes shown")
         self.caveat = label(style="caveat", shrinks=True)
         self.caveat.setWordWrap(True)
-        middle = row(self.plot, self.rows, self.table)
+        self.bars, self.summary = BarsView(), label(shrinks=True)
+        self.summary.setWordWrap(True)
+        middle = row(self.plot, self.rows, self.table, self.bars)
         middle.setStretchFactor(self.plot, 35)
         middle.setStretchFactor(self.table, 65)
         layout = QVBoxLayout(self)
@@ -39,6 +42,7 @@ class PlotPage(QWidget):
         layout.setSpacing(3)
         layout.addWidget(self.legend)
         layout.addLayout(middle, 1)
+        layout.addWidget(self.summary)
         layout.addWidget(self.caveat)
         self.plot.wheeled.connect(lambda rows: self.rows.setValue(self.rows.value() + rows))
 
@@ -54,8 +58,10 @@ class PlotPage(QWidget):
         self.table.show_html(
             f"<table width='100%' cellspacing='0'>{''.join(_rows(chart.table))}</table>" if chart.table else ""
         )
-        self.caveat.setText(chart.caveat)
-        self.caveat.setVisible(bool(chart.caveat))
+        self.bars.show_bars(chart.bars)
+        for line, text in ((self.summary, chart.summary), (self.caveat, chart.caveat)):
+            line.setText(text)
+            line.setVisible(bool(text))
         self.legend.set_entries(chart.title, chart.legend if chart.points else {})
         self.plot.draw(chart)
 

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QBoxLayout, QCheckBox, QTabBar, QWidget
 from engine.core.errors import UserError
 from engine.ops.base import Op
 from workbench.ui.plots.chart import Chart
-from workbench.ui.plots.charts import across, heat_map, instances, roofline
+from workbench.ui.plots.charts import across, heat_map, instances, roofline, search
 from workbench.ui.plots.charts.base import OPEN, PINNED, ChartOptions, LoadedTimings, Maker, describe
 from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.page import PlotPage
@@ -23,7 +23,7 @@ from workbench.ui.support.text import tooltip
 from workbench.ui.support.widgets import Dropdown, FileMode, Panel, button, file_dialog, row
 
 SIDES = (f"Sessions and tables (*{SUFFIX} *.csv)",)
-_PAUSE_MS = 400  # between redraws of a plot of many shapes, while results stream in
+_PAUSE_MS = 400  # between redraws of a costly plot, while results stream in
 _PICTURES = {"PNG image (*.png)": "png", "SVG drawing (*.svg)": "svg"}
 
 
@@ -50,8 +50,9 @@ class PlotPanel(Panel):
 
     def __init__(self) -> None:
         super().__init__()
-        self._tabs = self._instances, self._across, self._heat, _, self._compare = (
+        self._tabs = self._instances, self._search, self._across, self._heat, _, self._compare = (
             _Tab("Instances", "Latency per instance, for the current shape", instances.make),
+            _Tab("Search", "The best latency so far against time, and which parameters mattered", search.make),
             _Tab("Across M", "Where the winner changes as one size grows", across.make),
             _Tab("Heat map", "Each instance's slowdown from each shape's best", heat_map.make, None),
             _Tab("Roofline", "Each row against the GPU's rated bandwidth and peak", roofline.make),
@@ -73,7 +74,8 @@ class PlotPanel(Panel):
         self.measure.offer([("Slowdown", "slowdown"), ("Latency", "latency"), ("TFLOP/s", "rate")], None)
         self.columns = Dropdown("Instances shown", "How many instances to plot")
         self.columns.offer([("Best 12", 12), ("Best 30", 30), ("All", None)], 30)
-        self.log = QCheckBox("log scale")
+        self.log = QCheckBox("log")
+        self.log.setToolTip(tooltip("Use a logarithmic scale"))
         self.save_button = button("Save…", "Save this plot as PNG or SVG", self._ask_to_save)
         self.page = PlotPage(lambda point: describe(self._focus.board if self._focus else None, point))
         self.plot, self.banner = self.page.plot, Banner()
@@ -104,7 +106,7 @@ class PlotPanel(Panel):
 
     def show_focus(self, focus: Focus | None) -> None:
         before, self._focus = self._focus, focus
-        if focus and focus == before and self._wide:
+        if focus and focus == before and self._costly:
             self.touch()
             return
         if not (focus and any(each.problem == focus.problem for each in self.plot.chart.points)):
@@ -113,7 +115,7 @@ class PlotPanel(Panel):
 
     def touch(self) -> None:
         """Redraw soon, as some shape has new results."""
-        if self._wide and not self._later.pending:
+        if self._costly and not self._later.pending:
             self._later.start(_PAUSE_MS)
 
     def set_empty_text(self, text: str) -> None:
@@ -124,6 +126,9 @@ class PlotPanel(Panel):
     def go_to(self, tab: int) -> None:
         self.tabs.setCurrentIndex(tab)
         self.plot.setFocus()
+
+    def show_search(self) -> None:
+        self.tabs.setCurrentIndex(self._tabs.index(self._search))
 
     def show_comparison(self, sides: Sequence[LoadedTimings]) -> None:
         """Add these to the Compare tab's choices, and show the first."""
@@ -150,8 +155,8 @@ class PlotPanel(Panel):
         return self._tabs[self.tabs.currentIndex()]
 
     @property
-    def _wide(self) -> bool:
-        """Whether the plot in view is of more shapes than the current one."""
+    def _costly(self) -> bool:
+        """Whether the plot in view is costly to make: it is of many shapes, or fits a model."""
         tab = self._tab
         return tab is not self._instances and not (tab is self._compare and tab.subject in (None, PINNED))
 

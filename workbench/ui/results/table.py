@@ -18,7 +18,7 @@ from workbench.ui.support.problem_table import Index, ProblemTable
 _DIGITS = {TICK: 3, LOCK: 3, SPLIT_K: 7, columns.LATENCY: 8, columns.SPREAD: 6, columns.VS_VENDOR: 10}
 _DIGITS |= {columns.OTHER_BACKEND: 14, columns.SOURCE: 11}  # other columns are 9 digits wide
 _ROOMY = 5  # columns of a shape; more are set close
-_INSTANCE_DIGITS = 28, 48  # the least and the most
+_INSTANCE_DIGITS = 28, 56  # the least and the most
 _MARKED = QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_HasFocus
 _MARGIN, _ELIDE = 3, Qt.TextElideMode.ElideRight  # as the style has them
 
@@ -135,6 +135,8 @@ class ResultsTable(ProblemTable):
 class _TextDelegate(QStyledItemDelegate):
     """Paints a plain cell itself. The style would ask the model seven things about it, which is slower."""
 
+    reserved = 0  # pixels at the right that the text leaves free
+
     def __init__(self, parent: ProblemTable, model: ResultsModel) -> None:
         super().__init__(parent)
         self._model = model
@@ -146,7 +148,7 @@ class _TextDelegate(QStyledItemDelegate):
         model, column = self._model, index.column()
         row = model.row_text(model.problems[index.row()])
         if text := model.text(row, column):
-            box = option.rect.adjusted(_MARGIN, 0, -_MARGIN, 0)
+            box = option.rect.adjusted(_MARGIN, 0, -_MARGIN - self.reserved, 0)
             painter.setPen(model.color(row, column) or option.palette.text().color())
             painter.drawText(box, model.headings[column][1], option.fontMetrics.elidedText(text, _ELIDE, box.width()))
 
@@ -154,9 +156,17 @@ class _TextDelegate(QStyledItemDelegate):
 class _ArrowDelegate(_TextDelegate):
     """Marks a cell as one that opens a list."""
 
+    reserved = 20
+
     def __init__(self, parent: ProblemTable, model: ResultsModel) -> None:
         super().__init__(parent, model)
         self._arrow = theme.icon("chevron")
+
+    def initStyleOption(self, option: QStyleOptionViewItem, index: Index) -> None:
+        super().initStyleOption(option, index)
+        option.text = option.fontMetrics.elidedText(
+            option.text, _ELIDE, option.rect.width() - 2 * _MARGIN - self.reserved
+        )
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         super().paint(painter, option, index)

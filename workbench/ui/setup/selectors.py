@@ -15,6 +15,7 @@ from engine.ops import NAMES, load_op
 from engine.ops.base import Op
 from engine.workflows.resume import resumed_options
 from engine.workflows.sweep_request import default_options
+from workbench.ui.setup.budget import BudgetField
 from workbench.ui.setup.key import SetupKey
 from workbench.ui.setup.location_form import LocationForm
 from workbench.ui.support import theme
@@ -24,6 +25,12 @@ from workbench.ui.support.widgets import CompactDropdown, Dropdown, icon_button,
 
 ELSEWHERE = "Remote or container…"
 _SEARCHES = {1: "Top 1", 2: "Top 2", FEW: f"Top {FEW}", QUICK: f"Quick ({QUICK})", EVERY: "Every candidate"}
+_WIDE = "wide"
+_LIST_TIP = "How many candidates to try per shape, best estimate first."
+_WIDE_TIP = (
+    "A wide search picks each shape's candidates from thousands of configs, split-K included, and learns as it goes. "
+    "The other choices try the op's fixed list, best estimate first."
+)
 _FILTER_TIP = "Filter the instances by tile and pipeline"
 _MOST_LOCATIONS = 4
 Entries = list[tuple[str, Any]]
@@ -57,6 +64,7 @@ class Selectors(QWidget):
         self.gpu_box = CompactDropdown("GPU", "The GPU model to tune for. Only the emulator offers a choice.")
         self.device_box = CompactDropdown("Device", "A GPU verifies and times. The emulator only verifies, on the CPU.")
         self.search_box = CompactDropdown("Search", "")
+        self.budget = BudgetField(options.budget_s)
         self.filter_button = icon_button("filter", _FILTER_TIP, self.filter_asked.emit)
         self.split_k = QCheckBox("split-K")
         self.split_k.setToolTip(tooltip("Also try splitting K across workgroups, which helps shapes with few tiles"))
@@ -65,6 +73,8 @@ class Selectors(QWidget):
         self.bias.setChecked(options.bias)
         top = settings.text("Search")
         search = options.instances or (int(top) if options.top is None and top.isdecimal() else options.top)
+        usual_space = "list" if options.top is not None or options.instances else settings.text("space")
+        self._wants_wide = (options.space or usual_space) != "list"  # where it is on offer
         self._wanted: dict[Dropdown, Any] = {
             self.op_box: options.op,
             self.dtype_box: dtype or settings.text("dtype"),
@@ -78,9 +88,10 @@ class Selectors(QWidget):
         for box in self._wanted:
             box.activated.connect(lambda _, box=box: self._picked(box))
             parts += [4, label(box.accessibleName(), "dim"), box]
-        self.setLayout(row(*parts, self.filter_button, 4, self.split_k, 2, self.bias))
+        self.setLayout(row(*parts, self.budget, self.filter_button, 4, self.split_k, 2, self.bias))
         self.split_k.clicked.connect(self._note_split_k)
         self.bias.clicked.connect(self.changed)
+        self.budget.edited.connect(self.changed)
         self._offer()
         self.split_k.setChecked(options.split_k or self._usual_split_k())
 
@@ -107,16 +118,18 @@ class Selectors(QWidget):
         return SetupKey(self.op_box.value, device, self.gpu_box.value, location=self.location.name, fault=fault)
 
     def options(self) -> Options:
-        """The options of the next sweep. The Search box holds either a count of candidates or a tuple of instances."""
+        """The options of the next sweep. The Search box holds a count of candidates, some instances, or `_WIDE`."""
         key, base, search = self.setup_key, self._base_options(), self.search_box.value
-        named = isinstance(search, tuple)
+        named, wide = isinstance(search, tuple), search == _WIDE
         return replace(
             self.location.onto(base),
             op=key.op,
             table=self.tables.get(key.op),
             device=key.device,
             target=key.target if key.device == "emulator" else None,
-            top=base.top if named else search,
+            space="wide" if wide else "list" if self._can_search_wide else None,
+            budget_s=self.budget.seconds if wide else 0.0,
+            top=None if wide else base.top if named else search,
             instances=search if named else (),
             only=self.only,
             split_k=self.split_k.isChecked() and self.op.has_split_k,
@@ -169,7 +182,13 @@ class Selectors(QWidget):
         """Take an opened session's options, so that the next sweep adds to its results. `adopt` must follow."""
         options = resumed_options(self._launch_options(started.setup.op), started)
         self._resumed[SetupKey.of(started.setup)] = options
-        self._wanted[self.search_box] = options.instances or options.top
+        wide = started.settings.get("space") == "wide"
+        if load_op(options.op).has_wide_space and started.setup.device == "gpu":
+            self._wants_wide = wide
+        if wide:
+            self.budget.seconds = options.budget_s
+        else:
+            self._wanted[self.search_box] = options.instances or options.top
         self._filters[options.op] = options.only
         self.split_k.setChecked(options.split_k)
 
@@ -179,16 +198,22 @@ class Selectors(QWidget):
 
     def set_busy(self, busy: bool) -> None:
         self._busy = busy
-        for part in (self.op_box, self.dtype_box, self.device_box, self.search_box, self.filter_button):
+        for part in (self.op_box, self.dtype_box, self.device_box, self.search_box, self.budget, self.filter_button):
             part.setEnabled(not busy)
         self.gpu_box.setEnabled(not busy and self.gpu_box.count() > 1)
         self.split_k.setEnabled(not busy and self.op.has_split_k)
+        self.split_k.setVisible(self.search_box.value != _WIDE)  # which tries it anyway
+        self.budget.setVisible(self.search_box.value == _WIDE)
         self.bias.setEnabled(not busy)
         self.bias.setVisible(self.op.has_bias)
 
     @property
     def _gpu(self) -> Target | None:
         return self._found.target if self._found else None
+
+    @property
+    def _can_search_wide(self) -> bool:
+        return self.op.has_wide_space and self.setup_key.device == "gpu"
 
     def _launch_options(self, op: str) -> Options:
         """Those that the window was started with, as far as they apply to this op."""
@@ -210,8 +235,12 @@ class Selectors(QWidget):
         else:
             if box is self.op_box and value != self._wanted[box]:
                 self.split_k.setChecked(self._usual_split_k())
-            self._wanted[box] = value
-            self._settings.keep(box.accessibleName(), str(value))
+            if box is self.search_box and self._can_search_wide:
+                self._wants_wide = value == _WIDE
+                self._settings.keep("space", "wide" if self._wants_wide else "list")
+            if value != _WIDE:  # other ops keep their last search
+                self._wanted[box] = value
+                self._settings.keep(box.accessibleName(), str(value))
             self._offer()
             self.picked.emit()
 
@@ -250,9 +279,12 @@ class Selectors(QWidget):
         if wanted is None or (isinstance(wanted, tuple) and wanted not in searches):
             wanted = Options().settled(self.setup_key.device or "emulator", target).top
         searches.setdefault(wanted, f"Top {wanted}")
+        if self._can_search_wide:
+            searches = {_WIDE: "Wide search", **searches, EVERY: "Fixed list"}
+            wanted = _WIDE if self._wants_wide else wanted
         self.search_box.offer(((text, search) for search, text in searches.items()), wanted)
         limits = f"The errRatio limit is {base.err_ratio:g}, and a GPU takes up to {base.iters} samples of each."
-        self.search_box.setToolTip(tooltip(f"How many candidates to try per shape, best estimate first. {limits}"))
+        self.search_box.setToolTip(tooltip(f"{_WIDE_TIP if self._can_search_wide else _LIST_TIP} {limits}"))
 
     def _devices(self, op: Op) -> tuple[Entries, dict[str, str]]:
         there = f" on {self.location.name}" * bool(self.location.name)

@@ -94,7 +94,3 @@ def leaders(board: Leaderboard, problem: Problem) -> dict[Instance, CandidateVie
 
 def least_us(views: Iterable[CandidateView]) -> float | None:
     return min((us for each in views if not each.trouble and (us := each.ranked_us)), default=None)
-
-
-def parameter(value: object) -> str:
-    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)

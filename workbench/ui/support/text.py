@@ -10,6 +10,12 @@ def figure(value: float) -> str:
     return f"{value:.2f}" if value < 100 else f"{value:.1f}" if value < 1000 else f"{value:.0f}"
 
 
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.{int(seconds < 10)}f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
+
+
 def marked(text: str, estimated: bool) -> str:
     """Prefix ≈ to anything derived from an estimate."""
     return f"≈{text}" if estimated else text

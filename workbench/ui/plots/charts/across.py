@@ -10,9 +10,10 @@ from engine.core.model import Instance, Problem
 from engine.ops.base import Op
 from workbench.ui.plots.chart import Axis, Band, Chart, Line, Point, WinnerRange
 from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, planned, select, spread_of, thinned
+from workbench.ui.plots.charts.series import series_for
 from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.marks import Mark
-from workbench.ui.support.candidates import CandidateView, leaders, least_us, view_of
+from workbench.ui.support.candidates import CandidateView, least_us, view_of
 from workbench.ui.support.tasks import Steps
 from workbench.ui.support.text import marked
 
@@ -21,7 +22,7 @@ _MOST_SHAPES, _MOST_WINNERS = 48, 8
 
 
 def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
-    board, palette = focus.board, focus.palette
+    board, palette, series = focus.board, focus.palette, series_for(focus)
     families = yield from _families(focus)
     size = options.subject if options.subject in families else next(iter(families))
     family = sorted(families[size], key=lambda each: each.shape)
@@ -29,7 +30,7 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     xs = [dict(each.sizes)[size] for each in problems]
     fixed = [f"{name}={value}" for name, value in focus.problem.sizes if name != size]
     named = [word for word in fixed if len(fixed) < 4 or word in str(focus.problem).split()]
-    chart = Chart(" ".join([*named, focus.problem.dtype]))
+    chart = Chart(" ".join([*named, focus.problem.dtype]) + ", by tile" * series.by_tile)
     chart.offers, chart.subject = [(name, name) for name in families], size
     if len(problems) < 2:
         chart.empty_text = f"Sweep shapes that differ from this one only in {size}, to see where the winner changes."
@@ -37,14 +38,14 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     chart.empty_text = "None of these shapes has a winner with a latency yet."
     fields, winners = [], []
     for problem in problems:
-        field, chosen = leaders(board, problem), board.row(problem).candidate
+        field, chosen = series.leaders(problem), board.row(problem).candidate
         if chosen:
-            field[chosen.instance] = view_of(board, problem, chosen)
+            field[series.of(chosen.instance)] = view_of(board, problem, chosen)
         fields.append(field)
-        winners.append(chosen.instance if chosen else None)
+        winners.append(series.of(chosen.instance) if chosen else None)
         yield None
     often = {instance for instance, _ in Counter(filter(None, winners)).most_common(_MOST_WINNERS)}
-    chosen_too = [each.instance for each in (*focus.pins, focus.candidate) if each]
+    chosen_too = [series.of(each.instance) for each in (*focus.pins, focus.candidate) if each]
     instances = list(dict.fromkeys([*(each for each in winners if each and each in often), *chosen_too]))
     palette.assign(instances)
     log = xs[0] > 0
@@ -55,16 +56,18 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     bests = [least_us(field.values()) for field in fields]
     for instance in (*instances, *_runners_up(fields, bests, instances)):
         points = [
-            _point(focus, options.measure, x, problem, each, best)
+            _point(focus, options.measure, instance, x, problem, each, best)
             for x, problem, field, best in zip(xs, problems, fields, bests, strict=True)
             if (each := field.get(instance)) and best and each.us and not each.trouble
         ]
-        (_add_line if instance in instances else _add_faint_line)(chart, focus, instance, points)
+        (_add_line if instance in instances else _add_faint_line)(chart, focus, instance, points, xs)
         yield None
     for winner, run in groupby(range(len(xs)), winners.__getitem__):
         if winner:
             at, measured, color = list(run), board.setup.source == "measured", palette.color(winner)
-            chart.winner_ranges.append(WinnerRange(edges[at[0]], edges[at[-1] + 1], color, winner.label, measured))
+            chart.winner_ranges.append(
+                WinnerRange(edges[at[0]], edges[at[-1] + 1], color, series.label(winner), measured)
+            )
     here = problems.index(focus.problem)
     chart.bands.append(Band(edges[here], edges[here + 1], "text", 14))
     if board.setup.source == "estimated":
@@ -115,28 +118,36 @@ def _edges(xs: Sequence[int], log: bool) -> list[float]:
     return [math.exp(edge) for edge in edges] if log else edges
 
 
-def _point(focus: Focus, measure: str, x: int, problem: Problem, each: CandidateView, best: float) -> Point:
+def _point(
+    focus: Focus, measure: str, instance: Instance, x: int, problem: Problem, each: CandidateView, best: float
+) -> Point:
     us, slowdown = each.us or best, (each.ranked_us or best) / best
     y = {"slowdown": slowdown, "latency": us, "rate": focus.board.op.work(problem)[0] / us / 1e6}[measure]
     note = marked(f"{slowdown:.2f}× the best", each.kind != "measured")
-    mark = focus.palette.mark(each.candidate.instance, each.kind)
+    mark = focus.palette.mark(instance, each.kind)
     return Point(x, y, mark, problem, each, note, y * spread_of(each) / us)
 
 
-def _add_line(chart: Chart, focus: Focus, instance: Instance, points: Sequence[Point]) -> None:
+def _stretches(points: Sequence[Point], xs: Sequence[int]) -> list[list[tuple[float, float]]]:
+    """The parts of a line. It is broken at each size where the instance has no latency."""
+    ys = {each.x: each.y for each in points if each.y}
+    return [[(x, ys[x]) for x in run] for known, run in groupby(xs, ys.__contains__) if known]
+
+
+def _add_line(chart: Chart, focus: Focus, instance: Instance, points: Sequence[Point], xs: Sequence[int]) -> None:
     if points:
-        measured = focus.board.setup.source == "measured"
-        weight = 2.6 if focus.candidate and focus.candidate.instance == instance else 1.0
-        corners = [(each.x, each.y) for each in points if each.y]
-        chart.lines.append(Line(corners, focus.palette.color(instance), weight, dashed=not measured))
+        measured, series = focus.board.setup.source == "measured", series_for(focus)
+        weight = 2.6 if focus.candidate and series.of(focus.candidate.instance) == instance else 1.0
+        color = focus.palette.color(instance)
+        chart.lines += (Line(corners, color, weight, dashed=not measured) for corners in _stretches(points, xs))
         chart.points += points
-        chart.legend[focus.palette.mark(instance, "measured" if measured else "verified")] = instance.label
+        chart.legend[focus.palette.mark(instance, "measured" if measured else "verified")] = series.label(instance)
 
 
-def _add_faint_line(chart: Chart, focus: Focus, instance: Instance, points: Sequence[Point]) -> None:
+def _add_faint_line(chart: Chart, focus: Focus, instance: Instance, points: Sequence[Point], xs: Sequence[int]) -> None:
     """Add a runner-up's line, beneath the others."""
     measured = focus.board.setup.source == "measured"
     mark = Mark("runners-up", "o", 5, "dim", measured)
-    chart.lines.insert(0, Line([(each.x, each.y) for each in points if each.y], "border", 1.0, dashed=not measured))
+    chart.lines[:0] = (Line(corners, "border", 1.0, dashed=not measured) for corners in _stretches(points, xs))
     chart.points[:0] = (replace(each, mark=mark, spread=0.0) for each in points)
     chart.legend[mark] = mark.label

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from engine.core.model import Problem
-from engine.session.leaderboard import Leaderboard
+from engine.session.leaderboard import ChosenRow, Leaderboard
 from workbench.ui.plots import marks
 from workbench.ui.plots.chart import Chart, Point
 from workbench.ui.plots.focus import Focus
@@ -78,6 +78,11 @@ def shape_labels(problems: Sequence[Problem]) -> tuple[str, list[str]]:
     varied = [first for first, *_ in twins.values()]
     names = shortened("×".join(stem(sizes[first]) if more else sizes[first] for first, *more in twins.values()), 40)
     return names, ["×".join(str(each.shape[at]) for at in varied) + f" {each.dtype}" * dtypes for each in problems]
+
+
+def winner_mark(focus: Focus, row: ChosenRow, measured: bool) -> Mark:
+    role = "your choice" if row.by_hand else "shared winner" if row.shared else "winner"
+    return marks.star(role, measured, focus.palette.color(row.candidate.instance) if row.candidate else "neutral")
 
 
 def spread_of(view: CandidateView) -> float:

@@ -10,9 +10,10 @@ from engine.insight.words import part_name
 from workbench.ui.plots import marks
 from workbench.ui.plots.chart import CELL, Axis, Chart, Point
 from workbench.ui.plots.charts.base import ChartOptions, planned, select, shape_labels
+from workbench.ui.plots.charts.series import ByInstance, series_for
 from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.marks import Mark
-from workbench.ui.support.candidates import CandidateView, leaders, least_us
+from workbench.ui.support.candidates import CandidateView, least_us
 from workbench.ui.support.tasks import Steps
 from workbench.ui.support.text import marked, shortened
 
@@ -24,36 +25,44 @@ _REFUSED = replace(marks.KINDS["unsupported"], size=5)
 
 
 def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
-    board, colors = focus.board, focus.colors
+    board, colors, series = focus.board, focus.colors, series_for(focus)
     everything = yield from planned(focus)
     if part := part_name(board.op, focus.problem):  # the parts of a row have no instance in common
         sizes_of_part = {each for each in focus.problem.sizes if each[0] in board.op.schema.part(focus.problem)}
         everything = [each for each in everything if sizes_of_part.issubset(each.sizes)] or [focus.problem]
-    width = options.columns or len({each.candidate.instance for each in board.plans[focus.problem].estimates})
+    width = options.columns or len(
+        {series.of(each.candidate.instance) for each in board.plans[focus.problem].estimates}
+    )
     count = min(len(everything), options.rows, max(4, _MOST_CELLS // max(1, width)))
     here = everything.index(focus.problem) if focus.problem in everything else 0
     first = here - count // 2 if options.first_row is None else options.first_row
     first = max(0, min(first, len(everything) - count))
     problems, fields, winners = everything[first : first + count], [], []
     for problem in problems:
-        fields.append(leaders(board, problem))
+        fields.append(series.leaders(problem))
         winners.append(board.row(problem).candidate)
         yield None
-    wanted = [each.instance for each in (*winners, *focus.pins, focus.candidate) if each]
-    instances = _columns(focus, fields, wanted, options.columns)
+    wanted = [series.of(each.instance) for each in (*winners, *focus.pins, focus.candidate) if each]
+    instances = _columns(series, fields, wanted, options.columns)
     sizes, labels = shape_labels(problems)
     labels = [
         f"{'▸ ' * (problem == focus.problem)}{shortened(label, _LONGEST)}"
         for problem, label in zip(problems, labels, strict=True)
     ]
-    ticks = [(at, each.label[0] if each.kernel_id is None else each.label) for at, each in enumerate(instances)]
-    x = Axis("instance, by tile size", ticks=ticks, span=(-0.5, max(len(instances), 8) - 0.5))
+    x = Axis("instance, by tile size", span=(-0.5, max(len(instances), 8) - 0.5))
+    if series.by_tile:
+        x = replace(x, title="", ticks=[*enumerate(map(series.label, instances))], slanted=True)
+    else:
+        x = replace(
+            x, ticks=[*enumerate(each.label[0] if each.kernel_id is None else each.label for each in instances)]
+        )
     y = Axis(
         sizes,
         ticks=[(-row, label) for row, label in enumerate(labels)],
         span=(0.5 - max(count, options.rows // 3 * (count == len(everything))), 0.5),
     )
-    chart = Chart(f"Slowdown in {part}" if part else "Slowdown", x, y, scroll=(first, count, len(everything)))
+    title = "Slowdown" + " by tile" * series.by_tile + f" in {part}" * bool(part)
+    chart = Chart(title, x, y, scroll=(first, count, len(everything)))
     chart.empty_text = "No shape here has a result yet."
     measured = board.setup.source == "measured"
     cells = {
@@ -76,7 +85,7 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
                 point.mark = cells[each.kind][bisect_left(_STEPS, slowdown)]
                 point.text = marked(f"{slowdown:.{2 if slowdown < 10 else 0}f}", not measured)
                 point.note = f"{point.text}× the best"
-            if winner and winner.instance == instance and not each.trouble:
+            if winner and series.of(winner.instance) == instance and not each.trouble:
                 point.text = ""
                 over.append(replace(point, mark=star if point.mark.color in colors.heat[:4] else _on_pale(star)))
         yield None
@@ -96,7 +105,7 @@ def _on_pale(star: Mark) -> Mark:
 
 
 def _columns(
-    focus: Focus, fields: Sequence[Mapping[Instance, CandidateView]], wanted: Sequence[Instance], most: int | None
+    series: ByInstance, fields: Sequence[Mapping[Instance, CandidateView]], wanted: Sequence[Instance], most: int | None
 ) -> list[Instance]:
     """The `wanted` instances and those that come nearest to a win, ordered by tile size."""
     nearest: dict[Instance, float] = {}
@@ -109,4 +118,4 @@ def _columns(
     for instance in sorted(nearest, key=nearest.__getitem__):
         if most is None or len(shown) < most:
             shown[instance] = None
-    return sorted(shown, key=lambda each: (focus.board.op.tile(each)[:3], each.kernel_id or 0))
+    return sorted(shown, key=series.order)

@@ -1,32 +1,39 @@
 """The Instances plot: the latency of each instance, for the current shape."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 
 from engine.core.model import Problem, Status
 from engine.core.ties import tie_band
+from engine.insight.parameters import splits_of
 from engine.session.leaderboard import Leaderboard
 from workbench.ui.plots import marks
 from workbench.ui.plots.chart import Axis, Band, Chart, Level, Point, columns_axis
-from workbench.ui.plots.charts.base import ChartOptions, select, spread_of
+from workbench.ui.plots.charts.base import ChartOptions, select, spread_of, winner_mark
+from workbench.ui.plots.charts.series import is_wide
 from workbench.ui.plots.focus import Focus
 from workbench.ui.support.candidates import by_instance, view_of
 from workbench.ui.support.tasks import Steps
 from workbench.ui.support.text import figure, latency, marked
 
 _ASIDE = 0.5  # of a column: on top of a hollow mark, a published figure would make it look filled
+_REACH = 1.25  # times the slowest point
 
 
 def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     """The fastest instances, plus the row's own, the selected one and the pinned ones."""
-    yield from ()
     board, problem, palette = focus.board, focus.problem, focus.palette
     everything, row, plan = by_instance(board, problem), board.row(problem), board.plans[problem]
+    yield None
     notable = [each.instance for each in (row.candidate, *focus.pins) if each]
     wanted = {*list(everything)[: options.columns], *notable, focus.candidate and focus.candidate.instance}
     instances = [instance for instance in everything if instance in wanted]
-    labels = [each.label[:3] if each.kernel_id is None else each.label for each in instances]
-    chart = Chart(str(problem), columns_axis("instance", labels), Axis(focus.titled("latency (µs)"), options.log))
+    if wide := is_wide(focus):
+        x = columns_axis("", ["×".join(map(str, board.op.tile(each)[:3])) for each in instances], slanted=True)
+    else:
+        x = columns_axis("instance", [each.label[:3] if each.kernel_id is None else each.label for each in instances])
+    chart = Chart(str(problem), x, Axis(focus.titled("latency (µs)"), options.log))
     chart.levels = levels(board, problem)
     chart.empty_text = f"No instance supports this shape. {plan.caveat}"
     for column, instance in enumerate(instances):
@@ -35,15 +42,17 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
         for each in everything[instance]:
             mark = palette.mark(instance, each.kind)
             if each.candidate == row.candidate and not each.trouble:
-                role = "your choice" if row.by_hand else "shared winner" if row.shared else "winner"
-                mark = marks.star(role, each.kind == "measured", palette.color(instance))
-                chart.legend[mark] = role
-            elif each.candidate.split_k and not each.trouble:
+                mark = winner_mark(focus, row, each.kind == "measured")
+                chart.legend[mark] = mark.label
+            elif splits_of(each.candidate) > 1 and not each.trouble:
                 mark = replace(mark, symbol=marks.SPLIT_K.symbol)
             chart.points.append(Point(column, each.us, mark, problem, each, spread=spread_of(each)))
             if each.estimate and (us := each.estimate.published_us):
                 note = f"AMD published {figure(us)} µs"
                 chart.points.append(Point(column + _ASIDE, us, marks.PUBLISHED, problem, each, note))
+    if wide:  # its leaders are close together, and a far line would flatten them
+        reach = _REACH * max((point.y for point in chart.points if point.y), default=math.inf)
+        chart.levels = [replace(level, in_view=level.y <= reach) for level in chart.levels]
     views = [each for column in everything.values() for each in column]
     timed = [each.result for each in views if each.kind == "measured" and each.result and each.us]
     if timed and (best := min(timed, key=lambda result: result.us or 0.0)).us:

@@ -6,11 +6,12 @@ from engine.core.code_facts import occupancy
 from engine.core.model import Candidate
 from engine.insight.explain import tied
 from engine.insight.fit import fit_of
+from engine.insight.parameters import columns_of, value_text
 from workbench.ui.plots.chart import Axis, Chart, Line, Point, Table, columns_axis
 from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, select, spread_of
 from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.marks import Mark
-from workbench.ui.support.candidates import CandidateView, parameter, view_of
+from workbench.ui.support.candidates import CandidateView, view_of
 from workbench.ui.support.text import figure, marked
 
 _MOST_SAMPLES = 120
@@ -89,10 +90,6 @@ def _cells(focus: Focus, each: CandidateView, first: CandidateView) -> Iterator[
 
 def _parameters(views: Sequence[CandidateView]) -> list[tuple[str, list[str], bool]]:
     """A row for each template parameter. Those that differ come first."""
-    split = any(each.candidate.split_k for each in views)
-    columns = [
-        {**({"splitK": each.candidate.split_k} if split else {}), **each.candidate.instance.params} for each in views
-    ]
-    names = dict.fromkeys(name for column in columns for name in column)
-    rows = [(name, [parameter(column.get(name, "")) for column in columns], True) for name in names]
+    columns = columns_of([each.candidate for each in views])
+    rows = [(name, [*map(value_text, values)], True) for name, values in columns.items()]
     return sorted(rows, key=lambda row: len(set(row[1])) == 1)

@@ -8,6 +8,7 @@ from engine.insight.fit import intensity_of, roof_of
 from engine.insight.words import percent
 from workbench.ui.plots.chart import Axis, Chart, Line, Point
 from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, planned, select, thinned
+from workbench.ui.plots.charts.series import series_for
 from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.marks import Mark
 from workbench.ui.support.candidates import CandidateView, Kind, leaders, make_view, view_of
@@ -25,7 +26,8 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
         if (result := board.row(problem).result) and result.us:
             rows[problem] = make_view(board, result.candidate, None, result)
         yield None
-    wins = Counter(each.candidate.instance for each in rows.values())
+    series = series_for(focus)
+    wins = Counter(series.of(each.candidate.instance) for each in rows.values())
     named = [instance for instance, _ in wins.most_common(_MOST_COLORS)]
     palette.assign(named)
     measured = board.setup.source == "measured"
@@ -38,7 +40,7 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     if focus.candidate and (picked := view_of(board, focus.problem, focus.candidate)).us:
         shown.append((focus.problem, picked))
     for problem, each in shown:
-        chart.points.append(_point(focus, problem, each, palette.mark(each.candidate.instance, each.kind)))
+        chart.points.append(_point(focus, problem, each, palette.mark(series.of(each.candidate.instance), each.kind)))
         yield None
     if not chart.points:
         return chart
@@ -55,7 +57,7 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
         Line([ridge, (right, roof.tflops)], "text", label=f"{roof.basis} {roof.tflops:,.0f} TFLOP/s"),
     ]
     kind: Kind = "measured" if measured else "verified"
-    chart.legend = {palette.mark(instance, kind): instance.label for instance in named}
+    chart.legend = {palette.mark(instance, kind): series.label(instance) for instance in named}
     chart.legend[replace(other, size=5)] = other.label
     if not measured:
         chart.legend[ESTIMATED] = "hollow: estimated"

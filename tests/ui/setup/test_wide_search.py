@@ -1,0 +1,87 @@
+"""The controls of a wide search."""
+
+from dataclasses import replace
+
+import pytest
+from PySide6.QtWidgets import QApplication
+
+from engine.core import events
+from engine.core.commands import EVERY, EstimateCost, Sweep
+from tests.support.made_up_search import STARTED, WIDE, search
+from tests.support.table_boards import gemm
+
+
+def on_gpu(launch, **options):
+    ui = launch(**{"op": WIDE.op, **options})
+    ui.find_gpu(WIDE.target)
+    return ui
+
+
+def search_of(ui):
+    options = ui.window.selectors.options()
+    return options.space, options.top, options.budget_s
+
+
+def copied(ui):
+    ui.window.menus.copy_command.trigger()
+    ui.settle()
+    return QApplication.clipboard().text()
+
+
+def test_it_is_the_default_on_a_gpu_and_takes_a_budget(launch):
+    ui = on_gpu(launch)
+    selectors = ui.window.selectors
+    assert search_of(ui) == ("wide", None, 0) and not selectors.split_k.isVisible()
+    assert "--space wide" in copied(ui) and "--budget" not in copied(ui)
+    ui.qtbot.keyClicks(selectors.budget.edit, "-9x0")
+    assert "--space wide --budget 90 -o" in copied(ui)
+    ui.pick(selectors.search_box, "Fixed list")
+    assert search_of(ui) == ("list", EVERY, 0) and not selectors.budget.isVisible()
+    assert "--space list --top 0" in copied(ui)
+    ui.pick(selectors.search_box, "Wide search")
+    ui.click(ui.window.sweep_button)
+    (sweep,) = ui.engine.got(Sweep)
+    assert (sweep.options.space, sweep.options.budget_s) == ("wide", 90) and not selectors.budget.isEnabled()
+
+
+def test_other_ops_and_the_emulator_do_not_offer_it_and_keep_their_own_search(launch):
+    ui = on_gpu(launch, op="a8w8")
+    selectors = ui.window.selectors
+    ui.pick(selectors.search_box, "Top 2")
+    assert selectors.search_box.findText("Wide search") < 0 and not selectors.budget.isVisible()
+    ui.pick(selectors.op_box, WIDE.op)
+    assert search_of(ui) == ("wide", None, 0)
+    ui.pick(selectors.op_box, "a8w8")
+    assert search_of(ui) == (None, 2, 0)
+    ui = launch(op=WIDE.op, device="emulator")
+    ui.find_gpu(WIDE.target)
+    assert ui.window.selectors.search_box.findText("Wide search") < 0 and search_of(ui)[0] is None
+
+
+def test_options_at_launch_and_the_last_pick_choose_the_list(launch):
+    assert search_of(on_gpu(launch, top=8)) == ("list", 8, 0)
+    ui = on_gpu(launch, budget_s=2.5)
+    assert search_of(ui) == ("wide", None, 2.5)
+    ui.pick(ui.window.selectors.search_box, "Fixed list")
+    ui.window.close()
+    assert search_of(on_gpu(launch))[0] == "list" and search_of(on_gpu(launch, space="wide"))[0] == "wide"
+
+
+@pytest.mark.parametrize(
+    ("settings", "launched", "expected"),
+    [({"space": "wide", "budget_s": 45.0, "top": 0}, "list", ("wide", None, 45)), ({"top": 0}, None, ("list", 0, 0))],
+)
+def test_an_opened_session_brings_its_space_and_budget(launch, tmp_path, settings, launched, expected):
+    (path := tmp_path / "earlier.ckw").touch()
+    ui = launch(file=path, space=launched)
+    ui.emit(replace(STARTED, settings=settings), *search([gemm(16)], 20), events.GpuFound(WIDE.target))
+    assert search_of(ui) == expected
+
+
+def test_the_cost_preview_counts_no_candidates(launch):
+    ui = on_gpu(launch, budget_s=30)
+    ui.window.shapes.replace([gemm(1), gemm(16)])
+    ui.engine.commands.clear()
+    ui.qtbot.waitUntil(lambda: bool(ui.engine.got(EstimateCost)))
+    ui.emit(events.Forecast(104, 0, 104, 60.0, number=ui.engine.got(EstimateCost)[-1].number))
+    assert ui.window.sweeps.cost_preview.text == "Next sweep: a wide search of 2 shapes, with a budget of 30 s"

@@ -1,0 +1,69 @@
+"""What a line, a column or a colour stands for in the plots of many shapes: an instance, or all those with one tile."""
+
+import math
+
+from engine.core.model import Instance, Problem
+from engine.session.leaderboard import Leaderboard
+from workbench.ui.plots.focus import Focus
+from workbench.ui.support.candidates import CandidateView, leaders, view_of
+
+_LEAST_WIDE_ID = 10_000
+
+
+class ByInstance:
+    """Each instance is a series."""
+
+    by_tile = False
+
+    def __init__(self, board: Leaderboard) -> None:
+        self._board = board
+
+    def of(self, instance: Instance) -> Instance:
+        """The instance that stands for its series."""
+        return instance
+
+    def label(self, series: Instance) -> str:
+        return series.label
+
+    def order(self, series: Instance) -> tuple[int, ...]:
+        """By tile size."""
+        return (*self._board.op.tile(series)[:3], series.kernel_id or 0)
+
+    def leaders(self, problem: Problem) -> dict[Instance, CandidateView]:
+        """Each series' best candidate on this problem."""
+        return leaders(self._board, problem)
+
+
+class ByTile(ByInstance):
+    """Each tile's M×N is a series, since the wide searches of two shapes try few of the same instances."""
+
+    by_tile = True
+
+    def of(self, instance: Instance) -> Instance:
+        m, n, *_ = self._board.op.tile(instance)
+        return Instance({"tile": (m, n)}, None, f"{m}×{n}")
+
+    def label(self, series: Instance) -> str:
+        return series.name
+
+    def order(self, series: Instance) -> tuple[int, ...]:
+        return tuple(series.params["tile"])
+
+    def leaders(self, problem: Problem) -> dict[Instance, CandidateView]:
+        """The row's choice leads its tile. Any other tile has its fastest sound candidate, or else a failure."""
+        chosen, found = self._board.row(problem).candidate, dict[Instance, CandidateView]()
+        for each in sorted(super().leaders(problem).values(), key=lambda v: (bool(v.trouble), v.ranked_us or math.inf)):
+            found.setdefault(self.of(each.candidate.instance), each)
+        return found | ({self.of(chosen.instance): view_of(self._board, problem, chosen)} if chosen else {})
+
+
+def series_for(focus: Focus) -> ByInstance:
+    return (ByTile if is_wide(focus) else ByInstance)(focus.board)
+
+
+def is_wide(focus: Focus) -> bool:
+    """Whether the candidates come from a wide space. Its ids tell a reader nothing, and are too long for an axis."""
+    board = focus.board
+    if board.started.settings.get("space") == "wide":
+        return True
+    return any((each.instance.kernel_id or 0) >= _LEAST_WIDE_ID for each in board.results(focus.problem))
