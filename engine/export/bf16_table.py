@@ -15,11 +15,10 @@ from engine.export.bf16_decisions import Bf16Decisions
 from engine.export.bf16_reach import Bucket, Reach, config_folder, configs_at
 from engine.export.csv_table import CsvExport, reader_of
 from engine.export.report import ONLY_ESTIMATED, ExportReport
-from engine.export.triton_json import create_folder
 from engine.ops.bf16.table import FAMILY, TABLE, TORCH, Bf16Reader
 from engine.session.leaderboard import Leaderboard
 from engine.session.vendor_win import vendor_win
-from engine.tables.triton_config import Destination, check_config
+from engine.tables.triton_config import Destination, check_config, create_folder
 from engine.tables.triton_dialect import CONFIGS, file_content
 
 

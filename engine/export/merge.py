@@ -1,68 +1,36 @@
 """One table from several, with no repeated key, under a header that has every column of theirs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from engine.compiler.aiter_tree import AiterTree, locate_tree
 from engine.core.errors import MissingOption, UserError
 from engine.core.files import locked, require_writable, write_with_backup
-from engine.core.model import Target
 from engine.export.bf16_reach import config_folder
 from engine.export.displacing import held_back
+from engine.export.merge_options import Merged, MergeOptions
 from engine.export.merged_rows import MergedRows, Rules
 from engine.export.new_faults import culprits
+from engine.export.triton_merge import merge_configs
 from engine.ops import load_op
 from engine.ops.bf16.table import TABLE as BF16
 from engine.ops.readers import op_of, readers_for
+from engine.ops.triton_files import is_config
 from engine.tables.cells import dtype_option
 from engine.tables.conversion import converted, joint_header
 from engine.tables.reader import Reader
 from engine.tables.registry import AiterTable, merged_with, shipped_tables
 from engine.tables.rules import BREAKING, find_faults
-from engine.tables.table import NOISE_PCT, TunedTable, require_one_kind
+from engine.tables.table import TunedTable, require_one_kind
 from engine.tables.tuned_csv import TunedCsv
 
-
-@dataclass(frozen=True)
-class MergeOptions:
-    """The options of `merge`."""
-
-    target: Target | None = None  # for rows whose header names no GPU
-    dtype: str | None = None  # likewise
-    op: str | None = None  # for tables that do not tell theirs
-    aiter: Path | None = None  # the tree that is deployed, if it is not the installed one
-    over_shipped: bool = False  # make the output anew: these rows, and that tree's for the keys that they leave
-    min_gain_pct: float = NOISE_PCT
-    force: bool = False  # measured rows go in even where they may be slower
-    preview: bool = False
+_DEFAULTS = MergeOptions()
 
 
-@dataclass(frozen=True)
-class Merged:
-    """What a merge did. It counts against AITER's shipped tables if they take part, else against the first table."""
-
-    rows: int
-    added: int
-    replaced: tuple[str, ...]  # which row gave way to which
-    passed_over: tuple[str, ...]  # rows that gave way to what was there, and why
-    left_out: tuple[str, ...]  # rows that would break AITER or mark a failure, and why
-    notes: tuple[str, ...]
-    changed: bool
-    backup: Path | None
-
-    @property
-    def summary(self) -> str:
-        counts = f"{self.added:,} added, {len(self.replaced):,} replaced, {len(self.passed_over):,} passed over"
-        return f"{self.rows:,} rows: {counts}, {len(self.left_out):,} left out"
-
-    @property
-    def account(self) -> dict[str, tuple[str, ...]]:
-        return {"replaced": self.replaced, "passed over": self.passed_over, "left out": self.left_out}
-
-
-def merge_files(paths: Sequence[Path], output: Path, options: MergeOptions = MergeOptions()) -> Merged:
+def merge_files(paths: Sequence[Path], output: Path, options: MergeOptions = _DEFAULTS) -> Merged:
     """Merge tables into `output`. An existing `output` is the first input, except with `over_shipped`."""
+    if any(map(is_config, paths)):
+        return merge_configs(paths, output, options)
     dtype = options.dtype and dtype_option(options.dtype, ("int8", "fp8"))
     tree, kind = _deployed_tree(options), _kind_of(options.op)
     require_writable(output)
@@ -141,7 +109,7 @@ def _deployed_tree(options: MergeOptions) -> AiterTree | None:
 def _kind_of(op: str | None) -> AiterTable | None:
     kind = load_op(op).table.aiter if op else None
     if op and kind is None:
-        raise UserError(f"AITER reads no CSV of {op}, so there is nothing to merge it for")
+        raise UserError(f"AITER reads no CSV of {op}, so name its JSON configs, or a folder of them")
     return kind
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from engine.core.commands import DEFAULT_EXPORT, ExportOptions
-from engine.core.errors import UserError
 from engine.core.events import Change, Exported
 from engine.core.files import locked, require_writable
 from engine.core.model import Candidate, Problem, Setup
@@ -16,7 +15,7 @@ from engine.export.report import ONLY_ESTIMATED, ExportReport
 from engine.export.triton_judge import BucketJudge
 from engine.session.leaderboard import Leaderboard
 from engine.tables.format import JsonFormat
-from engine.tables.triton_config import Destination, check_config
+from engine.tables.triton_config import Destination, check_config, create_folder
 from engine.tables.triton_dialect import CONFIGS, Buckets, Config, file_content
 
 
@@ -169,19 +168,12 @@ class _Update:
         """Check that these buckets change the config of no size outside the bucket `key`."""
         if m := self._dialect.spill(self.buckets, buckets, key):
             cause = f"{key} cannot be added beside the M_GEQ buckets of {self.name} without changing M={m} too"
-            return Verdict(Speed.UNKNOWN, f"{cause}. Give the file M_LEQ buckets in their place; or {OVERRIDE}")
+            return Verdict(Speed.UNKNOWN, f"{cause}. Tune the bucket of that M too; or {OVERRIDE}")
         return Verdict(Speed.LEVEL)
 
     def _in_words(self, config: Config | None) -> str:
         old = self._dialect.candidate_of(config)
         return f"{old.instance.name if old else json.dumps(config)} in {self.name}" if config else ""
-
-
-def create_folder(folder: Path) -> None:
-    try:
-        folder.resolve().mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"{folder}: cannot be created: {error.strerror}") from error
 
 
 def _steps(destination: Destination, setup: Setup, name: str) -> list[str]:

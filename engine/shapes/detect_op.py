@@ -6,6 +6,7 @@ from pathlib import PurePath
 from engine.core.errors import UserError
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
+from engine.tables.format import JsonFormat
 
 _LOOKED_AT = 20_000  # characters
 
@@ -36,6 +37,7 @@ def other_op(op: Op, name: str, text: str) -> Op | None:
             len(kernels) * (f",{kernels}_" in text),
         )
 
-    best = max(map(load_op, NAMES), key=evidence)
+    # A Triton op shares its shapes with a CK one. Of the two, the user's kind is named.
+    best = max(map(load_op, NAMES), key=lambda each: (evidence(each), type(each.table) is type(op.table) is JsonFormat))
     weak = evidence(best)[:3] == (0, 0, 0) or evidence(best) == (0, 3, 0, 0)  # many ops have the columns M, N and K
     return None if weak or best.table.name == op.table.name or evidence(best) <= evidence(op) else best

@@ -309,6 +309,8 @@ class _Reader:
         self._line = first + 1
         if "[aiter]" in head or self._name.endswith(".log") or re.search(r"\d:\d\d:\d\d|\bINFO\b", head):
             raise UserError(f"{self._name}: the log has no '{MARK}' line: take N and K from the model's config.json")
+        if '"BLOCK_SIZE_M"' in head:
+            raise UserError(f"{self._name}: these are Triton configs, which list no shapes: name them with -o")
         if self._name.lower().endswith(".json"):
             raise UserError(f"{self._name}: to make shapes of a model, run: ck-workbench shapes {self._name} --tp N")
         if "\0" in head:

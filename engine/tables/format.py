@@ -235,3 +235,6 @@ class JsonFormat(TableFormat):
     @property
     def file_name(self) -> str:
         return f"{self.family.config_name}.json"
+
+    def libtype(self, instance: Instance) -> str:
+        return "triton"

@@ -12,6 +12,7 @@ from engine.tables.triton_dialect import (
     CONFIGS,
     FLAT,
     Buckets,
+    TritonDialect,
     TritonFamily,
     dialect_in,
     dialect_of,
@@ -34,23 +35,40 @@ def check_config(path: Path) -> None:
         require_writable(path)
 
 
+def tree_around(path: Path) -> AiterTree | None:
+    """The AITER among whose own configs this path lies, if any."""
+    real = path.resolve()
+    root = next((each for each in real.parents if real.is_relative_to(each / CONFIGS)), None)
+    return AiterTree(root, "option") if root and (root / CONFIGS).with_name("utils").is_dir() else None
+
+
+def folder_within(path: Path, dialect: TritonDialect) -> Path:
+    """Where a folder of the user's holds the files. A nested file's name has no arch in it, so it keeps its folders."""
+    return path if dialect.folder.startswith(FLAT) or path.resolve().match(dialect.folder) else path / dialect.folder
+
+
+def create_folder(folder: Path) -> None:
+    try:
+        folder.resolve().mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"{folder}: cannot be created: {error.strerror}") from error
+
+
 class Destination:
     """A file or a folder to export to. Within an AITER's own configs, that tree says where files go and what it has."""
 
     def __init__(self, path: Path, setup: Setup, family: TritonFamily) -> None:
         self.path, self.is_file, real = path, _is_file(path), path.resolve()
-        root = next((each for each in real.parents if real.is_relative_to(each / CONFIGS)), None)
-        self.installed = bool(root and (root / CONFIGS).with_name("utils").is_dir())
-        if root and self.installed:
-            self.dialect = dialect_in(AiterTree(root, "option"), setup.target.gfx, family)
-            self.folder = root / CONFIGS / self.dialect.folder
+        tree = tree_around(path)
+        self.installed = bool(tree)
+        if tree:
+            self.dialect = dialect_in(tree, setup.target.gfx, family)
+            self.folder = tree.root / CONFIGS / self.dialect.folder
             if self.is_file and (real.parent != self.folder or not self._is_read(real.name)):
                 raise UserError(f"{path}: this AITER does not read that file: export to the folder {self.folder}")
         else:
             self.dialect = dialect_of(setup)
-            # A nested file's name has no arch in it, so it keeps its folders.
-            whole = self.is_file or self.dialect.folder == FLAT or real.match(self.dialect.folder)
-            self.folder = real.parent if self.is_file else path if whole else path / self.dialect.folder
+            self.folder = real.parent if self.is_file else folder_within(path, self.dialect)
 
     def name(self, problem: Problem) -> str:
         """What AITER calls the file that takes this problem's config."""

@@ -56,8 +56,11 @@ class TritonDialect:
 
     def file_name(self, problem: Problem) -> str:
         """The narrowest file that can hold this problem's config."""
-        n, k = problem.shape[-2:]
-        return f"{self.stem}-N={n}-K={k}.json" if self.stem else self.default
+        return self.name_for(problem.shape[-2:])
+
+    def name_for(self, layer: Sequence[int] | None) -> str:
+        """The file for an N and K, or with None for all of them."""
+        return "{}-N={}-K={}.json".format(self.stem, *layer) if self.stem and layer else self.default
 
     def shipped_for(self, name: str) -> Buckets:
         """What the tree reads in place of a file of this name that is not installed yet."""
@@ -155,6 +158,12 @@ class TritonDialect:
             return f"it has {', '.join(refused)}, which this AITER's kernel does not take"
         return ""
 
+    def error(self, config: Config) -> str:
+        """Why AITER raises on a config, as far as that shows with no compiler; empty if it does not."""
+        if not can_launch(config):
+            return "it needs a tile, and whole numbers for its values"
+        return "" if self.shipped is None else self.key_error(config)
+
     def name_of(self, config: Config) -> str:
         """Our name for a config. It leaves out the keys that have their usual value."""
         tile = "x".join(str(config[size]) for size in TILE)
@@ -178,12 +187,21 @@ def spelled(params: Config, keys: Sequence[str]) -> dict[str, Any]:
     return {**params, **{key: value for key, value in UNSPLIT.items() if key in keys and key not in params}}
 
 
+def nested_folder(gfx: str, family: TritonFamily, backend: str = "triton") -> str:
+    return f"{gfx}/{backend}/{FLAT}/{family.config_name.lower().replace('-', '_')}"
+
+
+def assumed_dialect(gfx: str, family: TritonFamily, nested: bool = False) -> TritonDialect:
+    """The rules of the latest AITER that we know, for when there is no tree to ask."""
+    stem = family.config_name if nested else f"{gfx}-{family.config_name}"
+    folder, default = (nested_folder(gfx, family), "DEFAULT.json") if nested else (FLAT, f"{stem}.json")
+    return TritonDialect(folder, default, stem, _BOUNDS, prefix=family.prefix)
+
+
 def dialect_in(tree: AiterTree, gfx: str, family: TritonFamily) -> TritonDialect:
     """Read the dialect from the source of the tree's kernel and loader, and from the files that it has."""
-    probe, stem = KernelProbe(tuple(kernel_files(tree, family))), f"{gfx}-{family.config_name}"
-    dialect = TritonDialect(
-        FLAT, f"{stem}.json", stem, _BOUNDS, probe.keys, {}, family.prefix, needed_keys=probe.needed_keys
-    )
+    probe = KernelProbe(tuple(kernel_files(tree, family)))
+    dialect = replace(assumed_dialect(gfx, family), keys=probe.keys, needed_keys=probe.needed_keys)
     if (options := probe.lookup_options(family)) is not None:
         dialect = _with_shared_loader(dialect, tree, gfx, family, options)
     elif gfx.startswith("gfx"):  # no AITER reads another maker's files, so there each shape keeps its own config
@@ -206,7 +224,7 @@ def _with_shared_loader(
     scheme = UNKNOWN if options - {"backend"} else STANDARD  # such as bounds of its own, or a file for each B
     dialect = replace(dialect, bounds=tuple(map(int, re.findall(r"\d+", bounds[1]))), scheme=scheme)
     for backend in ("triton",) if "backend" in options else ("triton", "gluon"):
-        folder = f"{gfx}/{backend}/gemm/{name.lower().replace('-', '_')}"
+        folder = nested_folder(gfx, family, backend)
         if "DEFAULT" in loader and (configs / folder / "DEFAULT.json").exists():
             return replace(dialect, folder=folder, default="DEFAULT.json", stem=name)
     by_backend = "backend" in options and (configs / FLAT / "triton" / dialect.default).exists()
@@ -233,7 +251,7 @@ def dialect_of(setup: Setup) -> TritonDialect:
             card = {"gfx942": "MI300X", "gfx950": "MI350X"}.get(gfx, gfx)
             dialect = TritonDialect(FLAT, f"{card}-{name}.json", shipped=shipped)
         elif setup.table_layout == "buckets":
-            dialect = TritonDialect(FLAT, f"{gfx}-{name}.json", f"{gfx}-{name}", _BOUNDS, tuple(UNSPLIT), shipped)
+            dialect = replace(assumed_dialect(gfx, A8W8_FAMILY), keys=tuple(UNSPLIT), shipped=shipped)
         else:
             fields = json.loads(setup.table_layout)
             keys = UNSPLIT if fields.pop("splits_k", False) else fields.get("keys", ())

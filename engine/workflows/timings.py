@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from engine.core.errors import UserError
-from engine.core.model import Problem, Result, Status
+from engine.core.model import Candidate, Problem, Result, Setup, Status
 from engine.core.targets import gfx_of
 from engine.core.ties import HOLD, SIGMAS, standard_error
 from engine.core.trust import by_events, was_disturbed
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
+from engine.ops.triton.op import TritonOp
+from engine.ops.triton_files import is_config
 from engine.session.leaderboard import Leaderboard
 from engine.session.store import is_session, read_board
 from engine.session.vendor_win import vendor_win
@@ -49,6 +51,9 @@ class TimingSet:
     timings: Mapping[Key, Timing]
     op: Op | None = None  # if the keys are its problems
     kind: str = ""  # the name of its kind of table, where there is no op
+    note: str = ""  # for the reader of a comparison
+    setup: Setup | None = None  # of a session
+    results: Mapping[Problem, Mapping[Candidate, Result]] = field(default_factory=dict)  # of a Triton op's session
 
     @property
     def table(self) -> str:
@@ -71,6 +76,8 @@ def read_timing_set(path: Path, beside: Op | None = None) -> TimingSet:
 
     `beside` is the op of the set to compare with, if that is known.
     """
+    if is_config(path):
+        raise UserError(f"{path}: config files record no times: use Tables > Compare, which takes them from a session")
     if is_session(path):
         return board_timings(read_board(path), str(path))
     try:
@@ -90,7 +97,7 @@ def read_timing_set(path: Path, beside: Op | None = None) -> TimingSet:
         short = {cell: short_dtype(cell) for cell in {key[at] for key in keys}}
         keys = [(*key[:at], short[key[at]], *key[at + 1 :]) for key in keys]
     label = next((name for name in ("kernelId", "solidx", "kernelName1") if name in table.columns), "kernelName")
-    kernels = table.column(label)
+    kernels = [cell or name for cell, name in zip(table.column(label), table.column("kernelName"), strict=True)]
     if label == "kernelName1":  # a kernel for each stage, unless the first runs both
         pairs = zip(kernels, table.column("kernelName2"), strict=True)
         kernels = [first if second in ("", "Null") else f"{first} + {second}" for first, second in pairs]
@@ -158,9 +165,9 @@ def _op_timings(op: Op, table: TunedCsv) -> Iterator[tuple[Key, Timing]]:
 
 def board_timings(board: Leaderboard, name: str) -> TimingSet:
     """The timing of each problem's chosen row."""
-    return TimingSet(
-        name, board_columns(board), {board_key(board, each): row_timing(board, each) for each in board.plans}, board.op
-    )
+    timings = {board_key(board, each): row_timing(board, each) for each in board.plans}
+    results = {each: dict(board.results(each)) for each in board.plans if isinstance(board.op, TritonOp)}
+    return TimingSet(name, board_columns(board), timings, board.op, setup=board.setup, results=results)
 
 
 def board_columns(board: Leaderboard) -> tuple[str, ...]:

@@ -16,7 +16,8 @@ from engine.compiler.aiter_tree import AiterTree
 from engine.core.errors import MissingOption, UserError
 from engine.core.model import Problem, Target
 from engine.core.paths import ROOT
-from engine.export.merge import MergeOptions, merge_files
+from engine.export.merge import merge_files
+from engine.export.merge_options import MergeOptions
 from engine.ops.base import Op
 from engine.ops.gemm import operand_dtypes
 from engine.tables.registry import A8W8, merged_with, shipped_tables

@@ -161,7 +161,7 @@ def _check(parser: argparse.ArgumentParser) -> None:
 
 def _merge(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("tables", nargs="+", type=Path, metavar="TUNED", help="a tie goes to the earlier")
+    add("tables", nargs="+", type=Path, metavar="TUNED", help="CSVs, or Triton configs; a tie goes to the earlier")
     add("-o", dest="output", type=Path, required=True, metavar="OUT", help="if it exists, its rows take part, first")
     add("--over-shipped", action="store_true", help="make OUT anew: these rows, laid over those that AITER ships")
     _min_gain(add, 3.0, "3")
@@ -201,11 +201,13 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         _merge(parser)
     elif command == "compare":
         for name in "ab":
-            parser.add_argument(name, type=Path, metavar=name.upper(), help="a session, a tuned table or an -o2 file")
+            parser.add_argument(
+                name, type=Path, metavar=name.upper(), help="a session, a tuned table, Triton configs or an -o2 file"
+            )
     if command in (None, "sweep"):
         _location(parser)
     _shared(parser)
-    if command in (None, "doctor", "sweep", "check", "merge"):
+    if command in (None, "doctor", "sweep", "check", "merge", "compare"):
         parser.set_defaults(op=None)  # the window remembers the last, the doctor tries all, and files have their own
     rest = list(words)
     if command:

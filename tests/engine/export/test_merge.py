@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.core.errors import UserError
-from engine.export.merge import MergeOptions, merge_files
+from engine.export.merge import merge_files
+from engine.export.merge_options import MergeOptions
 from engine.ops.a8w8.spec import OP
 from engine.tables.rules import find_faults
 from engine.tables.table import TunedTable

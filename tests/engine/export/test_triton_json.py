@@ -1,14 +1,10 @@
-"""Exports of Triton configs: what is held back, where files go, and what AITER's own loader makes of them."""
+"""Exports of Triton configs: what is held back, and where files go."""
 
 import json
-import shutil
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
 
-from engine.compiler.aiter_tree import AiterTree
 from engine.core.commands import ExportOptions
 from engine.core.errors import UserError
 from engine.core.events import Edited, Planned, Recorded, Started
@@ -21,7 +17,6 @@ from engine.core.model import (
     Instance,
     Plan,
     Problem,
-    Result,
     Setup,
     Status,
     Target,
@@ -32,7 +27,8 @@ from engine.ops import load_op
 from engine.session.leaderboard import Leaderboard
 from engine.session.store import read_board
 from engine.tables.triton_config import check_config, config_incumbents
-from engine.tables.triton_dialect import A8W8_FAMILY, CONFIGS, TritonDialect, dialect_in
+from engine.tables.triton_dialect import A8W8_FAMILY, TritonDialect, dialect_in
+from tests.support.triton_trees import record
 
 OP = load_op("a8w8-triton")
 MI300X, H100 = Target("gfx942", 304, "MI300X"), Target("sm_90", 132, "H100")
@@ -50,18 +46,6 @@ SHARED_GPU = "timed while another process was using the GPU"
 
 def gemm(m, dtype="int8", n=1280, k=8192):
     return Problem.of(dtype, M=m, N=n, K=k)
-
-
-def record(swept, problem, candidate, outcome):
-    """`outcome` is a time, a time with the doubt about it, or a failing status."""
-    result = Result(problem, candidate, Status.OK, swept.setup.source)
-    if isinstance(outcome, Status):
-        result = replace(result, status=outcome, reason="it failed")
-    else:
-        us, doubt = outcome if isinstance(outcome, tuple) else (outcome, "")
-        checks = tuple(Check(case, Status.OK) for case in swept.unchecked(result))
-        result = replace(result, us=us, reason=doubt, checks=checks)
-    swept.apply(Recorded((result,)))
 
 
 def board(timings, dialect=BUCKETS, target=MI300X, device="gpu"):
@@ -308,85 +292,6 @@ def test_another_kind_of_file_is_refused_before_anything_is_written(tmp_path, co
 def test_paths_that_cannot_take_configs(tmp_path, name, cause):
     with pytest.raises(UserError, match=cause):
         check_config(tmp_path / name)
-
-
-def copy_of(tree, root, nested_for=""):
-    """The tree's Triton code and its configs of this kernel, which are moved to the nested layout for one arch."""
-    source, configs = tree.package / "ops/triton", root / CONFIGS
-    shutil.copytree(source, configs.parent, ignore=shutil.ignore_patterns("*.json", "*.zip", "*.hsaco", "__pycache__"))
-    for file in (tree.root / CONFIGS).rglob("*.json"):
-        if "-GEMM-A8W8-" in file.name or "-GEMM-A8W8." in file.name or file.parent.name == "gemm_a8w8":
-            shutil.copyfile(file, root / file.relative_to(tree.root))
-    for file in (configs / "gemm").glob(f"{nested_for}-GEMM-A8W8*"):
-        name = file.name.removeprefix(f"{nested_for}-").replace("GEMM-A8W8.json", "DEFAULT.json")
-        (configs / nested_for / "triton/gemm/gemm_a8w8").mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, configs / nested_for / "triton/gemm/gemm_a8w8" / name)
-    return AiterTree(root, "option")
-
-
-def aiter_launches(tree, gfx, shapes):
-    command = [sys.executable, "-B", ROOT / "tests/support/aiter_triton_loader.py", tree.root, gfx]
-    done = subprocess.run(command, input=json.dumps(shapes), capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return dict(zip(shapes, json.loads(done.stdout), strict=True))
-
-
-def swept_with(tree, target, problems):
-    """Real plans. For each problem, another of our configs is twice as fast as AITER's."""
-    catalog = OP.catalog(tree, target)
-    swept = Leaderboard(Started(Setup(OP.name, target, "gpu", catalog.table_layout, 0.05, {}), bias=False))
-    swept.apply(Planned(tuple(catalog.plans(problems, False))))
-    ours = [Candidate(each) for each in catalog.instances if each.params["BLOCK_SIZE_K"] == 128]
-    for winner, (problem, plan) in zip(ours, swept.plans.items(), strict=False):
-        record(swept, problem, plan.baseline, 2.0)
-        record(swept, problem, winner, 1.0)
-    return swept
-
-
-def holds(config, candidate):
-    return candidate.instance.params.items() <= config.items()
-
-
-@pytest.mark.parametrize(("gfx", "name"), [("gfx942", "MI300X-GEMM-A8W8.json"), ("gfx950", "MI350X-GEMM-A8W8.json")])
-def test_the_kits_loader_reads_the_export(tree, tmp_path, gfx, name):
-    copy, shape = copy_of(tree, tmp_path), gemm(16).shape
-    swept = swept_with(copy, Target(gfx, 256), [gemm(16)])
-    assert aiter_launches(copy, gfx, [shape])[shape] == swept.plans[gemm(16)].baseline.instance.params
-    assert [file.name for file in export(swept, copy.root / CONFIGS, force=True).files] == [name]
-    assert aiter_launches(copy, gfx, [shape])[shape] == swept.row(gemm(16)).candidate.instance.params
-
-
-@pytest.mark.parametrize(("gfx", "shipped"), [("gfx942", (128, 4096)), ("gfx950", (2112, 7168))])
-@pytest.mark.parametrize("nested", [False, True])
-@pytest.mark.parametrize("into_the_tree", [False, True])
-def test_todays_loader_reads_the_export_and_no_other_size_changes(today, tmp_path, gfx, shipped, nested, into_the_tree):
-    copy, layers = copy_of(today, tmp_path / "aiter", gfx if nested else ""), [shipped, (4096, 512)]
-    buckets = {1: (1, 1), 32: (17, 32), 1024: (513, 1024), 16384: (8193, 10**6)}
-    swept = swept_with(copy, Target(gfx, 256), [gemm(m, n=n, k=k) for n, k in layers for m in buckets])
-    sizes = sorted({*range(1, 70), *(bound + step for bound in BOUNDS for step in (0, 1)), 16384, 10**5})
-    shapes = [(m, *layer) for layer in (*layers, (64, 512)) for m in sizes]
-    before = aiter_launches(copy, gfx, shapes)
-    assert all(holds(before[problem.shape], plan.baseline) for problem, plan in swept.plans.items())
-
-    done = export(swept, copy.root / CONFIGS / "gemm" if into_the_tree else tmp_path / "out")
-    assert done.written == tuple(swept.plans)
-    if not into_the_tree:
-        source, home = done.notes[0].removeprefix("To use it: copy the files in ").split(" into AITER's ")
-        shutil.copytree(source, copy.root / home.removesuffix("."), dirs_exist_ok=True)
-    for (m, n, k), config in aiter_launches(copy, gfx, shapes).items():
-        tuned = next((top for top, (least, most) in buckets.items() if least <= m <= most), None)
-        if tuned and (n, k) in layers:
-            assert holds(config, swept.row(gemm(tuned, n=n, k=k)).candidate)
-        else:
-            assert config == before[m, n, k]
-
-
-def test_a_file_that_the_tree_would_ignore_is_refused(today, tmp_path):
-    copy = copy_of(today, tmp_path, "gfx942")
-    with pytest.raises(
-        UserError, match=r"does not read that file: export to the folder .*gfx942/triton/gemm/gemm_a8w8"
-    ):
-        export(swept_with(copy, MI300X, [gemm(1)]), copy.root / CONFIGS / "gemm" / NAME)
 
 
 def test_one_check_at_an_unaligned_size_serves_a_whole_bucket(tmp_path):

@@ -35,6 +35,22 @@ def test_a_file_that_only_another_op_can_read_names_it(text, wanted):
         parse_shapes(text, A8W8, None, None)
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "wanted"),
+    [
+        ("a8w8_blockscale_untuned_gemm.csv", "M,N,K\n1,128,128\n", "a8w8-blockscale-triton"),
+        ("x.csv", "B,M,N,K\n2,1,128,128\n", "a8w8-batched-triton"),
+    ],
+)
+def test_a_triton_op_is_pointed_to_another(name, text, wanted):
+    assert parse_shapes(text, load_op("a8w8-triton"), None, None, name).notices[-1].endswith(f"(--op {wanted})")
+
+
+def test_triton_configs_are_not_shapes(tree):
+    with pytest.raises(UserError, match="these are Triton configs"):
+        read_shapes([tree.package / "ops/triton/configs/gemm/MI300X-GEMM-A8W8.json"], A8W8, None, None)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_an_ops_own_files_get_no_advice(name, tree):
     op = load_op(name)

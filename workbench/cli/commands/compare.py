@@ -5,14 +5,14 @@ from argparse import Namespace
 from typing import TextIO
 
 from engine.workflows.compare import Comparison, compare, write_comparison
-from engine.workflows.timings import read_timing_sets
+from engine.workflows.config_timings import read_sides
 from workbench.cli.commands.common import shared_options, tell, uncollected
 
 
 @uncollected()
 def run(arguments: Namespace) -> int:
     target = shared_options(arguments).target
-    a, b = read_timing_sets(arguments.a, arguments.b)
+    a, b = read_sides(arguments.a, arguments.b, arguments.aiter, arguments.op, target)
     comparison = compare(a, b, target, arguments.dtype)
     return 1 if show(comparison, sys.stdout, f"{arguments.b} against {arguments.a}") else 0
 

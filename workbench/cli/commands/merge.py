@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from engine.export.merge import MergeOptions, merge_files
+from engine.export.merge import merge_files
+from engine.export.merge_options import MergeOptions
 from workbench.cli.commands.common import shared_options, tell, tell_some, uncollected
 
 

@@ -2,9 +2,10 @@
 
 from engine.core.errors import UserError
 from engine.workflows.compare import Comparison, Pair, compare
-from engine.workflows.timings import TimingSet, board_timings, read_timing_sets
+from engine.workflows.config_timings import read_sides
+from engine.workflows.timings import TimingSet, board_timings
 from workbench.ui.dialogs.base import Dialog
-from workbench.ui.dialogs.fields import PathField, dtype_choice, gpu_choice
+from workbench.ui.dialogs.fields import CONFIGS, PathField, dtype_choice, gpu_choice
 from workbench.ui.dialogs.pages import TablePage
 from workbench.ui.plots.charts.base import LoadedTimings
 from workbench.ui.plots.panel import SIDES
@@ -23,8 +24,9 @@ class CompareDialog(Dialog):
     TITLE, PURPOSE, VERB = "Compare", _PURPOSE, "Compare"
 
     def build(self) -> None:
-        self.a = PathField("A", "a session, a tuned table or a tuner's -o2 file", SIDES)
-        self.b = PathField("B", "the results in the window", SIDES)
+        filters = (*SIDES, *CONFIGS)
+        self.a = PathField("A", "a session, a tuned table, Triton configs or a tuner's -o2 file", filters)
+        self.b = PathField("B", "the results in the window", filters)
         self.gpu = gpu_choice("all", "Keep only this GPU's rows")
         self.dtype = dtype_choice("all", "Keep only this dtype's rows")
         self.add(self.a, self.b, self.gpu, self.dtype)
@@ -41,12 +43,12 @@ class CompareDialog(Dialog):
             raise UserError("The window has no results yet: sweep first, or fill in “B”.")
         # The open session's file is locked, so the window's copy of its results stands in for it.
         paths = [None if path and session and path.resolve() == session.resolve() else path for path in (a, b)]
-        held = self.workspace.hold_results()
+        held, aiter = self.workspace.hold_results(), self.workspace.local_options.aiter
 
         def job() -> tuple[Comparison, TablePage]:
             with held as board:
                 own = board_timings(board, "the open session") if board and None in paths else TimingSet("", (), {})
-            first, second = read_timing_sets(*(path or own for path in paths))
+            first, second = read_sides(paths[0] or own, paths[1] or own, aiter, gpu=target)
             comparison = compare(first, second, target, dtype)
             return comparison, pairs_page(comparison, "A", "B")
 

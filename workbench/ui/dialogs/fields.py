@@ -8,9 +8,11 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 from engine.core.errors import UserError
 from engine.core.targets import amd_targets
 from engine.ops import NAMES, load_op
+from engine.tables.format import JsonFormat
 from workbench.ui.support.widgets import Dropdown, FileMode, button, file_dialog, row
 
 TABLES = ("Tuned tables (*.csv)",)
+CONFIGS = ("Triton configs (*.json)",)
 
 
 class PathField(QWidget):
@@ -70,4 +72,5 @@ def dtype_choice(unset: str, tip: str) -> Dropdown:
 
 
 def op_choice(unset: str, tip: str) -> Dropdown:
-    return Dropdown("op", tip, [(unset, None), *((name, name) for name in NAMES if load_op(name).table.aiter)])
+    read = (op.name for op in map(load_op, NAMES) if op.table.aiter or isinstance(op.table, JsonFormat))
+    return Dropdown("op", tip, [(unset, None), *((name, name) for name in read)])

@@ -7,9 +7,19 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QWidget
 
 from engine.core.errors import UserError
-from engine.export.merge import Merged, MergeOptions, merge_files
+from engine.export.merge import merge_files
+from engine.export.merge_options import Merged, MergeOptions
 from workbench.ui.dialogs.base import Dialog
-from workbench.ui.dialogs.fields import TABLES, PathField, aiter_field, dtype_choice, gpu_choice, op_choice, typed_path
+from workbench.ui.dialogs.fields import (
+    CONFIGS,
+    TABLES,
+    PathField,
+    aiter_field,
+    dtype_choice,
+    gpu_choice,
+    op_choice,
+    typed_path,
+)
 from workbench.ui.dialogs.pages import TablePage
 from workbench.ui.support.widgets import FileMode, button, file_dialog, label, row
 
@@ -26,12 +36,14 @@ class MergeDialog(Dialog):
 
     def build(self) -> None:
         self._previewed = False
-        self.tables = QPlainTextEdit(placeholderText="one tuned CSV per line", tabChangesFocus=True)
+        self.tables = QPlainTextEdit(
+            placeholderText="one per line: tuned CSVs, or files and folders of Triton configs", tabChangesFocus=True
+        )
         self.tables.setObjectName("field")
         self.tables.setFixedHeight(3 * self.fontMetrics().height() + 16)
         self.add_tables = button("Add…", "", self._ask_for_tables)
         self.add_tables.setAutoDefault(False)
-        self.output = PathField("Output", "a new or an existing CSV", new=True)
+        self.output = PathField("Output", "a new or an existing CSV, or a folder for Triton configs", new=True)
         self.add_tables.setFixedWidth(self.output.browse.sizeHint().width())
         self.gpu = gpu_choice("ask if needed", "For tables that have no GPU columns")
         self.dtype = dtype_choice("ask if needed", "For tables that have no dtype column")
@@ -96,4 +108,4 @@ class MergeDialog(Dialog):
         def take(paths: list[Path]) -> None:
             self.tables.appendPlainText("\n".join(map(str, paths)))
 
-        file_dialog(self, "Tables to merge", TABLES, take, FileMode.ExistingFiles).open()
+        file_dialog(self, "Tables to merge", (*TABLES, *CONFIGS), take, FileMode.ExistingFiles).open()
