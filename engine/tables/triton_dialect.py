@@ -198,14 +198,20 @@ def assumed_dialect(gfx: str, family: TritonFamily, nested: bool = False) -> Tri
     return TritonDialect(folder, default, stem, _BOUNDS, prefix=family.prefix)
 
 
-def dialect_in(tree: AiterTree, gfx: str, family: TritonFamily) -> TritonDialect:
-    """Read the dialect from the source of the tree's kernel and loader, and from the files that it has."""
+def rules_in(tree: AiterTree, gfx: str, family: TritonFamily) -> TritonDialect:
+    """Read the dialect from the source of the tree's kernel and loader. None of its configs is opened."""
     probe = KernelProbe(tuple(kernel_files(tree, family)))
     dialect = replace(assumed_dialect(gfx, family), keys=probe.keys, needed_keys=probe.needed_keys)
     if (options := probe.lookup_options(family)) is not None:
         dialect = _with_shared_loader(dialect, tree, gfx, family, options)
     elif gfx.startswith("gfx"):  # no AITER reads another maker's files, so there each shape keeps its own config
         dialect = _with_own_loader(dialect, tree, gfx, family, probe.get_config)
+    return replace(dialect, shipped={})
+
+
+def dialect_in(tree: AiterTree, gfx: str, family: TritonFamily) -> TritonDialect:
+    """The tree's rules, with the files that it has."""
+    dialect = rules_in(tree, gfx, family)
     folder = tree.root / CONFIGS / dialect.folder
     files = [*folder.glob(dialect.default)]
     if files and dialect.stem:  # without the default file, AITER reads no other

@@ -58,11 +58,15 @@ def check_file(
     siblings, readers = merged_with(path, table.kind, beside), readers_for(table.kind, tree)
     notes = []
     if readers and tree.origin == "kit":
-        notes.append(f"The rules are those of the kit's {tree.label}. For the AITER that you deploy, pass --aiter DIR.")
+        notes.append(kit_note(tree))
     op = op_of(table.kind.name)
     findings = find_faults(table, readers, siblings, err_ratio, target, op.ck_rejects if isinstance(op, CkOp) else None)
     repairable = len(_repairs(table, readers)) if any(each.rule == "stale-id" for each in findings) else 0
     return Checked(table.kind.name, len(table.rows), findings, tuple(siblings), repairable, tuple(notes))
+
+
+def kit_note(tree: AiterTree) -> str:
+    return f"The rules are those of the kit's {tree.label}. For the AITER that you deploy, pass --aiter DIR."
 
 
 def repair_ids(path: Path, tree: AiterTree, kind: AiterTable | None = None) -> tuple[int, Path | None]:

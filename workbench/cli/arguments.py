@@ -12,7 +12,7 @@ COMMANDS = {
     "shapes": "print the problems in these files, as AITER's untuned CSV",
     "rank": "print candidates as CSV, best estimate first, with no compiling",
     "sweep": "compile, verify and time candidates, and export the winners",
-    "check": "find the rows of a tuned table that would hurt in production",
+    "check": "find the rows of a tuned table, or the Triton configs, that would hurt in production",
     "merge": "make one tuned table of several, with no repeated key",
     "compare": "say for each shape whether B is faster than A, slower, or undecided",
     "kit": "pack the compilers and headers into one file, or unpack it on a machine with no network",
@@ -143,9 +143,10 @@ def _min_gain(add: Callable[..., object], default: float | None, in_words: str) 
 
 def _check(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("table", type=Path, metavar="TUNED", help="any of AITER's tuned tables")
+    add("table", type=Path, metavar="TUNED", help="any of AITER's tuned tables, or a file or folder of Triton configs")
+    add("--sample", type=_number(int, 0), metavar="N", help="compile and emulate only N of the Triton configs")
     add("--shapes", type=Path, metavar="FILE", help="also say what AITER would run for these shapes, and why")
-    add("--csv", action="store_true", help="print line,rule,message")
+    add("--csv", action="store_true", help="print line,rule,message, after the file for Triton configs")
     add("--repair", action="store_true", help="give stale rows the id that their kernel's name has, keeping a backup")
     add(
         "--with",

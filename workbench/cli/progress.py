@@ -1,8 +1,6 @@
 """Runs the engine with a terminal, and not a window, as the consumer of its events."""
 
-import signal
 import sys
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,8 +10,8 @@ from engine.core.model import Candidate, Check, Problem, Result, Status
 from engine.scheduler.engine import Engine
 from engine.search.min_kernels import min_kernels
 from engine.session.leaderboard import Leaderboard
+from workbench.cli.terminal import ProgressLine, on_interrupt
 
-_LOG_EVERY_S = 10  # between lines of progress, when they cannot overwrite each other
 _DEVICES = {
     "gpu": "GPU: outputs are checked, latencies are measured",
     "emulator": "Emulator: outputs are checked, latencies are estimates",
@@ -37,7 +35,7 @@ class _Terminal:
         self.error, self.started, self.stopped = "", False, False
         self.skipped: frozenset[Problem] = frozenset()
         self._checks: dict[tuple[Problem, Candidate], tuple[Check, ...]] = {}
-        self._progress, self._line, self._logged = "", "", time.monotonic()
+        self._line = ProgressLine()
 
     def interrupt(self) -> None:
         """Stop the sweep, even if it has not started yet, as while the session is being opened."""
@@ -52,13 +50,13 @@ class _Terminal:
                 if isinstance(event, events.Progress) and not self.started:
                     self.started, setup = True, self.engine.board.setup
                     there = f", on {setup.versions['machine']}" if "machine" in setup.versions else ""
-                    self._say(f"{setup.op} for {setup.target}{there}. {_DEVICES[setup.device]}.")
-                self._show_progress(event.message if isinstance(event, events.Preparing) else str(event))
+                    self._line.say(f"{setup.op} for {setup.target}{there}. {_DEVICES[setup.device]}.")
+                self._line.show(event.message if isinstance(event, events.Preparing) else str(event), not self.started)
             case events.Skipped(problems):
                 self.skipped = problems
-                self._say(f"Skipping {len(problems)} problems that the table has; --all tunes them again.")
+                self._line.say(f"Skipping {len(problems)} problems that the table has; --all tunes them again.")
             case events.Notice(message):
-                self._say(message)
+                self._line.say(message)
             case events.Recorded(results):
                 for result in results:
                     self._tell_of(result)
@@ -68,12 +66,12 @@ class _Terminal:
             case events.Finished(stopped=False) if self._fewest:
                 self._fewest, board = False, self.engine.board
                 found = min_kernels(board, [each for each in self._sweep.problems if each in board.plans])
-                self._say(str(found))
+                self._line.say(str(found))
                 self.engine.post(commands.Edit(tuple(events.Edited(*each, False) for each in found.changes.items())))
             case events.Finished(stopped):
                 self.stopped |= stopped
                 if self.started:
-                    self._say(self._progress.partition(" · 0:00")[0] + (" · stopped" if stopped else ""))
+                    self._line.say(self._line.text.partition(" · 0:00")[0] + (" · stopped" if stopped else ""))
                 self.engine.post(commands.Quit())
 
     def _tell_of(self, result: Result) -> None:
@@ -83,20 +81,7 @@ class _Terminal:
         if checked:
             self._checks[key] = result.checks
         if self.started and (self._verbose or result.status not in (Status.OK, Status.UNSUPPORTED, Status.WRONG)):
-            self._say(_describe_check(result) if checked else _describe(result))
-
-    def _show_progress(self, text: str) -> None:
-        new_step, self._progress = text.partition(":")[0] != self._progress.partition(":")[0], text
-        if sys.stderr.isatty():
-            print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
-        elif text != self._line and (
-            time.monotonic() - self._logged >= _LOG_EVERY_S or (new_step and not self.started)
-        ):
-            self._line, self._logged = text, time.monotonic()
-            self._say(text)
-
-    def _say(self, text: str) -> None:
-        print(("\r\033[K" if sys.stderr.isatty() else "") + text, file=sys.stderr, flush=True)
+            self._line.say(_describe_check(result) if checked else _describe(result))
 
 
 def _describe(result: Result) -> str:
@@ -117,14 +102,8 @@ def sweep_headless(
     terminal = _Terminal(sweep, verbose, fewest)
     engine = terminal.engine
     engine.post(commands.UseSession(session) if session else sweep)
-    handlers = {
-        number: signal.signal(number, lambda *_: terminal.interrupt()) for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
+    with on_interrupt(terminal.interrupt):
         engine.serve()
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
     if terminal.error and not terminal.started:
         raise UserError(terminal.error)
     if terminal.error:  # what was verified before is still worth exporting

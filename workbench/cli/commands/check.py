@@ -1,22 +1,58 @@
-"""The `check` command: what in a tuned table would hurt in production."""
+"""The `check` command: what in a tuned table, or among Triton configs, would hurt in production."""
 
 import csv
 import sys
 from argparse import Namespace
 from dataclasses import replace
+from itertools import compress
+from threading import Event
 
 from engine.compiler.aiter_tree import open_tree
 from engine.core.errors import UserError
 from engine.core.model import Problem
 from engine.ops import load_op
 from engine.ops.readers import op_of
+from engine.ops.triton_files import is_config
 from engine.tables.lookup import Run
 from engine.workflows.check import check_file, look_up, repair_ids
 from workbench.cli.commands.common import amd_gpu_here, problems_in, shared_options, tell, uncollected
+from workbench.cli.terminal import ProgressLine, on_interrupt
+
+
+def run(arguments: Namespace) -> int:
+    if is_config(arguments.table):
+        return _configs(arguments)
+    if arguments.sample is not None:
+        raise UserError("--sample is for Triton configs: every row of a table is checked")
+    return _table(arguments)
+
+
+def _configs(arguments: Namespace) -> int:
+    from engine.workflows.check_configs import check_configs  # a table needs no workers, which are slow to import
+
+    given = (arguments.shapes, arguments.repair, arguments.beside, arguments.err_ratio is not None)
+    for flag in compress(("--shapes", "--repair", "--with", "--errRatio"), given):
+        raise UserError(f"{flag} is for tuned tables, and not for Triton configs")
+    options, path, line, stop = shared_options(arguments), arguments.table, ProgressLine(), Event()
+    tree = open_tree(options.aiter, options.ck, tell)
+    with on_interrupt(stop.set):
+        chosen = arguments.op, options.target, arguments.dtype, arguments.sample
+        checked = check_configs(path, tree, *chosen, line.show, stop.is_set)
+    line.erase()
+    if arguments.csv:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(("file", "line", "rule", "message"))
+        writer.writerows((file, each.line, each.rule, each.message) for file, each in checked.findings)
+    else:
+        sys.stdout.writelines(f"{file}:{each.line}: {each.rule}: {each.message}\n" for file, each in checked.findings)
+    sys.stdout.flush()
+    for note in (*checked.notes, f"{path}: {checked.summary}"):
+        tell(note)
+    return 1 if checked.findings or checked.stopped else 0
 
 
 @uncollected()
-def run(arguments: Namespace) -> int:
+def _table(arguments: Namespace) -> int:
     options, path = shared_options(arguments), arguments.table
     tree, target = open_tree(options.aiter, options.ck, tell), options.target or amd_gpu_here()
     kind = load_op(arguments.op).table.aiter if arguments.op else None

@@ -20,13 +20,14 @@ class PathField(QWidget):
 
     def __init__(self, name: str, hint: str, filters: Sequence[str] = TABLES, new: bool = False) -> None:
         super().__init__()
-        self._filters, self._new = filters, new
+        self._new = new
         self.edit = QLineEdit(placeholderText=hint)
-        self.browse = button("Browse…", "", self._browse)
+        self.browse = button("Browse…", "", lambda: self._browse(filters))
         self.browse.setAutoDefault(False)
         for part in (self, self.edit):
             part.setAccessibleName(name)
-        self.setLayout(row(self.edit, self.browse))
+        self._row = row(self.edit, self.browse)
+        self.setLayout(self._row)
 
     @property
     def path(self) -> Path | None:
@@ -44,9 +45,15 @@ class PathField(QWidget):
         if self.path is None:
             self.set_path(path)
 
-    def _browse(self) -> None:
-        mode = FileMode.AnyFile if self._new else FileMode.ExistingFile if self._filters else FileMode.Directory
-        dialog = file_dialog(self, self.accessibleName(), self._filters, lambda paths: self.set_path(paths[0]), mode)
+    def offer_folders(self) -> None:
+        """Add a button that browses for a folder, since Qt's dialog takes either files or folders."""
+        folder = button("Folder…", "", lambda: self._browse(()))
+        folder.setAutoDefault(False)
+        self._row.addWidget(folder)
+
+    def _browse(self, filters: Sequence[str]) -> None:
+        mode = FileMode.AnyFile if self._new else FileMode.ExistingFile if filters else FileMode.Directory
+        dialog = file_dialog(self, self.accessibleName(), filters, lambda paths: self.set_path(paths[0]), mode)
         dialog.setLabelText(QFileDialog.DialogLabel.Accept, "Choose")
         dialog.selectFile(self.edit.text())
         dialog.open()
