@@ -8,6 +8,7 @@ from engine.core.code_facts import CodeFacts
 from engine.core.dialect import Dialect
 from engine.core.location import HERE, Location
 from engine.core.model import Candidate, Instance, Plan, Problem, Result, Setup, Target
+from engine.core.text import clock
 
 
 @dataclass(frozen=True)
@@ -114,10 +115,7 @@ class Progress:
 
     def __str__(self) -> str:
         text = f"built {self.built}/{self.builds} · verified {self.verified}/{self.candidates}"
-        if self.seconds_left is None:
-            return text
-        minutes, seconds = divmod(round(self.seconds_left), 60)
-        return f"{text} · {minutes}:{seconds:02} left"
+        return text if self.seconds_left is None else f"{text} · {clock(self.seconds_left)} left"
 
 
 @dataclass(frozen=True)

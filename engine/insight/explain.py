@@ -108,6 +108,10 @@ def _ranking(board: Leaderboard, result: Result, field: Sequence[Result]) -> str
         return f"{said} It has the row because that is chosen together with other problems, not for this one alone."
     if result.candidate == board.plans[result.problem].incumbent:
         return f"{said} Your table has it already, and keeps it unless it is clearly beaten."
+    if drawback := board.drawback(others[0]):
+        return f"{said} That one is passed over, since {drawback}."
+    if not tied(result, others[0]):
+        return f"{said} It has the row because that serves other sizes too, and is not chosen for this one alone."
     return f"{said} A tie goes to less split-K, and then to the lower id."
 
 

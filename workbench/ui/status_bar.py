@@ -1,16 +1,19 @@
 """The status bar: how far the work has got, and which device the figures come from."""
 
-import time
 from dataclasses import replace
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from engine.core.events import Progress
+from engine.core.text import clock
+from engine.scheduler.stopwatch import Stopwatch
 from workbench.ui.setup.key import SetupKey
 from workbench.ui.support import theme
 from workbench.ui.support.text import tooltip
 from workbench.ui.support.widgets import label
+
+_STEPS = 1000  # of the bar, for a budget
 
 
 class StatusBar(QStatusBar):
@@ -19,11 +22,11 @@ class StatusBar(QStatusBar):
     def __init__(self) -> None:
         super().__init__(sizeGripEnabled=False)
         self.setContentsMargins(8, 0, 6, 4)
-        self._began = 0.0
+        self._whole, self._working = Stopwatch(), Stopwatch()  # with pauses, and without
+        self._budget_s: float | None = None  # of a wide search, where 0 is no limit
         self._last: Progress | None = None
         self.bar = QProgressBar(textVisible=False)
         self.bar.setFixedWidth(160)
-        self._paused = False
         self.message = label()
         self.message.setMinimumWidth(1)
         self.cost_preview = label(style="dim", shrinks=True)
@@ -50,22 +53,38 @@ class StatusBar(QStatusBar):
             self.message.setText(message)
 
     def begin(self) -> None:
-        self._began, self._last = time.monotonic(), None
+        self._whole, self._working, self._last, self._budget_s = Stopwatch(), Stopwatch(), None, None
         self.show_step("Starting…")
         self.bar.show()
+
+    def expect_search(self, budget_s: float) -> None:
+        """The work that has begun is a wide search, whose totals grow and so say nothing of how far it has got."""
+        self._budget_s = budget_s
 
     def show_step(self, message: str) -> None:
         self.bar.setRange(0, 0)
         self.message.setText(message)
 
     def show_progress(self, progress: Progress) -> None:
-        self._last = progress
+        self._last, paused = progress, self._working.paused
+        if self._budget_s is not None:
+            self._show_search(progress, self._budget_s)
+            return
         self.bar.setRange(0, max(1, progress.builds + progress.candidates))
         self.bar.setValue(progress.built + progress.verified)
-        self.message.setText(f"Paused · {replace(progress, seconds_left=None)}" if self._paused else str(progress))
+        self.message.setText(f"Paused · {replace(progress, seconds_left=None)}" if paused else str(progress))
+
+    def _show_search(self, progress: Progress, budget_s: float) -> None:
+        """The bar is the budget's. With none, it only shows that work goes on."""
+        spent, paused = self._working.seconds, self._working.paused
+        self.bar.setRange(0, _STEPS if budget_s or paused else 0)
+        self.bar.setValue(round(_STEPS * min(1, spent / budget_s)) if budget_s else 0)
+        state = "Paused" if paused else "Finishing" if 0 < budget_s < spent else "Searching"
+        time = clock(spent) + f" of {clock(budget_s)}" * bool(budget_s)
+        self.message.setText(f"{state} · built {progress.built} · verified {progress.verified} · {time}")
 
     def show_pause(self, paused: bool) -> None:
-        self._paused = paused
+        self._working.pause(paused)
         if self._last:
             self.show_progress(self._last)
         elif paused:
@@ -73,7 +92,6 @@ class StatusBar(QStatusBar):
 
     def end(self, outcome: str, edit: str) -> None:
         """`edit` is what the work was for, if it was not a sweep."""
-        minutes, seconds = divmod(round(time.monotonic() - self._began), 60)
         work = f" · verified {self._last.verified}/{self._last.candidates}" if self._last else ""
-        self.message.setText(f"{outcome}: {edit}" if edit else f"{outcome} after {minutes}:{seconds:02}{work}")
+        self.message.setText(f"{outcome}: {edit}" if edit else f"{outcome} after {clock(self._whole.seconds)}{work}")
         self.bar.hide()

@@ -141,6 +141,8 @@ class SweepControls(QWidget):
             return
         if use:
             self._post(use)
+        if options.space == "wide":
+            self.status.expect_search(options.budget_s)
         self._post(request)
 
     def _refuse(self, reason: str) -> None:

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from engine.core.code_facts import CodeFacts, KernelFacts
-from engine.core.events import Edited, Planned
+from engine.core.events import Edited, Planned, Started
 from engine.core.model import Candidate, Problem, Status, Target
 from engine.core.targets import amd_targets
 from engine.insight.explain import explain
@@ -11,7 +11,7 @@ from engine.insight.fit import fit_of, roof_of
 from engine.insight.words import in_words
 from engine.ops import load_op
 from engine.ops.a8w8.instances import read_instances
-from tests.support.made_up import INSTANCES
+from tests.support.made_up import GPU, INSTANCES
 from tests.support.made_up_search import board_with, config, timed
 from tests.support.table_boards import MI300X, board_of, gemm
 
@@ -87,6 +87,14 @@ def test_a_row_that_is_not_the_fastest_says_why():
     assert "number 2 of 2 measured, within noise of instance 1. A tie goes" in told({0: 10.01, 1: 10.0})
     by_hand = told({0: 20.0, 1: 10.0}, change=lambda _: Edited(SHAPE, Candidate(INSTANCES[0]), False))
     assert "You chose it" in by_hand and "2.00× slower than instance 1" in by_hand and "tie" not in by_hand
+
+
+def test_a_faster_candidate_that_is_passed_over_is_not_called_a_tie():
+    results = [timed(SHAPE, Candidate(INSTANCES[0], split_k), us) for split_k, us in ((0, 20.0), (1, 10.0))]
+    board = board_with(results, started=Started(GPU, False, {"split_k": False}))
+    assert explain(board, results[0])[0].endswith(
+        "That one is passed over, since it splits K, which was not asked for."
+    )
 
 
 def test_nothing_is_claimed_of_an_estimate_or_a_failure():

@@ -1,6 +1,7 @@
 """The controls of a wide search."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from PySide6.QtWidgets import QApplication
@@ -85,3 +86,22 @@ def test_the_cost_preview_counts_no_candidates(launch):
     ui.qtbot.waitUntil(lambda: bool(ui.engine.got(EstimateCost)))
     ui.emit(events.Forecast(104, 0, 104, 60.0, number=ui.engine.got(EstimateCost)[-1].number))
     assert ui.window.sweeps.cost_preview.text == "Next sweep: a wide search of 2 shapes, with a budget of 30 s"
+
+
+@pytest.mark.parametrize(("budget_s", "bar", "clock"), [(60, (250, 1000), "0:15 of 1:00"), (0, (0, 0), "0:15")])
+def test_progress_follows_the_budget_and_not_the_growing_plans(launch, monkeypatch, budget_s, bar, clock):
+    time = SimpleNamespace(now=0.0, monotonic=lambda: time.now)
+    monkeypatch.setattr("engine.scheduler.stopwatch.time", time)
+    ui = on_gpu(launch, budget_s=budget_s)
+    status = ui.window.status
+    ui.click(ui.window.sweep_button)
+    time.now = 15
+    ui.emit(STARTED, events.Progress(19, 20, 19, 20, 1.0))
+    assert status.message.text() == f"Searching · built 19 · verified 19 · {clock}"
+    ui.emit(events.Paused(True))
+    time.now = 100
+    ui.emit(events.Paused(False), events.Progress(19, 40, 19, 40, 9.0))
+    assert (status.bar.value(), status.bar.maximum()) == bar and status.message.text().endswith(clock)
+    time.now = 150
+    ui.emit(events.Progress(39, 40, 39, 40, 1.0))
+    assert status.message.text().startswith("Finishing" if budget_s else "Searching")

@@ -210,7 +210,7 @@ class PlotPanel(Panel):
         self.subject.setVisible(len(self._offers) > 1)
         if self._tab is self._heat and chart.points:
             self._first_row = chart.scroll[0]
-        self.save_button.setEnabled(bool(chart.points))
+        self.save_button.setEnabled(bool(chart.points or (chart.bars and chart.bars.rows)))
         self._arrange()
         self.page.show_chart(chart)
 
