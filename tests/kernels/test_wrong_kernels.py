@@ -9,11 +9,10 @@ from engine.devices.batch import Entry, Measure
 from engine.devices.emulator import EmulatorBench
 from engine.ops import NAMES, load_op
 from engine.ops.base import Environment
-from engine.ops.ck.op import CkOp
 from engine.ops.moe_2stage.operands import Operands
 from tests.support.kernels import MI300X, check
 from tests.support.mismatches import with_changed_input, without_last, wrong_scales, wrong_types
-from tests.support.subjects import FP8S, MOE, SILU, SUBJECTS, WHEN_LONGER, Subject
+from tests.support.subjects import FP8S, MOE, SILU, SUBJECTS, TRITON_SUBJECTS, WHEN_LONGER, Subject
 
 TINY_OUTPUTS = Subject("a8w8-blockscale", MI300X, "8", "fp8", (5, 8, 16), FP8S, (2,))  # all are within AITER's atol
 
@@ -32,12 +31,13 @@ def passing(tree, subject, changes):
     return [name for name, status in statuses.items() if status is Status.OK]
 
 
-def test_every_op_that_the_emulator_runs_is_here():
-    """test_gpu_path.py gives the same faults to the inputs of a8w8-triton."""
-    assert {each.op for each in SUBJECTS} == {name for name in NAMES if isinstance(load_op(name), CkOp)}
+def test_every_op_is_here():
+    assert {each.op for each in (*SUBJECTS, *TRITON_SUBJECTS)} == set(NAMES)
 
 
-@pytest.mark.parametrize("subject", [*SUBJECTS, pytest.param(TINY_OUTPUTS, marks=pytest.mark.slow)], ids=str)
+@pytest.mark.parametrize(
+    "subject", [*SUBJECTS, *TRITON_SUBJECTS, pytest.param(TINY_OUTPUTS, marks=pytest.mark.slow)], ids=str
+)
 def test_a_wrong_scale_or_operand_type_is_caught(tree, subject):
     ways = [*((index, wrong_types(dtype)) for index, dtype in subject.operands.items())]
     ways += [(index, wrong_scales(mx=subject.dtype == "fp4")) for index in subject.scales]
@@ -45,7 +45,7 @@ def test_a_wrong_scale_or_operand_type_is_caught(tree, subject):
     assert passing(tree, subject, changes) == ["none"]
 
 
-@pytest.mark.parametrize("subject", WHEN_LONGER, ids=str)
+@pytest.mark.parametrize("subject", [*WHEN_LONGER, *TRITON_SUBJECTS], ids=str)
 def test_the_last_element_of_a_long_k_left_out_is_caught(tree, subject):
     assert passing(tree, subject.longer(), {"no tail": (next(iter(subject.operands)), without_last)}) == ["none"]
 

@@ -1,10 +1,10 @@
-"""A kernel or two of every CK op, for the tests that hold all ops to one rule."""
+"""A kernel or two of every op, for the tests that hold all ops to one rule."""
 
 from typing import NamedTuple
 
 import pytest
 
-from engine.core.model import Candidate, Case, Problem, Target
+from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.targets import find_target
 from engine.ops import load_op
 from engine.ops.conv_bwd_weight.geometry import Axis, Convolution
@@ -27,10 +27,14 @@ class Subject(NamedTuple):
     operands: dict  # the type of each; the first has K last
     scales: tuple[int, ...] = ()
     k: str = "K"
+    config: dict | None = None  # of a Triton kernel, whose label then only names the test
 
     def call(self, tree, **sizes):
         op = load_op(self.op)
-        instance = next(each for each in op.instances(tree, self.target) if each.label == self.label)
+        if self.config:
+            instance = Instance(self.config, None, self.label)
+        else:
+            instance = next(each for each in op.instances(tree, self.target) if each.label == self.label)
         problem = Problem(tuple(zip(op.sizes, self.shape, strict=True)), self.dtype)
         return Case(problem.resized(**sizes)), Candidate(instance)
 
@@ -45,6 +49,11 @@ class Subject(NamedTuple):
 
     def __str__(self):
         return f"{self.op}-{self.label}-{self.dtype}"
+
+
+def triton_config(k=128, **more):
+    tile = {"BLOCK_SIZE_M": 16, "BLOCK_SIZE_N": 16, "BLOCK_SIZE_K": k, "GROUP_SIZE_M": 4}
+    return {**tile, "num_warps": 1, "num_stages": 2, "waves_per_eu": 2, "matrix_instr_nonkdim": 16, **more}
 
 
 FP8S, INT8S, FP4S = ({0: each, 1: each} for each in (FP8, INT8, FP4))
@@ -72,6 +81,15 @@ SUBJECTS = [
     Subject(MOE, MI300X, "2101", "fp8-block", FIRST, {1: FP8, 2: FP8}, (3, 4), "model_dim"),
     Subject(MOE, MI355X, "3100", "fp4", FIRST, {1: FP4, 2: FP4}, (3, 4), "model_dim"),
     SWIGLU,
+]
+PLAIN, SPLIT = triton_config(), triton_config(NUM_KSPLIT=2)
+TRITON_SUBJECTS = [
+    Subject("a8w8-triton", MI300X, "plain", "fp8", (3, 24, 1000), FP8S, (2, 3), config=PLAIN),
+    Subject("a8w8-batched-triton", MI300X, "plain", "int8", (3, 2, 24, 1000), INT8S, (2, 3), config=PLAIN),
+    Subject("a8w8-blockscale-triton", MI300X, "plain", "fp8", (5, 136, 1000), FP8S, (2, 3), config=PLAIN),
+    Subject("a8w8-blockscale-triton", MI300X, "split", "fp8", (5, 24, 1024), FP8S, (2, 3), config=SPLIT),
+    Subject("a4w4-triton", MI355X, "split", "fp4", (3, 24, 1024), FP4S, (2, 3), config=SPLIT),
+    Subject("bf16", MI300X, "split", "bf16", (3, 24, 1024), {0: BF16, 1: BF16}, config=SPLIT),
 ]
 # With a long K, the layers and the convolution take seconds each.
 WHEN_LONGER = [pytest.param(each, marks=[pytest.mark.slow] * (each.k != "K" and each != SILU)) for each in SUBJECTS]
