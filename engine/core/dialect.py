@@ -13,6 +13,7 @@ class Trait:
     SKIPS_UNKNOWN_KERNELS = "skips-unknown-kernels"  # in its build, which otherwise fails on them
     FAILS_ON_NEXT_ID = "fails-on-next-id"  # though it skips them, the id just after the last fails the build
     REJECTS_OTHER_LIBTYPES = "rejects-other-libtypes"  # and does not fall back on classic CK
+    SKIPS_SHIPPED_TABLE = "skips-shipped-table"  # with its variable unset, it looks for a file of another name
     PARSES_NAMES = "parses-names"  # Python takes the tile's sizes from kernelName
 
 

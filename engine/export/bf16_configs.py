@@ -17,7 +17,10 @@ from engine.tables.triton_dialect import Buckets, Config
 
 
 class ConfigChanges:
-    """The new config of each bucket that may have one. `held_back` says why a problem's bucket may not."""
+    """The new config of each bucket that may have one.
+
+    For other problems, `kept` says why the bucket is better as it is, and `held_back` what else stands in the way.
+    """
 
     def __init__(
         self,
@@ -36,7 +39,7 @@ class ConfigChanges:
 
         account = ExportReport()
         updates = {each.name: each for each in draft_configs(board, destination, set(ready), account, export_options)}
-        self.held_back = dict(account.missing)
+        self.held_back, self.kept = dict(account.missing), dict(account.kept)
         members: dict[Bucket, list[Problem]] = {}
         for problem in account.written:
             members.setdefault(self._now.bucket(problem), []).append(problem)

@@ -43,9 +43,12 @@ class Bf16Decisions(Decisions):
         proposal = super()._propose(parts)
         if not isinstance(proposal, Proposal) or proposal.old or proposal.results[0].candidate != TORCH:
             return proposal
-        if self._runs(parts)[0].candidate == TORCH and parts[0] not in self._shields:
+        if self._runs(parts)[0].candidate != TORCH or parts[0] in self._shields:
+            return proposal
+        if vendor_win(self._board, parts[0]):
             return Kept(parts, "no Triton config beats torch, which AITER runs already")
-        return proposal
+        why = self._changes.kept.get(parts[0], "one config serves all of its bucket")
+        return Kept(parts, f"AITER runs torch, and no config that beats it can be used: {why}")
 
     def _chosen(self, part: Problem) -> Result | None:
         """The faster of torch and the bucket's config; None if a better config is held back, or none can be used."""

@@ -87,7 +87,7 @@ def _require_columns(loaded: Loaded, reader: Reader, columns: set[str]) -> None:
     form, dialect = reader.form, reader.dialect
     for name in (name for name in dialect.required if name not in columns):
         why = f"the header has no column {name}"
-        if name in _BUILD_ONLY:
+        if name in _BUILD_ONLY and form.needs_rebuild:
             loaded.build_errors |= dict.fromkeys(dialect.backends if name == "gfx" else ("ck",), why)
         elif name in (*dialect.key, *form.key_columns):
             loaded.error = loaded.error or why

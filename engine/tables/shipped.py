@@ -1,9 +1,12 @@
 """The tuned tables that an AITER tree ships for an op."""
 
+import os
 from collections.abc import Callable, Hashable
 from functools import cached_property
+from pathlib import Path
 
 from engine.compiler.aiter_tree import AiterTree
+from engine.core.dialect import Trait
 from engine.core.model import Measurement, OtherBackendRow, Problem, TableRow, Target
 from engine.tables.loading import load
 from engine.tables.lookup import Lookup, served_spans
@@ -13,13 +16,21 @@ from engine.tables.registry import shipped_tables
 _WIDEST_STEP = 128  # by which a8w8 pads M to find its splitK
 
 
+def is_skipped(path: Path, reader: Reader, tree: AiterTree) -> bool:
+    """Whether this is the tree's own table, which by a mistake it does not read unless the variable names it."""
+    kind = reader.form.aiter
+    if not kind or Trait.SKIPS_SHIPPED_TABLE not in reader.dialect.traits or os.environ.get(kind.variable):
+        return False
+    return path.resolve() == (tree.configs / reader.form.file_name).resolve()
+
+
 class Shipped:
     """The rows that one AITER tree ships for one op."""
 
     def __init__(self, reader: Reader, tree: AiterTree, is_plausible: Callable[[Target, Problem, float], bool]) -> None:
         self.reader, self._is_plausible, form = reader, is_plausible, reader.form
         paths = shipped_tables(tree.configs, form.aiter) if form.aiter else []
-        self._tables = [open_table(form, path) for path in paths]
+        self._tables = [open_table(form, path) for path in paths if not is_skipped(path, reader, tree)]
         named = [(table, f"AITER's {table.path.name}") for table in self._tables]
         self.every_row = [row for each in named for row in reader.rows(*each)]  # for any GPU
         loaded = load(reader, named, self.every_row)

@@ -19,6 +19,7 @@ from engine.tables.lookup import Lookup, Run
 from engine.tables.reader import Reader, open_table
 from engine.tables.registry import AiterTable, merged_with
 from engine.tables.rules import find_faults, stale_rows
+from engine.tables.shipped import is_skipped
 from engine.tables.table import TunedTable, require_one_kind
 
 
@@ -59,6 +60,8 @@ def check_file(
     notes = []
     if readers and tree.origin == "kit":
         notes.append(kit_note(tree))
+    if readers and is_skipped(path, readers[0], tree):
+        notes.append(f"{tree.label} reads this table only if {table.kind.variable} names it.")
     op = op_of(table.kind.name)
     findings = find_faults(table, readers, siblings, err_ratio, target, op.ck_rejects if isinstance(op, CkOp) else None)
     repairable = len(_repairs(table, readers)) if any(each.rule == "stale-id" for each in findings) else 0
@@ -90,7 +93,7 @@ def would_run(
             raise _Malformed(f"{cause}. What AITER would run cannot be told until that is mended")
         if "ck" in reader.dialect.by_name and "kernelName" in set(reader.dialect.required) - set(table.columns):
             raise _Malformed(f"{table.path} names no kernels, so what AITER would run cannot be told")
-    loaded = load(reader, tables)
+    loaded = load(reader, [each for each in tables if not is_skipped(each[0].path, reader, tree)])
     runs = map(Lookup(reader, loaded.rows, loaded).find, problems)
     return tuple(_with_refusal(op, run) if isinstance(op, CkOp) else run for run in runs)
 

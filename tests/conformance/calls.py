@@ -2,11 +2,13 @@
 
 import inspect
 import os
+from collections import defaultdict
 from importlib import import_module
 from unittest.mock import patch
 
 import torch
 
+from engine.ops.bf16.kind import kind_of
 from engine.ops.moe_2stage.layer import LayerKind
 from tests.conformance.modules import Ran
 
@@ -29,6 +31,26 @@ def _gemm(module, function):
         gemm(*operands, *scales, *given)
 
     return call
+
+
+def _ends_in(backend):
+    def call(*arguments, **_):
+        raise Ran(backend, next((each for each in arguments if isinstance(each, str)), ""))
+
+    return call
+
+
+def _bf16(dtype, M, N, K):
+    aiter, kind = import_module("aiter"), kind_of(dtype)
+    aiter.hipb_create_extension, aiter.hipb_mm = lambda: None, _ends_in("hipblaslt")
+    aiter.gemm_a16w16_asm, aiter.wv_splitk_small_fp16_bf16 = _ends_in("asm"), _ends_in("skinny")
+    flydsl = import_module("aiter.ops").flydsl = import_module("aiter.ops.flydsl")
+    import_module(f"{flydsl.__name__}.gemm_kernels").get_flydsl_splitk_hgemm_kernel_params = lambda _: defaultdict(int)
+    x, w = _tensor(kind.operands, M, K), _tensor(kind.operands, N, K)
+    w.is_shuffled = kind.shuffled
+    bias, scale = _tensor(kind.operands, N) if kind.bias else None, _tensor("f32", 1) if kind.scaled else None
+    with patch.object(torch.nn.functional, "linear", _ends_in("torch")):
+        import_module("aiter.tuned_gemm").gemm_a16w16(x, w, bias, _tensor(kind.output, 1).dtype, scale, scale)
 
 
 class _Planned(BaseException):
@@ -95,4 +117,5 @@ CALLS = {
     "a4w4-blockscale": _gemm("gemm_op_a4w4", "gemm_a4w4"),
     "a8w8-batched": _gemm("batched_gemm_op_a8w8", "batched_gemm_a8w8_CK"),
     "moe-2stage": _moe,
+    "bf16": _bf16,
 }

@@ -25,6 +25,7 @@ VARIABLES = {
     "a4w4-blockscale": "AITER_CONFIG_GEMM_A4W4",
     "a8w8-batched": "AITER_CONFIG_A8W8_BATCHED_GEMM",
     "moe-2stage": "AITER_CONFIG_FMOE",
+    "bf16": "AITER_CONFIG_GEMM_BF16",
 }
 OPS = tuple(VARIABLES)
 _UNUSED = shutil.ignore_patterns("triton", "kernels", "__pycache__", "build", "*.so", "*.co")
@@ -33,7 +34,7 @@ _UNUSED = shutil.ignore_patterns("triton", "kernels", "__pycache__", "build", "*
 class Answer(NamedTuple):
     """What AITER does with one call."""
 
-    backend: str  # ck, cktile, asm, flydsl, opus or triton; or `raises`, or `unbuilt` if the module does not build
+    backend: str  # ck, cktile, asm, flydsl, torch and so on; or `raises`, or `unbuilt` if the module does not build
     kernel: str  # its name, which is empty if that back end chooses by itself; or the error
     splits: int = 1  # of K; only for CK's kernels
 

@@ -74,7 +74,16 @@ def cells_of(op, reader, candidates):
     return op.table.row(op, reader.target, results, reader.dialect, True)
 
 
+def _bf16_row(chance, op, reader, problem):
+    backend = chance.choice((*reader.dialect.routes, "asm", "triton", "unheard-of"))
+    kernel = {"libtype": backend, "solidx": "2", "splitK": "0", "kernelName": f"_ZN5aiter{chance.randrange(99)}E"}
+    cells = op.schema.cells(problem, reader.target) | {"gfx": reader.target.gfx, "cu_num": str(reader.target.cu_num)}
+    return cells | kernel | ({"dtype": "bfloat16"} if chance.random() < 0.05 else {})
+
+
 def _gemm_row(chance, op, reader, problem):
+    if op.name == "bf16":
+        return _bf16_row(chance, op, reader, problem)
     instance = chance.choice(
         [each for each in reader.instances if each.kernel_id is not None and each.backend in reader.dialect.backends]
     )

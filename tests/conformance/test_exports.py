@@ -23,7 +23,7 @@ CASES = [
     )
     for name in OPS
     for target in (MI300X, MI355X)
-    if load_op(name).runs_on(target)
+    if load_op(name).runs_on(target) and name != "bf16"  # which has test_bf16.py
 ]
 
 

@@ -26,8 +26,12 @@ class Sound:
             made_up.cells_of(op, self.reader, {part: self._kernel(part) for part in parts}) for parts in layers
         ]
         self.header = list(self.reader.dialect.header)
+        if name == "bf16":  # a back end that every AITER has, and none runs by default
+            self.rows = [row | {"libtype": "hipblaslt"} for row in self.rows]
 
     def _kernel(self, problem):
+        if self.op.name == "bf16":
+            return self.op.vendor_baseline(problem)
         usable = (Candidate(each) for each in self.reader.instances if self.op.serves(problem, each))
         fitting = (each for each in usable if not self.op.unsupported_reason(problem, each))
         return next(each for each in fitting if not made_up.is_moe(self.op) or self.op.coupling_key(each) == 64)
@@ -62,6 +66,7 @@ def test_a_column_is_missed_exactly_when_aiter_needs_it(sound):
     clean = sound.answers()
     assert (any(each.fails for each in clean), sound.rules()) == (False, set())
     optional = ("gfx", "cu_num", "q_dtype_w", "libtype", "splitK", "kernelName", "block_m", "ksplit", "run_1stage")
+    optional += ("bias", "outdtype", "bpreshuffle")
     for name in (name for name in optional if name in sound.header):
         sound.write([each for each in sound.header if each != name])
         needed = sound.stops_aiter() or (name == "kernelName" and sound.answers() != clean)
@@ -88,6 +93,8 @@ def test_whatever_changes_aiters_answers_is_found(sound):
         {"libtype": "other"},
         {"libtype": "cktile", "kernelName": "gone"},
         {"q_dtype_w": "fp8"},
+        {"outdtype": "bf16"},
+        {"bias": "0"},
         {"M": "128", "token": "128", "us": "3.0"},
     ]
     for cells in (each for each in damage if set(each) & set(sound.header)):

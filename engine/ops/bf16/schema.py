@@ -8,14 +8,14 @@ from engine.ops.bf16.kind import kind_of
 from engine.tables.cells import BadValue, quoted, read_size
 from engine.tables.schema import DTYPE_COLUMN, ShapeSchema
 
-FLAG_COLUMNS = {"bias": "bias", "scaleAB": "scaled", "bpreshuffle": "shuffled"}  # and their fields of `CallKind`
+_FLAGS = {"bias": "bias", "scaleAB": "scaled", "bpreshuffle": "shuffled"}  # and their fields of `CallKind`
 _TRUTHS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
 
 
 class Bf16Schema(ShapeSchema):
     """Reads and writes a row's key. A column that is there overrides what the dtype's words say."""
 
-    optional = ("outdtype", *FLAG_COLUMNS)
+    optional = ("outdtype", *_FLAGS)
 
     def problems(self, cells: Mapping[str, str], dtype: str) -> Sequence[Problem]:
         sizes = {name: read_size(name, cells[name]) for name in self.columns}
@@ -23,7 +23,7 @@ class Bf16Schema(ShapeSchema):
         output = cells.get("outdtype") or cells.get("otype")  # as a log has it
         if output and output != "None":
             kind = kind._replace(output=kind_of(output).operands)
-        flags = [_truth(name, cells.get(name), getattr(kind, field)) for name, field in FLAG_COLUMNS.items()]
+        flags = [_truth(name, cells.get(name), getattr(kind, field)) for name, field in _FLAGS.items()]
         return (Problem.of(str(kind._replace(bias=flags[0], scaled=flags[1], shuffled=flags[2])), **sizes),)
 
     def cells(self, problem: Problem, target: Target) -> dict[str, str]:

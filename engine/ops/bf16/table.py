@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from engine.compiler.aiter_tree import AiterTree, parse_source
-from engine.core.dialect import Dialect
+from engine.compiler.aiter_tree import AiterTree, parse_source, read_source
+from engine.core.dialect import Dialect, Trait
 from engine.core.errors import UserError
 from engine.core.model import Candidate, Instance, KernelChoice, Problem, Result, TableRow, Target
 from engine.ops.bf16.kind import kind_of
-from engine.ops.bf16.schema import FLAG_COLUMNS, SCHEMA
+from engine.ops.bf16.schema import SCHEMA
 from engine.tables.a8w8 import split_k_ms
 from engine.tables.cells import quoted, whole
 from engine.tables.format import Cells, Counted, Launch, TableFormat
@@ -90,28 +90,32 @@ class Bf16Format(TableFormat):
 
     def dialect_of(self, columns: Sequence[str]) -> Dialect:
         key = tuple(name for name in ("gfx", "cu_num", "bpreshuffle") if name in columns)
-        return self._dialect(columns, key, _ROUTES, skinny=True)
+        return self._dialect(columns, key, _ROUTES, (SKINNY_DEFAULT,))
 
     def dialect_in(self, tree: AiterTree, header: tuple[str, ...]) -> Dialect:
         path = tree.package / "tuned_gemm.py"
         module = parse_source(path)
         indexed = re.search(r"set_index\((.*?)\)", function_text(module, "get_GEMM_A16W16_config_"))
-        routes = re.search(r"^solMap = [\[{](.*?)[\]}]", path.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+        routes = re.search(r"^solMap = [\[{](.*?)[\]}]", read_source(path), re.MULTILINE | re.DOTALL)
         if not (indexed and routes):
             raise UserError(f"{path}: this AITER does not read a {self.file_name} in any way that is known here")
         key = tuple(name for name in ("gfx", "cu_num", "bpreshuffle") if f"'{name}'" in indexed[1])
         # 0.1.7 means to do the same, but compares the dtype's name with the dtype.
         skinny = re.search(r"is_skinny_default_shape|eval\(dtype\) in", function_text(module, "get_GEMM_A16W16_config"))
-        return self._dialect(header, key, tuple(re.findall(r"""["'](\w+)["']""", routes[1])), bool(skinny))
+        skips = f"/{self.file_name}" not in read_source(tree.package / "jit/core.py")
+        traits = (SKINNY_DEFAULT,) * bool(skinny) + (Trait.SKIPS_SHIPPED_TABLE,) * skips
+        return self._dialect(header, key, tuple(re.findall(r"""["'](\w+)["']""", routes[1])), traits)
 
-    def _dialect(self, header: Sequence[str], key: tuple[str, ...], routes: tuple[str, ...], skinny: bool) -> Dialect:
+    def _dialect(
+        self, header: Sequence[str], key: tuple[str, ...], routes: tuple[str, ...], traits: tuple[str, ...]
+    ) -> Dialect:
         return Dialect(
             "the AITER that reads this header",
             tuple(header),
             required=(*key, *_KEY, "libtype", "solidx"),
             key=key,
             backends=tuple(each for each in self.backends if each in routes),
-            traits=(SKINNY_DEFAULT,) * skinny,
+            traits=traits,
             routes=routes,
         )
 
@@ -148,8 +152,6 @@ class Bf16Format(TableFormat):
 
     def faults(self, reader: Reader, problem: Problem, row: Cells) -> Sequence[tuple[str, str]]:
         assert isinstance(reader, Bf16Reader)
-        if odd := [name for name in FLAG_COLUMNS if row.get(name, "False").lower() not in ("true", "false")]:
-            return [("bad-row", f"{odd[0]} is {quoted(row[odd[0]])}, which spoils its column: write True or False")]
         backend = row.get("libtype", "torch")
         if why := _route_error(reader, problem, backend):
             return [("bad-row", f"a call that finds this row raises, since {why}")]
