@@ -93,10 +93,12 @@ class Bf16Contest(Contest):
         ends = [size for pair in spread.values() for size in pair]
         buckets = [reach.configs.bucket(problem), *spread] if plan.estimates else []
         reliant = [size for each in buckets for row, size in reach.reliant(each) if row.serves(reach.reader.target)]
+        usual = super().displaced(plan)
+        far = [each.size for each in usual if each.size != problem]
         pairs = [(size, reach.lookup.find(size).candidate) for size in ends]
-        pairs += [(size, reach.reader.held(size)) for size in (*ends, *reliant)]
+        pairs += [(size, reach.reader.held(size)) for size in (*far, *ends, *reliant)]
         more = (Displaced(size, candidate) for size, candidate in pairs if candidate)
-        return tuple(dict.fromkeys((*super().displaced(plan), *more)))
+        return tuple(dict.fromkeys((*usual, *more)))
 
     def _captured(self, problem: Problem) -> Iterable[Problem]:
         bucket = self._reach.configs.bucket

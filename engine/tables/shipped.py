@@ -27,7 +27,9 @@ def is_skipped(path: Path, reader: Reader, tree: AiterTree) -> bool:
 class Shipped:
     """The rows that one AITER tree ships for one op."""
 
-    def __init__(self, reader: Reader, tree: AiterTree, is_plausible: Callable[[Target, Problem, float], bool]) -> None:
+    def __init__(
+        self, reader: Reader, tree: AiterTree, is_plausible: Callable[[Target, Problem, float], bool] = lambda *_: True
+    ) -> None:
         self.reader, self._is_plausible, form = reader, is_plausible, reader.form
         paths = shipped_tables(tree.configs, form.aiter) if form.aiter else []
         self._tables = [open_table(form, path) for path in paths if not is_skipped(path, reader, tree)]

@@ -1,4 +1,6 @@
-"""The unquantised GEMM's inputs, reference and torch call, on the GPU's own path with the CPU for a device."""
+"""The unquantised GEMM's inputs, reference and torch call, and AITER's kernel on the emulator."""
+
+from itertools import cycle
 
 import pytest
 
@@ -10,11 +12,14 @@ from engine.ops.base import Environment
 from engine.ops.bf16.spec import OP
 from engine.ops.bf16.table import TORCH
 from engine.ops.runner import Kernel
-from tests.support.kernels import MI300X
+from tests.support.kernels import MI300X, MI355X, verify
+from tests.support.mismatches import with_changed_input
+from tests.support.subjects import PLAIN, triton_config
 
 
 @pytest.fixture
 def bench(tree, monkeypatch):
+    """The GPU's own path, with the CPU for a device."""
     monkeypatch.setattr(gpu.GpuBench, "torch_device", "cpu")
     return gpu.GpuBench(Environment(tree, MI300X, "gpu"), Options(op=OP.name))
 
@@ -45,3 +50,22 @@ def test_a_library_that_rounds_its_partial_sums_to_16_bits_passes(bench, monkeyp
     monkeypatch.setattr(bench.runner, "kernel", lambda *_: Kernel(rounding))
     result = verified(bench, Problem.of(dtype, M=32, N=64, K=k), Candidate(Instance({}, 0, "")))
     assert (result.status, result.reason) == (Status.OK, "")
+
+
+@pytest.mark.parametrize("times", [0, 2])
+def test_a_bias_that_is_left_out_or_added_by_each_split_is_caught(bench, monkeypatch, times):
+    wrong = with_changed_input(bench.runner.vendor_kernel(None), 2, lambda bias: bias * times)
+    monkeypatch.setattr(bench.runner, "kernel", lambda *_: wrong)
+    assert verified(bench, Problem.of("bf16-bias", M=1, N=8, K=16384)).status is Status.WRONG
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", [MI300X, MI355X], ids=str)
+@pytest.mark.parametrize("aiter", ["tree", "today"])
+def test_aiters_kernel_is_right_for_every_kind_of_call(request, aiter, target):
+    """Even and uneven sizes. The last of the three splits is short, and the reducing kernel adds their bias."""
+    configs = PLAIN, triton_config(64, NUM_KSPLIT=3, cache_modifier=".cg")
+    kinds = zip(OP.dtypes, cycle([(16, 32, 1024), (5, 40, 1000), (1, 24, 520)]), strict=False)
+    problems = [Problem.of(dtype, M=m, N=n, K=k) for dtype, (m, n, k) in kinds]
+    calls = [(Case(problem), Candidate(Instance(config, 0, ""))) for problem, config in zip(problems, cycle(configs))]
+    verify(request.getfixturevalue(aiter), target, calls, OP.name)

@@ -89,7 +89,7 @@ TRITON_SUBJECTS = [
     Subject("a8w8-blockscale-triton", MI300X, "plain", "fp8", (5, 136, 1000), FP8S, (2, 3), config=PLAIN),
     Subject("a8w8-blockscale-triton", MI300X, "split", "fp8", (5, 24, 1024), FP8S, (2, 3), config=SPLIT),
     Subject("a4w4-triton", MI355X, "split", "fp4", (3, 24, 1024), FP4S, (2, 3), config=SPLIT),
-    Subject("bf16", MI300X, "split", "bf16", (3, 24, 1024), {0: BF16, 1: BF16}, config=SPLIT),
+    Subject("bf16", MI300X, "split", "bf16-bias", (3, 24, 1024), {0: BF16, 1: BF16, 2: BF16}, (2,), config=SPLIT),
 ]
 # With a long K, the layers and the convolution take seconds each.
 WHEN_LONGER = [pytest.param(each, marks=[pytest.mark.slow] * (each.k != "K" and each != SILU)) for each in SUBJECTS]

@@ -100,7 +100,11 @@ def test_every_op_is_swept_locked_and_exported(launch, tmp_path, op):
     ui.until_idle()
     assert ui.kernels() == kernels and ui.column("note")[0].startswith("chosen by hand")
     ui.click(window.results.allow_estimates)
-    assert "Wrote" in ui.press(ui.export(tmp_path / "tuned.csv"))
+    dialog = ui.export(tmp_path / "tuned.csv")
+    if op == "bf16":  # test_bf16.py exports it for an AITER that takes it
+        assert "has no back end triton" in ui.page(dialog, "Rows")[0][-1]
+        return
+    assert "Wrote" in ui.press(dialog)
     assert len((tmp_path / "tuned.csv").read_text().splitlines()) == 2
 
 

@@ -20,7 +20,7 @@ class Bf16Catalog(TritonCatalog):
         super().__init__(op, tree, target)
         self._reader = reader = op.reader_of(tree, target)
         reader.instances, self.table_dialect = self.instances, reader.dialect
-        self._rows = Shipped(reader, tree, lambda *_: True)
+        self._rows = Shipped(reader, tree)
         self._layers: dict[tuple[int, ...], list[TableRow]] = {}  # a JSON file serves all of one arch, N and K
         for row in self._rows.every_row:
             if row.gfx in (None, target.gfx):

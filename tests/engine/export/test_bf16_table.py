@@ -125,6 +125,11 @@ def test_aiters_own_config_gets_none_if_it_is_wrong_at_a_size_that_the_row_serve
     assert not routes(path)
 
 
+def test_aiters_own_config_gets_none_if_it_is_slower_than_torch_there(original, path):
+    done = export(swept(original, [gemm(64)], times(aiters=lambda m: 5.0 if m > 33 else 25.0)), path)
+    assert "would also serve 33×4096×1024" in reason(done) and not routes(path)
+
+
 def test_a_row_that_is_slower_than_torch_at_a_size_that_it_captures_stays_out(original, path):
     done = export(swept(original, [gemm(64)], times(torch=lambda m: 20.0 if m == 64 else 5.0)), path)
     assert "would also serve 33×4096×1024" in reason(done) and (routes(path), tuned_buckets(path)) == ({}, [])

@@ -9,8 +9,8 @@ from engine.compiler.aiter_tree import locate_tree
 from engine.core.commands import Options
 from engine.core.model import Problem, Target
 from engine.ops.base import Op
-from engine.ops.ck.op import CkOp
 from engine.tables.lookup import Run
+from engine.tables.shipped import Shipped
 from workbench.ui.setup.selectors import Selectors
 from workbench.ui.support.tasks import Background
 
@@ -29,7 +29,7 @@ class BaselineLookup(QObject):
     def run(self, problem: Problem) -> Run | None:
         """None if it is not known, or not yet."""
         op, target = self._selectors.op, self._selectors.setup_key.target
-        if not (isinstance(op, CkOp) and op.table.aiter and target and problem.dtype in op.dtypes):
+        if not (op.table.aiter and target and problem.dtype in op.dtypes):
             return None
         if (op, target) not in self._lookups:
             self._lookups[op, target] = None
@@ -47,6 +47,6 @@ class BaselineLookup(QObject):
         self.updated.emit()
 
 
-def _read(op: CkOp, options: Options, target: Target) -> Callable[[Problem], Run] | None:
+def _read(op: Op, options: Options, target: Target) -> Callable[[Problem], Run] | None:
     tree = locate_tree(options.aiter, options.ck)
-    return op.shipped(tree, target).lookup.find if tree.configs.is_dir() else None
+    return Shipped(op.reader_of(tree, target), tree).lookup.find if tree.configs.is_dir() else None

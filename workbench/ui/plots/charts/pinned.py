@@ -52,7 +52,8 @@ def _candidates(focus: Focus) -> list[Candidate]:
     if not others:
         field = [each.candidate for each in board.contenders(row.result.problem)] if row.result else []
         others = [*[each for each in field if each != row.candidate][:1], board.plans[focus.problem].baseline]
-    return list(dict.fromkeys(filter(None, (row.candidate, *others, focus.candidate))))
+    shown = filter(None, (row.candidate, *others, focus.candidate))
+    return list(dict.fromkeys(each for each in shown if not each.instance.vendor))  # a library has no parameters
 
 
 def _short(candidate: Candidate) -> str:

@@ -1,0 +1,43 @@
+"""bf16 in the window, where what AITER runs is a library and an export is a table with a folder."""
+
+import pytest
+
+from engine.core.events import Planned, Recorded
+from engine.scheduler.engine import Engine
+from tests.support import simulated
+from tests.support.bf16_sweeps import gemm, swept, times, with_triton_rows
+from tests.support.plot_driver import open_tab
+from tests.support.table_boards import rows_of
+
+
+def test_the_row_says_where_torch_wins_and_every_plot_bears_it(launch, tree):
+    problems = [gemm(32), gemm(64), gemm(64, "bf16-bias")]
+    board, ui = swept(tree, problems, times(torch=lambda m: 5.0 if m <= 32 else 20.0)), launch(op="bf16")
+    ui.find_gpu(board.setup.target)
+    ui.window.shapes.replace(problems)
+    results = tuple(result for each in problems for result in board.results(each).values())
+    ui.emit(board.started, Planned(tuple(board.plans.values())), Recorded(results))
+    assert ui.column("note") == ["torch wins, at 5.00 µs", "", ""]
+    assert ui.column("vs AITER") == ["1.00×", "2.00×", "2.00×"] and ui.column("vs vendor")[0] == "0.50×"
+    tabs, inspector = ui.window.plot.tabs, ui.window.inspector
+    for line in range(3):
+        ui.click_cell(line, "M")
+        for at in filter(tabs.isTabVisible, range(tabs.count())):
+            inspector.tabs.setCurrentIndex(at % inspector.tabs.count())
+            chart = open_tab(ui, tabs.tabText(at))
+            assert (chart.points or chart.empty_text) and not ui.window.grab().isNull()
+    assert "2.00× faster than what" in inspector.summary.toPlainText()
+
+
+@pytest.mark.slow
+def test_a_measured_row_is_exported_with_its_config(launch, tree, tmp_path, monkeypatch):
+    for name, value in simulated.environment(tmp_path, ["MI300X"]).items():
+        monkeypatch.setenv(name, value)
+    ui = launch(Engine, op="bf16", aiter=with_triton_rows(tree, tmp_path / "aiter").root, instances=(1, 2))
+    ui.window.shapes.replace([gemm(64, "bf16-bias")])
+    ui.click(ui.window.sweep_button)
+    ui.until_idle()
+    dialog = ui.export(tmp_path / "tuned.csv")
+    assert "Wrote 1 row" in ui.press(dialog) and "tuned-triton/*.json into AITER's" in ui.page(dialog, "Notes")
+    assert [(row["libtype"], row["bias"]) for row in rows_of(tmp_path / "tuned.csv")] == [("triton", "True")]
+    assert len(list((tmp_path / "tuned-triton").glob("*.json"))) == 1
