@@ -41,7 +41,7 @@ class CheckedConfigs:
     def summary(self) -> str:
         rules = Counter(each.rule for _, each in self.findings)
         counts = ", ".join(f"{count:,} {rule}" for rule, count in rules.most_common()) or "no findings"
-        tried = f"{self.emulated:,} of {counted(self.configs, 'config')} compiled and emulated"
+        tried = f"{self.emulated:,} of {counted(self.configs, 'config')} tried on the emulator"
         return f"{counted(self.files, 'file')}, {tried}{' before the stop' * self.stopped}: {counts}"
 
 

@@ -1,10 +1,11 @@
 import hashlib
+import os
 import zipfile
 from dataclasses import replace
 
 import pytest
 
-from engine.compiler.kit import WheelPart
+from engine.compiler.kit import TRITON, WheelPart
 from engine.compiler.kit_archive import pack, unpack
 from engine.core.errors import UserError
 
@@ -15,6 +16,9 @@ def wheel_hash(tmp_path, monkeypatch):
     wheel = tmp_path / "toy-1.0-py3-none-any.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
         archive.writestr("toy/wanted.h", "yes")
+        program = zipfile.ZipInfo("toy/bin/tool")
+        program.external_attr = 0o755 << 16
+        archive.writestr(program, "#!/bin/sh")
         archive.writestr("bulk/unwanted.so", "no")
         archive.writestr("toy-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: toy\nVersion: 1.0\n")
         archive.writestr("toy-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
@@ -29,6 +33,23 @@ def test_a_part_is_fetched_once_and_only_what_is_needed_is_kept(wheel_hash):
     assert [path.name for path in part.ensure(first.append).rglob("*.*")] == ["wanted.h"]
     part.ensure(second.append)
     assert (first[0], second) == ("Fetching the toy (1 MB)", [])
+
+
+def test_a_part_within_another_is_copied_and_not_fetched_again(wheel_hash, monkeypatch):
+    whole = WheelPart("whole", "the toy", 1, "toy==1.0", wheel_hash, ("toy", "bulk"), drop=("toy-",))
+    assert sorted(path.name for path in whole.ensure().iterdir()) == ["bulk", "toy"]
+    monkeypatch.delenv("PIP_FIND_LINKS")
+    part = replace(whole, folder="part", keep=("toy/bin/",), within=whole).ensure()
+    assert [path.name for path in part.rglob("*") if path.is_file()] == ["tool"]
+    assert os.access(part / "toy/bin/tool", os.X_OK)
+
+
+def test_a_kit_packed_with_another_python_unpacks_without_its_triton(wheel_hash, tmp_path, monkeypatch):
+    toy, packed, said = WheelPart("toy", "the toy", 1, "toy==1.0", wheel_hash, ("toy/",)), tmp_path / "kit.tgz", []
+    pack(packed, print, [toy])
+    monkeypatch.setenv("CK_WORKBENCH_CACHE", str(tmp_path / "far"))
+    unpack(packed, said.append, [toy, TRITON])
+    assert toy.path.is_dir() and not TRITON.path.exists() and "another Python" in said[0]
 
 
 @pytest.mark.parametrize(("requirement", "words"), [("toy==1.0", "SHA-256"), ("toy==2.0", "cannot fetch the toy")])

@@ -1,5 +1,6 @@
 """The export and the Tables menu. Measurements come from a made-up file of AITER's tuner, so nothing is compiled."""
 
+import json
 import subprocess
 import sys
 
@@ -147,6 +148,20 @@ def test_check_repairs_and_says_what_would_run(ui, line, tmp_path):
     assert f"{path}.bak" in ui.press(dialog, dialog.repair)
     assert ui.page(dialog, "What AITER")[0][1] == "kernel 34" and not dialog.repair.isVisible()
     assert kernels(path) == [(64, 34), (2, 30)]
+
+
+def test_check_takes_triton_configs_and_asks_what_their_name_does_not_tell(ui, tmp_path):
+    config = {"BLOCK_SIZE_M": 16, "BLOCK_SIZE_N": 48, "BLOCK_SIZE_K": 128, "GROUP_SIZE_M": 1}
+    (path := tmp_path / "mine.json").write_text(json.dumps({"any": config}))
+    dialog = ui.open_dialog("check")
+    assert not dialog.sample.isVisible()
+    dialog.table.set_path(path)
+    assert dialog.sample.isVisible() and "select that op" in ui.press(dialog)
+    ui.select(ui.window.selectors.op_box, "a8w8-triton")
+    assert ui.press(dialog).startswith("Choose the GPU")
+    dialog.gpu.setCurrentIndex(1)
+    assert "1 of 1 config tried on the emulator" in ui.press(dialog)
+    assert [cells[:3] for cells in ui.page(dialog, "Findings")] == [["mine.json", "1", "compile-error"]]
 
 
 def test_merge_asks_and_never_guesses(ui, line, tmp_path):

@@ -6,6 +6,7 @@ from PySide6.QtGui import QTextDocument
 from PySide6.QtWidgets import QApplication
 
 from engine.core import events
+from engine.core.code_facts import CodeFacts
 from engine.core.commands import Inspect
 from engine.core.model import Result, Status
 from engine.ops import load_op
@@ -47,6 +48,29 @@ def test_a_real_kernel_is_inspected(launch):
         lambda: any(name == "LDS (KiB)" and "40" in cells for name, cells, _ in ui.window.plot.plot.chart.table.rows)
     )
     assert not ui.window.busy
+
+
+def test_a_triton_kernel_is_inspected(launch):
+    ui = launch(Engine, op="a8w8-triton", device="emulator", instances=(0,))
+    inspector = ui.window.inspector
+    ui.window.shapes.replace([problem(15).resized(N=32, K=1024)])
+    ui.click(ui.window.sweep_button)
+    ui.until_idle()
+    open_tab(ui, "Kernel", inspector)
+    ui.until(lambda: "VGPRs" in inspector.kernel.toPlainText())
+    assert "LDS 4 of 64 KiB" in " ".join(inspector.kernel.toPlainText().split())
+    open_tab(ui, "Build", inspector)
+    assert "2×1×1 workgroups of 256 threads" in inspector.build.text
+
+
+def test_of_nvidias_code_there_is_only_the_log(launch):
+    ui = measuring(launch, {ONE: [5, 6]})
+    ui.emit(events.Recorded((replace(make_result(ONE, candidate(0), 5, "measured"), artefact="abc"),)))
+    open_tab(ui, "ISA", ui.window.inspector)
+    ui.emit(events.Inspected("abc", CodeFacts("", (), True, "triton 3.9.0")))
+    assert "Only AMD's code" in ui.window.inspector.isa.view.placeholderText()
+    open_tab(ui, "Build", ui.window.inspector)
+    assert ui.window.inspector.build.text == "triton 3.9.0"
 
 
 def test_a_session_from_another_machine_has_no_code_object(launch):

@@ -99,7 +99,7 @@ class Dialog(QDialog):
         self.raise_()
         self.activateWindow()
         fields = [each for each in self._inputs.findChildren(QWidget) if isinstance(each, _FIELDS)]
-        fields = [each for each in fields if each.window() is self]
+        fields = [each for each in fields if each.window() is self and each.isVisible()]
         fields.sort(key=lambda field: field.mapTo(self._inputs, QPoint()).y())
         for first, second in pairwise([*fields, self.main_button, self.close_button]):
             self.setTabOrder(first, second)
