@@ -95,6 +95,8 @@ class Bf16Contest(Contest):
         reliant = [size for each in buckets for row, size in reach.reliant(each) if row.serves(reach.reader.target)]
         usual = super().displaced(plan)
         far = [each.size for each in usual if each.size != problem]
+        if plan.estimates and (top := reach.configs.dialect.ends(problem.shape[0])[1]) and top != problem.shape[0]:
+            far.append(problem.resized(M=top))
         pairs = [(size, reach.lookup.find(size).candidate) for size in ends]
         pairs += [(size, reach.reader.held(size)) for size in (*far, *ends, *reliant)]
         more = (Displaced(size, candidate) for size, candidate in pairs if candidate)

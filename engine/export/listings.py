@@ -11,6 +11,7 @@ from engine.core.files import replacing, require_replaceable
 from engine.core.model import Estimate, Problem, Result, Status, Target
 from engine.ops.base import Op
 from engine.session.leaderboard import Leaderboard
+from engine.session.vendor_win import vendor_result
 from engine.tables.tuned_csv import csv_line
 
 _OUTCOME = ("status", "source", "spread_us", "reason", "verified")
@@ -68,13 +69,14 @@ def _cells(board: Leaderboard, result: Result) -> dict[str, str]:
     if not ok:  # the markers of AITER's own tuner
         cells.update(us="inf" if result.status is Status.TIMEOUT else "-1", tflops="0", bw="0")
         cells.update(errRatio="1.0", err_ratio="1.0")
+    fault = board.fault(result) if ok and result is not vendor_result(board, result.problem) else ""
     return {
         **cells,
         "kernelName": inert_text(cells["kernelName"]),
         "status": result.status.value,
         "source": result.source,
         "spread_us": str(round(result.spread_us, 4)) if ok and result.spread_us is not None else "",
-        "reason": inert_text((ok and board.fault(result)) or result.reason),
+        "reason": inert_text(fault or result.reason),
         "verified": inert_text(board.extent(result)),
     }
 

@@ -69,6 +69,9 @@ class Planner:
         plan, chosen, results = board.plans[problem], board.row(problem).result, board.results(problem)
         if not (plan.displaced and chosen) or board.fault(chosen):
             return []
+        held = results.get(plan.incumbent) if plan.incumbent and plan.incumbent.instance.kernel_id is None else None
+        if held and held.ranking_us < chosen.ranking_us:  # a config that AITER has already, which a new row would take
+            chosen = held
         for each in plan.displaced:
             other = results.get(each.candidate)
             if other is None or other.status is not Status.OK or other is chosen:

@@ -13,6 +13,7 @@ from engine.core.ties import HOLD, SIGMAS, standard_error
 from engine.core.trust import by_events, was_disturbed
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
+from engine.ops.bf16.table import Bf16Format
 from engine.ops.triton.op import TritonOp
 from engine.ops.triton_files import is_config
 from engine.session.leaderboard import Leaderboard
@@ -64,7 +65,7 @@ def read_timing_sets(*sets: Path | TimingSet) -> list[TimingSet]:
     """Read several files so that their keys match: by an op's problems, if any of them is read that way."""
     read = [read_timing_set(each) if isinstance(each, Path) else each for each in sets]
     op = next((each.op for each in read if each.op), None)
-    again = op and _in_parts(op)
+    again = op and (_in_parts(op) or isinstance(op.table, Bf16Format))  # whose dtype takes several columns
     return [
         read_timing_set(given, op) if again and isinstance(given, Path) and not timing_set.op else timing_set
         for given, timing_set in zip(sets, read, strict=True)
@@ -98,7 +99,9 @@ def read_timing_set(path: Path, beside: Op | None = None) -> TimingSet:
         keys = [(*key[:at], short[key[at]], *key[at + 1 :]) for key in keys]
     label = next((name for name in ("kernelId", "solidx", "kernelName1") if name in table.columns), "kernelName")
     kernels = [cell or name for cell, name in zip(table.column(label), table.column("kernelName"), strict=True)]
-    if label == "kernelName1":  # a kernel for each stage, unless the first runs both
+    if label == "solidx":
+        kernels = list(map(_routed, table.backends, table.column("kernelName")))
+    elif label == "kernelName1":  # a kernel for each stage, unless the first runs both
         pairs = zip(kernels, table.column("kernelName2"), strict=True)
         kernels = [first if second in ("", "Null") else f"{first} + {second}" for first, second in pairs]
     rows = zip(keys, table.grades(), table.us, kernels, *map(table.column, ("source", "spread_us")), strict=True)
@@ -115,6 +118,11 @@ def read_timing_set(path: Path, beside: Op | None = None) -> TimingSet:
     return TimingSet(str(path), tuple(columns), timings, kind=table.kinds[0].name if len(table.kinds) == 1 else "")
 
 
+def _routed(backend: str, name: str) -> str:
+    """A kernel's name, or its back end where the name is only a placeholder of the bf16 tuner's."""
+    return backend if name in ("native", "auto") else name or backend
+
+
 def _in_parts(op: Op) -> bool:
     """Whether a row of its table holds several problems, as a mixture of experts' holds its stages."""
     return not set(op.sizes) <= set(op.table.header.split(","))
@@ -125,10 +133,10 @@ def _by_op(table: TunedCsv, beside: Op | None) -> TimingSet | None:
     columns = set(table.columns)
     for op in map(load_op, NAMES):
         form = op.table
-        if table_named(form.name) and not (_in_parts(op) and (op is beside or set(op.sizes) <= columns)):
+        if table_named(form.name) and not (op is beside or (_in_parts(op) and set(op.sizes) <= columns)):
             continue
         wanted = form.listing_columns if "status" in columns else form.header.split(",")
-        if set(wanted) - {"gfx", "_tag"} <= columns:
+        if set(wanted) - {"gfx", "_tag", "bpreshuffle"} <= columns:
             timings: dict[Key, Timing] = {}
             for key, timing in _op_timings(op, table):
                 if key not in timings or (timing.us or math.inf) < (timings[key].us or math.inf):
@@ -146,7 +154,7 @@ def _op_timings(op: Op, table: TunedCsv) -> Iterator[tuple[Key, Timing]]:
             continue
         cu_num, listed = whole(row["cu_num"]), "status" in row
         choice = TableFormat.read(op.table, row, problem, latest) if listed else op.table.read(row, problem, dialect)
-        us, kernel = choice.us or 0.0, row.get("kernelId") or choice.name
+        us, kernel = choice.us or 0.0, row.get("kernelId") or _routed(choice.backend, choice.name)
         kernel += f" with splitK {choice.split_k}" if choice.split_k else ""
         if row.get("status", "ok") != "ok" or (row["us"] and not 0 < number(row["us"]) < math.inf):
             gap = _GAPS[Grade.FAILED]
@@ -155,9 +163,8 @@ def _op_timings(op: Op, table: TunedCsv) -> Iterator[tuple[Key, Timing]]:
         elif max(share(row.get(name, "")) for name in ERROR_COLUMNS) > limit:
             gap = _GAPS[Grade.INEXACT]
         else:
-            gap = (
-                "" if us > 0 and (listed or choice.backend in op.table.backends) else f"has a row for {choice.backend}"
-            )
+            comparable = listed or choice.backend in op.table.backends or not _in_parts(op)
+            gap = "" if us > 0 and comparable else f"has a row for {choice.backend}"
         noise = max(us * NOISE_PCT / 100, number(row.get("spread_us") or "0"))
         timing = Timing(kernel=kernel, gap=gap) if gap else Timing(us, noise, kernel)
         yield (row.get("gfx") or gfx_of(cu_num) or "", str(cu_num), *problem_key(problem)), timing

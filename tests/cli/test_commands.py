@@ -8,6 +8,7 @@ import pytest
 from engine.compiler.toolchain import stock_toolchain
 from engine.core.model import Instance
 from engine.search.filters import named_instances
+from tests.support import simulated
 from workbench.cli.arguments import parse
 from workbench.cli.main import main
 
@@ -134,3 +135,12 @@ def test_a_command_loads_neither_qt_nor_torch():
     words = ["sweep", "-i", "s.csv", *EMULATOR, "--instances", "78"]
     done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True, check=True)
     assert done.stdout.endswith(",ok,estimated,,,every output\nset()\n")
+
+
+def test_a_sweep_of_bf16_says_where_torch_wins(tmp_path, monkeypatch, capsys):
+    for name, value in simulated.environment(tmp_path / "gpus", ["MI300X"]).items():
+        monkeypatch.setenv(name, value)
+    assert main(["sweep", "--op", "bf16", "-i", "s.csv", "--gpu", "MI300X", "--instances", "100"]) == 0
+    printed = capsys.readouterr()
+    assert [(row["libtype"], row["us"], row["reason"]) for row in rows(printed.out)] == [("torch", "109.0", "")]
+    assert "torch wins 1 of 1 problem: 1×136×4096 bf16." in printed.err

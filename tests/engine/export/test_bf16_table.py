@@ -17,8 +17,9 @@ from engine.ops.bf16.spec import OP
 from engine.search.speedup import over_aiter
 from engine.tables.triton_dialect import CONFIGS
 from engine.workflows.check import check_file, would_run
+from engine.workflows.compare import compare
 from engine.workflows.retune import RETUNE, start_from
-from engine.workflows.timings import row_timing
+from engine.workflows.timings import board_timings, read_timing_sets, row_timing
 from tests.support.bf16_sweeps import MI300X, gemm, swept, times, with_triton_rows
 from tests.support.table_boards import export, rows_of
 
@@ -125,14 +126,31 @@ def test_aiters_own_config_gets_none_if_it_is_wrong_at_a_size_that_the_row_serve
     assert not routes(path)
 
 
-def test_aiters_own_config_gets_none_if_it_is_slower_than_torch_there(original, path):
-    done = export(swept(original, [gemm(64)], times(aiters=lambda m: 5.0 if m > 33 else 25.0)), path)
+@pytest.mark.parametrize("ours", [10.0, 50.0])
+def test_aiters_own_config_gets_none_if_it_is_slower_than_torch_there(original, path, ours):
+    done = export(swept(original, [gemm(64)], times(ours, aiters=lambda m: 5.0 if m > 33 else 25.0)), path)
     assert "would also serve 33×4096×1024" in reason(done) and not routes(path)
 
 
 def test_a_row_that_is_slower_than_torch_at_a_size_that_it_captures_stays_out(original, path):
     done = export(swept(original, [gemm(64)], times(torch=lambda m: 20.0 if m == 64 else 5.0)), path)
     assert "would also serve 33×4096×1024" in reason(done) and (routes(path), tuned_buckets(path)) == ({}, [])
+
+
+@pytest.mark.parametrize(("at_the_top", "written"), [(10.0, True), (40.0, False)])
+def test_a_config_is_timed_at_the_top_of_its_bucket(original, path, at_the_top, written):
+    export(swept(original, [gemm(40)], times(ours=lambda m: at_the_top if m == 64 else 10.0)), path)
+    assert (routes(path), tuned_buckets(path)) == (({40: "triton"}, ["M_LEQ_64"]) if written else ({}, []))
+
+
+def test_a_session_is_compared_with_a_table_bias_by_bias(aiter):
+    for bias, libtype, us in ((False, "asm", 40.0), (True, "triton", 5.0)):
+        ship(aiter, 64, libtype, us, bias)
+    board = swept(aiter, [gemm(64), gemm(64, "bf16-bias")])
+    pairs = compare(
+        *read_timing_sets(aiter.configs / "bf16_tuned_gemm.csv", board_timings(board, "ours")), MI300X
+    ).pairs
+    assert [(each.a.kernel, each.a.us, each.b.us) for each in pairs] == [("asm", 40, 10), ("triton", 5, 10)]
 
 
 def test_a_row_brings_a_config_for_each_bucket_that_it_serves(original, path):
