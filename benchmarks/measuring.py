@@ -1,43 +1,142 @@
-"""A sweep of `a8w8-triton` beside `triton.autotune` and AITER's procedure, on this machine's GPU.
+"""Sweeps of `a8w8-triton` beside Helion and `triton.autotune`, on this machine's GPU.
 
-    python -m benchmarks.measuring FOLDER [STEP ...]
+    python -m benchmarks.measuring AITER FOLDER [STEP ...]
 
-The steps are cold, warm, autotune, aiter, agree, truth and report, in that order. Each takes under ten minutes on an
-H100 and leaves its figures in FOLDER. Every time is that of a whole fresh process, start-up included.
+AITER is a checkout whose kernel can split K. The steps are wide, warm, helion, judge and report, in that order, and
+each leaves its figures in FOLDER. Every time is that of a whole fresh process, start-up included.
 """
 
 import argparse
-import csv
 import json
-import math
+import multiprocessing
 import os
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from engine.compiler import kit
-from engine.core.model import Problem
-from engine.devices.race import summarise
+import numpy as np
 
-_SERIES = {
-    (1280, 8192, "int8"): (1, 32, 256, 2048, 8192),
-    (8192, 1024, "fp8"): (1, 16, 128, 256, 4096),
-    (4096, 8192, "int8"): (64, 512, 4096),
-    (7168, 2048, "fp8"): (8, 100, 1024, 8192),
-    (6144, 4096, "int8"): (48, 777, 3000),
-    # The stopping rule was not developed on these.
-    (10240, 5120, "fp8"): (4, 384, 6000),
-    (3584, 9472, "int8"): (20, 1536),
-}
-WARM = [Problem.of(dtype, M=m, N=n, K=k) for (n, k, dtype), ms in _SERIES.items() for m in ms]
-COLD = [WARM[0], WARM[8], WARM[12]]
-STEPS = ("cold", "warm", "autotune", "aiter", "agree", "truth", "report")
+from benchmarks.exhaustive import space_of
+from benchmarks.replaying import H200, RECORDING
+from benchmarks.shapes import DEVELOPMENT, HELD_OUT
+from engine.compiler.aiter_tree import open_tree
+from engine.core.model import Candidate, Case, Instance, Problem, Target
+from engine.devices.detect import find_gpus
+from engine.ops.a8w8_triton.spec import OP
+from engine.ops.base import Builder, Environment
+from engine.ops.triton.configs import parameters, params_of
+from engine.session.store import read_board
+from engine.tables.triton_dialect import dialect_in
+
+Config = Mapping[str, Any]
+STEPS = ("wide", "warm", "helion", "judge", "report")
+_SCREENED = 16  # the best of the exhaustive recording, which are compiled as AITER does and judged
+
+
+class Benchmark:
+    """The steps. Each answers with its seconds, and with the config that it chose for each problem."""
+
+    def __init__(self, aiter: Path, folder: Path, development: bool) -> None:
+        self._aiter, self._folder, self._flags = aiter, folder, ["--development"] * development
+        self.problems = DEVELOPMENT[::3] if development else HELD_OUT
+        self._warm = [each for at, each in enumerate(self.problems) if at % 5 % 2 == 0]  # compiling the list is slow
+        self._helions = self.problems[3::4][:4]
+
+    def wide(self) -> dict[str, Any]:
+        with tempfile.TemporaryDirectory() as empty:
+            return {"wide": self._sweep("wide", self.problems, Path(empty))}
+
+    def warm(self) -> dict[str, Any]:
+        """Each side runs once to fill the caches, which they share. Then they take turns."""
+        self._sweep("list", self._warm)
+        self._peer("autotune", 0)
+        turns = [{"list": self._sweep("list", self._warm), "autotune": self._peer("autotune", 0)} for _ in range(2)]
+        return {f"{name} {turn + 1}": run for turn, runs in enumerate(turns) for name, run in runs.items()}
+
+    def helion(self) -> dict[str, Any]:
+        runs = {}
+        for at in range(len(self._helions)):
+            with tempfile.TemporaryDirectory() as empty:
+                runs[f"helion {at + 1}"] = self._peer("helion", at, Path(empty))
+            (self._folder / "helion.json").write_text(json.dumps(runs))
+        return runs
+
+    def judge(self) -> dict[str, Any]:
+        """For each problem, the judge's µs of every tuner's choice, of AITER's defaults and of the screened best."""
+        from benchmarks.peers import Peers
+
+        target, entrants = find_gpus()[0], {problem: self._entrants(problem) for problem in self.problems}
+        calls = list({_call(problem, config): None for problem, some in entrants.items() for config in some.values()})
+        with multiprocessing.get_context("spawn").Pool() as pool:
+            builds = dict(zip(calls, pool.map(partial(_builds, self._aiter, target), calls, 1), strict=True))
+        peers, judged = Peers(self._aiter), {}
+        for problem, some in entrants.items():
+            named = {name: call[1].instance for name, each in some.items() if builds[call := _call(problem, each)]}
+            distinct = list(dict.fromkeys(named.values()))
+            times = dict(zip(distinct, peers.judge(problem, [each.params for each in distinct]), strict=True))
+            judged[str(problem)] = {name: times[instance] for name, instance in named.items()}
+        return judged
+
+    def report(self) -> None:
+        runs, judged = self._runs(), json.loads((self._folder / "judge.json").read_text())
+        for name, run in runs.items():
+            losses = [judged[each][name] / min(judged[each].values()) - 1 for each in run["configs"]]
+            near = f"within 2% of the best known on {sum(loss <= 0.02 for loss in losses)} of {len(losses)}"
+            slower = f"{statistics.fmean(losses):.1%} slower on average and {max(losses):.1%} at worst"
+            print(f"{name}: {run['seconds']:.1f} s, {run['seconds'] / len(losses):.2f} s a shape; {near}, {slower}")
+        for name in runs.keys() - {"wide"} | {"default"}:
+            ratios = [_least(us, name) / us["wide"] for us in judged.values() if _least(us, name)]
+            spread = f"from {min(ratios):.3f} to {max(ratios):.3f}"
+            print(f"the time of {name}'s kernel over wide's: {statistics.geometric_mean(ratios):.3f}, {spread}")
+        for problem, us in judged.items():
+            shown = (f"{name} {_least(us, name):.2f}" for name in (*runs, "default", "screened") if _least(us, name))
+            print(f"{problem}: wide's own reading {runs['wide']['us'][problem]:.2f}; by the judge, {', '.join(shown)}")
+
+    def run_peer(self, name: str, at: int) -> dict[str, Config]:
+        from benchmarks.peers import Peers
+
+        peers = Peers(self._aiter)
+        if name == "helion":
+            return {str(self._helions[at]): params_of(H200, peers.helion(self._helions[at]))}
+        listed = [each.params for each in OP.catalog(open_tree(self._aiter), find_gpus()[0]).instances]
+        return dict(zip(map(str, self._warm), peers.autotune(self._warm, listed), strict=True))
+
+    def _runs(self) -> dict[str, Any]:
+        files = (self._folder / f"{step}.json" for step in STEPS[:3])
+        return {name: run for file in files if file.exists() for name, run in json.loads(file.read_text()).items()}
+
+    def _entrants(self, problem: Problem) -> dict[str, Config]:
+        runs, space = self._runs(), space_of(H200, problem)
+        entrants = {name: run["configs"][str(problem)] for name, run in runs.items() if str(problem) in run["configs"]}
+        for gfx in ("gfx942", "gfx950"):  # AITER has no default for this GPU, so the better of these two stands in
+            dialect = dialect_in(open_tree(self._aiter), gfx, OP.family)
+            config = dialect.config(dialect.shipped_for(dialect.default), problem.shape[0]) or {}
+            entrants[f"default {gfx}"] = {key: config[key] for key in parameters(H200, ()) if key in config}
+        with np.load(RECORDING) as recording:
+            screened = np.argsort(recording[str(problem)])[:_SCREENED]
+        return entrants | {f"screened {at}": space.instance(point).params for at, point in enumerate(screened)}
+
+    def _sweep(self, space: str, problems: Sequence[Problem], cache: Path | None = None) -> dict[str, Any]:
+        shapes, session = self._folder / "shapes.txt", self._folder / f"{space}.ckw"
+        shapes.write_text("".join(f"{problem}\n" for problem in problems).replace("×", " "), encoding="utf-8")
+        session.unlink(missing_ok=True)
+        options = ["--op", OP.name, "--aiter", self._aiter, "--space", space, "--session", session]
+        seconds, _ = _timed("workbench", "sweep", "-i", shapes, *options, cache=cache)
+        board = read_board(session)
+        winners = {str(problem): result for problem in problems if (result := board.row(problem).result)}
+        configs = {problem: result.candidate.instance.params for problem, result in winners.items()}
+        return {"seconds": seconds, "configs": configs, "us": {problem: each.us for problem, each in winners.items()}}
+
+    def _peer(self, name: str, at: int, cache: Path | None = None) -> dict[str, Any]:
+        arguments = [self._aiter, self._folder, *self._flags, "--peer", name, at]
+        seconds, output = _timed("benchmarks.measuring", *arguments, cache=cache)
+        return {"seconds": seconds, "configs": json.loads(output.splitlines()[-1])}
 
 
 def _timed(*arguments: object, cache: Path | None = None) -> tuple[float, str]:
@@ -49,115 +148,40 @@ def _timed(*arguments: object, cache: Path | None = None) -> tuple[float, str]:
     return time.perf_counter() - began, done.stdout
 
 
-def _sweep(folder: Path, problems: Sequence[Problem], *more: object, cache: Path | None = None) -> dict[str, Any]:
-    shapes = folder / "shapes.txt"
-    shapes.write_text("".join(f"{problem}\n" for problem in problems).replace("×", " "), encoding="utf-8")
-    seconds, rows = _timed("workbench", "sweep", "--op", "a8w8-triton", "-i", shapes, *more, cache=cache)
-    winners = list(csv.DictReader(rows.splitlines()))
-    return {
-        "seconds": seconds,
-        "ids": [int(row["kernelId"]) for row in winners],
-        "us": [float(row["us"]) for row in winners],
-    }
+def _call(problem: Problem, config: Config) -> tuple[Case, Candidate]:
+    return Case(problem), Candidate(Instance(config, None, ""))
 
 
-def _peer(name: str, folder: Path, cache: Path | None = None) -> dict[str, Any]:
-    seconds, output = _timed("benchmarks.measuring", folder, "--peer", name, cache=cache)
-    return {"seconds": seconds, "found": json.loads(output.splitlines()[-1])}
+@cache
+def _builder(aiter: Path, target: Target) -> Builder:
+    return OP.builder(Environment(open_tree(aiter), target, "gpu"), print)
 
 
-def _run_peer(name: str, folder: Path) -> object:
-    from benchmarks.peers import Peers
-
-    peers = Peers()
-    if name.startswith("autotune"):
-        return peers.autotune(COLD if name.endswith("cold") else WARM)
-    if name == "truth":
-        samples = [peers.long_measurement(problem) for problem in WARM]
-        return [[(*summarise(each), len(each)) for each in shape] for shape in samples]
-    operands = ((problem, peers.operands(problem)) for problem in WARM)
-    if name == "agree":  # our winners, by AITER's procedure
-        winners = (peers.candidates[at] for at in json.loads((folder / "warm.json").read_text())["first"]["ids"])
-        return [
-            peers.aiter_us(problem, each, tensors) for (problem, tensors), each in zip(operands, winners, strict=True)
-        ]
-    return [[peers.aiter_us(problem, each, tensors) for each in peers.candidates] for problem, tensors in operands]
+def _builds(aiter: Path, target: Target, call: tuple[Case, Candidate]) -> bool:
+    """Compile a config into Triton's cache, where the judge's launch finds it."""
+    return bool(_builder(aiter, target).build([call])[0].artefact)
 
 
-def _step(step: str, folder: Path) -> dict[str, Any]:
-    if step == "cold":
-        with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
-            for cache in (ours, theirs):
-                Path(cache, "kit").symlink_to(kit.AITER.ensure().parent)
-            return {
-                "ours": _sweep(folder, COLD, cache=Path(ours)),
-                "autotune": _peer("autotune-cold", folder, Path(theirs)),
-            }
-    if step != "warm":
-        return _peer(step, folder)
-    _sweep(folder, WARM)  # fills the cache, which the peers then use too
-    table = folder / "configs"
-    shutil.rmtree(table, ignore_errors=True)
-    runs = {}
-    for name, more in (("first", ["-o", table]), ("afresh", []), ("again", ["-o", table, "--all"])):
-        session = folder / f"{name}.ckw"
-        session.unlink(missing_ok=True)
-        runs[name] = _sweep(folder, WARM, "--session", session, *more)
-    return runs
-
-
-def _quality(ids: Sequence[int], truth: Sequence[Sequence[list[float]]]) -> str:
-    losses, good = [], 0
-    for chosen, shape in zip(ids, truth, strict=True):
-        best = min(shape)
-        noise = 2 * math.hypot(*(spread / math.sqrt(count) for _, spread, count in (best, shape[chosen])))
-        losses.append(shape[chosen][0] / best[0] - 1)
-        good += shape[chosen][0] - best[0] <= max(0.01 * best[0], noise)
-    return f"within 1% or tied on {good}/{len(ids)} shapes, at worst {max(losses):.1%} slower"
-
-
-def _report(folder: Path) -> None:
-    cold, warm, autotune, aiter, agree, truth = (
-        json.loads((folder / f"{step}.json").read_text()) for step in STEPS[:-1]
-    )
-    ours, seconds = warm["first"], statistics.median(run["seconds"] for run in warm.values())
-    print(f"{len(WARM)} shapes, {len(aiter['found'][0])} candidates, {os.cpu_count()} cores")
-    print(f"warm sweep: {seconds:.1f} s, the median of {[round(run['seconds'], 1) for run in warm.values()]}")
-    for name, peer in (("triton.autotune", autotune), ("AITER's procedure", aiter)):
-        print(f"  {name}: {peer['seconds']:.1f} s, {peer['seconds'] / seconds:.1f}× as long")
-    mine, theirs = cold["ours"]["seconds"], cold["autotune"]["seconds"]
-    print(
-        f"cold sweep of {len(COLD)} shapes: {mine:.1f} s; triton.autotune {theirs:.1f} s, {theirs / mine:.1f}× as long"
-    )
-    picks = {f"ours ({name})": run["ids"] for name, run in warm.items()}
-    picks |= {"triton.autotune": autotune["found"], "AITER's procedure": [us.index(min(us)) for us in aiter["found"]]}
-    for name, ids in picks.items():
-        print(f"winners of {name}: {_quality(ids, truth['found'])}")
-    for name, words in (("again", "into the same table"), ("afresh", "with no table")):
-        changed = sum(before != after for before, after in zip(ours["ids"], warm[name]["ids"], strict=True))
-        print(f"a second sweep {words}: {changed}/{len(WARM)} rows change")
-    pairs = list(zip(ours["us"], agree["found"], strict=True))
-    close = sum(abs(us - peer) <= max(0.03 * peer, 0.3) for us, peer in pairs)
-    print(f"us within 3% or 0.3 µs of AITER's procedure: {close}/{len(pairs)}")
-    for problem, (us, peer) in zip(WARM, pairs, strict=True):
-        print(f"  {problem}: {us:.2f} against {peer:.2f} ({us / peer - 1:+.1%})")
+def _least(times: Mapping[str, float], name: str) -> float:
+    return min((us for entrant, us in times.items() if entrant.startswith(name)), default=0.0)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("aiter", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("steps", nargs="*", default=STEPS)
-    parser.add_argument("--peer", help=argparse.SUPPRESS)
+    parser.add_argument("--development", action="store_true", help="a few of the shapes that the search was built on")
+    parser.add_argument("--peer", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    benchmark = Benchmark(arguments.aiter, arguments.folder, arguments.development)
     if arguments.peer:
-        print(json.dumps(_run_peer(arguments.peer, arguments.folder)))
+        print(json.dumps(benchmark.run_peer(arguments.peer[0], int(arguments.peer[1]))))
         return
     arguments.folder.mkdir(exist_ok=True)
     for step in sorted(arguments.steps, key=STEPS.index):
-        if step == "report":
-            _report(arguments.folder)
-        else:
-            (arguments.folder / f"{step}.json").write_text(json.dumps(_step(step, arguments.folder)))
+        if figures := getattr(benchmark, step)():
+            (arguments.folder / f"{step}.json").write_text(json.dumps(figures))
 
 
 if __name__ == "__main__":

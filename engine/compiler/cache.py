@@ -45,7 +45,8 @@ def intact(key: str) -> bool:
             return path.is_dir()
         if (path / _CHECKSUMS).read_bytes() != _checksums(path):
             return False
-        for used in {path, *(file.resolve().parent for file in path.iterdir())}:  # and the entries that it links to
+        links = (Path(each.path) for each in os.scandir(path) if each.is_symlink())
+        for used in {path, *(link.resolve().parent for link in links)}:  # and the entries that it links to
             os.utime(used)
     except OSError:
         return False
@@ -96,9 +97,9 @@ def snapshot(folder: Path, files: Iterable[Path] | None = None) -> Path:
 
 def _checksums(folder: Path, home: Path | None = None) -> bytes:
     """The checksums of every file, with links followed as they will be once the folder is at `home`."""
-    sums = {}
-    for path in sorted(folder.rglob("*")):
-        if path.name != _CHECKSUMS and not path.is_dir():
+    sums, inside = {}, len(str(folder)) + 1
+    for parent, _, names in os.walk(folder):  # `rglob` and `relative_to` would take a tenth of a warm sweep
+        for path in (Path(parent, name) for name in names if name != _CHECKSUMS):
             real = Path(os.path.normpath((home or folder) / path.readlink())) if path.is_symlink() else path
-            sums[str(path.relative_to(folder))] = zlib.crc32(real.read_bytes())
-    return json.dumps(sums).encode()
+            sums[str(path)[inside:]] = zlib.crc32(real.read_bytes())
+    return json.dumps(dict(sorted(sums.items(), key=lambda item: item[0].split("/")))).encode()

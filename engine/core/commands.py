@@ -51,10 +51,12 @@ class Options:
         elsewhere = self.host or self.container or self.ray
         return Location(self.host, self.container, self.ray, self.python if elsewhere else "")
 
-    def settled(self, device: DeviceKind, target: Target) -> "Options":
-        """These options, with the device, the target and `top` filled in."""
+    def settled(self, device: DeviceKind, target: Target, has_wide_space: bool = False) -> "Options":
+        """These options, with the device, the target, `space` and `top` filled in."""
         top = self.top if self.top is not None else EVERY if device == "gpu" else FEW
-        return replace(self, device=device, target=target, top=top)
+        narrowed = self.top is not None or self.instances or self.only
+        usual: SpaceKind = "wide" if self.budget_s or (has_wide_space and device == "gpu" and not narrowed) else "list"
+        return replace(self, device=device, target=target, space=self.space or usual, top=top)
 
 
 @dataclass(frozen=True)

@@ -239,6 +239,7 @@ class Plan:
     calls: int | None = None  # how often production runs this problem, if the user has said
     shipped: tuple[TableRow, ...] = ()  # AITER's own rows for the sizes that this problem's row would serve
     displaced: tuple[Displaced, ...] = ()  # on a GPU, the row's kernel is raced against each of these
+    search: Literal["none", "growing", "ended"] = "none"  # in a wide search, whether it has had all its candidates
 
 
 @dataclass(frozen=True, slots=True)

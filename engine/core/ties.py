@@ -1,14 +1,17 @@
 """When two latencies cannot be told apart, and which candidate then wins."""
 
 import math
+import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 
-from engine.core.model import Candidate, Result
+from engine.core.model import Candidate, Problem, Result
 
 TIE = 0.004  # differences below this fraction do not repeat from one run to the next, however many samples are taken
 HOLD = 0.01  # a row that is in the table already stays unless it loses by this much more
 BETWEEN_RACES = 0.03  # times from two races on one GPU may differ by this much
 SIGMAS = 2.0
+_ENDS_WEIGHT = 0.2  # of the ends of a bucket together, beside the size that was asked for
 
 
 def standard_error(result: Result) -> float:
@@ -22,6 +25,21 @@ def tie_band(best: Result, other: Result | None = None) -> float:
     # A loser was dropped after a few noisy samples; its own doubt must not make it a winner.
     doubt = min(standard_error(other or best), 2 * standard_error(best))
     return max(TIE * best.us, SIGMAS * math.hypot(standard_error(best), doubt))
+
+
+def with_ends(results: Sequence[Result], ends: Sequence[Problem]) -> Sequence[Result]:
+    """One problem's results, ranked also by their times at the ends of its bucket.
+
+    One that was not timed at an end is taken to be as far behind there as it is at the problem's own size.
+    """
+    checked = {at: each for at, each in enumerate(results) if each.checks}
+    timed = {end: {at: us for at, each in checked.items() if (us := each.us_at(end))} for end in ends}
+    ranked, least = list(results), min((each.ranking_us for each in results), default=0.0)
+    for at in {at for times in timed.values() if len(times) > 1 for at in times}:
+        own = results[at].ranking_us / least
+        behind = statistics.fmean(times[at] / min(times.values()) if at in times else own for times in timed.values())
+        ranked[at] = replace(results[at], rank_us=least * ((1 - _ENDS_WEIGHT) * own + _ENDS_WEIGHT * behind))
+    return ranked
 
 
 def pick(

@@ -17,7 +17,7 @@ from engine.core.trust import WHOLE
 from engine.devices.batch import Entry, Measure
 from engine.devices.bench import Bench
 from engine.devices.hip import load_on_hip
-from engine.devices.modules import GpuKernel
+from engine.devices.modules import GpuKernel, Module
 from engine.devices.race import Race, summarise
 from engine.devices.timer import time_bursts
 from engine.devices.verdict import POISON, Verdict, judge_dataset
@@ -50,7 +50,7 @@ class GpuBench(Bench):
     def bind_launches(self, artefact: str, sample: Sample | None) -> Kernel:
         folder = cache.entry(artefact)
         plan = LaunchPlan.read(folder)
-        kernels = [GpuKernel(folder, launch) for launch in plan.launches]
+        kernels = [GpuKernel(Module(folder / launch.binary), launch) for launch in plan.launches]
         try:  # configs share a workspace, as they would through torch's allocator
             workspaces = [self._workspace(number, size) for number, size in enumerate(plan.workspaces)]
         except torch.cuda.OutOfMemoryError as error:
@@ -135,7 +135,7 @@ class GpuBench(Bench):
         unranked = {index for index, (entry, _) in enumerate(passed) if entry.candidate.instance.kernel_id is None}
 
         def run_race() -> Race:
-            race = Race(len(passed), kept, unranked, self.options.iters)
+            race = Race(len(passed), kept, unranked, self.options.iters, laps=bool(self.runner.op.table.aiter))
             for _ in range(self.options.warmup):
                 calls[0]()
             while bursts := race.next_round():

@@ -17,14 +17,21 @@ _MAX_DYNAMIC_SHARED_BYTES = 8  # CUDA's function attribute. Without it a kernel 
 _REFUSALS = (1, 701)  # both drivers' codes for an invalid value, and for a launch that is out of resources
 
 
-class GpuKernel:
-    """One launch of a plan, loaded on the current GPU for as long as this object lives."""
+class Module:
+    """A binary, loaded on the current GPU for as long as this object lives."""
 
-    def __init__(self, folder: Path, launch: Launch) -> None:
-        module, function = ctypes.c_void_p(), ctypes.c_void_p()
-        _call("ModuleLoadData", ctypes.byref(module), (folder / launch.binary).read_bytes())
-        weakref.finalize(self, _function("ModuleUnload"), module).atexit = False
-        _call("ModuleGetFunction", ctypes.byref(function), module, launch.name.encode())
+    def __init__(self, binary: Path) -> None:
+        self.handle = ctypes.c_void_p()
+        _call("ModuleLoadData", ctypes.byref(self.handle), binary.read_bytes())
+        weakref.finalize(self, _function("ModuleUnload"), self.handle).atexit = False
+
+
+class GpuKernel:
+    """One launch of a plan, ready to be made."""
+
+    def __init__(self, module: Module, launch: Launch) -> None:
+        self._module, function = module, ctypes.c_void_p()
+        _call("ModuleGetFunction", ctypes.byref(function), module.handle, launch.name.encode())
         if not torch.version.hip:
             _call("FuncSetAttribute", function, _MAX_DYNAMIC_SHARED_BYTES, launch.shared_bytes)
         stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)

@@ -41,8 +41,18 @@ class Race:
     outlier never does that, but it is no sample. Nor is a reading that cannot be a time, such as zero.
     """
 
-    def __init__(self, entrants: int, kept: Collection[int] = (), unranked: Collection[int] = (), most: int = 101):
-        """`kept` entrants get `ENOUGH` samples however slow they are. `unranked` ones cannot be the leader."""
+    def __init__(
+        self,
+        entrants: int,
+        kept: Collection[int] = (),
+        unranked: Collection[int] = (),
+        most: int = 101,
+        laps: bool = True,
+    ):
+        """`kept` entrants get `ENOUGH` samples however slow they are. `unranked` ones cannot be the leader.
+
+        Laps never change the order, so they are run only for a table that records the winner's time.
+        """
         self.samples: list[list[float]] = [[] for _ in range(entrants)]
         self._fastest = [math.inf] * entrants
         self._running = list(range(entrants))
@@ -50,6 +60,7 @@ class Race:
         self._blank_rounds = [0] * entrants
         self._behind = [math.inf] * entrants  # as a multiple of the leader's time, when they last ran in turns
         self._round, self._leader, self._long = 0, 0, False
+        self._most_laps = _LAPS if laps else 0
         self._laps_due: list[int] = []
         self._laps: dict[int, list[float]] = {}
 
@@ -105,7 +116,9 @@ class Race:
             stay = []
             if self._long and summarise(self.reported(self._leader))[0] > _FALLEN * self._fastest[self._leader]:
                 close = (each for each in figures if self._behind[each] <= 1 + _FINAL_MARGIN)
-                self._laps_due = sorted(set(close).difference(self._unranked), key=self._behind.__getitem__)[:_LAPS]
+                self._laps_due = sorted(set(close).difference(self._unranked), key=self._behind.__getitem__)[
+                    : self._most_laps
+                ]
         self._running = stay
 
     def reported(self, entrant: int) -> list[float]:

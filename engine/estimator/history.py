@@ -1,15 +1,17 @@
-"""The user's own measurements, kept in the cache for the estimator to learn from."""
+"""The user's own measurements, kept in the cache for the estimator and the search to learn from."""
 
 import json
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from engine.core.model import SPLIT_KS, Candidate, Instance, Measurement, Problem, Result, Setup, Status, Target
 from engine.core.paths import cache_dir
 from engine.core.trust import by_events, is_time, was_disturbed
 
+_SEARCHED_PROBLEMS = 200
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS problems (
     id INTEGER PRIMARY KEY, op TEXT, gfx TEXT, cu_num INTEGER, card TEXT, sizes TEXT, dtype TEXT, sweep INTEGER,
@@ -70,8 +72,27 @@ def recall(
 
     Whatever is damaged, or fails `is_valid`, is passed over.
     """
+    known = {_identity(instance): instance for instance in reversed(instances)}
+    rows = _recent(op, most_problems, is_valid)
+    return [Measurement(*at, Candidate(known[params], split), us) for at, params, split, us in rows if params in known]
+
+
+def best_times(
+    op: str, target: Target, count: int, is_valid: Callable[[Target, Problem], bool]
+) -> dict[Problem, list[tuple[Mapping[str, Any], float | None]]]:
+    """For the recent problems of this op and target, the parameters and times of the fastest instances, in order."""
+    times: dict[Problem, list[tuple[float, str]]] = {}
+    for (card, problem), params, _, us in _recent(op, _SEARCHED_PROBLEMS, is_valid):
+        if card == target:
+            times.setdefault(problem, []).append((us, params))
+    return {problem: [(_params(text), us) for us, text in sorted(row)[:count]] for problem, row in times.items()}
+
+
+def _recent(
+    op: str, most_problems: int, is_valid: Callable[[Target, Problem], bool]
+) -> Iterator[tuple[tuple[Target, Problem], str, int, float]]:
     if not _path().is_file():
-        return []
+        return
     query = """
         SELECT sizes, dtype, gfx, cu_num, card, params, split_k, us
         FROM (SELECT * FROM problems WHERE op = ? ORDER BY sweep DESC, id DESC LIMIT ?) AS recent
@@ -82,16 +103,20 @@ def recall(
         with closing(sqlite3.connect(_path())) as db:
             rows = db.execute(query, (op, most_problems)).fetchall()
     except (sqlite3.Error, UnicodeError):
-        return []
-    known = {_identity(instance): instance for instance in reversed(instances)}
+        return
     read = ((key, _point(*key)) for key in {row[:5] for row in rows})
     points = {key: point for key, point in read if point and is_valid(*point)}
-    found = []
     for row in rows:
         point, (params, split_k, us) = points.get(row[:5]), row[5:]
-        if point and params in known and split_k in SPLIT_KS and isinstance(us, float) and is_time(us):
-            found.append(Measurement(*point, Candidate(known[params], split_k), us))
-    return found
+        if point and isinstance(params, str) and split_k in SPLIT_KS and isinstance(us, float) and is_time(us):
+            yield point, params, split_k, us
+
+
+def _params(text: str) -> Mapping[str, Any]:
+    try:
+        return dict(json.loads(text))
+    except (ValueError, TypeError):
+        return {}
 
 
 def _point(sizes: str, dtype: str, gfx: str, cu_num: int, card: str) -> tuple[Target, Problem] | None:

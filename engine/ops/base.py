@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from engine.core.commands import Options
 from engine.core.dialect import Dialect
 from engine.core.errors import UserError
-from engine.core.model import Candidate, Case, DeviceKind, Estimate, Instance, Plan, Problem, Target
+from engine.core.model import Candidate, Case, DeviceKind, Estimate, Instance, Plan, Problem, Setup, Target
 from engine.core.paths import ASSETS
 from engine.core.targets import amd_targets
 from engine.core.tiling import GemmShape, Tile
@@ -29,6 +29,7 @@ from engine.tables.schema import ShapeSchema
 
 if TYPE_CHECKING:
     from engine.compiler.aiter_tree import AiterTree
+    from engine.core.space import Space
 
 
 class Catalog(ABC):
@@ -42,12 +43,23 @@ class Catalog(ABC):
     def plans(self, problems: Sequence[Problem], split_k: bool) -> list[Plan]:
         """Each problem's candidates, with their estimates and the baseline."""
 
+    def wide_space(self, problem: Problem) -> Space:
+        """All the instances that a search may try on the problem. Only an op that `has_wide_space` has this."""
+        raise NotImplementedError
+
     def ranking(
         self, problems: Sequence[Problem], split_k: bool, top: int
     ) -> Iterator[tuple[Problem, Sequence[Estimate]]]:
         """Each problem's `top` best candidates (0 for all) among those that are not expected to be refused."""
         for plan in self.plans(problems, split_k):
             yield plan.problem, [estimate for estimate in plan.estimates if not estimate.unsupported][: top or None]
+
+
+class Bucket(NamedTuple):
+    """The range of sizes to which AITER gives one kernel, as a problem in it sees it."""
+
+    key: Hashable  # equal for the problems that are in it
+    ends: tuple[Problem, ...] = ()  # the problem at the smallest and the largest size, where those are not its own
 
 
 @dataclass(frozen=True)
@@ -161,6 +173,14 @@ class Op(ABC):
     def group(self, problem: Problem) -> Hashable:
         """A key that is equal for problems whose kernels must be chosen together, with one `coupling_key`."""
         return problem
+
+    def bucket(self, setup: Setup, problem: Problem) -> Bucket:
+        """For an op whose table gives one kernel to a range of sizes: the range that has this problem."""
+        return Bucket(problem)
+
+    def with_id(self, target: Target, instance: Instance) -> Instance:
+        """The instance, given its id in the wide space if it has no id and is in that space."""
+        return instance
 
     def coupling_key(self, candidate: Candidate) -> Hashable:
         """What the candidates chosen for a group must share. By default they must be the same candidate."""

@@ -185,7 +185,8 @@ class Engine:
             swept_with: dict[str, Any] = {**self.board.started.settings}
             options = replace(self._options, **{name: swept_with[name] for name in {"warmup", "iters"} & {*swept_with}})
             options = replace(options, op=setup.op, err_ratio=setup.err_ratio, bias=self.board.bias)
-            options = replace(options, instances=(), only="").settled(setup.device, setup.target)
+            options = replace(options, space="list", budget_s=0.0, instances=(), only="")
+            options = options.settled(setup.device, setup.target)
             self._run = SweepRun(commands.Sweep(lacking, options), self._recorder, self._pool(options.location), setup)
         if self._run:
             self._run.revisit(problems, time_again)

@@ -1,6 +1,7 @@
 """Joins the build queue to the run queue."""
 
 from engine.core.events import Progress
+from engine.core.model import Problem
 from engine.ops.validation import Vocabulary
 from engine.scheduler.build_queue import BuildQueue
 from engine.scheduler.device_health import DeviceSlot
@@ -25,13 +26,26 @@ class Pipeline:
         elif capacity.gpus:  # a cluster shows each worker one, and tells which only then
             gpus = [gpus[0], *[Card(0, "")] * (min(capacity.gpus, options.most_gpus or capacity.gpus) - 1)]
         slots = [DeviceSlot(*pair) for pair in zip(pool.measurers(len(gpus)), gpus, strict=True)]
-        self._pending, self.open = pending, pending.open
+        self._pending, self.open, self.builders = pending, pending.open, pool.builders()
         self._runs: RunQueue = RunQueue(planner, pending, slots, lambda task: self._builds.add(task))
-        self._builds: BuildQueue = BuildQueue(planner, pending, pool.builders(), self._runs.add)
+        self._builds: BuildQueue = BuildQueue(planner, pending, self.builders, self._runs.add)
 
     @property
     def finished(self) -> bool:
         return not self.open and self._runs.idle
+
+    @property
+    def unbuilt(self) -> int:
+        """The tasks that are waiting for a builder, or are with one."""
+        return self._builds.awaited.total()
+
+    @property
+    def builds_done(self) -> int:
+        return self._builds.throughput.done
+
+    def is_racing(self, problem: Problem) -> bool:
+        """Whether any candidate is still to be timed at the problem's own size."""
+        return any(not task.is_check for task in self.open.get(problem, ()))
 
     def add(self, task: Task, rank: int) -> None:
         """Queue a task. The lowest rank goes first, whatever the problem, so that each problem has an answer early."""

@@ -21,8 +21,10 @@ from engine.ops.bf16.table import Bf16Format
 from engine.scheduler.pending import PendingTasks
 from engine.scheduler.pipeline import Pipeline
 from engine.scheduler.stopwatch import Stopwatch
+from engine.scheduler.wide_search import WideSearch
 from engine.search.filters import named_instances, require_some
 from engine.search.planner import Planner, Task
+from engine.search.rounds import Request
 from engine.session.recorder import Recorder, differences
 from engine.tables.format import JsonFormat
 from engine.tables.lookup import Lookup
@@ -36,7 +38,7 @@ _SETUP_TIMEOUT_S = 1800
 _MOST_WARMED = 16  # builders
 # These may have been the machine's fault and not the kernel's, so each run gives them one more try.
 _RETRIED = (Status.BUILD_FAILED, Status.CRASHED, Status.TIMEOUT)
-_SETTINGS = ("top", "instances", "split_k", "warmup", "iters", "only")
+_SETTINGS = ("top", "instances", "split_k", "warmup", "iters", "only", "space", "budget_s")
 
 
 class SweepRun:
@@ -52,6 +54,7 @@ class SweepRun:
         self._incumbents: Mapping[Problem, Incumbent] = {}
         self._contest: Contest | None = None
         self._pipeline: Pipeline | None = None
+        self._search: WideSearch | None = None
         self._to_time_again: set[Problem] = set()
         self._disturbances: set[str] = set()
         self._planning, self.stopwatch = False, Stopwatch()
@@ -67,7 +70,7 @@ class SweepRun:
 
     @property
     def finished(self) -> bool:
-        planned = not (self._planning or self._waiting or self._changed)
+        planned = not (self._planning or self._waiting or self._changed or (self._search and not self._search.finished))
         return planned and self._pipeline is not None and self._pipeline.finished
 
     def revisit(self, problems: Sequence[Problem], time_again: bool) -> None:
@@ -78,9 +81,9 @@ class SweepRun:
     def advance(self) -> None:
         if self._pipeline is None or self.stopwatch.paused:
             return
-        changed, self._changed = self._changed, set()
         # An edit may have been made under the setup that this run has since replaced.
-        changed = {problem for problem in changed if problem in self._recorder.board.plans}
+        changed = {problem for problem in self._changed if problem in self._recorder.board.plans}
+        self._changed.clear()
         groups = dict.fromkeys(member for problem in changed for member in self._recorder.board.group(problem))
         for problem in sorted(groups, key=lambda problem: self._order.get(problem, -1)):
             self._review(problem, self._pipeline)
@@ -89,12 +92,20 @@ class SweepRun:
             first = len(self._waiting) == len(self._order) and self.pool.primary.idle
             if ranker := self.pool.primary if first else next((w for w in self.pool.builders() if w.idle), None):
                 self._plan_more(ranker)
+        if self._search:
+            self._search.advance(self._propose, len(self._waiting))
+            if self._search.out_of_time:
+                self._waiting.clear()
         self._pipeline.dispatch()
 
     def progress(self) -> Progress | None:
         if self._pipeline is None:
             return None
-        return self._pipeline.progress(len(self._waiting) / max(1, len(self._order) - len(self._waiting)))
+        progress = self._pipeline.progress(len(self._waiting) / max(1, len(self._order) - len(self._waiting)))
+        return self._search.progress(progress) if self._search else progress
+
+    def _propose(self, builder: Worker, request: Request, then: Callable[[list[Any]], None]) -> None:
+        self._ask(builder, jobs.Propose(self._options, request, self._catalog), then)
 
     def _ask(self, worker: Worker, job: jobs.Job, then: Callable[[list[Any]], None]) -> None:
         answers: list[jobs.Reply] = []
@@ -125,7 +136,7 @@ class SweepRun:
             setup = replace(setup, versions={**setup.versions, "machine": self._machine})
         if self._existing and setup != self._existing:
             raise UserError(f"this session cannot be added to, since {differences(self._existing, setup)}")
-        options = self._options = self._options.settled(setup.device, setup.target)
+        options = self._options = self._options.settled(setup.device, setup.target, self._op.has_wide_space)
         require_some(self._op, self._instances, options.only)
         named = named_instances(self._instances, options.instances)
         if not self._existing:
@@ -151,6 +162,8 @@ class SweepRun:
         self._planner = Planner(self._recorder.board, options, named, search=not self._existing)
         pending = PendingTasks(setup.source, self._record, lambda message: self._recorder.emit(Notice(message)))
         self._pipeline = Pipeline(self._planner, pending, self.pool, described)
+        if options.space == "wide":
+            self._search = WideSearch(self._recorder, self._pipeline, options, self.stopwatch, self._changed.update)
         if not self._existing:
             for remark in filter(None, (described.remark, self._other_gpus_notice(described))):
                 pending.log(remark)
@@ -199,8 +212,12 @@ class SweepRun:
                 baseline = None if held.rival else plan.baseline  # with that table, AITER runs the rival
                 plan = replace(plan, baseline=baseline, incumbent=held.candidate, rival=held.rival or plan.rival)
             plans.append(replace(plan, displaced=self._contest.displaced(plan)) if self._contest else plan)
+        if search := self._search:
+            plans = [search.opened(plan) if plan.estimates else plan for plan in plans]  # else the op refuses it
         if new := tuple(plan for plan in plans if plan != self._recorder.board.plans.get(plan.problem)):
             self._recorder.record(Planned(new))
+        if search:
+            search.add(plans)
         self._changed.update(plan.problem for plan in plans)
         self._planning = False
 
@@ -225,7 +242,8 @@ class SweepRun:
         if not open_ranks and len({result.gpu for result in timed}) > 1:  # a move to another GPU was cut short
             pipeline.add(Task(problem, timed[0].candidate, Case(problem)), 0)
         elif not open_ranks or (self._options.device == "emulator" and min(open_ranks) > 0):
-            for task in self._planner.follow_ups(problem):
+            finals = self._planner.finals(problem) if self._search and not self._search.is_searched(problem) else []
+            for task in (*self._planner.follow_ups(problem), *finals):
                 pipeline.add(task, 0)
         if not pipeline.open.get(problem):
             pipeline.open.pop(problem, None)

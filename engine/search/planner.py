@@ -13,6 +13,7 @@ from engine.search.filters import admits
 from engine.session.leaderboard import Leaderboard
 
 _LEADERS, _LEADER_MARGIN = 6, 1.03
+FINALISTS, _FINALIST_MARGIN = 4, 1.05
 
 
 class Task(NamedTuple):
@@ -40,7 +41,8 @@ class Planner:
         """The candidates that should have a result, best first."""
         row = self.board.row(problem)
         chosen = [row.candidate] if row.candidate else []
-        if not self.search:
+        plan = self.board.plans[problem]
+        if not self.search or (plan.search != "none" and not plan.estimates):  # its search has not had a turn yet
             return chosen
         searched = self._searched_in_combinations(problem) if self.board.in_parts(problem) else self._searched(problem)
         # A disturbed time competes for the row whatever is searched now, so it is always taken again.
@@ -59,6 +61,14 @@ class Planner:
             elif result and result.us and result.candidate.instance.kernel_id is None:  # a new row may rely on it
                 tasks += [Task(problem, result.candidate, case) for case in self.board.unchecked(result)]
         return [*tasks, *self._races_at_captured_sizes(problem)]
+
+    def finals(self, problem: Problem) -> list[Task]:
+        """What ends a wide search: its fastest candidates, and the row's, at both ends of the problem's bucket."""
+        timed, chosen = self.board.contenders(problem), self.board.row(problem).result
+        close = [each for each in timed[:FINALISTS] if each.ranking_us <= timed[0].ranking_us * _FINALIST_MARGIN]
+        finalists = [*close, *([chosen] if chosen in timed and chosen not in close else [])]
+        ends = [Case(size) for size in self.board.bucket(problem).ends]
+        return [Task(problem, each.candidate, end) for end in ends for each in finalists if _is_untimed(each, end)]
 
     def is_timed(self, problem: Problem, case: Case) -> bool:
         return case == Case(problem) or case in self.board.captured_cases(problem)
@@ -81,8 +91,7 @@ class Planner:
                     return []  # it has lost at its own size, as every slower kernel would
                 continue
             for result in (chosen, other):
-                done = (check for check in result.checks if check.us or check.status is not Status.OK)
-                if all(check.case != Case(each.size) for check in done):
+                if _is_untimed(result, Case(each.size)):
                     tasks.append(Task(problem, result.candidate, Case(each.size)))
         return tasks
 
@@ -115,7 +124,7 @@ class Planner:
                 for some in (likely, doubtful)
             )
         top = self.options.top or EVERY
-        if top == EVERY:
+        if top == EVERY or self.options.space == "wide":  # there `top` limits the plan itself
             return likely + doubtful
         # A refused candidate does not count towards `top`. If all are expected to be refused, a few are still tried.
         group, numbered = self.board.group(problem), (each for each in likely if each.instance.kernel_id is not None)
@@ -175,3 +184,7 @@ class Planner:
     def _was_refused(self, problem: Problem, candidate: Candidate) -> bool:
         result = self.board.results(problem).get(candidate)
         return result is not None and result.status is Status.UNSUPPORTED
+
+
+def _is_untimed(result: Result, case: Case) -> bool:
+    return all(check.case != case for check in result.checks if check.us or check.status is not Status.OK)

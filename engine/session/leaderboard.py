@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 from engine.core.events import Edited, Planned, Record, Recorded, Started
 from engine.core.model import Candidate, Case, Instance, Plan, Problem, Result, Setup, Status
-from engine.core.ties import BETWEEN_RACES, pick
+from engine.core.ties import BETWEEN_RACES, pick, with_ends
 from engine.core.trust import WHOLE, sampled_share
 from engine.ops import load_op
+from engine.ops.base import Bucket
 from engine.ops.ck.op import CkOp
 
 
@@ -44,6 +45,7 @@ class Leaderboard:
         self._results: dict[Problem, dict[Candidate, Result]] = {}
         self._groups: dict[Hashable, list[Problem]] = {}
         self._by_hand: dict[Hashable, dict[Problem, Candidate]] = {}  # by group; the latest is last, and decides
+        self._buckets: dict[Problem, Bucket] = {}
         self._left_out: set[Problem] = set()
         self._rows: dict[Problem, ChosenRow] = {}
         self._bests: dict[Problem, dict[tuple[Problem, ...], dict[Problem, Candidate]]] = {}  # edits keep it
@@ -103,6 +105,11 @@ class Leaderboard:
     def group(self, problem: Problem) -> list[Problem]:
         """The problems whose kernels are chosen together with this one's, itself included."""
         return self._groups.get(self.op.group(problem), [problem])
+
+    def bucket(self, problem: Problem) -> Bucket:
+        if problem not in self._buckets:
+            self._buckets[problem] = self.op.bucket(self.setup, problem)
+        return self._buckets[problem]
 
     def in_parts(self, problem: Problem) -> bool:
         """Whether its row has several parts, such as MoE's two stages, which run in turn and have a kernel each."""
@@ -165,9 +172,10 @@ class Leaderboard:
         return min(losers, key=lambda each: each.ranking_us, default=None)
 
     def captured_cases(self, problem: Problem) -> list[Case]:
-        """The other sizes at which the row's kernel is timed against what AITER runs there."""
+        """The other sizes at which the row's kernel may be timed: its bucket's ends, and where it displaces one."""
         plan = self.plans.get(problem)
-        return [Case(each.size) for each in plan.displaced if each.size != problem] if plan else []
+        displacing = [each.size for each in plan.displaced if each.size != problem] if plan else []
+        return [Case(size) for size in (*displacing, *self.bucket(problem).ends)]
 
     def extent(self, result: Result) -> str:
         """How much of its output was compared with the reference and, if only a sample, where all of it was right."""
@@ -209,7 +217,7 @@ class Leaderboard:
         sound = [result for result in self.results(problem).values() if not self.fault(result)]
         sound = [result for result in sound if not self.drawback(result)] or sound
         if not self.in_parts(problem):
-            return {result.candidate: result for result in sound}
+            return {result.candidate: result for result in with_ends(sound, self.bucket(problem).ends)}
         coupled: dict[Hashable, list[list[Result]]] = {}
         for result in sound:
             coupled.setdefault(self.op.coupling_key(result.candidate), []).append([result])
@@ -275,7 +283,7 @@ class Leaderboard:
             if self.in_parts(problem):
                 return "none of its verified kernels goes with one that is verified for the rest of its row"
             return "no kernel is verified yet for both dtypes of this shape, which AITER gives one kernel"
-        if problem in self.plans and not self.plans[problem].estimates:
+        if problem in self.plans and not self.plans[problem].estimates and self.plans[problem].search == "none":
             return f"no instance supports it: {self.plans[problem].caveat}"
         named = [result for result in self.results(problem).values() if result.candidate.instance.kernel_id is not None]
         if not named:

@@ -64,7 +64,8 @@ _MIGRATIONS = (
     ALTER TABLE runs ADD COLUMN instances TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE plans ADD COLUMN shipped TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE plans ADD COLUMN displaced TEXT NOT NULL DEFAULT '[]';""",
-    "ALTER TABLE results ADD COLUMN found_s REAL;",
+    """ALTER TABLE results ADD COLUMN found_s REAL;
+    ALTER TABLE plans ADD COLUMN search TEXT NOT NULL DEFAULT 'none';""",
 )
 
 
@@ -184,11 +185,12 @@ class Session:
 
         def plan(problem: int, baseline: int, incumbent: int, caveat: str, estimates: str, *more: Any) -> Plan:
             listed = tuple(model.Estimate(candidates[number], *rest) for number, *rest in json.loads(estimates))
-            named, (rival, calls, shipped, displaced) = (candidates.get(baseline), candidates.get(incumbent)), more
+            named = candidates.get(baseline), candidates.get(incumbent)
+            rival, calls, shipped, displaced, search = more
             rows = tuple(table_row(*row) for row in json.loads(shipped))
             others = tuple(model.Displaced(problems[at], candidates[number]) for at, number in json.loads(displaced))
             rival = rival and model.OtherBackendRow(*json.loads(rival))
-            return Plan(problems[problem], listed, *named, caveat, rival, calls, rows, others)
+            return Plan(problems[problem], listed, *named, caveat, rival, calls, rows, others, search)
 
         def result(problem: int, candidate: int, status: str, *rest: Any) -> Result:
             plain, (checks, samples), more, found_s = rest[:7], rest[7:9], rest[9:-1], rest[-1]
@@ -240,7 +242,7 @@ class Session:
         displaced = [(self._problem_id(each.size), self._candidate_id(each.candidate)) for each in plan.displaced]
         shipped = [(self._problem_id(row.problem), *row[1:]) for row in plan.shipped]
         rest = plan.caveat, _json(estimates), plan.rival and _json(astuple(plan.rival)), plan.calls, _json(shipped)
-        self._insert("plans", self._run, self._problem_id(plan.problem), *named, *rest, _json(displaced))
+        self._insert("plans", self._run, self._problem_id(plan.problem), *named, *rest, _json(displaced), plan.search)
 
     def _add_result(self, result: Result) -> None:
         checks = [(self._problem_id(c.case.problem), c.case.bias, c.status, c.reason, c.us) for c in result.checks]

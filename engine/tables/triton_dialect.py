@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -248,6 +249,7 @@ def _with_own_loader(
     return replace(dialect, default=f"{stem}.json", stem=stem if by_shape else "", bounds=bounds, scheme=scheme)
 
 
+@lru_cache(maxsize=8)
 def dialect_of(setup: Setup) -> TritonDialect:
     """The dialect that a session was swept with. Older sessions say only `any` or `buckets`."""
     gfx, name = setup.target.gfx, A8W8_FAMILY.config_name

@@ -9,6 +9,7 @@ from engine.core.dialect import Dialect
 from engine.core.events import Forecast, GpuFound, Inspected, Preparing
 from engine.core.model import Candidate, Case, Instance, Plan, Problem, Result, Setup, Status
 from engine.devices.batch import Entry, Measure
+from engine.search.rounds import Proposal, Request
 from engine.workers.capacity import Capacity
 
 FORECAST_SAMPLE = 64  # problems that a forecast looks at
@@ -49,6 +50,15 @@ class Rank:
 
 
 @dataclass(frozen=True)
+class Propose:
+    """Choose the next candidates of a wide search. Answered by `Proposal`."""
+
+    options: Options
+    request: Request
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Build:
     """Compile these calls. Answered by `Builds`."""
 
@@ -67,7 +77,7 @@ class HealthCheck:
     canary: tuple[Case, Entry] | None  # a kernel that must pass
 
 
-Job = FindGpu | Inspect | EstimateCost | WarmUp | Describe | Rank | Build | HealthCheck | Measure
+Job = FindGpu | Inspect | EstimateCost | WarmUp | Describe | Rank | Propose | Build | HealthCheck | Measure
 
 
 @dataclass(frozen=True)
@@ -157,5 +167,5 @@ class Disconnected:
 
 
 End = Done | SetupError | Died | Disconnected  # every job has one
-Answer = GpuFound | Inspected | Forecast | Described | Ranked | Builds | Card | Result | Missing
+Answer = GpuFound | Inspected | Forecast | Described | Ranked | Proposal | Builds | Card | Result | Missing
 Reply = Answer | Began | Preparing | Greeting | End

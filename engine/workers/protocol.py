@@ -16,13 +16,14 @@ from engine.core.errors import UserError
 from engine.core.location import Location
 from engine.core.model import Status, Target
 from engine.devices.batch import Entry
+from engine.search.rounds import Request
 from engine.workers.capacity import Capacity
 from engine.workers.jobs import Job, Reply
 
-VERSION = 3
+VERSION = 4
 
 _VALUES = [kind for kind in vars(model).values() if isinstance(kind, type) and dataclasses.is_dataclass(kind)]
-_PARTS = (Capacity, CodeFacts, Dialect, Entry, KernelFacts, Location, Options)
+_PARTS = (Capacity, CodeFacts, Dialect, Entry, KernelFacts, Location, Options, Request)
 _CLASSES = (*get_args(Job), *get_args(Reply), *_VALUES, *_PARTS)
 _FIELDS = {kind: [field.name for field in dataclasses.fields(kind) if field.init] for kind in _CLASSES}
 _FIELDS |= {kind: list(kind._fields) for kind in (model.KernelChoice, model.TableRow)}

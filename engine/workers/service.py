@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.metadata
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from engine.compiler import cache
@@ -20,14 +20,18 @@ from engine.core.trust import EVENTS, PROFILER, TIMER
 from engine.devices import detect
 from engine.devices.batch import Measure
 from engine.devices.driver import driver_version
+from engine.estimator.history import best_times
 from engine.ops import load_op
 from engine.ops.base import Builder, Catalog, Environment
+from engine.ops.validation import is_valid
+from engine.search.rounds import BEST_OF_EACH
 from engine.workers import artefacts as artefact_files
 from engine.workers import jobs
 from engine.workers.forecast import forecast, note_built
 
 if TYPE_CHECKING:
     from engine.devices.bench import Bench
+    from engine.search.proposer import Proposer
 
 Send = Callable[[jobs.Reply], None]
 Versions = Mapping[str, str]
@@ -44,6 +48,13 @@ class OpContext:
     @cached_property
     def catalog(self) -> Catalog:
         return self.op.catalog(self.environment.tree, self.environment.target)
+
+    @cached_property
+    def proposer(self) -> Proposer:
+        from engine.search.proposer import Proposer
+
+        history = best_times(self.op.name, self.environment.target, BEST_OF_EACH, partial(is_valid, self.op))
+        return Proposer(self.catalog.wide_space, history)
 
     @cached_property
     def builder(self) -> Builder:
@@ -116,6 +127,8 @@ class Service:
                 self._describe(job.options)
             case jobs.Rank():
                 self._rank(job)
+            case jobs.Propose(options, request, versions):
+                self._send(self._matching(options, versions, OpContext.catalog_versions).proposer.propose(request))
             case jobs.Build():
                 self._build(job)
             case jobs.HealthCheck():
@@ -153,7 +166,10 @@ class Service:
     def _describe(self, options: Options) -> None:
         device, target, gpus, remark = self._choose(options)
         self._context = None  # the trees may have changed on disk
-        context = self._context_for(options.settled(device, target))
+        options = options.settled(device, target, load_op(options.op).has_wide_space)
+        if options.space == "wide" and device != "gpu":
+            raise UserError("a wide search is steered by measured times, so it needs a GPU: use --space list")
+        context = self._context_for(options)
         versions = {**context.bench_versions(gpus), **context.builder.versions}
         if versions.get(TIMER) == EVENTS:
             remark = f"{remark} {detect.BY_EVENTS}".strip()

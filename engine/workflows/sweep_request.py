@@ -10,7 +10,8 @@ from engine.core.files import require_writable
 from engine.core.model import Problem
 from engine.export.listings import require_listing
 from engine.export.writers import require_exportable
-from engine.ops import load_op
+from engine.ops import NAMES, load_op
+from engine.ops.base import Op
 from engine.workers.transport.launch import require_plain
 
 
@@ -43,6 +44,7 @@ def sweep_request(
     require_reachable(options)
     if options.split_k and not op.has_split_k:
         raise UserError(f"{op.name} has no split-K to try: leave out -k")
+    _require_searchable(op, options)
     roles = {
         "the shapes": shapes,
         "the table": options.table,
@@ -59,3 +61,14 @@ def sweep_request(
     if session:
         require_writable(session)
     return Sweep(tuple(problems), options, dict(calls or {}))
+
+
+def _require_searchable(op: Op, options: Options) -> None:
+    if options.budget_s and options.space == "list":
+        raise UserError("--budget is for a wide search, and --space list tries its whole list: leave out one of them")
+    if options.space == "wide" or options.budget_s:
+        if not op.has_wide_space:
+            others = ", ".join(name for name in NAMES if load_op(name).has_wide_space)
+            raise UserError(f"{op.name} has only a fixed list of instances: --space wide and --budget are for {others}")
+        if options.instances or options.only:
+            raise UserError("--instances and --only choose from the fixed list, so they cannot go with a wide search")

@@ -98,6 +98,10 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
     add("-o", "--tune_file", dest="table", type=Path, metavar="TUNED", help="the table to create or update")
     add("-o2", "--profile_file", dest="all_results", type=Path, metavar="ALL", help="a CSV with a row per candidate")
     add("--device", choices=("gpu", "emulator"), help="by default the GPU if it can run the op")
+    spaces = "the op's fixed list of instances, or a search of many more; by default wide for a Triton op on a GPU"
+    add("--space", choices=("list", "wide"), help=spaces)
+    budget = "the time for the whole of a wide search; by default it goes on until little is left to gain"
+    add("--budget", dest="budget_s", type=_number(float, 1, 10**7), default=0.0, metavar="SECONDS", help=budget)
     ids = _list_of(r"t?\d+", "instance ids, such as 34,78 or t2")
     add("--instances", type=ids, default=(), metavar="IDS", help="only these, such as 34,78")
     add("--only", default="", metavar="TEXT", help="only the instances that match, such as 'm<=64 v3'")

@@ -17,7 +17,7 @@ class _A8w8Triton(RowwiseGemm, TritonOp):
     title = "Triton a8w8 rowwise GEMM"
     family = A8W8_FAMILY
     table = JsonFormat(family, A8W8.name, HEADER, SCHEMA)
-    tile_ks = (64, 128, 256, 512)
+    tile_ks = (64, 128, 256, 512, 1024)
 
     def buffers(self, case: Case, target: Target) -> Sequence[Layout]:
         m, n, k = case.problem.shape

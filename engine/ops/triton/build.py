@@ -63,7 +63,7 @@ class TritonBuilder(Builder):
             return Built(unsupported=str(refusal))
 
     @cached_property
-    def _wrapper(self) -> Any:
+    def wrapper(self) -> Any:
         import triton
         from triton.backends.compiler import GPUTarget
 
@@ -80,10 +80,10 @@ class TritonBuilder(Builder):
         try:
             with recording.active():
                 sizes = self._op.lookup_sizes(case.problem)
-                config = as_launched(self._wrapper, candidate.instance.params, sizes)
+                config = as_launched(self.wrapper, candidate.instance.params, sizes)
                 log = f"{self.versions['compiler']}, for {self._target.gfx}, at {case}\nconfig {json.dumps(config)}\n"
                 with _keeping_ir() if self._emulator else nullcontext():
-                    self._op.call(self._wrapper, recording.buffers, config)
+                    self._op.call(self.wrapper, recording.buffers, config)
         except (OSError, MemoryError, UserError):
             raise
         except Exception as error:  # Triton's stages raise errors of many kinds

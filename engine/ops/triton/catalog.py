@@ -9,30 +9,27 @@ import numpy as np
 
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Estimate, Instance, Plan, Problem, Target
-from engine.core.targets import rating
 from engine.estimator.analytic import tile_time_us
 from engine.ops.base import Catalog
+from engine.ops.triton.configs import SIDES, USUAL_GROUP, params_of
 from engine.ops.triton.op import TritonOp
 from engine.ops.triton.source import KernelSource, as_launched
+from engine.ops.triton.space import ConfigSpace, fits
 from engine.tables.triton_dialect import TILE, dialect_in
 
 _CAVEAT = "they come from the tile and the card's rated figures alone, and only order the search"
 
 
 def _configs(op: TritonOp, target: Target) -> Iterator[dict[str, int]]:
-    """The configs whose tiles fit the card's shared memory and whose accumulators fit its registers."""
-    stages = (2, 3) if target.amd else (3, 5)
-    amd_only = {"waves_per_eu": 2, "matrix_instr_nonkdim": 16, "kpack": 2 if target.gfx == "gfx942" else 1}
+    """The fixed list: a grid of tiles, warps and stages, less the configs that do not fit the card."""
     size = op.gemm_shape(Problem.of(op.dtypes[0], **dict.fromkeys(op.sizes, 1))).operand_bytes
     depths = [k for k in op.tile_ks if k * size in (64, 128, 256)]
-    grid = itertools.product((16, 32, 64, 128, 256), (16, 32, 64, 128, 256), depths, (4, 8), stages)
-    for m, n, k, warps, depth in grid:
-        sums_a_lane = m * n // (warps * (64 if target.gfx.startswith("gfx9") else 32))
-        staged = (m + n) * k * size * (depth - 1 if target.amd else depth)
-        shapely = max(m, n) <= 8 * min(m, n) and (warps == 4 or m * n >= 16384) and (k * size > 64 or m * n >= 8192)
-        if shapely and sums_a_lane <= 128 and staged <= rating(target).lds_kib * 1024:
-            config = {**dict(zip(TILE, (m, n, k), strict=True)), "GROUP_SIZE_M": 4}
-            yield {**config, "num_warps": warps, "num_stages": depth, **(amd_only if target.amd else {})}
+    amd_only = {"waves_per_eu": 2, "matrix_instr_nonkdim": 16} if target.amd else {}
+    for m, n, k, warps, stages in itertools.product(SIDES, SIDES, depths, (4, 8), (2, 3) if target.amd else (3, 5)):
+        config = {**dict(zip(TILE, (m, n, k), strict=True)), "GROUP_SIZE_M": USUAL_GROUP}
+        config |= {"num_warps": warps, "num_stages": stages, **amd_only}
+        if (warps == 4 or m * n >= 16384) and (k * size > 64 or m * n >= 8192) and fits(target, size, config):
+            yield params_of(target, config)
 
 
 class TritonCatalog(Catalog):
@@ -47,6 +44,9 @@ class TritonCatalog(Catalog):
 
     def plans(self, problems: Sequence[Problem], split_k: bool) -> list[Plan]:
         return [self._plan(problem) for problem in problems]
+
+    def wide_space(self, problem: Problem) -> ConfigSpace:
+        return ConfigSpace(self._op, self._target, self._dialect, self.instances, problem)
 
     def _plan(self, problem: Problem) -> Plan:
         """AITER shrinks a tile that is deeper than K. Of the configs that it makes equal, the shallowest is tried."""

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from types import MappingProxyType
 from typing import Any
@@ -9,12 +10,13 @@ from typing import Any
 from engine.compiler.aiter_tree import AiterTree
 from engine.compiler.triton_package import triton_in_use, triton_is_here
 from engine.core.errors import UserError
-from engine.core.model import Candidate, Case, DeviceKind, Instance, Problem, Target
+from engine.core.model import Candidate, Case, DeviceKind, Instance, Problem, Setup, Target
 from engine.core.text import counted
 from engine.core.tiling import Tile
-from engine.ops.base import Builder, Catalog, Environment, Op
+from engine.ops.base import Bucket, Builder, Catalog, Environment, Op
 from engine.ops.shrinking import small_gemm
-from engine.tables.triton_dialect import TritonFamily, unusual
+from engine.ops.triton.configs import FIRST_WIDE_ID, combination_of
+from engine.tables.triton_dialect import TritonFamily, dialect_of, unusual
 
 Layout = tuple[tuple[int, ...], str]  # a contiguous tensor's shape, and torch's name for its dtype
 _UNSTATED = {"num_warps": 4, "num_stages": 2}  # Triton's defaults on AMD, for a config from a file that leaves them out
@@ -54,6 +56,17 @@ class TritonOp(Op):
         if target.gfx in self.gluon_archs:
             raise UserError(f"{self.name} does not run on {target}, where AITER has a Gluon kernel in its place")
         super().require_target(target)
+
+    def bucket(self, setup: Setup, problem: Problem) -> Bucket:
+        dialect, m = dialect_of(setup), dict(problem.sizes)["M"]
+        low, top = dialect.ends(dialect.size_of(problem))
+        by_m = dialect.stem and top and dialect.size_of(problem) == m
+        ends = tuple(problem.resized(M=end) for end in dict.fromkeys((low, top or m)) if by_m and end != m)
+        return Bucket((dialect.file_name(problem), low), ends)
+
+    def with_id(self, target: Target, instance: Instance) -> Instance:
+        combination = combination_of(target, self.tile_ks, instance.params) if instance.kernel_id is None else None
+        return instance if combination is None else replace(instance, kernel_id=FIRST_WIDE_ID + combination)
 
     def catalog(self, tree: AiterTree, target: Target) -> Catalog:
         from engine.ops.triton.catalog import TritonCatalog  # numpy is slow to import

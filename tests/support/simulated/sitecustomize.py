@@ -10,10 +10,14 @@ The faults that the variable SIMULATED may name:
     shared: true              another process uses every GPU, which triples the times
     together: count           no GPU gets on with its first job until so many have one
     build_s: seconds          each build takes so long
+    optimum: {key: value}     a Triton config is 10% slower for each doubling that it is away from these values
+    at_m: {M: {key: value}}   at this M, the optimum is this one instead
+    refused: {key: value}     configs with these values do not compile
 """
 
 import ctypes
 import json
+import math
 import os
 import sys
 import time
@@ -48,6 +52,13 @@ def _install(script: dict[str, Any]) -> None:
         status = Status.WRONG if how == "wrong" else Status.OK
         return Result(job.case.problem, entry.candidate, status, "measured", err_ratio=0.0, artefact=entry.artefact)
 
+    def latency(job: Measure, entry: Entry) -> float:
+        instance = entry.candidate.instance
+        if "optimum" not in script:
+            return 10 + (instance.kernel_id or 99)
+        optimum = script.get("at_m", {}).get(str(dict(job.case.problem.sizes)["M"]), script["optimum"])
+        return 10 + sum(abs(math.log2(instance.params.get(key, 1) / value)) for key, value in optimum.items())
+
     def measure(job: Measure, begin: Callable[[int | None], None]) -> Iterator[Result]:
         log = cache_dir() / f"busy-{used[-1]}"
         gpu, after, how = script.get("breaks", (None, 0, ""))
@@ -67,17 +78,19 @@ def _install(script: dict[str, Any]) -> None:
             print(json.dumps([time.monotonic() - script["candidate_s"] * len(results), time.monotonic()]), file=file)
         doubt = "timed while another process was using the GPU" if script.get("shared") else ""
         slowdown = (1 + used[-1] / 100) * (3 if doubt else 1)  # no two GPUs are alike
-        times = [(10 + (entry.candidate.instance.kernel_id or 99)) * slowdown for entry in job.entries]
+        times = [latency(job, entry) * slowdown for entry in job.entries]
         for entry, result, us in zip(job.entries, results, times, strict=True):
             finalist = entry.keep or us < 16 or us == min(times)  # as in a real race, the leader runs to the end
             samples = array("f", [us + turn / 1e4 for turn in range(101 if finalist else 5)])
             timed = job.timed and result.status is Status.OK
             yield replace(result, us=us, spread_us=0.01, samples=samples, reason=doubt) if timed else result
 
-    def build(calls: list[object]) -> list[Built]:
+    def build(calls: list[Any]) -> list[Built]:
         (cache_dir() / "building").touch()
         time.sleep(script.get("build_s", 0))
-        return [Built(cache.ensure(cache.digest("simulated"), lambda _: None).name)] * len(calls)
+        built, refused = Built(cache.ensure(cache.digest("simulated"), lambda _: None).name), script.get("refused")
+        failed = (refused and refused.items() <= candidate.instance.params.items() for _, candidate in calls)
+        return [Built(unsupported="it does not compile") if each else built for each in failed]
 
     vars(detect).update(
         find_gpus=lambda: tuple(find_target(script["gpus"][number], None, None) for number in seen),

@@ -149,7 +149,7 @@ def _export_options(arguments: Namespace) -> ExportOptions:
 
 def _options(arguments: Namespace) -> Options:
     as_given, usual = (
-        ("device", "instances", "only", "warmup", "iters", "table", "force"),
+        ("device", "space", "budget_s", "instances", "only", "warmup", "iters", "table", "force"),
         default_options(arguments.op),
     )
     options = replace(
