@@ -44,4 +44,5 @@ def _truth(name: str, cell: str | None, default: bool) -> bool:
     return _TRUTHS[cell.lower()] if cell else default
 
 
-SCHEMA = Bf16Schema("MNK", ("bf16", "bf16-bias", "bf16-f32out", "bf16-f32out-bias", "f16", "f16-bias"), "dtype")
+# The window reads a file under the first and the last to see whether it names a dtype. A `bias` column must count.
+SCHEMA = Bf16Schema("MNK", ("bf16", "bf16-f32out", "f16", "f16-bias", "bf16-f32out-bias", "bf16-bias"), "dtype")

@@ -86,8 +86,9 @@ def as_launched(wrapper: Any, params: Mapping[str, Any], sizes: Sequence[int]) -
     """
     get_config, keys = _config_reader(wrapper)
     config = spelled(params, keys)
+    bare = getattr(get_config.__globals__.get("get_gemm_config"), "__annotations__", {}).get("return") is dict  # 0.1.8
     stand_ins = {
-        "get_gemm_config": lambda *_, **__: (config, True),
+        "get_gemm_config": lambda *_, **__: config if bare else (config, True),
         # An older one opens its files itself, and keeps them on the function.
         "open": lambda *_: io.StringIO(),
         "json": SimpleNamespace(load=lambda _: defaultdict(lambda: config)),
