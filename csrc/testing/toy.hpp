@@ -21,7 +21,7 @@ __global__ void copy(int* out, int* in) {
         typedef int Four __attribute__((ext_vector_type(4)));
         if (id % 2) value += __builtin_amdgcn_mfma_i32_16x16x32_i8(value, value, Four{}, 0, 0, 0)[0];
     }
-    if constexpr (Kind == kUnknownIntrinsic) value = __builtin_amdgcn_ds_swizzle(value, 0x1f);
+    if constexpr (Kind == kUnknownIntrinsic) value = __builtin_amdgcn_ds_permute(value, 0x1f);
     if constexpr (Kind == kUnknownAssembly) asm volatile("v_not_b32 %0, %0" : "+v"(value));
     if constexpr (Kind == kUsesBuffer) {
         const auto buffer = __builtin_amdgcn_make_buffer_rsrc(in, 0, 512, 0x20000);

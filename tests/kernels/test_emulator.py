@@ -64,7 +64,7 @@ def test_a_write_just_before_the_output_shows_in_its_margin(run):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name"), [("kUnknownIntrinsic", "llvm.amdgcn.ds.swizzle"), ("kUnknownAssembly", "v_not_b32")]
+    ("kind", "name"), [("kUnknownIntrinsic", "llvm.amdgcn.ds.permute"), ("kUnknownAssembly", "v_not_b32")]
 )
 def test_what_is_not_modelled_is_refused_by_name(run, kind, name):
     with pytest.raises(BuildError, match=name):
