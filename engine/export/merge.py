@@ -29,7 +29,7 @@ _DEFAULTS = MergeOptions()
 
 def merge_files(paths: Sequence[Path], output: Path, options: MergeOptions = _DEFAULTS) -> Merged:
     """Merge tables into `output`. An existing `output` is the first input, except with `over_shipped`."""
-    if any(map(is_config, paths)):
+    if any(map(is_config, paths)) or output.suffix.lower() == ".json":
         return merge_configs(paths, output, options)
     dtype = options.dtype and dtype_option(options.dtype, ("int8", "fp8"))
     tree, kind = _deployed_tree(options), _kind_of(options.op)

@@ -41,7 +41,8 @@ class _MergedFile:
         self.before = read_buckets(path)
         self.buckets = self.before or (dialect.shipped or {}).get(name) or default or dialect.shipped_for(name)
         self._shipped = dialect.shipped_for(name), dialect.shipped_for(dialect.default)
-        self._sources = dict.fromkeys(dialect.edges(), str(path if self.before else "the default file"))
+        source = f"AITER's {name}" if name in (dialect.shipped or {}) else dialect.default
+        self._sources = dict.fromkeys(dialect.edges(), str(path) if self.before else source)
         self.changed = False
 
     def take(self, source: Path, force: bool, account: _Account) -> None:
@@ -65,7 +66,7 @@ class _MergedFile:
             if m in refusals:
                 account.passed_over[f"{bucket}: {refusals[m]}"] = None
                 continue
-            if self._is_tuned(m) or (self._installed and old):
+            if old and (self._installed or not self._same(self.buckets[old], dialect.config(self._shipped[1], m))):
                 account.replaced[f"{self._sources[m]}, {old} by {bucket}"] = None
             else:
                 account.added.add(bucket)

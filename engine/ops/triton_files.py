@@ -53,9 +53,13 @@ def config_files(path: Path, op: str | None = None, target: Target | None = None
     if op and not isinstance(load_op(op), TritonOp):
         raise UserError(f"{path}: {op} has no Triton configs: its table is a CSV")
     if not path.is_dir():
-        return [named_file(path, op, target)]
+        file = named_file(path, op, target)
+        if file.gfx in file.op.gluon_archs:
+            raise UserError(f"{path}: on {file.gfx} AITER gives it to a Gluon kernel, which no op here tunes")
+        return [file]
     paths = (each for each in sorted(path.rglob("*.json")) if "gluon" not in each.relative_to(path).parts)
     found = [named_file(each, None, None if _gpu_of(each) else target) for each in paths if _op_of(each)]
+    found = [each for each in found if each.gfx not in each.op.gluon_archs]
     if chosen := [each for each in found if op in (None, each.op.name) and (not target or target.gfx == each.gfx)]:
         return chosen
     wanted = "".join(f" for {each}" for each in (op, target) if each)

@@ -75,6 +75,11 @@ def test_what_an_aiter_ships_gives_way_only_to_force(tree, tmp_path):
     assert not list(copy.root.rglob(OLD_NAME))
 
 
+def test_replacing_what_aiter_has_tuned_for_a_layer_is_told(tmp_path):
+    mine = write(tmp_path / OLD_NAME.replace("64-K=512", "2112-K=7168"), {"small": FIRST})
+    assert merge_files([mine], tmp_path / "out").replaced == (f"AITER's {mine.name}, small by {mine}, small",)
+
+
 def test_a_layers_new_file_keeps_the_tuned_default_of_the_output(tree, tmp_path):
     write(tmp_path / "out/MI350X-GEMM-A8W8_BLOCKSCALE.json", {"any": THIRD})
     exported(OP, tree, tmp_path / "a", (64,), 0)
@@ -133,6 +138,7 @@ def test_a_preview_creates_nothing(tmp_path):
         ([NAME], "out", {"op": "a4w4-triton"}, "it is for a8w8-blockscale-triton on gfx950"),
         (["gfx950-GEMM-A8WFP4.json"], "out", {"op": "a4w4-triton"}, "which no op here tunes"),
         ([NAME, "tuned.csv"], "out", {}, "Triton configs are JSON"),
+        ([NAME.replace("gfx950", "gfx1250")], "out", {}, "Gluon kernel"),
         ([NAME], "out.csv", {}, "Triton configs are JSON"),
         ([NAME, NAME.replace("64", "128")], NAME.replace("64", "32"), {}, "its name is for other layers"),
         ([NAME, NAME.replace("gfx950", "gfx942")], "x-N=64-K=512.json", {}, "cannot share a file"),

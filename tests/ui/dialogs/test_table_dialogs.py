@@ -11,13 +11,17 @@ from engine.compiler import kit
 from engine.compiler.aiter_tree import AiterTree
 from engine.core import events
 from engine.core.commands import Export, ExportOptions, FindGpu, Sweep, UseSession
+from engine.core.model import Problem
 from engine.core.paths import ROOT
 from engine.export import writers
 from engine.export.report import TableChanged
+from engine.export.triton_json import export_config
+from engine.ops import load_op
 from engine.ops.a8w8.instances import read_instances
 from engine.scheduler.engine import Engine
 from tests.support.table_boards import board_of, gemm, rows_of
 from tests.support.table_files import later_tree, row, table
+from tests.support.triton_trees import swept_with
 from tests.support.window_driver import GPU, problem, records
 
 OLD_HEADER = "M,N,K,kernelId,splitK,us,kernelName"
@@ -182,6 +186,19 @@ def test_merge_asks_and_never_guesses(ui, line, tmp_path):
     assert not output.exists()
     ui.press(dialog)
     assert [each["q_dtype_w"] for each in rows_of(output)] == ["torch.int8", "torch.float8_e4m3fnuz"]
+
+
+def test_folders_of_triton_configs_are_merged_and_compared(ui, tree, tmp_path):
+    op = load_op("a8w8-blockscale-triton")
+    for name, m in (("a", 64), ("b", 128)):
+        problems = [Problem.of("fp8", M=m, N=64, K=512)]
+        export_config(swept_with(op, tree, GPU.target, problems), problems, tmp_path / name, False)
+    dialog = ui.open_dialog("merge", output=tmp_path / "both")
+    dialog.tables.setPlainText(f"{tmp_path / 'a'}\n{tmp_path / 'b'}")
+    assert "2 added" in ui.press(dialog)
+    ui.press(dialog)
+    dialog.close()
+    assert "1 undecided" in ui.press(ui.open_dialog("compare", a=tmp_path / "a", b=tmp_path / "both"))
 
 
 def test_a_deployed_table_is_remade_over_the_shipped_ones(ui, line, tmp_path):
