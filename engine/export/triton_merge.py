@@ -50,8 +50,11 @@ class _MergedFile:
         if why := next((f"{key}: {why}" for key, each in self._read(offered) if (why := dialect.error(each))), ""):
             account.left_out[f"{source}, {why}"] = None
             return
-        for key in offered.keys() - dialect.key_order():
-            if isinstance(offered[key], dict):
+        if not offered:
+            account.passed_over[f"{source}: it has no configs"] = None
+            return
+        for key, config in offered.items():
+            if key not in dialect.key_order() and isinstance(config, dict):
                 account.passed_over[f"{source}, {key}: this AITER does not read that bucket"] = None
         news = [m for m in dialect.edges() if self._is_news(dialect.config(offered, m), m)]
         refusals = {m: why for m in news if (why := self._refusal(m, force))}
@@ -156,6 +159,8 @@ def merge_configs(paths: Sequence[Path], output: Path, options: MergeOptions) ->
     notes = [f"A file as it was is in {backup}." for backup in backups if backup]
     if any(dialect.shipped is None for dialect in dialects.values()):
         notes.append("To tell tuned configs from copies of AITER's own, and to check their keys, pass --aiter DIR.")
+    if changed:
+        notes.append("Nothing was compiled. For a config that no sweep wrote, `check` shows whether it works.")
     count = sum(len(file.buckets if file.changed else file.before) for file in files.values())
     fates = (tuple(account.replaced), tuple(account.passed_over), tuple(account.left_out))
     return Merged(count, len(account.added), *fates, tuple(notes), bool(changed), None, "buckets")

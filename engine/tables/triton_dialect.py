@@ -161,7 +161,7 @@ class TritonDialect:
 
     def error(self, config: Config) -> str:
         """Why AITER raises on a config, as far as that shows with no compiler; empty if it does not."""
-        if not can_launch(config):
+        if not can_launch(config) or any(value is None for key, value in config.items() if key != "cache_modifier"):
             return "it needs a tile, and whole numbers for its values"
         return "" if self.shipped is None else self.key_error(config)
 

@@ -10,6 +10,7 @@ from PySide6.QtCore import Qt
 from engine.core.paths import ROOT
 from engine.ops import NAMES, load_op
 from engine.scheduler.engine import Engine
+from engine.tables.format import JsonFormat
 from tests.support import simulated
 from tests.support.window_driver import COMPILING_MS, CONTROL, SHIFT, miss
 from workbench.ui import sessions
@@ -100,6 +101,11 @@ def test_every_op_is_swept_locked_and_exported(launch, tmp_path, op):
     ui.until_idle()
     assert ui.kernels() == kernels and ui.column("note")[0].startswith("chosen by hand")
     ui.click(window.results.allow_estimates)
+    if isinstance(load_op(op).table, JsonFormat):
+        (tmp_path / "configs").mkdir()
+        assert "Wrote" in ui.press(ui.export(tmp_path / "configs"))
+        assert len(list((tmp_path / "configs").glob("*.json"))) == 1
+        return
     dialog = ui.export(tmp_path / "tuned.csv")
     if op == "bf16":  # test_bf16.py exports it for an AITER that takes it
         assert "has no back end triton" in ui.page(dialog, "Rows")[0][-1]

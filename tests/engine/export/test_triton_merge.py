@@ -95,6 +95,7 @@ def test_a_layers_new_file_keeps_the_tuned_default_of_the_output(tree, tmp_path)
         ({key: value for key, value in FIRST.items() if key != "NUM_KSPLIT"}, "it lacks NUM_KSPLIT"),
         ({**FIRST, "BLOCK_M": 16}, "it has BLOCK_M"),
         ({**FIRST, "num_warps": "4"}, "whole numbers"),
+        ({**FIRST, "NUM_KSPLIT": None}, "whole numbers"),
     ],
 )
 def test_a_file_on_which_aiter_would_raise_is_left_out_and_one_in_the_output_is_mended(tmp_path, config, words):
@@ -123,6 +124,10 @@ def test_flat_files_go_to_the_nested_layout_of_the_aiter_that_is_named(today, tm
     copy = copy_of(today, tmp_path / "aiter", OP.family, "gfx950", nested=True)
     merge_files([write(tmp_path / NAME, {"any": FIRST})], tmp_path / "out", MergeOptions(aiter=copy.root))
     assert read(tmp_path / "out/gfx950/triton/gemm/gemm_a8w8_blockscale" / NAME[7:]) == {"any": FIRST}
+
+
+def test_an_empty_file_is_told(tmp_path):
+    assert "it has no configs" in merge_files([write(tmp_path / OLD_NAME, {})], tmp_path / "out").passed_over[0]
 
 
 def test_a_preview_creates_nothing(tmp_path):
