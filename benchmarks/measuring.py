@@ -46,16 +46,15 @@ class Benchmark:
         self._aiter, self._folder, self._flags = aiter, folder, ["--development"] * development
         self.problems = DEVELOPMENT[::3] if development else HELD_OUT
         self._warm = [each for at, each in enumerate(self.problems) if at % 5 % 2 == 0]  # compiling the list is slow
-        self._helions = self.problems[3::4][:4]
+        self._helions = self.problems[:1] if development else [self.problems[at] for at in (1, 11, 14, 8)]
 
     def wide(self) -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as empty:
             return {"wide": self._sweep("wide", self.problems, Path(empty))}
 
     def warm(self) -> dict[str, Any]:
-        """Each side runs once to fill the caches, which they share. Then they take turns."""
+        """One sweep fills the caches, which both sides share. Then they take turns."""
         self._sweep("list", self._warm)
-        self._peer("autotune", 0)
         turns = [{"list": self._sweep("list", self._warm), "autotune": self._peer("autotune", 0)} for _ in range(2)]
         return {f"{name} {turn + 1}": run for turn, runs in enumerate(turns) for name, run in runs.items()}
 

@@ -95,7 +95,7 @@ class _Export(CsvExport):
             del outcome.kept[problem]
             assert new
             outcome.written[problem] = Change(problem, old.instance.name if old else "no config", new.instance.name)
-        outcome.note("torch is at least as fast as every Triton config", list(map(self._margin, torch_wins)))
+        outcome.note("torch beats or ties with every Triton config", list(map(self._margin, torch_wins)))
         outcome.note(
             "A torch row keeps its size from being padded to a triton row",
             [each for each in torch_wins if each in shields and each in outcome.written],

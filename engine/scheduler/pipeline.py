@@ -1,7 +1,9 @@
 """Joins the build queue to the run queue."""
 
+from collections.abc import Sequence
+
 from engine.core.events import Progress
-from engine.core.model import Problem
+from engine.core.model import Case, Problem, Result
 from engine.ops.validation import Vocabulary
 from engine.scheduler.build_queue import BuildQueue
 from engine.scheduler.device_health import DeviceSlot
@@ -52,6 +54,12 @@ class Pipeline:
         self._vocabulary.require(task.problem, task.candidate)
         if self._pending.add(task, rank):
             self._builds.add(task)
+
+    def race_again(self, results: Sequence[Result]) -> None:
+        """Time these results of one problem again, all in one race. They need no build."""
+        for result in results:
+            if self._pending.add(task := Task(result.problem, result.candidate, Case(result.problem)), 0):
+                self._runs.add(task, result.artefact)
 
     def dispatch(self) -> None:
         self._runs.dispatch(self._builds.awaited)

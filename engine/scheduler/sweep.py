@@ -236,6 +236,8 @@ class SweepRun:
             for case, again in [(task.case, known.status in _RETRIED), *checks]:
                 if again and Task(problem, candidate, case) not in self._retried:
                     pipeline.add(Task(problem, candidate, case), rank)
+        if self._search and not pipeline.is_racing(problem) and self._search.claim_last_race(problem):
+            pipeline.race_again(self._planner.last_race(problem))
         # Estimates never change their order, so the best is checked as soon as it is in. A race can still be lost.
         open_ranks = [rank for task, rank in pipeline.open.get(problem, {}).items() if not task.is_check]
         timed = self._recorder.board.timed(problem)

@@ -37,6 +37,7 @@ class WideSearch:
         self._board, self._stopwatch = recorder.board, stopwatch
         self._rounds = Rounds(self._board, options, len(pipeline.builders))
         self._awaited = 0  # candidates that are being proposed
+        self._last_race_due: set[Problem] = set()
         self._began_s = stopwatch.seconds
         self.is_searched, self.out_of_time = self._rounds.is_searched, False
 
@@ -61,7 +62,15 @@ class WideSearch:
         return replace(opened, estimates=kept, caveat=_CAVEAT, search="ended" if ended else "growing")
 
     def add(self, plans: Sequence[Plan]) -> None:
-        self._rounds.add(plan.problem for plan in plans if plan.search == "growing")
+        growing = [plan.problem for plan in plans if plan.search == "growing"]
+        self._rounds.add(growing)
+        self._last_race_due.update(growing)
+
+    def claim_last_race(self, problem: Problem) -> bool:
+        """Whether its search has stopped and its last race is yet to be run, which the caller then sees to."""
+        due = problem in self._last_race_due and not self.is_searched(problem)
+        self._last_race_due.difference_update([problem] * due)
+        return due
 
     def advance(self, ask: Ask, unplanned: int) -> None:
         """Ask idle builders for proposals while there is little left to build."""
@@ -107,6 +116,7 @@ class WideSearch:
     def _record(self, plans: Sequence[Plan]) -> None:
         if plans:
             self._recorder.record(Planned(tuple(plans)))
+            self._last_race_due.update(plan.problem for plan in plans)
             self._changed(plan.problem for plan in plans)
 
     def _tasks_a_second(self) -> float:

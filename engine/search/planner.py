@@ -14,6 +14,7 @@ from engine.session.leaderboard import Leaderboard
 
 _LEADERS, _LEADER_MARGIN = 6, 1.03
 FINALISTS, _FINALIST_MARGIN = 4, 1.05
+_IN_LAST_RACE, _DRIFT = 8, 1.12  # a long kernel's time can differ by nearly this much between races
 
 
 class Task(NamedTuple):
@@ -62,8 +63,15 @@ class Planner:
                 tasks += [Task(problem, result.candidate, case) for case in self.board.unchecked(result)]
         return [*tasks, *self._races_at_captured_sizes(problem)]
 
+    def last_race(self, problem: Problem) -> list[Result]:
+        """The results to time together when a search ends, since they come from many races: the best, and AITER's."""
+        timed, results = self.board.contenders(problem), self.board.results(problem)
+        close = [each for each in timed[:_IN_LAST_RACE] if each.ranking_us <= timed[0].ranking_us * _DRIFT]
+        references = (results[each] for each in self._references(problem) if each in results)
+        return [*close, *(each for each in references if close and each.samples and each not in close)]
+
     def finals(self, problem: Problem) -> list[Task]:
-        """What ends a wide search: its fastest candidates, and the row's, at both ends of the problem's bucket."""
+        """What follows that race: the fastest candidates, and the row's, at both ends of the problem's bucket."""
         timed, chosen = self.board.contenders(problem), self.board.row(problem).result
         close = [each for each in timed[:FINALISTS] if each.ranking_us <= timed[0].ranking_us * _FINALIST_MARGIN]
         finalists = [*close, *([chosen] if chosen in timed and chosen not in close else [])]

@@ -106,9 +106,8 @@ class Rounds:
         spent = any(proposal.promise < promise and fruitless >= count for promise, count in ends)
         if spent or not proposal.estimates:
             group = self._board.group(problem)
-            plans = {
-                plan.problem: plan for plan in (*(self._board.plans[each] for each in group), *self._stop(problem))
-            }
+            plans = {each: self._board.plans[each] for each in group}
+            plans |= {plan.problem: plan for plan in self._stop(problem)}
             return [replace(plan, search="ended") if each in group else plan for each, plan in plans.items()]
         if self._left_of_top(problem) <= 0:
             return self._stop(problem)

@@ -1,6 +1,7 @@
 """A worker process: jobs on standard input, replies on standard output. It ends when its input closes."""
 
 import fcntl
+import gc
 import os
 import queue
 import resource
@@ -18,6 +19,7 @@ def main() -> None:
     for lifeline in sys.argv[2:]:
         _die_with(int(lifeline))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are expected, and a GPU's dump takes gigabytes
+    gc.set_threshold(100_000)  # or collecting adds a tenth to importing torch
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a kernel or a library prints must not pass for a reply
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()

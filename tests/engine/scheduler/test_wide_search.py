@@ -60,6 +60,15 @@ def test_the_default_search_finds_a_config_outside_the_list_and_exports_it(simul
     assert "verified 0/0" in capsys.readouterr().err
 
 
+def test_the_winner_and_the_baseline_are_last_timed_in_one_race(simulate):
+    simulate()
+    engine, heard = sweep_until((gemm(1),), replace(OPTIONS, space="wide", top=36, force=True))  # no checks
+    results = [each for event in heard if isinstance(event, events.Recorded) for each in event.results]
+    last_new = max(at for at, each in enumerate(results) if each.candidate not in {e.candidate for e in results[:at]})
+    since = {each.candidate for each in results[last_new + 1 :] if not each.checks}
+    assert engine.board.plans[gemm(1)].baseline in since and len(since) > 1
+
+
 def test_a_tie_at_the_swept_size_is_decided_at_the_ends_of_the_bucket(simulate):
     at_own = {key: value for key, value in OPTIMUM.items() if key != "num_stages"} | {"matrix_instr_nonkdim": 16}
     at_own |= {"GROUP_SIZE_M": 4}
