@@ -110,6 +110,11 @@ def _ranking(board: Leaderboard, result: Result, field: Sequence[Result]) -> str
         return f"{said} Your table has it already, and keeps it unless it is clearly beaten."
     if drawback := board.drawback(others[0]):
         return f"{said} That one is passed over, since {drawback}."
+    ends = ((end, result.us_at(end), others[0].us_at(end)) for end in board.bucket(result.problem).ends)
+    if ahead := [
+        f"at {end} it takes {us:.2f} µs to that one's {its:.2f}" for end, us, its in ends if us and its and us < its
+    ]:
+        return f"{said} Its row serves a bucket of sizes, and {', and '.join(ahead)}."
     if not tied(result, others[0]):
         return f"{said} It has the row because that serves other sizes too, and is not chosen for this one alone."
     return f"{said} A tie goes to less split-K, and then to the lower id."

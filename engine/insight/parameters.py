@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from engine.core.model import Candidate, Result
+from engine.tables.triton_probes import UNSPLIT
 
-PLAIN = {"splitK": 0, "NUM_KSPLIT": 1, "cache_modifier": None}  # the value of each where a candidate leaves it out
+PLAIN = {"splitK": 0, **UNSPLIT}  # the value of each where a candidate leaves it out
 
 
 def stated(candidate: Candidate) -> dict[str, Any]:

@@ -81,7 +81,8 @@ def search(problems: Sequence[Problem], candidates: int, each_s: float = 0.02) -
                     new[child] = None
             times |= {each: _latency(problem, each.instance.params) * chance.gauss(1, 0.008) for each in new}
             estimates = (Estimate(each, 1.1 * min(us, 1e4)) for each, us in times.items())
-            yield Planned((Plan(problem, tuple(sorted(estimates, key=lambda each: each.us)), baseline),))
+            plan = Plan(problem, tuple(sorted(estimates, key=lambda each: each.us)), baseline, search="growing")
+            yield Planned((replace(plan, search="ended") if size + _ROUND > candidates else plan,))
             if size == _ROUND and (vendor := op.vendor_baseline(problem)):
                 yield Recorded((replace(timed(problem, vendor, 0.8 * times[baseline], now), checks=()),))
             for each in new:

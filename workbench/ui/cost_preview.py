@@ -9,8 +9,8 @@ from engine.core.commands import EstimateCost
 from engine.core.events import Forecast
 from engine.core.model import Instance
 from engine.core.text import counted
+from workbench.ui.results.model import ResultsModel
 from workbench.ui.setup.selectors import Selectors
-from workbench.ui.shapes.model import ShapesModel
 from workbench.ui.support.tasks import IdleTask
 from workbench.ui.support.text import duration
 
@@ -22,11 +22,11 @@ class CostPreview(QObject):
 
     changed = Signal()
 
-    def __init__(self, selectors: Selectors, shapes: ShapesModel, post: Callable[[EstimateCost], None]) -> None:
+    def __init__(self, selectors: Selectors, results: ResultsModel, post: Callable[[EstimateCost], None]) -> None:
         super().__init__(selectors)
         self.text = ""
         self.instances: dict[str, tuple[Instance, ...]] = {}  # by op
-        self._selectors, self._shapes, self._post = selectors, shapes, post
+        self._selectors, self._results, self._shapes, self._post = selectors, results, results.shapes, post
         self._number = 0
         self._task = IdleTask(self, self._ask, has_work=lambda: False)  # nothing waits for an estimate
 
@@ -55,10 +55,15 @@ class CostPreview(QObject):
         self._post(EstimateCost(problems, options, self._number))
 
     def _wide_search(self) -> str:
-        options = self._selectors.options()
+        options, board, count = self._selectors.options(), self._results.board, len(self._shapes.problems)
+        if options.space != "wide":
+            return ""
+        if board and not options.budget_s:
+            count -= sum(plan.search == "ended" and each in self._shapes.rows for each, plan in board.plans.items())
+        if not count:
+            return "Next sweep: every search has ended. With a budget, they go on"
         end = f"with a budget of {duration(options.budget_s)}" if options.budget_s else "until little is left to gain"
-        shapes = counted(len(self._shapes.problems), "shape")
-        return f"Next sweep: a wide search of {shapes}, {end}" if options.space == "wide" else ""
+        return f"Next sweep: a wide search of {counted(count, 'shape')}, {end}"
 
 
 def _in_words(forecast: Forecast) -> str:

@@ -57,8 +57,8 @@ class Menus(QMenuBar):
         self.copy_command.setEnabled(bool(workspace.shapes.problems))
         for control in (self.grid, self._panes.shapes.grid_button):
             control.setEnabled(op.dynamic_axis is not None)
-        for control in (self.instance_filter, self.location):
-            control.setEnabled(not workspace.busy)
+        self.location.setEnabled(not workspace.busy)
+        self.instance_filter.setEnabled(not workspace.busy and workspace.options.space != "wide")
 
     def ask_to_open(self) -> None:
         filters = [f"Shapes, models and sessions (*.csv *.tsv *.txt *.log *.json *{sessions.SUFFIX})", sessions.FILTER]

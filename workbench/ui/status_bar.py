@@ -1,5 +1,6 @@
 """The status bar: how far the work has got, and which device the figures come from."""
 
+import math
 from dataclasses import replace
 
 from PySide6.QtCore import Qt
@@ -13,7 +14,7 @@ from workbench.ui.support import theme
 from workbench.ui.support.text import tooltip
 from workbench.ui.support.widgets import label
 
-_STEPS = 1000  # of the bar, for a budget
+_STEPS = 1000  # of the bar, in a wide search
 
 
 class StatusBar(QStatusBar):
@@ -54,11 +55,12 @@ class StatusBar(QStatusBar):
 
     def begin(self) -> None:
         self._whole, self._working, self._last, self._budget_s = Stopwatch(), Stopwatch(), None, None
+        self.bar.reset()
         self.show_step("Starting…")
         self.bar.show()
 
     def expect_search(self, budget_s: float) -> None:
-        """The work that has begun is a wide search, whose totals grow and so say nothing of how far it has got."""
+        """The work that has begun is a wide search, whose totals are guesses that change as it goes."""
         self._budget_s = budget_s
 
     def show_step(self, message: str) -> None:
@@ -75,13 +77,14 @@ class StatusBar(QStatusBar):
         self.message.setText(f"Paused · {replace(progress, seconds_left=None)}" if paused else str(progress))
 
     def _show_search(self, progress: Progress, budget_s: float) -> None:
-        """The bar is the budget's. With none, it only shows that work goes on."""
-        spent, paused = self._working.seconds, self._working.paused
-        self.bar.setRange(0, _STEPS if budget_s or paused else 0)
-        self.bar.setValue(round(_STEPS * min(1, spent / budget_s)) if budget_s else 0)
-        state = "Paused" if paused else "Finishing" if 0 < budget_s < spent else "Searching"
-        time = clock(spent) + f" of {clock(budget_s)}" * bool(budget_s)
-        self.message.setText(f"{state} · built {progress.built} · verified {progress.verified} · {time}")
+        """The bar is the share of the time that has gone: of the budget, or else of a guess. It never falls back."""
+        spent, left = self._working.seconds, progress.seconds_left
+        whole = budget_s or spent + (math.inf if left is None else left)
+        self.bar.setRange(0, _STEPS)
+        self.bar.setValue(max(self.bar.value(), round(_STEPS * (spent / whole if spent < whole else 1))))
+        state = "Paused" if self._working.paused else "Finishing" if 0 < budget_s < spent else "Searching"
+        end = f" of {clock(budget_s)}" if budget_s else "" if left is None else f" of about {clock(whole)}"
+        self.message.setText(f"{state} · built {progress.built} · verified {progress.verified} · {clock(spent)}{end}")
 
     def show_pause(self, paused: bool) -> None:
         self._working.pause(paused)
@@ -92,6 +95,7 @@ class StatusBar(QStatusBar):
 
     def end(self, outcome: str, edit: str) -> None:
         """`edit` is what the work was for, if it was not a sweep."""
-        work = f" · verified {self._last.verified}/{self._last.candidates}" if self._last else ""
+        last = self._last
+        work = f" · verified {last.verified}" + f"/{last.candidates}" * (self._budget_s is None) if last else ""
         self.message.setText(f"{outcome}: {edit}" if edit else f"{outcome} after {clock(self._whole.seconds)}{work}")
         self.bar.hide()

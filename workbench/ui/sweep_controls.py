@@ -37,7 +37,7 @@ class SweepControls(QWidget):
         super().__init__()
         self._selectors, self._results, self._shapes, self._post = selectors, results, results.model.shapes, post
         self.sessions, self.status, self.banner = SessionFiles(), StatusBar(), Banner()
-        self.cost_preview = CostPreview(selectors, self._shapes, post)
+        self.cost_preview = CostPreview(selectors, results.model, post)
         self.busy = False
         self._paused = self._failed = False
         self._waits = False  # for the search for a GPU to end, or for shapes to be read

@@ -4,7 +4,7 @@ import pytest
 
 from engine.core.code_facts import CodeFacts, KernelFacts
 from engine.core.events import Edited, Planned, Started
-from engine.core.model import Candidate, Problem, Status, Target
+from engine.core.model import Candidate, Case, Check, Problem, Status, Target
 from engine.core.targets import amd_targets
 from engine.insight.explain import explain
 from engine.insight.fit import fit_of, roof_of
@@ -95,6 +95,14 @@ def test_a_faster_candidate_that_is_passed_over_is_not_called_a_tie():
     assert explain(board, results[0])[0].endswith(
         "That one is passed over, since it splits K, which was not asked for."
     )
+
+
+def test_a_row_that_is_won_at_the_end_of_its_bucket_gives_the_times_there():
+    results = [timed(gemm(64), config(), 10.0), timed(gemm(64), config(num_warps=8), 10.2)]
+    at_33 = [Check(Case(gemm(33)), Status.OK, us=us) for us in (12.0, 8.0)]
+    results = [replace(each, checks=(*each.checks, check)) for each, check in zip(results, at_33, strict=True)]
+    said = explain(board_with(results), results[1])[0]
+    assert said.endswith(f"a bucket of sizes, and at {gemm(33)} it takes 8.00 µs to that one's 12.00.")
 
 
 def test_nothing_is_claimed_of_an_estimate_or_a_failure():

@@ -97,6 +97,13 @@ def test_the_emulator_has_no_search_to_show(ui):
     assert "times nothing" in chart.empty_text and not (chart.points or chart.bars)
 
 
+def test_a_plan_that_has_no_candidates_yet_is_not_called_unsupported(wide):
+    wide.emit(events.Planned(tuple(Plan(each, (), search="growing") for each in SHAPES)))
+    assert drawn(wide).empty_text == "The search has not reached this shape yet."
+    for tab in ("Search", "Across M", "Heat map", "Roofline", "Compare"):
+        assert open_tab(wide, tab).empty_text and not drawn(wide).points, tab
+
+
 def test_the_other_plots_go_by_tile(wide):
     wide.emit(*search(SHAPES, 60))
     board = wide.model.board

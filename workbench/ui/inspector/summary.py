@@ -68,7 +68,7 @@ def _facts(focus: Focus, view: CandidateView) -> Iterator[tuple[str, str]]:
     if result.verified:
         yield "Checked", result.verified
     for check in result.checks:
-        yield "Also run at", f"{check.case}: {check.status.value}"
+        yield "Also run at", f"{check.case}: {check.status.value}" + (f", {figure(check.us)} µs" if check.us else "")
 
 
 def samples(page: RichText, focus: Focus, view: CandidateView) -> Iterator[str]:

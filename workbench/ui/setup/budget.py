@@ -29,7 +29,7 @@ class BudgetField(QWidget):
     @property
     def seconds(self) -> float:
         text = self.edit.text()
-        return 0.0 if text in ("", ".") else float(text)
+        return max(1.0, float(text)) if text.strip("0.") else 0.0  # as on the command line, 1 is the least
 
     @seconds.setter
     def seconds(self, seconds: float) -> None:

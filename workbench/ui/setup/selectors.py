@@ -73,7 +73,8 @@ class Selectors(QWidget):
         self.bias.setChecked(options.bias)
         top = settings.text("Search")
         search = options.instances or (int(top) if options.top is None and top.isdecimal() else options.top)
-        usual_space = "list" if options.top is not None or options.instances else settings.text("space")
+        usual_space = "list" if options.top is not None or options.instances or options.only else settings.text("space")
+        usual_space = "wide" if options.budget_s else usual_space
         self._wants_wide = (options.space or usual_space) != "list"  # where it is on offer
         self._wanted: dict[Dropdown, Any] = {
             self.op_box: options.op,
@@ -131,7 +132,7 @@ class Selectors(QWidget):
             budget_s=self.budget.seconds if wide else 0.0,
             top=None if wide else base.top if named else search,
             instances=search if named else (),
-            only=self.only,
+            only="" if wide else self.only,
             split_k=self.split_k.isChecked() and self.op.has_split_k,
             bias=self.bias.isChecked(),
         )
@@ -202,8 +203,10 @@ class Selectors(QWidget):
             part.setEnabled(not busy)
         self.gpu_box.setEnabled(not busy and self.gpu_box.count() > 1)
         self.split_k.setEnabled(not busy and self.op.has_split_k)
-        self.split_k.setVisible(self.search_box.value != _WIDE)  # which tries it anyway
-        self.budget.setVisible(self.search_box.value == _WIDE)
+        wide = self.search_box.value == _WIDE
+        self.budget.setVisible(wide)
+        for control in (self.filter_button, self.split_k):  # these are for the fixed list
+            control.setVisible(not wide)
         self.bias.setEnabled(not busy)
         self.bias.setVisible(self.op.has_bias)
 

@@ -35,7 +35,8 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
         x = columns_axis("instance", [each.label[:3] if each.kernel_id is None else each.label for each in instances])
     chart = Chart(str(problem), x, Axis(focus.titled("latency (µs)"), options.log))
     chart.levels = levels(board, problem)
-    chart.empty_text = f"No instance supports this shape. {plan.caveat}"
+    refused = f"No instance supports this shape. {plan.caveat}"
+    chart.empty_text = refused if plan.search == "none" else "The search has not reached this shape yet."
     for column, instance in enumerate(instances):
         if focus.candidate and instance == focus.candidate.instance:
             chart.bands.append(Band(column - 0.5, column + 0.5, "point", 26))

@@ -3,11 +3,10 @@
 import math
 
 from engine.core.model import Instance, Problem
+from engine.ops.triton.configs import FIRST_WIDE_ID
 from engine.session.leaderboard import Leaderboard
 from workbench.ui.plots.focus import Focus
 from workbench.ui.support.candidates import CandidateView, leaders, view_of
-
-_LEAST_WIDE_ID = 10_000
 
 
 class ByInstance:
@@ -64,6 +63,7 @@ def series_for(focus: Focus) -> ByInstance:
 def is_wide(focus: Focus) -> bool:
     """Whether the candidates come from a wide space. Its ids tell a reader nothing, and are too long for an axis."""
     board = focus.board
-    if board.started.settings.get("space") == "wide":
+    if board.plans[focus.problem].search != "none":
         return True
-    return any((each.instance.kernel_id or 0) >= _LEAST_WIDE_ID for each in board.results(focus.problem))
+    ids = (each.instance.kernel_id or 0 for each in board.results(focus.problem))  # of an earlier sweep too
+    return board.op.has_wide_space and max(ids, default=0) >= FIRST_WIDE_ID
