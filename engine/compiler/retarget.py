@@ -24,7 +24,7 @@ _NOT_MODELLED = {
     "an LDS or scratch address made from an integer": r"inttoptr .* to ptr addrspace\([35]\)"
     r"|getelementptr .* ptr addrspace\([35]\) null",
     "an LDS or scratch pointer kept in memory": r"(load|store) ptr addrspace\([35]\)",  # it has 4 bytes there, 8 here
-    "gfx1250's buffer resources": r'(?s)\A(?=.*"target-cpu"="gfx125).*@llvm\.amdgcn\.raw\.',
+    "gfx1250's buffer resources": r'(?s)\A(?=.*(?:"target-cpu"="gfx125|"amdgpu12\.5)).*@llvm\.amdgcn\.raw\.',
 }
 
 
