@@ -57,5 +57,6 @@ def write_session(
             plan = make_plan(problem, latencies, instances)
             results = (make_result(problem, each.candidate, each.us, "measured") for each in plan.estimates)
             session.append(events.Planned((plan,)))
-            session.append(events.Recorded(tuple(results)))
+            found = (replace(each, found_s=float(candidates - at)) for at, each in enumerate(results))
+            session.append(events.Recorded(tuple(found)))
         session.commit()
