@@ -1,0 +1,44 @@
+"""A workload: the problems of a deployment, of any ops, each with its layer and its calls."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.core.model import Problem, Target
+
+State = Literal["tuned", "padded", "untuned", "broken", "unsupported"]
+TimeSource = Literal["trace", "table", "estimate", ""]
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One call that a deployment makes, and so one row of a table. A workload has each once."""
+
+    op: str  # for an entry that is `unsupported`, what its source calls it
+    problems: tuple[Problem, ...]  # one, or the parts of a row that run in turn, such as a MoE layer's two stages
+    layer: str = ""  # such as qkv_proj; several are joined by commas
+    calls: int | None = None  # None if its source does not count them
+    traced_us: float | None = None  # the mean time of a call on the card that was traced
+    unsupported: str = ""  # why no op of ours can tune it. It then has problems only as far as its sizes are known.
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What was read from a deployment's files."""
+
+    entries: tuple[Entry, ...]
+    name: str = ""  # such as `DeepSeek-V3, TP 8`, or a file's name
+    target: Target | None = None  # the GPU that the files name
+    notices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Audited:
+    """What the AITER in use does with an entry today."""
+
+    entry: Entry
+    state: State
+    kernel: str = ""
+    us: float | None = None  # of one call
+    source: TimeSource = ""
+    share: float | None = None  # of the workload's time, from 0 to 1
+    reason: str = ""  # why it is broken or unsupported, or whose row it is padded to
