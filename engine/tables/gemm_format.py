@@ -15,6 +15,7 @@ from engine.tables.source_probes import GemmSources, gemm_dialect
 class GemmFormat(TableFormat):
     """The table of a GEMM op, with the routing to a back end that AITER's Python does."""
 
+    tile_word = 3  # the word of a kernel's name that has its tile, counting from 0
     default_backend = "ck"  # when there is no row
     fallback_name = ""  # if that is not CK: the kernel that CK's module runs for a shape that it has no row for
 
@@ -60,7 +61,8 @@ class GemmFormat(TableFormat):
     def row_error(self, choice: KernelChoice, dialect: Dialect) -> str:
         """Why a call that finds this row raises; empty if it does not."""
         backend, why = self.route(choice, dialect)
-        if Trait.PARSES_NAMES in dialect.traits and not re.match(r"([^_]*_){3}[^_x]*(x\d+){3}(x|_|$)", choice.name):
+        with_a_tile = rf"([^_]*_){{{self.tile_word}}}[^_x]*(x\d+){{3}}(x|_|$)"
+        if Trait.PARSES_NAMES in dialect.traits and not re.match(with_a_tile, choice.name):
             return f"{dialect.aiter} takes a tile from kernelName, and {choice.name[:200]!r} has none"
         return "" if backend else why
 

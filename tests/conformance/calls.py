@@ -25,7 +25,7 @@ def _gemm(module, function):
     def call(dtype, M, N, K, **batch):
         gemm, batch = getattr(import_module(f"aiter.ops.{module}"), function), batch.values()
         operands = [_tensor(dtype, *batch, rows, K) for rows in (M, N)]
-        scales = [_tensor("f32", *batch, rows, 1) for rows in (M, N)]
+        scales = [_tensor("f32", *batch, rows, 1) for rows in (M, N) if dtype != "bf16"]
         out = inspect.signature(gemm).parameters.get("out")
         given = [_tensor("bf16", -(-M // 32) * 32, N)] if out and out.default is out.empty else []
         gemm(*operands, *scales, *given)
@@ -115,6 +115,7 @@ CALLS = {
     "a8w8-blockscale": _gemm("gemm_op_a8w8", "gemm_a8w8_blockscale"),
     "a8w8-blockscale-bpreshuffle": _gemm("gemm_op_a8w8", "gemm_a8w8_blockscale_bpreshuffle"),
     "a4w4-blockscale": _gemm("gemm_op_a4w4", "gemm_a4w4"),
+    "bf16-batched": _gemm("batched_gemm_op_bf16", "batched_gemm_bf16_CK"),
     "a8w8-batched": _gemm("batched_gemm_op_a8w8", "batched_gemm_a8w8_CK"),
     "moe-2stage": _moe,
     "bf16": _bf16,

@@ -23,6 +23,7 @@ VARIABLES = {
     "a8w8-blockscale": "AITER_CONFIG_GEMM_A8W8_BLOCKSCALE",
     "a8w8-blockscale-bpreshuffle": "AITER_CONFIG_GEMM_A8W8_BLOCKSCALE_BPRESHUFFLE",
     "a4w4-blockscale": "AITER_CONFIG_GEMM_A4W4",
+    "bf16-batched": "AITER_CONFIG_BF16_BATCHED_GEMM",
     "a8w8-batched": "AITER_CONFIG_A8W8_BATCHED_GEMM",
     "moe-2stage": "AITER_CONFIG_FMOE",
     "bf16": "AITER_CONFIG_GEMM_BF16",

@@ -22,7 +22,7 @@ from engine.core.paths import CSRC
 
 _STAND_IN = CSRC / "testing/dispatch_stand_in.h"
 _REAL_HEADERS = ("gemm_common.h", "gemm_dispatch_utils.h", "aiter_enum.h")  # the rest bring CK, torch or HIP
-_BUILT = re.compile(r"module_(gemm_common|(batched_)?gemm_a[48]w[48](?!.*asm).*|moe_ck2stages)")
+_BUILT = re.compile(r"module_(gemm_common|(batched_)?gemm_a[48]w[48](?!.*asm).*|batched_gemm_bf16|moe_ck2stages)")
 _TYPES = (
     "int8",
     "float16",
@@ -196,7 +196,7 @@ def _naming_kernels(manifest):
     """Each kernel that the manifest declares, with a body that reports its name and its splits of K."""
     bodies = {}
     for declaration, name, parameters in re.findall(
-        r"(template\s*<[^>]*>\s*torch::Tensor\s+(\w+)\(([^)]*)\));", manifest
+        r"((?:template\s*<[^>]*>\s*)?torch::Tensor\s+(\w+)\(([^)]*)\));", manifest
     ):
         last = re.search(r"int (\w+)$", parameters)
         splits = "1" if not last else "1 << splitK" if last[1] == "splitK" else last[1]

@@ -11,7 +11,14 @@ import torch
 
 from tests.conformance.modules import Ran
 
-_EXPORTING = ("ops.enum", "ops.moe_op", "ops.gemm_op_a8w8", "ops.gemm_op_a4w4", "ops.batched_gemm_op_a8w8")
+_EXPORTING = (
+    "ops.enum",
+    "ops.moe_op",
+    "ops.gemm_op_a8w8",
+    "ops.gemm_op_a4w4",
+    "ops.batched_gemm_op_a8w8",
+    "ops.batched_gemm_op_bf16",
+)
 # Modules whose functions only report their back end, by the start of their names.
 _FOREIGN = {
     "triton": "triton",

@@ -65,6 +65,7 @@ SUBJECTS = [
     Subject("a8w8", MI300X, "78", "int8", (1, 8, 1024), INT8S, (2,)),
     Subject("a8w8", MI300X, "73", "fp8", (3, 136, 1024), FP8S, (2, 3)),
     Subject("a8w8-batched", MI300X, "78", "int8", (3, 2, 8, 1008), INT8S, (2, 3)),
+    Subject("bf16-batched", MI300X, "78", "bf16", (3, 2, 8, 1024), {0: BF16, 1: BF16}),
     Subject("a8w8-bpreshuffle", MI300X, "9", "fp8", (3, 32, 1024), FP8S, (2, 3)),
     Subject("a8w8-bpreshuffle", MI300X, "t5", "fp8", (3, 64, 1024), FP8S, (2, 3)),
     Subject("a8w8-blockscale", MI300X, "8", "fp8", (5, 8, 1296), FP8S, (2, 3)),

@@ -19,7 +19,9 @@ _TILE_PARAMETERS = (
 
 
 class RowwiseCkOp(CkOp):
-    """The base of a8w8 and a8w8-batched, whose instances have the same parameters and limits."""
+    """The base of a8w8 and the batched GEMMs, whose instances have the same parameters and limits."""
+
+    operand_bytes = 1
 
     def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
         *_, n, k = problem.shape
@@ -30,14 +32,15 @@ class RowwiseCkOp(CkOp):
             return f"N is not a multiple of {params['CBLOCK_SPV'][0]}"
         if -(-k // (16 * splits)) * 16 * (splits - 1) >= k:
             return f"the last of {splits} splits of K would be empty"
-        stages = _prefetch_stages(candidate.instance)
+        stages = _prefetch_stages(candidate.instance, self.operand_bytes)
         if -(-k // (params["KPerBLOCK"] * splits)) <= stages:
             return f"the pipeline needs K above {stages * params['KPerBLOCK'] * splits}"
         return ""
 
     def we_reject(self, problem: Problem, candidate: Candidate) -> str:
         *_, m, n, k = problem.shape  # CK steps through a batch with 64-bit offsets
-        return beyond_2_gib(X=m * k, W=n * k, Y=2 * m * n) or padded_past_2_gib(m, n, self.tile(candidate.instance))
+        row = k * self.operand_bytes
+        return beyond_2_gib(X=m * row, W=n * row, Y=2 * m * n) or padded_past_2_gib(m, n, self.tile(candidate.instance))
 
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         m = problem.shape[-3]
@@ -55,7 +58,7 @@ class RowwiseCkOp(CkOp):
 
     def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
         v2 = candidate.instance.params["PIPELINE_VERSION"] == 2
-        unrolled = _prefetch_stages(candidate.instance) if v2 else 2  # steps of K that the loop takes at a time
+        unrolled = _prefetch_stages(candidate.instance, self.operand_bytes) if v2 else 2  # steps of K at a time
         return small_gemm(problem, self.tile(candidate.instance), candidate.split_k, unrolled)
 
 
@@ -74,21 +77,21 @@ def tile(instance: Instance) -> tuple[int, int, int]:
 def template_arguments(case: Case, candidate: Candidate) -> str:
     params, (*_, m, n, k) = candidate.instance.params, case.problem.shape
     padded = m % params["MPerBLOCK"] or n % params["NPerBLOCK"] or k % (params["KPerBLOCK"] << candidate.split_k)
-    return cpp(
-        case.problem.dtype.capitalize(),
-        "Padding::MNKPadding" if padded else "Padding::Default",
-        case.bias,
-        *(params[name] for name in _TILE_PARAMETERS),
-        f"Scheduler::{params['LOOP_SCHED']}",
-        f"Pipeline::v{params['PIPELINE_VERSION']}",
-    )
+    padding = "Padding::MNKPadding" if padded else "Padding::Default"
+    return cpp(case.problem.dtype.capitalize(), padding, case.bias, tile_arguments(candidate.instance))
 
 
-def _prefetch_stages(instance: Instance) -> int:
+def tile_arguments(instance: Instance) -> str:
+    params = instance.params
+    schedule = f"Scheduler::{params['LOOP_SCHED']}", f"Pipeline::v{params['PIPELINE_VERSION']}"
+    return cpp(*(params[name] for name in _TILE_PARAMETERS), *schedule)
+
+
+def _prefetch_stages(instance: Instance, operand_bytes: int) -> int:
     """How many steps of K the pipeline loads ahead. CK wants more steps than that, except of v1."""
     version = instance.params["PIPELINE_VERSION"]
     if version != 2:
         return {1: 0, 3: 2}.get(version, 3)
     tile_m, tile_n, tile_k = tile(instance)  # v2 keeps 32 KiB in flight on each CU
     groups_per_cu = max(1, 256 // instance.params["BLOCK_SIZE"])
-    return min(8, max(2, -(-(32768 // groups_per_cu) // ((tile_m + tile_n) * tile_k))))
+    return min(8, max(2, -(-(32768 // groups_per_cu) // ((tile_m + tile_n) * tile_k * operand_bytes))))

@@ -1,33 +1,18 @@
 """A batch of a8w8's products, as AITER's `batched_gemm_a8w8` calls it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from engine.compiler.aiter_tree import AiterTree
-from engine.core.dialect import Dialect
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.tiling import GemmShape
 from engine.ops.a8w8.instances import RowwiseCkOp, read_instances, template_arguments
 from engine.ops.base import Environment
 from engine.ops.ck.op import Call
 from engine.ops.miss_line import MissLine
-from engine.tables.a8w8 import default_id, kernel_m
-from engine.tables.gemm_format import GemmFormat
+from engine.tables.a8w8 import default_id
+from engine.tables.batched import BatchedFormat
 from engine.tables.schema import ShapeSchema
 from engine.tables.source_probes import GemmSources
-
-
-class _Table(GemmFormat):
-    backends = ("ck",)
-
-    def dialect_of(self, columns: Sequence[str]) -> Dialect:
-        return replace(super().dialect_of(columns), split_k=())
-
-    def lookups(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
-        return problem, problem.resized(M=kernel_m(problem.shape[1]))
-
-    def python_sizes(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
-        return (problem,)
 
 
 class _A8w8Batched(RowwiseCkOp):
@@ -39,9 +24,8 @@ class _A8w8Batched(RowwiseCkOp):
     has_split_k = False  # the table has the column, but AITER never passes it on
     quantisation = "rowwise"
     miss_line = MissLine(name, batched=True)
-    table = _Table(
+    table = BatchedFormat(
         "a8w8_tuned_batched_gemm",
-        "gfx,cu_num,B,M,N,K,kernelId,splitK,us,kernelName,tflops,bw,errRatio",
         ShapeSchema(sizes, dtypes, dtype_column=None),
         GemmSources("batched_gemm_op_a8w8.py", "batched_gemm_a8w8_CK", "ck_batched_gemm_a8w8"),
     )

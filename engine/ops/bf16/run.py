@@ -1,5 +1,6 @@
 """Inputs and reference of the unquantised GEMM, and the call that AITER makes for a `torch` row."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -7,19 +8,19 @@ import torch
 from engine.core.model import Case
 from engine.ops.bf16.kind import kind_of
 from engine.ops.operands import EXACT_VARIANCE, Random, matrix, on_device, torch_dtype
-from engine.ops.runner import Block, Dataset, Kernel
+from engine.ops.runner import Block, Dataset, Kernel, Runner
 from engine.ops.triton.run import TritonRunner
 
 Rows = tuple[torch.Tensor, torch.Tensor]  # and the scale that is in each
 
 
-class Bf16Runner(TritonRunner):
-    """Makes the inputs X, W and any bias."""
+class UnquantisedRunner(Runner):
+    """Makes the inputs X, W and any bias. Sizes before M are a batch."""
 
     def dataset(self, case: Case, exact: bool) -> Dataset:
-        (m, n, k), kind, device = case.problem.shape, kind_of(case.problem.dtype), self.device
+        (*batch, m, n, k), kind, device = case.problem.shape, kind_of(case.problem.dtype), self.device
         dtype, output = (torch_dtype(each, self.environment.target) for each in (kind.operands, kind.output))
-        random = Random(device, k, dtype)
+        random, count = Random(device, k, dtype), math.prod(batch)
 
         # A sum over any part of K is a small integer times one power of two, so it is exact even in a library that
         # rounds its partial sums to 16 bits.
@@ -32,19 +33,22 @@ class Bf16Runner(TritonRunner):
             return values.to(dtype), values.new_ones(rows)
 
         # Realistic outputs are near 1, as a layer's are. Larger ones would fail such a library on AITER's atol.
-        x, _ = matrix(device, m, k, lambda rows: random.signs(rows, 1.0) if exact else normal(rows, 1.0))
-        w, scales = matrix(device, n, k, lambda rows: sparse(rows) if exact else normal(rows, k**-0.5))
-        offsets = random.between(1, 9, n) * scales if exact else torch.randn(n, **random.source)
+        x, _ = matrix(device, count * m, k, lambda rows: random.signs(rows, 1.0) if exact else normal(rows, 1.0))
+        w, scales = matrix(device, count * n, k, lambda rows: sparse(rows) if exact else normal(rows, k**-0.5))
+        x, w = x.view(*batch, m, k), w.view(*batch, n, k)
+        offsets = random.between(1, 9, n) * scales[:n] if exact else torch.randn(n, **random.source)
         bias = [on_device(device, offsets, dtype)] if kind.bias else []
         torch.set_float32_matmul_precision("highest")
 
         def reference(block: Block) -> torch.Tensor:
-            rows, columns = block
-            y = x[rows].float() @ w[columns].float().T
+            rows, columns = block[:-1], (*block[:-2], block[-1])
+            y = x[rows].float() @ w[columns].float().mT
             return (y.add_(bias[0][columns]) if bias else y).to(output)
 
-        return Dataset((x, w, *bias), (m, n), output, reference, exact)
+        return Dataset((x, w, *bias), (*batch, m, n), output, reference, exact)
 
+
+class Bf16Runner(TritonRunner, UnquantisedRunner):
     def vendor_kernel(self, case: Case) -> Kernel:
         latest: list[torch.Tensor] = []  # AITER lets torch allocate the output
 

@@ -1,0 +1,1 @@
+"""AITER's batched bf16 GEMM, on Composable Kernel."""
