@@ -198,6 +198,7 @@ class Window(QMainWindow):
         self.selectors.picked.connect(self._recall)
         self.selectors.moved.connect(self.banner.clear)
         self.selectors.moved.connect(self.sweeps.find_gpu)
+        self.selectors.trees.message.connect(self.banner.show_message)
         self.selectors.location_asked.connect(self.menus.location.trigger)
         self.selectors.filter_asked.connect(self.menus.instance_filter.trigger)
         self.shapes.model.working_changed.connect(self.sweeps.retry_if_waiting)

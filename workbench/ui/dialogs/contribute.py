@@ -26,8 +26,10 @@ class ContributeDialog(Dialog):
         self.name = QLineEdit(placeholderText="such as llama70B")
         self.name.setAccessibleName("Model")
         self.folder = PathField("Folder", "your checkout of AITER, or any folder", ())
-        self.folder.set_path(self.workspace.local_options.aiter or Path.cwd())
         self.add(self.name, self.folder)
+
+    def prepare(self) -> None:
+        self.folder.follow(self.workspace.local_options.aiter or Path.cwd())
 
     def act(self) -> None:
         self.workspace.export_command(Path())  # refused now, and not after the search for AITER's tables

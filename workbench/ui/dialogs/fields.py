@@ -21,6 +21,7 @@ class PathField(QWidget):
     def __init__(self, name: str, hint: str, filters: Sequence[str] = TABLES, new: bool = False) -> None:
         super().__init__()
         self._new = new
+        self._followed: Path | None = None
         self.edit = QLineEdit(placeholderText=hint)
         self.browse = button("Browse…", "", lambda: self._browse(filters))
         self.browse.setAutoDefault(False)
@@ -45,6 +46,12 @@ class PathField(QWidget):
         if self.path is None:
             self.set_path(path)
 
+    def follow(self, path: Path | None) -> None:
+        """Take a path that is chosen elsewhere, each time that it changes. Until then, what was typed here stays."""
+        if path != self._followed:
+            self._followed = path
+            self.set_path(path)
+
     def offer_folders(self) -> None:
         """Add a button that browses for a folder, since Qt's dialog takes either files or folders."""
         folder = button("Folder…", "", lambda: self._browse(()))
@@ -64,10 +71,8 @@ def typed_path(text: str) -> Path | None:
     return Path.home() / text[2:] if text.startswith("~/") else Path(text) if text else None
 
 
-def aiter_field(given: Path | None) -> PathField:
-    field = PathField("AITER folder", "the installed AITER", ())
-    field.set_path(given)
-    return field
+def aiter_field() -> PathField:
+    return PathField("AITER folder", "the installed AITER", ())
 
 
 def gpu_choice(unset: str, tip: str) -> Dropdown:

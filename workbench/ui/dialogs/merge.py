@@ -50,7 +50,7 @@ class MergeDialog(Dialog):
         self.over_shipped = QCheckBox("Start from the rows that AITER ships, to make a complete table for deployment")
         self.op = op_choice("ask if needed", "For tables whose op cannot be told from their kernel names")
         self.force = QCheckBox("Also take measured rows that may be slower than the rows they replace")
-        self.aiter = aiter_field(self.workspace.local_options.aiter)
+        self.aiter = aiter_field()
         listed, gap = row(self.tables, self.add_tables), QWidget()
         listed.setAlignment(self.add_tables, Qt.AlignmentFlag.AlignTop)
         self.form.addRow(label("Tables"), listed)
@@ -66,6 +66,7 @@ class MergeDialog(Dialog):
         self._edited()
 
     def prepare(self) -> None:
+        self.aiter.follow(self.workspace.local_options.aiter)
         if self.table_in_use and not self.tables.toPlainText():
             self.tables.setPlainText(str(self.table_in_use))
 

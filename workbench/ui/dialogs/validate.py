@@ -28,13 +28,14 @@ class ValidateDialog(Dialog):
         self._filled: object = None
         self.before = PathField("Before (A)", "the tables that AITER ships")
         self.after = PathField("After (B)", "your a8w8 tuned CSV")
-        self.aiter = aiter_field(self.workspace.local_options.aiter)
+        self.aiter = aiter_field()
         self.shapes = Dropdown("Shapes", "What to time")
         self.shapes.offer([("those in the window's list", True), ("the table's rows for this GPU", False)], True)
         self.add(self.before, self.after, self.aiter, self.shapes)
         self.stop_button = self.add_button("Stop", "Stop the validation", self._stop.set)
 
     def prepare(self) -> None:
+        self.aiter.follow(self.workspace.local_options.aiter)
         table = self.table_in_use
         backup = self.workspace.backups.get(table) if table else None
         if table and (table, backup) != self._filled:

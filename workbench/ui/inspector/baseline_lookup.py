@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
@@ -14,9 +15,11 @@ from engine.tables.shipped import Shipped
 from workbench.ui.setup.selectors import Selectors
 from workbench.ui.support.tasks import Background
 
+_Key = tuple[Op, Target, Path | None]
+
 
 class BaselineLookup(QObject):
-    """Reads those tables in the background, once for each op and GPU. It never downloads the kit."""
+    """Reads those tables in the background, once for each op, GPU and AITER. It never downloads the kit."""
 
     updated = Signal()
 
@@ -24,26 +27,26 @@ class BaselineLookup(QObject):
         super().__init__(selectors)
         self._selectors = selectors
         self._background = Background(self)
-        self._lookups: dict[tuple[Op, Target], Callable[[Problem], Run] | None] = {}
+        self._lookups: dict[_Key, Callable[[Problem], Run] | None] = {}
 
     def run(self, problem: Problem) -> Run | None:
         """None if it is not known, or not yet."""
         op, target = self._selectors.op, self._selectors.setup_key.target
         if not (op.table.aiter and target and problem.dtype in op.dtypes):
             return None
-        if (op, target) not in self._lookups:
-            self._lookups[op, target] = None
+        if (key := (op, target, self._selectors.local.aiter)) not in self._lookups:
+            self._lookups[key] = None
             read = partial(_read, op, self._selectors.local, target)
-            self._background.run(read, partial(self._take, op, target), lambda _: None)
-        find = self._lookups[op, target]
+            self._background.run(read, partial(self._take, key), lambda _: None)
+        find = self._lookups[key]
         return find(problem) if find else None
 
     def retry(self) -> None:
         """Read the missing tables again: a sweep has fetched the kit by the time that it starts."""
         self._lookups = {key: find for key, find in self._lookups.items() if find}
 
-    def _take(self, op: Op, target: Target, find: Callable[[Problem], Run] | None) -> None:
-        self._lookups[op, target] = find
+    def _take(self, key: _Key, find: Callable[[Problem], Run] | None) -> None:
+        self._lookups[key] = find
         self.updated.emit()
 
 

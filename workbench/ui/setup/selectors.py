@@ -1,4 +1,4 @@
-"""The row of drop-downs at the top of the window: Op, dtype, GPU, Device and Search."""
+"""The row of drop-downs at the top of the window: Op, dtype, GPU, AITER, Device and Search."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from engine.workflows.sweep_request import default_options
 from workbench.ui.setup.budget import BudgetField
 from workbench.ui.setup.key import SetupKey
 from workbench.ui.setup.location_form import LocationForm
+from workbench.ui.setup.trees import Trees, TreeSelector
 from workbench.ui.support import theme
 from workbench.ui.support.settings import Settings
 from workbench.ui.support.text import shortened, tooltip
@@ -32,6 +33,7 @@ _WIDE_TIP = (
     "The other choices try the op's fixed list, best estimate first."
 )
 _FILTER_TIP = "Filter the instances by tile and pipeline"
+_OTHER_TREES = "The results so far, and their export, are for the AITER and CK that swept them. Sweep again for these."
 _MOST_LOCATIONS = 4
 Entries = list[tuple[str, Any]]
 
@@ -44,7 +46,7 @@ class Selectors(QWidget):
 
     changed = Signal()
     picked = Signal()  # by the user, after `changed`
-    moved = Signal()  # to another location, whose GPUs are not known yet
+    moved = Signal()  # to another location, whose GPUs are not known yet, or to another AITER or CK
     location_asked = Signal()
     filter_asked = Signal()
 
@@ -85,10 +87,18 @@ class Selectors(QWidget):
         }
         if settings.text("remote") and self.location == LocationForm() and not options.target:
             self.location = next(iter(self._recent_locations()), self.location)
+        if not (self.local.aiter or self.local.ck):
+            self.local = LocationForm.of(self.local)._replace(**Trees.last_chosen(settings)._asdict()).onto(self.local)
+            self.location = self.location if self.location.name else LocationForm.of(self.local)
+        self.trees = TreeSelector(settings)
+        self.trees.chosen.connect(self._use_trees)
+        self.trees.remote_asked.connect(self.location_asked)
         parts: list[QWidget | int] = []
         for box in self._wanted:
             box.activated.connect(lambda _, box=box: self._picked(box))
-            parts += [4, label(box.accessibleName(), "dim"), box]
+            parts += [2, label(box.accessibleName(), "dim"), box]
+            if box is self.gpu_box:
+                parts += [2, label("AITER", "dim"), self.trees]
         self.setLayout(row(*parts, self.budget, self.filter_button, 4, self.split_k, 2, self.bias))
         self.split_k.clicked.connect(self._note_split_k)
         self.bias.clicked.connect(self.changed)
@@ -157,7 +167,7 @@ class Selectors(QWidget):
         if location.name:
             self._settings.put_first("sites", "\t".join(location), _MOST_LOCATIONS)
         else:
-            self.local = location.onto(self.local)
+            self._keep_local(location)
         self._settings.keep("remote", location.name)
         self._settings.keep("Device", "")
         self._offer()
@@ -201,6 +211,7 @@ class Selectors(QWidget):
         self._busy = busy
         for part in (self.op_box, self.dtype_box, self.device_box, self.search_box, self.budget, self.filter_button):
             part.setEnabled(not busy)
+        self.trees.setEnabled(not busy)
         self.gpu_box.setEnabled(not busy and self.gpu_box.count() > 1)
         self.split_k.setEnabled(not busy and self.op.has_split_k)
         wide = self.search_box.value == _WIDE
@@ -247,6 +258,20 @@ class Selectors(QWidget):
             self._offer()
             self.picked.emit()
 
+    def _keep_local(self, location: LocationForm) -> None:
+        self.local = location.onto(self.local)
+        Trees(location.aiter, location.ck).remember(self._settings)
+
+    def _use_trees(self, trees: Trees) -> None:
+        location = self.location._replace(**trees._asdict())
+        if location != self.location and not (self._busy or location.name):
+            self.location = location
+            self._keep_local(location)
+            self._offer()
+            self.moved.emit()
+            if self._session:
+                self.trees.message.emit("plain", _OTHER_TREES, [])
+
     def _usual_split_k(self) -> bool:
         last = self._settings.text(f"split-K/{self.op.name}")
         return self.op.has_split_k and (last == "True" if last else self.op.split_k_by_default)
@@ -269,6 +294,7 @@ class Selectors(QWidget):
         dtypes = [each for each in op.dtypes if each not in disabled] or op.dtypes
         self.dtype_box.offer(((each, each) for each in dtypes), self._wanted[self.dtype_box], disabled)
         self._offer_searches(target)
+        self.trees.follow(self.location)
         self.filter_button.setToolTip(tooltip(f"Only the instances with {self.only}" if self.only else _FILTER_TIP))
         theme.set_tone(self.filter_button, "warning" if self.only else "")
         self.set_busy(self._busy)
