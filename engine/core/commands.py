@@ -8,6 +8,7 @@ from typing import Literal
 from engine.core.events import Edited, Exported
 from engine.core.location import Location
 from engine.core.model import DeviceKind, Problem, Target
+from engine.core.workload import Audited, Entry, Workload
 
 SpaceKind = Literal["list", "wide"]
 FEW = 4  # candidates per problem on the emulator by default: there the estimates decide, and a run only confirms
@@ -114,10 +115,30 @@ class Sweep:
 
 
 @dataclass(frozen=True)
+class Tune:
+    """Audit the workload where the options say, and sweep it op after op, heaviest first. Ends with one `Finished`.
+
+    `options.op` and `options.table` are unused, the budget is for the whole job, and the space and split-K apply to the
+    ops that have them. `WorkloadAudited` comes first, then each op's records. An op's failure is an `OpFailed`.
+    """
+
+    workload: Workload
+    options: Options
+    err_ratio: float | None = None  # None for each op's own
+    entries: frozenset[Entry] | None = None  # sweep these, tuned or not; None for those that are untuned or broken
+
+    def wants(self, audited: Audited) -> bool:
+        if self.entries is None or audited.state == "unsupported":
+            return audited.state in ("untuned", "broken")
+        return audited.entry in self.entries
+
+
+@dataclass(frozen=True)
 class Edit:
     """Record the user's edits, then build, verify and time whatever those rows lack. Ends with `Finished`."""
 
     edits: tuple[Edited, ...]
+    op: str = ""  # of those edits that name none; empty for the op that was started last
 
 
 @dataclass(frozen=True)
@@ -125,6 +146,7 @@ class Remeasure:
     """Time each row's candidate again, in turns with the fastest others. Ends with `Finished`."""
 
     problems: tuple[Problem, ...]
+    op: str = ""  # empty for the op that was started last
 
 
 @dataclass(frozen=True)
@@ -151,6 +173,16 @@ class Export:
     allow_estimates: bool = False
     problems: tuple[Problem, ...] | None = None  # None for all
     export_options: ExportOptions = DEFAULT_EXPORT
+    op: str = ""  # empty for the op that was started last
+
+
+@dataclass(frozen=True)
+class ExportBundle:
+    """Write, or preview, the workload's bundle as the folder `path`. Answered by `Bundled` or `Failed`."""
+
+    path: Path
+    allow_estimates: bool = False
+    export_options: ExportOptions = DEFAULT_EXPORT
 
 
 @dataclass(frozen=True)
@@ -174,5 +206,5 @@ class Quit:
 
 
 Query = FindGpu | EstimateCost | Inspect
-Work = Sweep | Edit | Remeasure
-Command = Query | Work | UseSession | SaveSessionAs | Export | Pause | Resume | Stop | Quit
+Work = Sweep | Tune | Edit | Remeasure
+Command = Query | Work | UseSession | SaveSessionAs | Export | ExportBundle | Pause | Resume | Stop | Quit

@@ -7,13 +7,15 @@ from pathlib import Path
 from engine.core.code_facts import CodeFacts
 from engine.core.dialect import Dialect
 from engine.core.location import HERE, Location
-from engine.core.model import Candidate, Instance, Plan, Problem, Result, Setup, Target
+from engine.core.model import Candidate, DeviceKind, Instance, Plan, Problem, Result, Setup, Target
+from engine.core.outcomes import Outcome
 from engine.core.text import clock
+from engine.core.workload import Audited, Workload
 
 
 @dataclass(frozen=True)
 class Started:
-    """A sweep began, and the records that follow belong to its setup. Those of another setup no longer apply."""
+    """A sweep began. The op's records that follow belong to this setup, and those of its others no longer apply."""
 
     setup: Setup
     bias: bool
@@ -28,6 +30,7 @@ class Planned:
     """These problems' candidates have been listed and estimated."""
 
     plans: tuple[Plan, ...]
+    op: str = field(default="", compare=False)  # empty for the op that was started last
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Recorded:
     """These results are new, or replace earlier ones."""
 
     results: tuple[Result, ...]
+    op: str = field(default="", compare=False)  # empty for the op that was started last
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,34 @@ class Edited:
     problem: Problem
     candidate: Candidate | None
     left_out: bool
+    op: str = field(default="", compare=False)  # empty for the op that was started last
 
 
-Record = Started | Planned | Recorded | Edited
+@dataclass(frozen=True)
+class WorkloadAudited:
+    """The session's workload, as audited where it is tuned. It replaces any earlier one."""
+
+    workload: Workload
+    audited: tuple[Audited, ...]
+    target: Target
+    device: DeviceKind
+    aiter: str  # the version
+    notices: tuple[str, ...] = ()  # about the choice of the target
+    # By op, AITER's own tables, so that a bundle needs no tree: each path under configs, and its bytes as Latin-1.
+    shipped: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False, hash=False)
+
+
+@dataclass(frozen=True)
+class OpFailed:
+    """An op of the workload could not be swept to the end. The other ops go on."""
+
+    op: str
+    message: str
+
+
+OpRecord = Planned | Recorded | Edited
+BoardRecord = Started | OpRecord
+Record = BoardRecord | WorkloadAudited | OpFailed
 
 
 @dataclass(frozen=True)
@@ -112,9 +141,11 @@ class Progress:
     verified: int
     candidates: int
     seconds_left: float | None
+    stage: str = ""  # in a `Tune`, the op that the counts are of, such as `a8w8 (2 of 5)`
 
     def __str__(self) -> str:
-        text = f"built {self.built}/{self.builds} · verified {self.verified}/{self.candidates}"
+        stage = self.stage and f"{self.stage} · "
+        text = f"{stage}built {self.built}/{self.builds} · verified {self.verified}/{self.candidates}"
         return text if self.seconds_left is None else f"{text} · {clock(self.seconds_left)} left"
 
 
@@ -196,5 +227,18 @@ class Previewed:
     plan: Exported
 
 
-Answer = GpuFound | Forecast | Inspected | SessionUsed | Paused | Exported | Previewed
+@dataclass(frozen=True)
+class Bundled:
+    """What a bundle holds or, after a preview, would hold."""
+
+    path: Path
+    preview: bool  # nothing has been written
+    outcomes: tuple[Outcome, ...]  # one for each entry of the workload
+    files: tuple[str, ...]  # relative to `path`
+    deploy: tuple[tuple[str, str], ...]  # each step in words, with its shell command if it has one
+    undo: tuple[tuple[str, str], ...]
+    notes: tuple[str, ...] = ()
+
+
+Answer = GpuFound | Forecast | Inspected | SessionUsed | Paused | Exported | Previewed | Bundled
 Event = Record | Answer | Preparing | Progress | Skipped | Notice | Finished | Failed

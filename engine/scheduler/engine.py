@@ -2,7 +2,7 @@
 
 import queue
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -18,7 +18,9 @@ from engine.estimator.history import remember
 from engine.export.writers import export
 from engine.scheduler.queries import Queries
 from engine.scheduler.sweep import SweepRun
+from engine.scheduler.tuning import Tuning
 from engine.search.planner import Planner
+from engine.session.boards import Boards
 from engine.session.leaderboard import Leaderboard
 from engine.session.recorder import Recorder
 from engine.workers.pool import Pool
@@ -36,6 +38,9 @@ class Engine:
         self._inbox: queue.SimpleQueue[Command | Message] = queue.SimpleQueue()
         self._options = Options()  # of the last sweep
         self._run: SweepRun | None = None
+        self._tuning: Tuning | None = None
+        self._revisits: dict[str, list[tuple[Sequence[Problem], bool]]] = {}  # by op, until another op's run has ended
+        self._paused = False
         self._queries = Queries()
         self._pools: dict[Location, Pool] = {}
         self._serving, self._progress_at = True, 0.0
@@ -54,7 +59,7 @@ class Engine:
                 self.step(None)
 
     def step(self, item: Command | Message | None) -> None:
-        """Handle one item or, for None, schedule more work. A failure ends the sweep, unless it is a command's."""
+        """Handle one item or, for None, schedule more work. A failure ends the op's sweep, unless it is a command's."""
         try:
             if item is None:
                 self._tick()
@@ -63,11 +68,13 @@ class Engine:
             else:
                 self._execute(item)
         except UserError as error:
+            if self._tuning and self._run and not (isinstance(item, Command) or self._unwritable):
+                self._recorder.record(events.OpFailed(self._run.op, str(error)))
+                self._end_run()
+                return
             self._emit(events.Failed(str(error)))
-            if self._run and not isinstance(item, Command):
-                self._end_run(stopped=True)
-            elif not self._run and isinstance(item, commands.Work):
-                self._emit(events.Finished(stopped=True))
+            if not self.busy if isinstance(item, commands.Work) else self.busy and not isinstance(item, Command):
+                self._finish(stopped=True)
 
     def close(self) -> None:
         for pool in self._pools.values():
@@ -76,12 +83,17 @@ class Engine:
 
     @property
     def busy(self) -> bool:
-        return self._run is not None
+        return bool(self._run or self._tuning or self._revisits)
 
     @property
     def board(self) -> Leaderboard:
+        """The results of the op that was started last."""
+        return self._recorder.board_of()
+
+    @property
+    def boards(self) -> Boards:
         """The results so far, for a consumer on the engine's own thread, such as the command line."""
-        return self._recorder.board
+        return self._recorder.boards
 
     @cached_property
     def _recorder(self) -> Recorder:  # made late, as SQLite ties a connection to the thread that opens it
@@ -99,18 +111,21 @@ class Engine:
         for location, pool in list(self._pools.items()):
             for worker in pool.all:
                 worker.check_timeout()
-            in_use = not pool.query_worker.idle or (self._run and self._run.pool is pool)
+            in_use = not pool.query_worker.idle or any(work and work.pool is pool for work in (self._run, self._tuning))
             if not in_use and (location.ray or location != self._options.location):  # others want a cluster's GPUs
                 self._pools.pop(location).close()
+        if self.busy and not self._run:
+            self._go_on()
         if self._run:
             self._run.advance()
         self._commit()
         if run := self._run:
             if (run.finished or time.monotonic() - self._progress_at >= _TICK_S) and (progress := run.progress()):
                 self._progress_at = time.monotonic()
-                self._emit(progress)
-            if run.finished:
-                self._end_run(stopped=False)
+                self._emit(replace(progress, stage=self._tuning.stage) if self._tuning else progress)
+            if run.finished or (self._tuning and self._tuning.cuts_short(run)):
+                self._end_run()
+                self._go_on()
 
     def _commit(self) -> None:
         try:
@@ -118,7 +133,7 @@ class Engine:
             self._unwritable = False
         except UserError:
             told, self._unwritable = self._unwritable, True
-            if self._run or not told:
+            if self.busy or not told:
                 raise
 
     def _execute(self, command: Command) -> None:
@@ -138,27 +153,27 @@ class Engine:
             case commands.Sweep(_, options):
                 self._require_idle()
                 self._run, self._options = SweepRun(command, self._recorder, self._pool(options.location)), options
-            case commands.Edit(edits):
-                self._require_swept(problems := tuple(edit.problem for edit in edits))
-                for edit in edits:
-                    self._recorder.record(edit)
-                self._complete(problems)
-            case commands.Remeasure(problems):
-                self._require_swept(problems)
-                self._complete(problems, time_again=True)
+            case commands.Tune(_, options):
+                self._require_idle()
+                self._tuning, self._options = Tuning(command, self._recorder, self._pool(options.location)), options
+            case commands.Edit(edits, op):
+                self._edit([replace(edit, op=self._swept(edit.op or op, [edit.problem])) for edit in edits])
+            case commands.Remeasure(problems, op):
+                self._complete({self._swept(op, problems): problems}, time_again=True)
             case commands.Pause() | commands.Resume():
-                if self._run:
-                    self._run.stopwatch.pause(isinstance(command, commands.Pause))
-                self._emit(events.Paused(bool(self._run and self._run.stopwatch.paused)))
-            case commands.Export(path, allow_estimates, wanted, export_options):
-                plans = self.board.plans
-                swept = [problem for problem in (plans if wanted is None else wanted) if problem in plans]
-                done = export(self.board, swept, path, allow_estimates, export_options)
+                self._paused = self.busy and isinstance(command, commands.Pause)
+                for stopwatch in (work.stopwatch for work in (self._run, self._tuning) if work):
+                    stopwatch.pause(self._paused)
+                self._emit(events.Paused(self._paused))
+            case commands.Export(path, allow_estimates, wanted, export_options, op):
+                board = self._recorder.board_of(op)
+                swept = [problem for problem in (board.plans if wanted is None else wanted) if problem in board.plans]
+                done = export(board, swept, path, allow_estimates, export_options)
                 self._emit(events.Previewed(done) if export_options.preview else done)
             case commands.Stop() | commands.Quit():
                 self._serving = self._serving and not isinstance(command, commands.Quit)
-                if self._run:
-                    self._end_run(stopped=True)
+                if self.busy:
+                    self._finish(stopped=True)
 
     def _pool(self, location: Location) -> Pool:
         if location not in self._pools:
@@ -166,37 +181,77 @@ class Engine:
         return self._pools[location]
 
     def _require_idle(self) -> None:
-        if self._run:
+        if self.busy:
             raise UserError("a sweep is running: stop it first")
 
-    def _require_swept(self, problems: Sequence[Problem]) -> None:
-        if unknown := [problem for problem in problems if problem not in self.board.plans]:
+    def _swept(self, op: str, problems: Sequence[Problem]) -> str:
+        """The name of the op that a command means, which must have swept these problems."""
+        board = self._recorder.board_of(op)
+        if unknown := [problem for problem in problems if problem not in board.plans]:
             raise UserError(f"{unknown[0]} has not been swept yet")
+        return board.setup.op
 
-    def _lacks_work(self, problem: Problem) -> bool:
-        planner = Planner(self.board, self._options, (), search=False)
-        rows = map(self.board.row, self.board.group(problem))
-        return any((row.candidate and not row.result) or planner.follow_ups(row.problem) for row in rows)
+    def _edit(self, edits: Sequence[events.Edited]) -> None:
+        edited: dict[str, list[Problem]] = {}
+        for edit in edits:
+            self._recorder.record(edit)
+            edited.setdefault(edit.op, []).append(edit.problem)
+        self._complete(edited)
 
-    def _complete(self, problems: Sequence[Problem], time_again: bool = False) -> None:
-        """Build, verify and time whatever these problems' rows lack, in the current run or in a new one."""
-        if not self._run and (lacking := tuple(each for each in problems if time_again or self._lacks_work(each))):
-            setup = self.board.setup
-            swept_with: dict[str, Any] = {**self.board.started.settings}
-            options = replace(self._options, **{name: swept_with[name] for name in {"warmup", "iters"} & {*swept_with}})
-            options = replace(options, op=setup.op, err_ratio=setup.err_ratio, bias=self.board.bias)
-            options = replace(options, space="list", budget_s=0.0, instances=(), only="")
-            options = options.settled(setup.device, setup.target)
-            self._run = SweepRun(commands.Sweep(lacking, options), self._recorder, self._pool(options.location), setup)
-        if self._run:
-            self._run.revisit(problems, time_again)
-        else:
-            self._emit(events.Finished(stopped=False))
+    def _complete(self, problems: Mapping[str, Sequence[Problem]], time_again: bool = False) -> None:
+        """Build, verify and time whatever these rows of each op lack, in the current run or in a later one."""
+        for op, some in problems.items():
+            if self._run and self._run.op == op:
+                self._run.revisit(some, time_again)
+            else:
+                self._revisits.setdefault(op, []).append((some, time_again))
+        if not self._run:
+            self._go_on()
 
-    def _end_run(self, stopped: bool) -> None:
+    def _revisit(self, op: str) -> SweepRun | None:
+        """A run for the op's rows that were edited or are to be timed again; None if they lack nothing."""
+        board, revisits = self.boards[op], self._revisits.pop(op)
+        planner, setup = Planner(board, self._options, (), search=False), board.setup
+
+        def lacks_work(problem: Problem) -> bool:
+            rows = map(board.row, board.group(problem) if problem in board.plans else ())
+            return any((row.candidate and not row.result) or planner.follow_ups(row.problem) for row in rows)
+
+        if not (lacking := tuple(each for some, again in revisits for each in some if again or lacks_work(each))):
+            return None
+        swept_with: dict[str, Any] = {**board.started.settings}
+        options = replace(self._options, **{name: swept_with[name] for name in {"warmup", "iters"} & {*swept_with}})
+        options = replace(options, op=op, err_ratio=setup.err_ratio, bias=board.bias)
+        options = replace(options, space="list", budget_s=0.0, instances=(), only="")
+        options = options.settled(setup.device, setup.target)
+        run = SweepRun(commands.Sweep(lacking, options), self._recorder, self._pool(options.location), setup)
+        for some, again in revisits:
+            run.revisit(some, again)
+        return run
+
+    def _go_on(self) -> None:
+        """Start the next run, or finish. While a workload is being audited, or during a pause, wait."""
+        tuning = self._tuning
+        if (tuning and not tuning.audit) or (self._paused and self.busy):
+            return
+        while self._revisits and not self._run:
+            self._run = self._revisit(next(iter(self._revisits)))
+        if not self._run and tuning and (sweep := tuning.next_sweep()):
+            self._run = SweepRun(sweep, self._recorder, tuning.pool)
+        if not self._run:
+            self._finish(stopped=False)
+
+    def _end_run(self) -> None:
         run, self._run = self._run, None
-        assert run
-        run.pool.interrupt()
+        if run:
+            run.pool.interrupt()
+        if run and run.measured:
+            remember(self.boards[run.op].setup, run.measured)
+
+    def _finish(self, stopped: bool) -> None:
+        if self._tuning:
+            self._tuning.pool.interrupt()
+        self._tuning, self._paused = None, False
+        self._revisits.clear()
+        self._end_run()
         self._emit(events.Finished(stopped))
-        if run.measured:
-            remember(self.board.setup, run.measured)

@@ -54,9 +54,10 @@ def _job(query: Query, recorder: Recorder) -> jobs.Job:
     sample = problems[:: -(-len(problems) // jobs.FORECAST_SAMPLE) or 1]
     options, known = query.options, 0
     with suppress(UserError):  # the session has no results
-        setup = recorder.board.setup
-        if options.op == setup.op and options.device in (None, setup.device) and options.target in (None, setup.target):
-            known = sum(len(recorder.board.results(problem)) for problem in problems)
+        board = recorder.board_of(options.op)
+        setup = board.setup
+        if options.device in (None, setup.device) and options.target in (None, setup.target):
+            known = sum(len(board.results(problem)) for problem in problems)
     return jobs.EstimateCost(options, tuple(sample), len(problems), known, query.number)
 
 

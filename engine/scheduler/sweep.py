@@ -18,6 +18,7 @@ from engine.export.contest import Contest
 from engine.export.existing import ExistingTable
 from engine.ops import load_op
 from engine.ops.bf16.table import Bf16Format
+from engine.scheduler.asking import SETUP_TIMEOUT_S, ask
 from engine.scheduler.pending import PendingTasks
 from engine.scheduler.pipeline import Pipeline
 from engine.scheduler.stopwatch import Stopwatch
@@ -25,7 +26,7 @@ from engine.scheduler.wide_search import WideSearch
 from engine.search.filters import named_instances, require_some
 from engine.search.planner import Planner, Task
 from engine.search.rounds import Request
-from engine.session.recorder import Recorder, differences
+from engine.session.recorder import OpRecorder, Recorder, differences
 from engine.tables.format import JsonFormat
 from engine.tables.lookup import Lookup
 from engine.tables.triton_config import config_incumbents
@@ -34,7 +35,6 @@ from engine.workers.pool import Pool
 from engine.workers.worker import Worker
 
 _IN_FLIGHT = 256  # problems; the rest wait unplanned, so that each step costs the same however many there are
-_SETUP_TIMEOUT_S = 1800
 _MOST_WARMED = 16  # builders
 # These may have been the machine's fault and not the kernel's, so each run gives them one more try.
 _RETRIED = (Status.BUILD_FAILED, Status.CRASHED, Status.TIMEOUT)
@@ -45,7 +45,8 @@ class SweepRun:
     """A sweep in progress. With `existing`, it only completes rows of that setup, which this machine must match."""
 
     def __init__(self, sweep: Sweep, recorder: Recorder, pool: Pool, existing: Setup | None = None) -> None:
-        self._options, self._recorder, self.pool, self._existing = sweep.options, recorder, pool, existing
+        self._options, self.pool, self._existing = sweep.options, pool, existing
+        self.op, self._recorder = sweep.options.op, OpRecorder(recorder, sweep.options.op)
         self._op, self._calls = load_op(sweep.options.op), sweep.calls
         self._asked = list(dict.fromkeys(sweep.problems))
         self._waiting: deque[Problem] = deque()
@@ -66,12 +67,17 @@ class SweepRun:
         self._ask(pool.primary, jobs.Describe(sweep.options), self._begin)
         if sweep.options.location == HERE and not existing:  # while the primary imports torch, which takes seconds
             for builder in pool.builders()[:-1][:_MOST_WARMED]:
-                builder.start(jobs.WarmUp(self._op.name), lambda _: None, _SETUP_TIMEOUT_S)
+                builder.start(jobs.WarmUp(self._op.name), lambda _: None, SETUP_TIMEOUT_S)
 
     @property
     def finished(self) -> bool:
         planned = not (self._planning or self._waiting or self._changed or (self._search and not self._search.finished))
         return planned and self._pipeline is not None and self._pipeline.finished
+
+    @property
+    def keeps_its_own_time(self) -> bool:
+        """Whether it is a search with a budget, which leaves itself the time to check its winners."""
+        return bool(self._options.budget_s)
 
     def revisit(self, problems: Sequence[Problem], time_again: bool) -> None:
         self._changed.update(problems)
@@ -108,25 +114,11 @@ class SweepRun:
         self._ask(builder, jobs.Propose(self._options, request, self._catalog), then)
 
     def _ask(self, worker: Worker, job: jobs.Job, then: Callable[[list[Any]], None]) -> None:
-        answers: list[jobs.Reply] = []
+        def tell(event: Notice | Preparing) -> None:
+            if isinstance(event, Notice) or self._pipeline is None:
+                self._recorder.emit(event)
 
-        def on_reply(reply: jobs.Reply) -> None:
-            if isinstance(reply, jobs.Died):
-                raise UserError(f"the worker could not get ready: {reply.reason}")
-            if isinstance(reply, jobs.SetupError):
-                raise UserError(reply.reason)
-            if isinstance(reply, jobs.Disconnected):
-                self._recorder.emit(Notice(reply.reason))
-                self._ask(worker, job, then)
-            elif isinstance(reply, Preparing):
-                if self._pipeline is None:
-                    self._recorder.emit(reply)
-            elif isinstance(reply, jobs.Done):
-                then(answers)
-            else:
-                answers.append(reply)
-
-        worker.start(job, on_reply, _SETUP_TIMEOUT_S)
+        ask(worker, job, then, tell)
 
     def _begin(self, answers: list[jobs.Described]) -> None:
         (described,) = answers
@@ -155,7 +147,8 @@ class SweepRun:
         else:
             self._waiting.extend(self._order)
             settings, dialect = {name: getattr(options, name) for name in _SETTINGS}, described.dialect
-            self._recorder.start(Started(setup, options.bias, settings, dialect, self._instances if dialect else ()))
+            instances = self._instances if dialect else ()
+            self._recorder.whole.start(Started(setup, options.bias, settings, dialect, instances))
         board = self._recorder.board
         earlier = (result.found_s or 0.0 for problem in board.plans for result in board.results(problem).values())
         self._swept_before_s = max(earlier, default=0.0)

@@ -14,7 +14,7 @@ from engine.scheduler.pipeline import Pipeline
 from engine.scheduler.stopwatch import Stopwatch
 from engine.search.planner import FINALISTS
 from engine.search.rounds import Proposal, Request, Rounds
-from engine.session.recorder import Recorder
+from engine.session.recorder import OpRecorder
 from engine.workers.worker import Worker
 
 Ask = Callable[[Worker, Request, Callable[[list[Any]], None]], None]
@@ -27,7 +27,7 @@ class WideSearch:
 
     def __init__(
         self,
-        recorder: Recorder,
+        recorder: OpRecorder,
         pipeline: Pipeline,
         options: Options,
         stopwatch: Stopwatch,

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from engine.core.events import Edited, Planned, Record, Recorded, Started
+from engine.core.events import BoardRecord, Edited, Planned, Recorded, Started
 from engine.core.model import Candidate, Case, Instance, Plan, Problem, Result, Setup, Status
 from engine.core.ties import BETWEEN_RACES, pick, with_ends
 from engine.core.trust import WHOLE, sampled_share
@@ -50,7 +50,7 @@ class Leaderboard:
         self._rows: dict[Problem, ChosenRow] = {}
         self._bests: dict[Problem, dict[tuple[Problem, ...], dict[Problem, Candidate]]] = {}  # edits keep it
 
-    def apply(self, record: Record) -> set[Problem]:
+    def apply(self, record: BoardRecord) -> set[Problem]:
         """Take in a record, and return the problems whose row or results it may have changed."""
         if isinstance(record, Started):
             if record.setup != self.setup:

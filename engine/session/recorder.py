@@ -1,12 +1,14 @@
 """Recording the engine's results."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engine.core.errors import UserError
-from engine.core.events import Event, Notice, Record, SessionUsed, Started
+from engine.core.events import Event, Notice, OpRecord, Record, SessionUsed, Started
 from engine.core.model import Setup
 from engine.core.trust import PROFILER, TIMER
+from engine.session.boards import Boards
 from engine.session.leaderboard import Leaderboard
 from engine.session.store import Session
 
@@ -15,7 +17,7 @@ def differences(old: Setup, new: Setup) -> str:
     """What has changed between two setups, in words. At most two changes are named."""
 
     def facts(setup: Setup) -> dict[str, object]:
-        plain = {"op": setup.op, "GPU": setup.target, "device": setup.device, "errRatio": setup.err_ratio}
+        plain = {"GPU": setup.target, "device": setup.device, "errRatio": setup.err_ratio}
         return {**plain, "machine": "this one", TIMER: PROFILER, **setup.versions}
 
     was, now = facts(old), facts(new)
@@ -25,28 +27,27 @@ def differences(old: Setup, new: Setup) -> str:
 
 
 class Recorder:
-    """Sends each record to the session file, the engine's leaderboard and `emit`, so that the three agree."""
+    """Sends each record to the session file, the engine's leaderboards and `emit`, so that the three agree."""
 
     def __init__(self, emit: Callable[[Event], None]) -> None:
         self.emit = emit
         self._session = Session()
-        self._board: Leaderboard | None = None
+        self.boards = Boards()
         self._unsaved: list[Record] = []
 
-    @property
-    def board(self) -> Leaderboard:
-        if self._board is None:
-            raise UserError("there are no results yet: run a sweep first")
-        return self._board
+    def board_of(self, op: str = "") -> Leaderboard:
+        """The results of this op, or of the one that was started last."""
+        if (board := self.boards.get(op) if op else self.boards.latest) is None:
+            raise UserError(f"there are no results{op and ' of '}{op} yet: run a sweep first")
+        return board
 
     def use(self, path: Path, copy_of: Path | None) -> None:
         self.commit()
         if copy_of or not self._is_current(path):
             self._switch_to(Session(path, copy_of))
-        self._board = None
-        self.emit(SessionUsed(path, replay=True))
-        if started := self._session.last_start():
-            self._replay(started)
+        self._publish(SessionUsed(path, replay=True))
+        for record in self._session.replay():
+            self._publish(record)
 
     def save_as(self, path: Path) -> None:
         if not self._is_current(path):
@@ -56,14 +57,17 @@ class Recorder:
         self.emit(SessionUsed(path, replay=False))
 
     def start(self, started: Started) -> None:
-        resumed = self._board is not None and self._board.setup == started.setup
+        board = self.boards.get(started.setup.op)
+        resumed = board is not None and board.setup == started.setup
         if resumed:
             self._note_timing_change(started)
-        elif self._board and self._board.plans:
-            why = differences(self._board.setup, started.setup)
+        elif board and board.plans:
+            why = differences(board.setup, started.setup)
             self.emit(Notice(f"Earlier results stay in the session, unused, since {why}."))
         self.commit(started)
-        (self._publish if resumed else self._replay)(started)
+        self._publish(started)
+        for record in () if resumed else self._session.records(started.setup):
+            self._publish(record)
 
     def record(self, record: Record) -> None:
         self._unsaved.append(record)
@@ -86,7 +90,7 @@ class Recorder:
         self._session.close()
 
     def _note_timing_change(self, started: Started) -> None:
-        last = self._session.last_start()
+        last = self._session.last_start(started.setup.op)
         was, now = last.settings if last else {}, started.settings
         changed = [f"{key} {was[key]}" for key in ("warmup", "iters") if was.get(key, now.get(key)) != now.get(key)]
         if changed and started.setup.device == "gpu":
@@ -99,12 +103,24 @@ class Recorder:
         self._session.close()
         self._session = session
 
-    def _replay(self, started: Started) -> None:
-        self._board = Leaderboard(started)
-        self.emit(started)
-        for record in self._session.records(started.setup):
-            self._publish(record)
+    def _publish(self, event: Record | SessionUsed) -> None:
+        self.boards.apply(event)
+        self.emit(event)
 
-    def _publish(self, record: Record) -> None:
-        self.board.apply(record)
-        self.emit(record)
+
+@dataclass(frozen=True)
+class OpRecorder:
+    """The recorder as the sweep of one op uses it."""
+
+    whole: Recorder
+    op: str
+
+    @property
+    def board(self) -> Leaderboard:
+        return self.whole.board_of(self.op)
+
+    def emit(self, event: Event) -> None:
+        self.whole.emit(event)
+
+    def record(self, record: OpRecord) -> None:
+        self.whole.record(replace(record, op=self.op))

@@ -9,6 +9,7 @@ import shutil
 import sqlite3
 import struct
 import tempfile
+import zlib
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -20,12 +21,15 @@ from typing import Any
 from engine.core import model
 from engine.core.dialect import Dialect
 from engine.core.errors import UserError
-from engine.core.events import Edited, Planned, Record, Recorded, Started
+from engine.core.events import Edited, OpFailed, OpRecord, Planned, Record, Recorded, Started, WorkloadAudited
 from engine.core.files import replacing, require_replaceable
 from engine.core.model import Candidate, Case, Check, Instance, Plan, Problem, Result, Setup, Status, Target
 from engine.core.trust import PROFILER, TIMER
+from engine.ops import NAMES
 from engine.ops.validation import require_valid
+from engine.session.boards import Boards
 from engine.session.leaderboard import Leaderboard
+from engine.session.workload_json import audit_from, audit_text
 
 FORMAT = 4
 _APPLICATION = b"CKWB"
@@ -65,7 +69,10 @@ _MIGRATIONS = (
     ALTER TABLE plans ADD COLUMN shipped TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE plans ADD COLUMN displaced TEXT NOT NULL DEFAULT '[]';""",
     """ALTER TABLE results ADD COLUMN found_s REAL;
-    ALTER TABLE plans ADD COLUMN search TEXT NOT NULL DEFAULT 'none';""",
+    ALTER TABLE plans ADD COLUMN search TEXT NOT NULL DEFAULT 'none';
+    CREATE TABLE workloads (id INTEGER PRIMARY KEY, audit TEXT NOT NULL, shipped BLOB);
+    CREATE TABLE failures (id INTEGER PRIMARY KEY, workload INTEGER NOT NULL REFERENCES workloads,
+        after_run INTEGER NOT NULL, op TEXT NOT NULL, message TEXT NOT NULL);""",
 )
 
 
@@ -90,6 +97,15 @@ def read_board(path: Path) -> Leaderboard:
         for record in session.records(started.setup):
             board.apply(record)
         return board
+
+
+def read_boards(path: Path) -> Boards:
+    """All that the session holds for each op, with its workload. The file is only read."""
+    boards = Boards()
+    with closing(Session(copy_of=path)) as session:
+        for record in session.replay():
+            boards.apply(record)
+    return boards
 
 
 class Session:
@@ -138,16 +154,23 @@ class Session:
                 setup = self._setup_id(record.setup)
                 dialect = record.dialect and _json(asdict(record.dialect))
                 instances = _json([self._candidate_id(Candidate(each)) for each in record.instances])
-                self._run = self._insert("runs", setup, now, record.bias, _json(record.settings), dialect, instances)
+                run = self._insert("runs", setup, now, record.bias, _json(record.settings), dialect, instances)
+                self._runs[record.setup.op] = self._runs[""] = run
+            elif isinstance(record, WorkloadAudited):
+                shipped = zlib.compress(_json(record.shipped).encode(), 1)
+                self._insert("workloads", audit_text(record), None if shipped == self._last_shipped() else shipped)
+            elif isinstance(record, OpFailed):
+                (workload,) = self._db.execute("SELECT max(id) FROM workloads").fetchone()
+                self._insert("failures", workload, self._runs.get(record.op, 0), record.op, record.message)
             elif isinstance(record, Planned):
                 for plan in record.plans:
-                    self._add_plan(plan)
+                    self._add_plan(self._runs[record.op], plan)
             elif isinstance(record, Recorded):
                 for result in record.results:
-                    self._add_result(result)
+                    self._add_result(self._runs[record.op], result)
             else:
                 row = self._problem_id(record.problem), self._candidate_id(record.candidate), record.left_out
-                self._insert("edits", self._run, *row)
+                self._insert("edits", self._runs[record.op], *row)
 
     def commit(self) -> None:
         with _user_errors(self.path):
@@ -159,17 +182,33 @@ class Session:
             self._db.rollback()
             self._read_ids()
 
-    def last_start(self) -> Started | None:
+    def replay(self) -> Iterator[Record]:
+        """The workload, each op's records under its latest setup, and the failures that still stand."""
         with _user_errors(self.path):
-            query = "SELECT setup, bias, settings, dialect, instances FROM runs ORDER BY id DESC"
-            if not (row := self._db.execute(query).fetchone()):
+            number, text = self._db.execute("SELECT max(id), audit FROM workloads").fetchone()
+            audit = text and audit_from(text, json.loads(zlib.decompress(self._last_shipped())))
+            failures = self._db.execute("SELECT after_run, op, message FROM failures WHERE workload = ?", [number])
+            failed = [OpFailed(str(op), str(why)) for run, op, why in failures if run == self._runs.get(op, 0)]
+        if audit:
+            yield audit
+        for op in sorted(filter(None, self._runs), key=self._runs.__getitem__):
+            if (op in NAMES or self._runs[op] == self._runs[""]) and (started := self.last_start(op)):
+                yield started
+                yield from self.records(started.setup)
+        yield from failed
+
+    def last_start(self, op: str = "") -> Started | None:
+        """The start of this op's last sweep, or of the last of all."""
+        with _user_errors(self.path):
+            query = "SELECT setup, bias, settings, dialect, instances FROM runs WHERE id = ?"
+            if not (row := self._db.execute(query, [self._runs.get(op)]).fetchone()):
                 return None
             setups = {number: setup for setup, number in self.setups.items()}
             candidates = {number: key[0] for key, number in self._candidates.items()}
             instances = tuple(candidates[number].instance for number in json.loads(row[4]))
             return Started(setups[row[0]], bool(row[1]), json.loads(row[2]), row[3] and _dialect(row[3]), instances)
 
-    def records(self, setup: Setup) -> Iterator[Record]:
+    def records(self, setup: Setup) -> Iterator[OpRecord]:
         """All that was recorded under this setup, in whichever run."""
         problems = {number: problem for problem, number in self._problems.items()}
         candidates = {number: key[0] for key, number in self._candidates.items()}
@@ -203,12 +242,12 @@ class Session:
 
         with _user_errors(self.path):
             for rows in batches("plans"):
-                yield Planned(tuple(plan(*row) for row in rows))
+                yield Planned(tuple(plan(*row) for row in rows), setup.op)
             for rows in batches("results"):
-                yield Recorded(tuple(result(*row) for row in rows))
+                yield Recorded(tuple(result(*row) for row in rows), setup.op)
             for rows in batches("edits"):
                 for problem, candidate, left_out in rows:
-                    yield Edited(problems[problem], candidates.get(candidate), bool(left_out))
+                    yield Edited(problems[problem], candidates.get(candidate), bool(left_out), setup.op)
 
     def _read_ids(self) -> None:
         def rows(table: str) -> Iterable[Any]:
@@ -225,7 +264,13 @@ class Session:
             (Candidate(Instance(json.loads(params), kernel_id, name), **json.loads(choices)), kernel_id, name): number
             for number, params, kernel_id, name, choices in rows("candidates")
         }
-        self._run = self._db.execute("SELECT max(id) FROM runs").fetchone()[0]
+        last_runs = self._db.execute("SELECT op, max(runs.id) FROM runs JOIN setups ON setup = setups.id GROUP BY op")
+        self._runs: dict[str, int] = dict(last_runs.fetchall())  # each op's last, and under "" the last of all
+        self._runs[""] = self._db.execute("SELECT max(id) FROM runs").fetchone()[0]
+
+    def _last_shipped(self) -> bytes:
+        query = "SELECT shipped FROM workloads WHERE shipped IS NOT NULL ORDER BY id DESC"
+        return next((shipped for (shipped,) in self._db.execute(query)), b"")
 
     def _insert(self, table: str, *values: object) -> int:
         return self._db.execute(f"INSERT INTO {table} VALUES (NULL{', ?' * len(values)})", values).lastrowid or 0
@@ -236,19 +281,19 @@ class Session:
             self.setups[setup] = self._insert("setups", *row, _json(setup.versions))
         return self.setups[setup]
 
-    def _add_plan(self, plan: Plan) -> None:
+    def _add_plan(self, run: int, plan: Plan) -> None:
         estimates = [(self._candidate_id(e.candidate), e.us, e.published_us, e.unsupported) for e in plan.estimates]
         named = self._candidate_id(plan.baseline), self._candidate_id(plan.incumbent)
         displaced = [(self._problem_id(each.size), self._candidate_id(each.candidate)) for each in plan.displaced]
         shipped = [(self._problem_id(row.problem), *row[1:]) for row in plan.shipped]
         rest = plan.caveat, _json(estimates), plan.rival and _json(astuple(plan.rival)), plan.calls, _json(shipped)
-        self._insert("plans", self._run, self._problem_id(plan.problem), *named, *rest, _json(displaced), plan.search)
+        self._insert("plans", run, self._problem_id(plan.problem), *named, *rest, _json(displaced), plan.search)
 
-    def _add_result(self, result: Result) -> None:
+    def _add_result(self, run: int, result: Result) -> None:
         checks = [(self._problem_id(c.case.problem), c.case.bias, c.status, c.reason, c.us) for c in result.checks]
         self._insert(
             "results",
-            *(self._run, self._problem_id(result.problem), self._candidate_id(result.candidate), result.status.value),
+            *(run, self._problem_id(result.problem), self._candidate_id(result.candidate), result.status.value),
             *(result.source, result.us, result.spread_us, result.err_ratio, result.reason, result.verified),
             *(result.artefact, _json(checks), struct.pack(f"<{len(result.samples)}f", *result.samples)),
             *(result.rank_us, result.error_map, result.gpu, result.found_s),
@@ -341,5 +386,5 @@ def _user_errors(path: Path | None) -> Iterator[None]:
         raise UserError(f"{path}: {cause}") from error
     except ValueError as error:
         raise UserError(f"{path}: the session is damaged: {error}") from error
-    except (KeyError, TypeError, AttributeError, RecursionError, struct.error) as error:
+    except (KeyError, TypeError, AttributeError, RecursionError, struct.error, zlib.error) as error:
         raise UserError(f"{path}: the session is damaged ({error!r})") from error

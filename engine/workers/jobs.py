@@ -34,6 +34,14 @@ class WarmUp:
 
 
 @dataclass(frozen=True)
+class Audit:
+    """Choose the device and the target, and audit a workload against the AITER here. Answered by `AuditDone`."""
+
+    options: Options
+    workload: str  # see session/workload_json.py
+
+
+@dataclass(frozen=True)
 class Describe:
     """Choose the device and the target, and fetch the kit if need be. Answered by `Described`."""
 
@@ -77,7 +85,7 @@ class HealthCheck:
     canary: tuple[Case, Entry] | None  # a kernel that must pass
 
 
-Job = FindGpu | Inspect | EstimateCost | WarmUp | Describe | Rank | Propose | Build | HealthCheck | Measure
+Job = FindGpu | Inspect | EstimateCost | WarmUp | Audit | Describe | Rank | Propose | Build | HealthCheck | Measure
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,14 @@ class Card:
 
     number: int  # torch's
     name: str  # as in `Result.gpu`
+
+
+@dataclass(frozen=True)
+class AuditDone:
+    """A `WorkloadAudited`, as session/workload_json.py writes it."""
+
+    text: str
+    shipped: Mapping[str, Mapping[str, str]]
 
 
 @dataclass(frozen=True)
@@ -167,5 +183,5 @@ class Disconnected:
 
 
 End = Done | SetupError | Died | Disconnected  # every job has one
-Answer = GpuFound | Inspected | Forecast | Described | Ranked | Proposal | Builds | Card | Result | Missing
+Answer = GpuFound | Inspected | Forecast | AuditDone | Described | Ranked | Proposal | Builds | Card | Result | Missing
 Reply = Answer | Began | Preparing | Greeting | End

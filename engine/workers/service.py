@@ -123,6 +123,8 @@ class Service:
                 self._send(self._estimate_cost(job))
             case jobs.WarmUp(op):
                 load_op(op).warm_up()
+            case jobs.Audit():
+                self._audit(job)
             case jobs.Describe():
                 self._describe(job.options)
             case jobs.Rank():
@@ -162,6 +164,14 @@ class Service:
         device, target, gpus, _ = self._choose(options)
         context = self._context_for(Options(options.op, device, target, options.aiter, options.ck))
         return forecast(job, context.op, context.environment, context.catalog, len(gpus))
+
+    def _audit(self, job: jobs.Audit) -> None:
+        from engine.session.workload_json import audit_text, workload_from
+        from engine.workers.auditing import audit_here
+
+        gpus = () if job.options.device == "emulator" else detect.find_gpus()
+        audit = audit_here(workload_from(job.workload), job.options, gpus, lambda text: self._send(Preparing(text)))
+        self._send(jobs.AuditDone(audit_text(audit), audit.shipped))
 
     def _describe(self, options: Options) -> None:
         device, target, gpus, remark = self._choose(options)

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 
 from PySide6.QtCore import QObject, Signal
 
-from engine.core.events import Record, SessionUsed, Started
 from engine.core.model import Problem
+from engine.session.boards import Boards
 from engine.session.leaderboard import Leaderboard
 from workbench.ui.engine_thread import EngineThread
 from workbench.ui.support.tasks import SLICE_S, IdleTask
@@ -24,12 +24,16 @@ class EventFeed(QObject):
 
     def __init__(self, engine: EngineThread, parent: QObject) -> None:
         super().__init__(parent)
-        self.board: Leaderboard | None = None
+        self.boards = Boards()
         self._events, self._taken = engine.events, engine.taken
         self._holds: list[None] = []
         self._hurry_until = 0.0
         self._task = IdleTask(self, self._take_some, has_work=lambda: bool(self._events))
         self._task.start(_FRAME_MS)
+
+    @property
+    def board(self) -> Leaderboard | None:
+        return self.boards.latest
 
     def hold(self) -> AbstractContextManager[Leaderboard | None]:
         """Take in no events from now until the context is left, so that another thread can read the results in it."""
@@ -49,12 +53,8 @@ class EventFeed(QObject):
         touched: set[Problem] = set()
         while self._events and not self._holds and time.perf_counter() < deadline:
             event = self._events.popleft()
-            if isinstance(event, SessionUsed) and event.replay:
-                self.board = None
-            elif isinstance(event, Started) and (self.board is None or self.board.setup != event.setup):
-                self.board = Leaderboard(event)
-            elif isinstance(event, Record) and self.board:
-                touched |= self.board.apply(event)
+            changed = self.boards.apply(event)
+            touched.update(problem for op, problem in changed if self.boards[op] is self.board)
             self.arrived.emit(event)
         if touched:
             self.changed.emit(touched)
