@@ -1,17 +1,22 @@
 """Finds the op for one of AITER's tables, and the readers that know that table's kernels."""
 
 from engine.compiler.aiter_tree import AiterTree
-from engine.core.model import Target
+from engine.core.model import Candidate, Target
 from engine.core.targets import amd_targets
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
 from engine.ops.ck.instance_table import listed_instances, run_table
+from engine.ops.ck.op import CkOp
+from engine.tables.cell_rules import malformed_rows
 from engine.tables.dialect import read_dialect
 from engine.tables.format import JsonFormat, TableFormat
 from engine.tables.gemm_format import GemmFormat
+from engine.tables.lookup import Run
 from engine.tables.reader import Reader
 from engine.tables.registry import AiterTable
 from engine.tables.schema import ShapeSchema
+from engine.tables.table import TunedTable
+from engine.tables.tuned_csv import TunedCsv
 
 
 def op_of(kind: str) -> Op | None:
@@ -42,3 +47,20 @@ def full_reader(op: Op, tree: AiterTree, target: Target) -> Reader:
         table = run_table(tree.csrc / op.table.sources.tile_table, target)
         reader.tile_names = {name for key in table if key.endswith("kernels_by_name") for name in table[key]}
     return reader
+
+
+def unpredictable(table: TunedCsv, reader: Reader) -> str:
+    """Why it cannot be told what AITER runs with this table, which it misreads in ways that we do not follow."""
+    if malformed := malformed_rows(TunedTable(table.path, table.content, kind=reader.form.aiter), reader):
+        cause = f"{table.path}, line {min(malformed)}: {malformed[min(malformed)]}"
+        return f"{cause}. What AITER would run cannot be told until that is mended"
+    if "ck" in reader.dialect.by_name and "kernelName" in set(reader.dialect.required) - set(table.columns):
+        return f"{table.path} names no kernels, so what AITER would run cannot be told"
+    return ""
+
+
+def with_refusal(op: Op, run: Run) -> Run:
+    """The run, with the reason if its kernel refuses the problem."""
+    if isinstance(op, CkOp) and (instance := run.launch.instance):
+        return run._replace(refusal=op.ck_rejects(run.problem, Candidate(instance, run.split_k)))
+    return run

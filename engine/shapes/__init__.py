@@ -1,1 +1,1 @@
-"""Reading problems from shapes files, server logs and models' configs."""
+"""Reading problems from lists of shapes, logs, traces and models."""

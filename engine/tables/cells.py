@@ -84,6 +84,12 @@ def dtype_option(text: str, allowed: Sequence[str]) -> str:
         raise UserError(str(error)) from None
 
 
+def plain_dtype(name: str) -> str:
+    """Our word for a type as torch or a library spells it; that spelling, if we have none."""
+    name = name.lower().removeprefix("torch.").removeprefix("c10::")
+    return {"float": "f32", "signed char": "int8", **_DTYPES}.get(name, name)
+
+
 def read_dtype(cell: str, allowed: Sequence[str]) -> str:
     return _read_dtype(cell, tuple(allowed))
 

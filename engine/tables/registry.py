@@ -89,13 +89,18 @@ def shipped_tables(configs: Path, kind: AiterTable) -> list[Path]:
     return [path for path in paths if path.is_file() and "untuned" not in path.name]
 
 
+def named_tables(kind: AiterTable) -> list[Path]:
+    """What its variable tells AITER to read in place of the shipped tables; nothing if that is unset."""
+    return [Path(name) for name in os.environ.get(kind.variable, "").split(":") if name]
+
+
 def reading_order(path: Path, kind: AiterTable, more: Sequence[Path] = ()) -> list[Path]:
     """This table among those that AITER merges it with: by the variable if that lists it, else by its folder.
 
     A link counts both where it is and where it leads.
     """
     real = path.resolve()
-    paths = [Path(name) for name in os.environ.get(kind.variable, "").split(":") if name]
+    paths = named_tables(kind)
     if real not in map(Path.resolve, paths):
         paths = _shipped_around(real, kind) or _shipped_around(path.parent.resolve() / path.name, kind)
     return list(({each.resolve(): each for each in (*paths, *more) if each.is_file()} | {real: path}).values())

@@ -9,11 +9,10 @@ from engine.compiler.aiter_tree import AiterTree
 from engine.core.errors import UserError
 from engine.core.events import Finding
 from engine.core.files import locked, require_writable, write_with_backup
-from engine.core.model import Candidate, Problem, Target
+from engine.core.model import Problem, Target
 from engine.ops.base import Op
 from engine.ops.ck.op import CkOp
-from engine.ops.readers import full_reader, op_of, readers_for
-from engine.tables.cell_rules import malformed_rows
+from engine.ops.readers import full_reader, op_of, readers_for, unpredictable, with_refusal
 from engine.tables.loading import load
 from engine.tables.lookup import Lookup, Run
 from engine.tables.reader import Reader, open_table
@@ -88,14 +87,11 @@ def would_run(
     reader = full_reader(op, tree, target)
     tables = reader.merged_tables(open_table(op.table, path), beside)
     for table, _ in tables:
-        if malformed := malformed_rows(TunedTable(table.path, table.content, kind=op.table.aiter), reader):
-            cause = f"{table.path}, line {min(malformed)}: {malformed[min(malformed)]}"
-            raise _Malformed(f"{cause}. What AITER would run cannot be told until that is mended")
-        if "ck" in reader.dialect.by_name and "kernelName" in set(reader.dialect.required) - set(table.columns):
-            raise _Malformed(f"{table.path} names no kernels, so what AITER would run cannot be told")
+        if why := unpredictable(table, reader):
+            raise _Malformed(why)
     loaded = load(reader, [each for each in tables if not is_skipped(each[0].path, reader, tree)])
     runs = map(Lookup(reader, loaded.rows, loaded).find, problems)
-    return tuple(_with_refusal(op, run) if isinstance(op, CkOp) else run for run in runs)
+    return tuple(with_refusal(op, run) for run in runs)
 
 
 def look_up(
@@ -110,11 +106,6 @@ def look_up(
     failing = sum(run.fails for run in runs)
     outcome = f": {failing:,} of {len(runs):,} would raise" if failing else ""
     return runs, f"The shapes are looked up as {tree.label} does on {target}{outcome}."
-
-
-def _with_refusal(op: CkOp, run: Run) -> Run:
-    instance = run.launch.instance
-    return run._replace(refusal=op.ck_rejects(run.problem, Candidate(instance, run.split_k))) if instance else run
 
 
 def _repairs(table: TunedTable, readers: Sequence[Reader]) -> dict[int, str]:

@@ -61,7 +61,7 @@ class MoeMissLine(MissLine):
         values = [re.sub(r"^[\s'\"<\\]+|[:'\"\\].*", "", each) for each in message.partition("(")[2][:-1].split(",")]
         if len(values) < len(KEY):
             raise BadValue(f"its key has {len(values)} values, and a layer needs {len(KEY)}")
-        return "", dict(zip(KEY, values[-len(KEY) :], strict=True))
+        return "", dict(zip(reversed(("gfx", "cu_num", *KEY)), reversed(values), strict=False))
 
 
 def _kind(cells: Mapping[str, str], default: str) -> LayerKind:

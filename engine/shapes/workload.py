@@ -1,0 +1,69 @@
+"""Reads a workload from any mix of logs, traces, models and lists of shapes."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from engine.core.model import Target
+from engine.core.workload import Entry, Workload
+from engine.ops import load_op
+from engine.shapes.collector import Collector
+from engine.shapes.read import FileReader
+
+_VARYING = ("M", "token", "stage")  # the sizes in which the calls of one layer differ
+_NAMED_FILES = 2
+
+
+def read_workload(
+    paths: Sequence[Path],
+    op: str | None = None,
+    dtype: str | None = None,
+    target: Target | None = None,
+    tp: int = 1,
+    ep: int = 1,
+) -> Workload:
+    """The calls in these files, each once. `op` and `dtype` are for shapes that name none, `tp` and `ep` for models.
+
+    `target` is the GPU that the user has chosen, if any. What the files leave open raises `MissingOption`.
+    """
+    reader = FileReader(load_op(op) if op else None, dtype, target)
+    paths = list({path.resolve(): path for path in paths}.values())
+    for path in paths:
+        reader.read_file(path)
+    return _workload(reader.into, [path.name for path in paths])
+
+
+def parse_workload(
+    text: str, op: str | None = None, dtype: str | None = None, target: Target | None = None, name: str = "pasted text"
+) -> Workload:
+    """As `read_workload`, for text that was typed or pasted."""
+    reader = FileReader(load_op(op) if op else None, dtype, target)
+    reader.read_text(text, name)
+    return _workload(reader.into, [name])
+
+
+def group_of(entry: Entry) -> str:
+    """The entry's layer or, if it has none, the sizes of its weights: `2112×7168` for N and K."""
+    sizes = dict(entry.problems[0].sizes) if entry.problems else {}
+    if entry.layer or not sizes:
+        return entry.layer or entry.op
+    if "expert" in sizes:
+        return "{expert} experts {model_dim}×{inter_dim}".format_map(sizes)
+    return "×".join(str(size) for name, size in sizes.items() if name not in _VARYING)
+
+
+def _workload(found: Collector, names: Sequence[str]) -> Workload:
+    gpu, layers = found.gpu(), {_weights(entry): entry.layer for entry in reversed(found.entries) if entry.layer}
+
+    def placed(entry: Entry) -> Entry:
+        """An entry takes the layer's name that another file gives its weights. Plain shapes need none."""
+        observed = (entry.op, entry.problems) in found.observed
+        return replace(entry, layer=entry.layer or layers.get(_weights(entry)) or group_of(entry) * observed)
+
+    more = len(names) - _NAMED_FILES
+    name = ", ".join(names[:_NAMED_FILES]) + f" and {more} more" * (more > 0)
+    return Workload(tuple(map(placed, found.entries)), name, gpu, found.notices)
+
+
+def _weights(entry: Entry) -> Hashable:
+    return entry.op, *((each.dtype, *(s for s in each.sizes if s[0] not in _VARYING)) for each in entry.problems)
