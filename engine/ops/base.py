@@ -107,7 +107,7 @@ class Op(ABC):
     has_split_k = False
     has_bias = False  # whether `production_cases` heeds a bias
     split_k_by_default = False  # for an op that is of little use unsplit
-    quantisation = ""  # of the linear layers that AITER runs on it, as shapes/model_config.py names it
+    quantisation = ""  # of the linear layers that AITER runs on it. Ops with the same take the same layers.
     miss_line: MissLine | None = None  # how a server's log reports its untuned shapes
     table: TableFormat
 

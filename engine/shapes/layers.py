@@ -11,7 +11,7 @@ from engine.core.errors import UserError
 from engine.core.model import Problem
 from engine.ops.base import Op
 from engine.shapes.grid import bases, require_axis
-from engine.shapes.model_config import Layer
+from engine.shapes.models import Layer
 from engine.tables.cells import BadValue, quoted
 from engine.tables.schema import DTYPE_COLUMN
 
@@ -23,9 +23,9 @@ def other_columns(op: Op) -> list[str]:
 def format_layers(op: Op, layers: Sequence[Layer] | Sequence[Problem]) -> str:
     columns = other_columns(op)
     rows = [
-        ([*(str(each.sizes[name]) for name in columns), *[each.dtype + each.activation] * bool(each.dtype)], each.name)
+        ([*(str(dict(each.sizes)[name]) for name in columns), *filter(None, [each.dtype])], each.name)
         for each in layers
-        if isinstance(each, Layer)
+        if isinstance(each, Layer) and 1 in each.ms  # a line cannot say that it holds only from some M on
     ]
     rows += [(_cells(op, each), "") for each in bases(op, (each for each in layers if isinstance(each, Problem)))]
     widths = [max([len(name), *(len(cells[at]) for cells, _ in rows)]) for at, name in enumerate(columns)]

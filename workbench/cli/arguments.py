@@ -79,10 +79,11 @@ def _location(parser: argparse.ArgumentParser) -> None:
 
 def _shapes(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", type=Path, metavar="FILE", help="CSV files, server logs or a model's config.json")
+    add("files", nargs="+", type=Path, metavar="FILE", help="CSV files, logs, a config.json or a checkpoint")
     grid = "each shape at these M, such as 1,16,32 or 1..4096; by default all that AITER pads to"
     add("--grid", nargs="?", const="", metavar="MS", help=grid)
-    add("--tp", type=_number(int, 1), default=1, metavar="N", help="tensor-parallel size, for a model's config.json")
+    add("--tp", type=_number(int, 1), default=1, metavar="N", help="tensor-parallel size, for a model")
+    add("--ep", type=_number(int, 1), default=1, metavar="N", help="expert-parallel size, for a model")
 
 
 def _search(parser: argparse.ArgumentParser, top_default: str) -> None:
@@ -212,7 +213,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if command in (None, "sweep"):
         _location(parser)
     _shared(parser)
-    if command in (None, "doctor", "sweep", "check", "merge", "compare"):
+    if command in (None, "doctor", "shapes", "sweep", "check", "merge", "compare"):
         parser.set_defaults(op=None)  # the window remembers the last, the doctor tries all, and files have their own
     rest = list(words)
     if command:

@@ -13,7 +13,7 @@ from engine.core.commands import Command, Export, Options
 from engine.core.errors import UserError
 from engine.ops import NAMES, load_op
 from engine.session.store import is_session
-from engine.shapes.model_config import is_config
+from engine.shapes.models import is_model
 from workbench.ui.dialogs.lookup import Dialogs
 from workbench.ui.engine_thread import EngineThread, MakeEngine
 from workbench.ui.feed import EventFeed
@@ -103,7 +103,7 @@ class Window(QMainWindow):
             if not any(path.suffix == SUFFIX or is_session(path) for path in paths):
                 if len(paths) == 1 and paths[0].suffix.lower() == ".csv":
                     self._open_csv(paths[0])
-                elif len(paths) == 1 and is_config(paths[0]):
+                elif len(paths) == 1 and is_model(paths[0]):
                     self.dialogs["grid"].load(paths[0])
                 else:
                     self.shapes.open_files(paths)

@@ -1,10 +1,7 @@
-import json
-
 import pytest
 
 from engine.core.errors import UserError
 from engine.ops import NAMES, load_op
-from engine.shapes.model_config import op_advice
 from engine.shapes.read import parse_shapes, read_shapes
 
 A8W8 = load_op("a8w8")
@@ -56,12 +53,3 @@ def test_an_ops_own_files_get_no_advice(name, tree):
     op = load_op(name)
     own = [op.example_shapes, *tree.configs.glob(f"{op.table.name}.csv")]
     assert not [notice for notice in read_shapes(own, op, None, None).notices if "--op" in notice]
-
-
-def test_a_block_quantised_model_points_to_the_table_that_is_read(tmp_path):
-    config = tmp_path / "config.json"
-    config.write_text(json.dumps({"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}))
-    assert [name for name in NAMES if "a8w8-blockscale" in op_advice(config, load_op(name))] == [
-        *("a8w8", "a8w8-batched", "a8w8-batched-triton", "a8w8-bpreshuffle", "a8w8-triton"),
-        *("a4w4-blockscale", "a4w4-triton"),
-    ]

@@ -1,5 +1,4 @@
 import itertools
-import json
 import re
 from dataclasses import replace
 
@@ -17,15 +16,12 @@ from engine.ops.moe_2stage.layer import SCALES, TILE_DTYPE, LayerKind
 from engine.ops.moe_2stage.spec import OP
 from engine.search.planner import Planner
 from engine.session.leaderboard import Leaderboard
-from engine.shapes.layers import format_layers, parse_layers
-from engine.shapes.model_config import read_layers
 from engine.shapes.read import format_shapes, parse_shapes, read_shapes
 from engine.tables.reader import open_table, read_rows
 from engine.workflows.check import check_file
 from tests.support.kernels import MI300X, MI355X
 from tests.support.moe_layers import candidates, stages
 from tests.support.table_boards import export, rows_of
-from workbench.cli.main import main
 
 KEY = "token,model_dim,inter_dim,expert,topk,act_type,dtype,q_dtype_a,q_dtype_w,q_type,use_g1u1,doweight_stage1"
 WHEEL = f"cu_num,{KEY},block_m,ksplit,us1,kernelName1,err1,us2,kernelName2,err2,us,run_1stage,tflops,bw"
@@ -219,25 +215,6 @@ def test_todays_default_is_ck_for_few_tokens_and_assembly_for_more(today):
     few, more = (stages("fp8", tokens, 7168, 256, 256, 8) for tokens in (16, 17))
     assert [reader.default_kernel(each).kernel_id for each in few] == [101, 207]
     assert [reader.default_kernel(each) for each in more] == [None, None]
-
-
-@pytest.mark.parametrize(
-    ("more", "kind"),
-    [
-        ({"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}, "fp8-block"),
-        ({"quantization_config": {"quant_method": "mxfp4"}, "model_type": "gpt_oss"}, TILE_DTYPE),
-        ({"hidden_act": "gelu_pytorch_tanh"}, "bf16-gelu"),
-    ],
-)
-def test_a_models_config_tells_the_kind_of_its_experts(tmp_path, capsys, more, kind):
-    sizes = {"hidden_size": 512, "num_attention_heads": 8, "intermediate_size": 256}
-    path = tmp_path / "config.json"
-    path.write_text(json.dumps({**sizes, "num_experts": 8, "num_experts_per_tok": 2, **more}))
-    assert main(["shapes", "--op", OP.name, str(path)]) == 0
-    printed = capsys.readouterr()
-    assert {each.dtype for each in parse_shapes(printed.out, OP, None, None).problems} == {kind}
-    assert f"Taken as {kind}" in printed.err
-    assert {each.dtype for each in parse_layers(OP, format_layers(OP, read_layers(path, OP, 1)))} == {kind}
 
 
 def test_a_one_stage_row_is_shared_between_the_stages_and_kept(tree, tmp_path):

@@ -14,6 +14,7 @@ from tests.support.window_driver import CONTROL, LEFT, miss
 from workbench.ui.shapes import shape_list
 
 LLAMA_70B = {"hidden_size": 8192, "intermediate_size": 28672, "num_attention_heads": 64, "num_key_value_heads": 8}
+LLAMA_70B |= {"model_type": "llama"}
 
 
 def test_the_first_click_sweeps_the_examples(ui):

@@ -11,7 +11,7 @@ from engine.core.text import counted
 from engine.ops.base import Op
 from engine.shapes import grid
 from engine.shapes.layers import format_layers, other_columns, parse_layers
-from engine.shapes.model_config import op_advice, read_layers
+from engine.shapes.models import read_layers
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import PathField
 from workbench.ui.support.tasks import IdleTask
@@ -33,14 +33,15 @@ class GridDialog(Dialog):
 
     def build(self) -> None:
         self._filled: object = None
-        self._advice = ""  # on the model
+        self._advice: list[str] = []  # on the model
         self._edits = 0  # a preview holds only until the next
         self._made: tuple[Problem, ...] = ()
-        self.config = PathField("Model", "a Hugging Face config.json, if you have one", ("Model configs (*.json)",))
+        self.config = PathField("Model", "a config.json or a checkpoint", ("Models (*.json *.safetensors)",))
         self.tp = Dropdown("Tensor-parallel size", "How many GPUs share each layer", ((str(n), n) for n in _TP))
+        self.ep = Dropdown("Expert-parallel size", "How many GPUs share out the experts", ((str(n), n) for n in _TP))
         model = QWidget()
         model.setAccessibleName("Model")
-        model.setLayout(row(self.config, 6, label("tensor-parallel"), self.tp, stretch=self.config))
+        model.setLayout(row(self.config, 6, label("TP"), self.tp, 6, label("EP"), self.ep, stretch=self.config))
         self.layers = QPlainTextEdit(tabChangesFocus=True)
         self.layers.setObjectName("field")
         self.layers.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
@@ -51,7 +52,8 @@ class GridDialog(Dialog):
         self.replace.show()
         self._previewer, self._model_reader = IdleTask(self, self._preview), IdleTask(self, self._read_model)
         self.config.edit.textChanged.connect(lambda: self._schedule(self._model_reader))
-        self.tp.activated.connect(lambda: self._schedule(self._model_reader))
+        for size in (self.tp, self.ep):
+            size.activated.connect(lambda: self._schedule(self._model_reader))
         for signal in (self.layers.textChanged, self.ms.textChanged):
             signal.connect(lambda *_: self._schedule(self._previewer))
 
@@ -72,7 +74,7 @@ class GridDialog(Dialog):
             if isinstance(heading := self.form.labelForField(field), QLabel):
                 heading.setText(title)
         if self._filled is not listed:
-            self._filled, self._advice = listed, ""
+            self._filled, self._advice = listed, []
             self.config.set_path(None)
             self.layers.setPlainText(format_layers(op, list(listed.entries)[:_MOST_OFFERED]))
         self._schedule(self._previewer)
@@ -94,17 +96,17 @@ class GridDialog(Dialog):
             each.setEnabled(allowed)
 
     def _read_model(self) -> None:
-        path, op, tp = self.config.path, self.workspace.op, self.tp.value
+        path, op, tp, ep = self.config.path, self.workspace.op, self.tp.value, self.ep.value
 
-        def read(path: Path) -> tuple[str, str]:
-            config = path / "config.json" if path.is_dir() else path
-            return format_layers(op, read_layers(config, op, tp)), op_advice(config, op)
+        def read(path: Path) -> tuple[str, list[str]]:
+            layers, notices = read_layers(path, op, tp, ep)
+            return format_layers(op, layers), notices
 
-        def take(outcome: tuple[str, str]) -> None:
+        def take(outcome: tuple[str, list[str]]) -> None:
             layers, self._advice = outcome
             self.layers.setPlainText(layers)
 
-        self._advice = ""
+        self._advice = []
         if path is None:
             self._preview()
         else:
@@ -132,7 +134,7 @@ class GridDialog(Dialog):
 
     def _show(self, op: Op, made: tuple[Problem, ...], gaps: list[str], headline: str) -> None:
         self._op, self._made = op, made
-        warnings = [*filter(None, [self._advice]), *gaps]
+        warnings = [*gaps, *self._advice]
         self.show_outcome("warning" if warnings else "good", headline, warnings)
         self._allow(True)
 
