@@ -11,6 +11,7 @@ from engine.core.text import clock
 from engine.scheduler.stopwatch import Stopwatch
 from workbench.ui.setup.key import SetupKey
 from workbench.ui.support import theme
+from workbench.ui.support.advice import for_window
 from workbench.ui.support.text import tooltip
 from workbench.ui.support.widgets import label
 
@@ -28,11 +29,10 @@ class StatusBar(QStatusBar):
         self._last: Progress | None = None
         self.bar = QProgressBar(textVisible=False)
         self.bar.setFixedWidth(160)
-        self.message = label()
-        self.message.setMinimumWidth(1)
+        self.message = label(elides=True)
         self.cost_preview = label(style="dim", shrinks=True)
         self.cost_preview.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        self.device = label(style="badge")
+        self.device = label(style="badge", elides=True)
         self.addPermanentWidget(self.bar)
         self.addPermanentWidget(self.message)
         self.addPermanentWidget(self.cost_preview, 1)
@@ -45,8 +45,8 @@ class StatusBar(QStatusBar):
         theme.set_tone(self.device, tone)
 
     def show_cost(self, text: str) -> None:
-        self.cost_preview.setText(f"{text}  " if text else "")
-        self.cost_preview.setToolTip(tooltip(text))
+        self.cost_preview.setText(f"{for_window(text)}  " if text else "")
+        self.cost_preview.setToolTip(tooltip(for_window(text)))
 
     def note(self, message: str) -> None:
         """Show a short message, unless that would hide a sweep's progress."""

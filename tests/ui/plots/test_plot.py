@@ -79,7 +79,7 @@ def test_the_figures_to_beat_are_drawn(launch):
     ui.emit(events.Planned((published,)), events.Recorded((make_result(ONE, vendor, 4, "measured"),)))
     chart = ui.window.plot.plot.chart
     assert [(level.y, level.label.split(":")[0]) for level in chart.levels] == [
-        (8, "your AITER (1)"),
+        (8, "your AITER (16×32×64)"),
         (4, "torch._int_mm"),
         (3.5, "asm, as published"),
     ]
@@ -156,7 +156,7 @@ def test_across_m_shows_where_the_winner_changes_and_stays_live(launch):
     other_n = Problem.of("int8", M=1, N=512, K=512)
     ui = measuring(launch, {**GRID, other_n: [9, 9.5, 4], problem(64, "fp8"): [3, 2, 1]})
     chart = open_tab(ui, "Across M")
-    assert [(winner.label, round(winner.high)) for winner in chart.winner_ranges][:1] == [("0", 64)] and len(
+    assert [(winner.label, round(winner.high)) for winner in chart.winner_ranges][:1] == [("16×32×64 v3", 64)] and len(
         chart.winner_ranges
     ) == 2
     faint, *winners = chart.lines
@@ -166,13 +166,14 @@ def test_across_m_shows_where_the_winner_changes_and_stays_live(launch):
         [(1, 2), (16, 1.5), (256, 1), (4096, 1)],
     ]
     ui.emit(events.Recorded((make_result(problem(4096), candidate(2), 15, "measured"),)))
-    assert [winner.label for winner in drawn(ui).winner_ranges] == ["0", "1", "2"]
+    assert [winner.label for winner in drawn(ui).winner_ranges] == ["16×32×64 v3", "16×32×64 v4", "16×32×64 v5"]
     ui.select(ui.window.plot.measure, "Latency")
     assert [y for _, y in drawn(ui).lines[2].corners] == [20, 21, 22, 15]
     ui.select(ui.window.plot.subject, "N")
-    assert [winner.label for winner in drawn(ui).winner_ranges] == ["0", "2"] and ui.window.plot.tabs.tabText(
-        2
-    ) == "Across N"
+    assert [winner.label for winner in drawn(ui).winner_ranges] == [
+        "16×32×64 v3",
+        "16×32×64 v5",
+    ] and ui.window.plot.tabs.tabText(2) == "Across N"
 
 
 def test_one_selection_and_one_colour_in_every_plot(launch):
@@ -221,14 +222,15 @@ def test_pinned_instances_stand_side_by_side_with_their_differences_marked(launc
     ui.click(ui.window.inspector.pin_button)
     side_by_side = open_tab(ui, "Compare").table
     rows = {name: cells for name, cells, _ in side_by_side.rows}
-    assert [name for name, _ in side_by_side.headings] == ["0", "5", "2"]
+    assert [name for name, _ in side_by_side.headings] == ["16×32×64 v3", "16×32×128", "16×32×64 v5"]
     assert (rows["vs the first"], rows["KPerBLOCK"]) == (["", "+100.0%", "+40.0%"], ["64", "128", "64"])
     page = ui.window.plot.page.table.document()
-    tints = [page.find(text).charFormat().foreground().color() for text in ("128", "Intrawave")]
+    body = page.find("KPerBLOCK")
+    tints = [page.find(text, at).charFormat().foreground().color() for text, at in (("128", body), ("Intrawave", 0))]
     assert tints == [theme.color("warning"), theme.color("dim")]
     ui.click(ui.window.inspector.pin_button)
     click(ui, point(ui, 1, 0))
-    assert [name for name, _ in drawn(ui).table.headings] == ["0", "5"]
+    assert [name for name, _ in drawn(ui).table.headings] == ["16×32×64", "16×32×128"]
 
 
 def verdicts(ui):

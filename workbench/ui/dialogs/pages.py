@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QPlainTextEdit, QTableView, QTabWidget, QVBoxLayou
 
 from engine.core.events import Finding
 from workbench.ui.support import theme
+from workbench.ui.support.advice import for_window
 from workbench.ui.support.problem_table import ALIGNMENT, DISPLAY, FOREGROUND, LEFT, RIGHT, ROOT, TOOLTIP, Index
 from workbench.ui.support.text import tooltip
 from workbench.ui.support.widgets import button, copy_text
@@ -103,7 +104,9 @@ class _ListModel(QAbstractTableModel):
         if role not in (DISPLAY, TOOLTIP, FOREGROUND):
             return None
         if index.row() not in self._rows:
-            self._rows[index.row()] = list(map(str, self._page.cells(self._page.items[index.row()])))
+            self._rows[index.row()] = [
+                for_window(str(cell)) for cell in self._page.cells(self._page.items[index.row()])
+            ]
         text = self._rows[index.row()][index.column()]
         if role == FOREGROUND:
             return theme.color(_COLORS[text]) if text in _COLORS else None

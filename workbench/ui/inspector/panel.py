@@ -1,8 +1,10 @@
 """The inspector's panel."""
 
+import re
+
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QStackedWidget, QTabBar
+from PySide6.QtWidgets import QSplitter, QStackedWidget, QTabBar
 
 from engine.core.code_facts import CodeFacts
 from engine.core.model import Candidate
@@ -16,6 +18,7 @@ from workbench.ui.support.text import candidate_title
 from workbench.ui.support.widgets import Panel, button, copy_text, label, row
 
 _HINT = "Click a point in a plot to inspect that candidate."
+_MNEMONIC = 18  # characters
 
 
 class Inspector(Panel):
@@ -28,6 +31,7 @@ class Inspector(Panel):
         super().__init__()
         self._focus: Focus | None = None
         self._today = self._reproducer = ""
+        self._borrowed = 0
         self.title = label(style="heading", shrinks=True)
         self.pin_button = button(
             "Pin", "Keep it in the Compare tab (or Ctrl-click its point)", lambda: self.pinned.emit(self._candidate)
@@ -58,6 +62,7 @@ class Inspector(Panel):
         self.body.addWidget(self.reproducer_button)
         self.body.addLayout(row(self.use_button, self.best_button))
         self.tabs.currentChanged.connect(self._write)
+        self.tabs.currentChanged.connect(self._make_room)
 
     @property
     def _candidate(self) -> Candidate | None:
@@ -81,6 +86,17 @@ class Inspector(Panel):
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._resized.start(50)  # the pictures are as wide as the page
 
+    def _make_room(self) -> None:
+        """Borrow width from the panel on the left while code is in view, so that its lines are whole."""
+        page, splitter = self._pages.currentWidget(), self.parentWidget()
+        if isinstance(splitter, QSplitter) and (at := splitter.indexOf(self)) > 0:
+            sizes, margins = splitter.sizes(), self.width() - self._pages.width()
+            own = sizes[at] - self._borrowed
+            more = (max(own, page.wanted_width + margins) if isinstance(page, TextView) else own) - sizes[at]
+            sizes[at - 1 : at + 1] = sizes[at - 1] - more, sizes[at] + more
+            splitter.setSizes(sizes)
+            self._borrowed = splitter.sizes()[at] - own
+
     def _write(self) -> None:
         """Fill the tab that is in view."""
         self._pages.setCurrentIndex(self.tabs.currentIndex())
@@ -99,4 +115,11 @@ class Inspector(Panel):
 
 
 def _disassembly(code: CodeFacts) -> str:
-    return "\n\n".join(f"; {each.name}, for {code.gfx}\n{each.disassembly}" for each in code.kernels)
+    return "\n\n".join(f"; {each.name}, for {code.gfx}\n{_aligned(each.disassembly)}" for each in code.kernels)
+
+
+def _aligned(listing: str) -> str:
+    """With the operands in a column of their own."""
+    return re.sub(
+        r"^ +(\w+)( ?)", lambda found: f" {found[1]:<{_MNEMONIC if found[2] else 1}}{found[2]}", listing, flags=re.M
+    )

@@ -2,13 +2,15 @@
 
 import re
 
-from PySide6.QtGui import QFontDatabase, QSyntaxHighlighter, QTextCursor
+from PySide6.QtGui import QFontDatabase, QFontMetrics, QSyntaxHighlighter, QTextCursor
 from PySide6.QtWidgets import QLineEdit, QPlainTextEdit, QVBoxLayout, QWidget
 
 from workbench.ui.support import theme
 from workbench.ui.support.tasks import IdleTask, Steps
 from workbench.ui.support.widgets import button, copy_text, row
 
+_COLUMNS = 76  # which hold nearly every instruction
+_LOOP = "; main loop"
 _CHUNK = 50  # lines that are laid out in one step
 _LOOKS = re.compile(
     r" *(?:(?P<winner>v_s?(?:mfma|wmma)\w+)|(?P<good>ds_\w+)|(?P<point>(?:buffer|global|flat)_\w+)"
@@ -25,7 +27,10 @@ class _Highlighter(QSyntaxHighlighter):
 
 
 class TextView(QWidget):
-    """Long read-only text, loaded a slice at a time, with a search field and a Copy button."""
+    """Long read-only text, loaded a slice at a time, with a search field and a Copy button.
+
+    Assembly opens at its main loop.
+    """
 
     def __init__(self, name: str, hint: str, wrap: bool) -> None:
         super().__init__()
@@ -46,6 +51,10 @@ class TextView(QWidget):
         layout.addWidget(self.view)
         layout.addLayout(row(self.search, self.copy_button))
         self.search.returnPressed.connect(self._find)
+
+    @property
+    def wanted_width(self) -> int:
+        return QFontMetrics(self._font).horizontalAdvance("0" * _COLUMNS) + 20
 
     def show_text(self, text: str, why_not: str) -> None:
         self.view.setPlaceholderText(why_not)
@@ -68,6 +77,8 @@ class TextView(QWidget):
             if start == 0:  # or the view's cursor would follow the text to its end
                 self.view.moveCursor(QTextCursor.MoveOperation.Start)
             yield None
+        if not self.view.verticalScrollBar().value():  # the user has not moved on
+            self.view.verticalScrollBar().setValue(next((at for at, line in enumerate(lines) if _LOOP in line), 0))
 
     def _find(self) -> None:
         if not self.view.find(self.search.text()):

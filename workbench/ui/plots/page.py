@@ -108,9 +108,9 @@ def _write(path: Path, content: QByteArray) -> None:
 
 def _rows(table: Table) -> Iterator[str]:
     colors, pad = theme.colors(), "padding: 1px 4px; white-space: nowrap"
+    names = ((escape(name).replace(" ", "<br>", 1), color) for name, color in table.headings)
     heads = (
-        f"<td align='right' style='{pad}; border-bottom: 3px solid {color}'><b>{escape(name)}</b></td>"
-        for name, color in table.headings
+        f"<td align='right' style='{pad}; border-bottom: 3px solid {color}'><b>{name}</b></td>" for name, color in names
     )
     yield f"<tr><td></td>{''.join(heads)}</tr>"
     for name, cells, is_parameter in table.rows:

@@ -24,6 +24,7 @@ from workbench.ui.support.widgets import Dropdown, FileMode, Panel, button, file
 
 SIDES = (f"Sessions and tables (*{SUFFIX} *.csv)",)
 _PAUSE_MS = 400  # between redraws of a costly plot, while results stream in
+_AROUND_ROWS = 110  # pixels of the legend and the slanted labels
 _PICTURES = {"PNG image (*.png)": "png", "SVG drawing (*.svg)": "svg"}
 
 
@@ -180,7 +181,7 @@ class PlotPanel(Panel):
     def _draw(self) -> None:
         self._later.stop()
         self._builder.stop()
-        tab, rows = self._tab, max(4, (self.page.height() - 70) // (self.fontMetrics().height() + 1))
+        tab, rows = self._tab, max(4, (self.page.height() - _AROUND_ROWS) // (self.fontMetrics().height() + 1))
         options = ChartOptions(
             bool(tab.log), self.columns.value, tab.subject, self.measure.value, rows, self._first_row, self._loaded
         )

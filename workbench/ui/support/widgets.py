@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from PySide6.QtCore import QObject, QSignalBlocker, QSize, Qt
-from PySide6.QtGui import QAction, QIcon, QKeySequence, QPainter, QPixmap, QStandardItemModel
+from PySide6.QtCore import QEvent, QObject, QSignalBlocker, QSize, Qt
+from PySide6.QtGui import QAction, QHelpEvent, QIcon, QKeySequence, QPainter, QPaintEvent, QPixmap, QStandardItemModel
 from PySide6.QtWidgets import (
     QApplication,
     QComboBox,
@@ -15,8 +15,12 @@ from PySide6.QtWidgets import (
     QLabel,
     QPushButton,
     QSizePolicy,
+    QStyle,
     QStyledItemDelegate,
+    QStyleOptionComboBox,
+    QStylePainter,
     QToolButton,
+    QToolTip,
     QVBoxLayout,
     QWidget,
 )
@@ -25,6 +29,7 @@ from workbench.ui.support import theme
 from workbench.ui.support.text import tooltip
 
 FileMode = QFileDialog.FileMode
+_AROUND_ENTRY = 36  # pixels of a drop-down's padding and arrow
 
 
 class Panel(QFrame):
@@ -77,19 +82,58 @@ class Dropdown(QComboBox):
 
 
 class CompactDropdown(Dropdown):
-    """A drop-down that is no wider than its current entry."""
+    """A drop-down that is no wider than its current entry, which loses its middle where room is short."""
 
     def sizeHint(self) -> QSize:
         metrics = self.fontMetrics()
-        return QSize(metrics.horizontalAdvance(self.currentText()) + 40, super().sizeHint().height())
+        return QSize(metrics.horizontalAdvance(self.currentText()) + _AROUND_ENTRY, super().sizeHint().height())
 
     def minimumSizeHint(self) -> QSize:
-        return self.sizeHint().boundedTo(QSize(self.fontMetrics().horizontalAdvance("0" * 16), 1000))
+        return self.sizeHint().boundedTo(QSize(self.fontMetrics().horizontalAdvance("0" * 14), 1000))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        option, room = QStyleOptionComboBox(), self.width() - _AROUND_ENTRY
+        self.initStyleOption(option)
+        option.currentText = self.fontMetrics().elidedText(self.currentText(), Qt.TextElideMode.ElideMiddle, room + 2)
+        painter = QStylePainter(self)
+        with painter:
+            painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)
+            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
 
-def label(text: str = "", style: str = "", *, shrinks: bool = False) -> QLabel:
-    """A label that never reads its text as HTML. One that `shrinks` is cut short and never widens the window."""
-    made = QLabel(text)
+class ElidedLabel(QLabel):
+    """A label that ends in … where it lacks room, and then has all of its text in its tooltip."""
+
+    def minimumSizeHint(self) -> QSize:
+        return super().minimumSizeHint().boundedTo(QSize(40, 1000))
+
+    @property
+    def is_cut(self) -> bool:
+        return not self.wordWrap() and self.fontMetrics().horizontalAdvance(self.text()) > self.contentsRect().width()
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and self.is_cut and not self.toolTip():
+            QToolTip.showText(event.globalPos(), tooltip(self.text()), self)
+            return True
+        return super().event(event)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not self.is_cut:
+            super().paintEvent(event)
+            return
+        box = self.contentsRect()
+        with QPainter(self) as painter:
+            painter.setPen(self.palette().color(self.foregroundRole()))
+            text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, box.width())
+            painter.drawText(box, Qt.AlignmentFlag.AlignVCenter, text)
+
+
+def label(text: str = "", style: str = "", *, shrinks: bool = False, elides: bool = False) -> QLabel:
+    """A label that never reads its text as HTML.
+
+    One that `elides` gives way when room is short, and one that `shrinks` takes only the room that is left over.
+    """
+    made = ElidedLabel(text) if shrinks or elides else QLabel(text)
     made.setTextFormat(Qt.TextFormat.PlainText)
     made.setObjectName(style)
     if shrinks:

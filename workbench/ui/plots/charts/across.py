@@ -48,6 +48,7 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     chosen_too = [series.of(each.instance) for each in (*focus.pins, focus.candidate) if each]
     instances = list(dict.fromkeys([*(each for each in winners if each and each in often), *chosen_too]))
     palette.assign(instances)
+    labels = series.labels([*instances, *filter(None, winners)])
     log = xs[0] > 0
     edges = _edges(xs, log)
     chart.x = Axis(size, log, [(x, str(x)) for x in xs], (edges[0], edges[-1]))
@@ -60,14 +61,15 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
             for x, problem, field, best in zip(xs, problems, fields, bests, strict=True)
             if (each := field.get(instance)) and best and each.us and not each.trouble
         ]
-        (_add_line if instance in instances else _add_faint_line)(chart, focus, instance, points, xs)
+        if instance in instances:
+            _add_line(chart, focus, instance, labels[instance], points, xs)
+        else:
+            _add_faint_line(chart, focus, points, xs)
         yield None
     for winner, run in groupby(range(len(xs)), winners.__getitem__):
         if winner:
             at, measured, color = list(run), board.setup.source == "measured", palette.color(winner)
-            chart.winner_ranges.append(
-                WinnerRange(edges[at[0]], edges[at[-1] + 1], color, series.label(winner), measured)
-            )
+            chart.winner_ranges.append(WinnerRange(edges[at[0]], edges[at[-1] + 1], color, labels[winner], measured))
     here = problems.index(focus.problem)
     chart.bands.append(Band(edges[here], edges[here + 1], "text", 14))
     if board.setup.source == "estimated":
@@ -134,17 +136,19 @@ def _stretches(points: Sequence[Point], xs: Sequence[int]) -> list[list[tuple[fl
     return [[(x, ys[x]) for x in run] for known, run in groupby(xs, ys.__contains__) if known]
 
 
-def _add_line(chart: Chart, focus: Focus, instance: Instance, points: Sequence[Point], xs: Sequence[int]) -> None:
+def _add_line(
+    chart: Chart, focus: Focus, instance: Instance, label: str, points: Sequence[Point], xs: Sequence[int]
+) -> None:
     if points:
         measured, series = focus.board.setup.source == "measured", series_for(focus)
         weight = 2.6 if focus.candidate and series.of(focus.candidate.instance) == instance else 1.0
         color = focus.palette.color(instance)
         chart.lines += (Line(corners, color, weight, dashed=not measured) for corners in _stretches(points, xs))
         chart.points += points
-        chart.legend[focus.palette.mark(instance, "measured" if measured else "verified")] = series.label(instance)
+        chart.legend[focus.palette.mark(instance, "measured" if measured else "verified")] = label
 
 
-def _add_faint_line(chart: Chart, focus: Focus, instance: Instance, points: Sequence[Point], xs: Sequence[int]) -> None:
+def _add_faint_line(chart: Chart, focus: Focus, points: Sequence[Point], xs: Sequence[int]) -> None:
     """Add a runner-up's line, beneath the others."""
     measured = focus.board.setup.source == "measured"
     mark = Mark("runners-up", "o", 5, "dim", measured)

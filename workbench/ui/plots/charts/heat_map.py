@@ -49,13 +49,8 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
         f"{'▸ ' * (problem == focus.problem)}{shortened(label, _LONGEST)}"
         for problem, label in zip(problems, labels, strict=True)
     ]
-    x = Axis("instance, by tile size", span=(-0.5, max(len(instances), 8) - 0.5))
-    if series.by_tile:
-        x = replace(x, title="", ticks=[*enumerate(map(series.label, instances))], slanted=True)
-    else:
-        x = replace(
-            x, ticks=[*enumerate(each.label[0] if each.kernel_id is None else each.label for each in instances)]
-        )
+    ticks = [*enumerate(series.labels(instances).values())]
+    x = Axis(ticks=ticks, span=(-0.5, max(len(instances), 8) - 0.5), slanted=True)
     y = Axis(
         sizes,
         ticks=[(-row, label) for row, label in enumerate(labels)],

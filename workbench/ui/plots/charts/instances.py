@@ -11,6 +11,7 @@ from engine.session.leaderboard import Leaderboard
 from workbench.ui.plots import marks
 from workbench.ui.plots.chart import Axis, Band, Chart, Level, Point, columns_axis
 from workbench.ui.plots.charts.base import ChartOptions, select, spread_of, winner_mark
+from workbench.ui.plots.charts.labels import tile_label, tile_labels
 from workbench.ui.plots.charts.series import is_wide
 from workbench.ui.plots.focus import Focus
 from workbench.ui.support.candidates import by_instance, view_of
@@ -29,10 +30,9 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
     notable = [each.instance for each in (row.candidate, *focus.pins) if each]
     wanted = {*list(everything)[: options.columns], *notable, focus.candidate and focus.candidate.instance}
     instances = [instance for instance in everything if instance in wanted]
-    if wide := is_wide(focus):
-        x = columns_axis("", ["×".join(map(str, board.op.tile(each)[:3])) for each in instances], slanted=True)
-    else:
-        x = columns_axis("instance", [each.label[:3] if each.kernel_id is None else each.label for each in instances])
+    wide = is_wide(focus)  # its instances with one tile differ in too many ways for a word to tell
+    labels = [tile_label(board.op, each) for each in instances] if wide else tile_labels(board.op, instances).values()
+    x = columns_axis("", list(labels), slanted=True)
     chart = Chart(str(problem), x, Axis(focus.titled("latency (µs)"), options.log))
     chart.levels = levels(board, problem)
     refused = f"No instance supports this shape. {plan.caveat}"
@@ -76,7 +76,7 @@ def levels(board: Leaderboard, problem: Problem) -> list[Level]:
     found, plan = [], board.plans[problem]
     if plan.baseline and (today := view_of(board, problem, plan.baseline)).us:
         us = marked(f"{figure(today.us)} µs", not (today.result and today.result.source == "measured"))
-        found.append(Level(today.us, f"{board.aiter} ({plan.baseline}): {us}"))
+        found.append(Level(today.us, f"{board.aiter} ({tile_label(board.op, plan.baseline.instance)}): {us}"))
     for candidate, result in board.results(problem).items():
         if candidate.instance.vendor and result.status is Status.OK and result.us:
             found.append(Level(result.us, f"{candidate.instance.vendor}: {latency(result)}", "good", (1, 2)))

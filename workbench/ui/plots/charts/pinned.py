@@ -9,6 +9,7 @@ from engine.insight.fit import fit_of
 from engine.insight.parameters import columns_of, value_text
 from workbench.ui.plots.chart import Axis, Chart, Line, Point, Table, columns_axis
 from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, select, spread_of
+from workbench.ui.plots.charts.labels import tile_labels
 from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.marks import Mark
 from workbench.ui.support.candidates import CandidateView, view_of
@@ -22,8 +23,11 @@ def make(focus: Focus, options: ChartOptions) -> Chart:
     board, problem, palette = focus.board, focus.problem, focus.palette
     views = [view_of(board, problem, each) for each in _candidates(focus)]
     palette.assign(each.candidate.instance for each in views)
-    names = [_short(each.candidate) for each in views]
-    chart = Chart(str(problem), columns_axis("instance", names, 2), Axis(focus.titled("latency (µs)"), options.log))
+    labels = tile_labels(board.op, (each.candidate.instance for each in views))
+    names = [_short(each.candidate, labels[each.candidate.instance]) for each in views]
+    chart = Chart(
+        str(problem), columns_axis("", names, 2, slanted=True), Axis(focus.titled("latency (µs)"), options.log)
+    )
     chart.empty_text = "To pin an instance, Ctrl-click it in any plot, or click Pin in the inspector."
     for column, each in enumerate(views):
         color = palette.color(each.candidate.instance)
@@ -56,8 +60,8 @@ def _candidates(focus: Focus) -> list[Candidate]:
     return list(dict.fromkeys(each for each in shown if not each.instance.vendor))  # a library has no parameters
 
 
-def _short(candidate: Candidate) -> str:
-    return candidate.instance.label + (f" k{candidate.split_k}" if candidate.split_k else "")
+def _short(candidate: Candidate, label: str) -> str:
+    return label + (f" k{candidate.split_k}" if candidate.split_k else "")
 
 
 def _figures(focus: Focus, views: Sequence[CandidateView]) -> Iterator[tuple[str, list[str], bool]]:

@@ -57,7 +57,7 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
         Line([ridge, (right, roof.tflops)], "text", label=f"{roof.basis} {roof.tflops:,.0f} TFLOP/s"),
     ]
     kind: Kind = "measured" if measured else "verified"
-    chart.legend = {palette.mark(instance, kind): series.label(instance) for instance in named}
+    chart.legend = {palette.mark(instance, kind): label for instance, label in series.labels(named).items()}
     chart.legend[replace(other, size=5)] = other.label
     if not measured:
         chart.legend[ESTIMATED] = "hollow: estimated"

@@ -1,10 +1,12 @@
 """What a line, a column or a colour stands for in the plots of many shapes: an instance, or all those with one tile."""
 
 import math
+from collections.abc import Iterable
 
 from engine.core.model import Instance, Problem
 from engine.ops.triton.configs import FIRST_WIDE_ID
 from engine.session.leaderboard import Leaderboard
+from workbench.ui.plots.charts.labels import tile_labels
 from workbench.ui.plots.focus import Focus
 from workbench.ui.support.candidates import CandidateView, leaders, view_of
 
@@ -21,8 +23,8 @@ class ByInstance:
         """The instance that stands for its series."""
         return instance
 
-    def label(self, series: Instance) -> str:
-        return series.label
+    def labels(self, shown: Iterable[Instance]) -> dict[Instance, str]:
+        return tile_labels(self._board.op, shown)
 
     def order(self, series: Instance) -> tuple[int, ...]:
         """By tile size."""
@@ -42,8 +44,8 @@ class ByTile(ByInstance):
         m, n, *_ = self._board.op.tile(instance)
         return Instance({"tile": (m, n)}, None, f"{m}×{n}")
 
-    def label(self, series: Instance) -> str:
-        return series.name
+    def labels(self, shown: Iterable[Instance]) -> dict[Instance, str]:
+        return {series: series.name for series in shown}
 
     def order(self, series: Instance) -> tuple[int, ...]:
         return tuple(series.params["tile"])
@@ -61,7 +63,7 @@ def series_for(focus: Focus) -> ByInstance:
 
 
 def is_wide(focus: Focus) -> bool:
-    """Whether the candidates come from a wide space. Its ids tell a reader nothing, and are too long for an axis."""
+    """Whether the candidates come from a wide space. Two of its shapes then share few instances."""
     board = focus.board
     if board.plans[focus.problem].search != "none":
         return True
