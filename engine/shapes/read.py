@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NoReturn, TextIO
+from typing import TYPE_CHECKING, NoReturn, TextIO
 
 from engine.core.errors import MissingOption, UserError
 from engine.core.model import Problem, Target
@@ -16,13 +16,18 @@ from engine.ops.miss_line import MARK
 from engine.shapes import server_log
 from engine.shapes.collector import Collector, NoDtype
 from engine.shapes.detect_op import OtherOp, advice, listed_op, other_op
-from engine.shapes.files import CHUNK, chunks, opened, read_chunk
+from engine.shapes.files import CHUNK, chunks, opened, read_chunk, unpacked_size
 from engine.shapes.shape_list import ShapeList
+from engine.shapes.traces.stream import is_trace
 from engine.tables.cells import BadValue, dtype_option
 from engine.tables.tuned_csv import csv_line
 
+if TYPE_CHECKING:
+    from engine.shapes.traces.reader import TraceReader
+
 MOST_SHAPES = 100_000
 MOST_LOG_BYTES = 2**31
+MOST_TRACE_BYTES = 2**32
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ def format_shapes(
 
 
 class ModelFile(UserError):
-    """A file that has no shapes to read, and may describe a model."""
+    """JSON that is no trace and no log, and so may describe a model."""
 
 
 class FileReader:
@@ -69,21 +74,28 @@ class FileReader:
     def __init__(self, op: Op | None, dtype: str | None, target: Target | None, only: bool = False) -> None:
         """`op` and `dtype` are for shapes that name none. With `only`, every list is read as this op's."""
         self.into = Collector(target, MOST_SHAPES)
+        self._traces: TraceReader | None = None
         self._choice, self._logged = server_log.Choice(op, dtype, only), False
         if op and dtype:
             dtype_option(dtype, op.dtypes)
 
     def read_file(self, path: Path) -> None:
         with opened(path) as stream:
-            self._read(stream, str(path), path.stat().st_size)
+            self._read(stream, str(path), unpacked_size(path))
 
     def read_text(self, text: str, name: str) -> None:
         self._read(io.StringIO(text.removeprefix("\ufeff"), newline=""), name, len(text))
 
+    def finish(self) -> Collector:
+        """What was found, once the last file has been read."""
+        if self._traces:
+            self._traces.finish()
+        return self.into
+
     def shapes(self) -> Shapes:
-        """The problems of the one op."""
+        """Finish, and keep the problems of the one op."""
         own, others = [], Counter[str]()
-        for entry in self.into.entries:
+        for entry in self.finish().entries:
             if self._choice.takes(entry.op) and not entry.unsupported:
                 own.append(entry)
             else:
@@ -99,6 +111,11 @@ class FileReader:
     def _read(self, stream: TextIO, name: str, size: int) -> None:
         into, (op, _, only), head = self.into, self._choice, read_chunk(stream)
         into.begin(name)
+        if is_trace(head):
+            too_large = f"{name}: a trace may have at most 4 GiB, unpacked: profile fewer steps, or without with_stack"
+            self._trace_reader().read(chunks(head, stream, size, MOST_TRACE_BYTES, too_large))
+            self._logged = True
+            return
         meant = other_op(op, name, head) if op and only else None
         try:
             self._read_kind(stream, head, size)
@@ -110,17 +127,23 @@ class FileReader:
         if op and meant:
             into.notice(f"read for {op.name}, but {advice(meant)}")
 
+    def _trace_reader(self) -> "TraceReader":
+        from engine.shapes.traces.reader import TraceReader  # numpy is slow to import
+
+        self._traces = self._traces or TraceReader(self.into)
+        return self._traces
+
     def _read_kind(self, stream: TextIO, head: str, size: int) -> None:
         into, choice, listing = self.into, self._choice, None
-        too_large = UserError(f"{into.name}: larger than 2 GiB: keep only its misses, with grep '{MARK}'")
-        if size > MOST_LOG_BYTES:
-            raise too_large
+        too_large = f"{into.name}: larger than 2 GiB: keep only AITER's lines, with grep -E '{MARK}|fused_moe'"
         is_log = server_log.is_log(head) or (into.name.endswith(".log") and len(head) >= CHUNK)
+        if not is_log and head.lstrip().startswith("{") and not choice.only and '"BLOCK_SIZE_M"' not in head:
+            raise ModelFile(f"{into.name}: a model's config must be given as a file")
         op = choice.op if choice.only or is_log else listed_op(into.name, head, choice.op)
         if op and not is_log:
             listing = ShapeList(op, choice.dtype_for(op), into, head, stream)
         if not (listing and listing.read()):
-            server_log.read_log(chunks(head, stream, MOST_LOG_BYTES, too_large), choice, into)
+            server_log.read_log(chunks(head, stream, size, MOST_LOG_BYTES, too_large), choice, into)
             self._logged |= into.found
             if not into.found:
                 self._refuse(head, listing)
@@ -131,8 +154,8 @@ class FileReader:
         name, self.into.line = self.into.name, 1
         if '"BLOCK_SIZE_M"' in head:
             raise UserError(f"{name}: these are Triton configs, which list no shapes: name them with -o")
-        if name.lower().endswith(".json"):
-            raise ModelFile(f"{name}: to make shapes of a model, run: ck-workbench shapes {name} --tp N")
+        if name.lower().endswith(".json") and self._choice.only:
+            raise UserError(f"{name}: to make shapes of a model, run: ck-workbench shapes {name} --tp N")
         if "[aiter]" in head or name.endswith(".log") or re.search(r"\d:\d\d:\d\d|\bINFO\b", head):
             raise UserError(f"{name}: the log has no '{MARK}' line: take N and K from the model's config.json")
         if "\0" in head:

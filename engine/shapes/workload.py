@@ -8,9 +8,11 @@ from engine.core.model import Target
 from engine.core.workload import Entry, Workload
 from engine.ops import load_op
 from engine.shapes.collector import Collector
-from engine.shapes.read import FileReader
+from engine.shapes.models import read_model
+from engine.shapes.read import FileReader, ModelFile
 
-_VARYING = ("M", "token", "stage")  # the sizes in which the calls of one layer differ
+AXES = ("M", "token")  # the sizes in which the calls of one layer differ
+_VARYING = (*AXES, "stage")
 _NAMED_FILES = 2
 
 
@@ -27,10 +29,27 @@ def read_workload(
     `target` is the GPU that the user has chosen, if any. What the files leave open raises `MissingOption`.
     """
     reader = FileReader(load_op(op) if op else None, dtype, target)
-    paths = list({path.resolve(): path for path in paths}.values())
-    for path in paths:
-        reader.read_file(path)
-    return _workload(reader.into, [path.name for path in paths])
+    names, models = {path: path.name for path in {path.resolve(): path for path in paths}.values()}, []
+    for path in names:
+        try:
+            if path.is_dir() or path.suffix == ".safetensors":
+                models.append(path)
+            else:
+                reader.read_file(path)
+        except ModelFile:
+            models.append(path)
+    found = reader.finish()
+    for path in models:  # last, since a model's layers can depend on the GPU that the other files name
+        model = read_model(path, tp, ep, target or found.gpu())
+        found.begin(str(path))
+        for entry in model.entries:
+            found.add_entry(entry)
+        for notice in model.notices:
+            found.tell(notice)
+        names[path] = model.name
+    if not models and (tp, ep) != (1, 1):
+        found.tell("--tp and --ep split only a model's layers: these files have the shapes of one GPU already")
+    return _workload(found, list(names.values()))
 
 
 def parse_workload(
@@ -39,7 +58,7 @@ def parse_workload(
     """As `read_workload`, for text that was typed or pasted."""
     reader = FileReader(load_op(op) if op else None, dtype, target)
     reader.read_text(text, name)
-    return _workload(reader.into, [name])
+    return _workload(reader.finish(), [name])
 
 
 def group_of(entry: Entry) -> str:

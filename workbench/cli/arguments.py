@@ -9,6 +9,7 @@ from typing import NoReturn
 
 COMMANDS = {
     "doctor": "say what was found and what is missing",
+    "audit": "list a deployment's problems, and say what AITER runs for each and what is untuned",
     "shapes": "print the problems in these files, as AITER's untuned CSV",
     "rank": "print candidates as CSV, best estimate first, with no compiling",
     "sweep": "compile, verify and time candidates, and export the winners",
@@ -82,8 +83,25 @@ def _shapes(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="+", type=Path, metavar="FILE", help="CSV files, logs, a config.json or a checkpoint")
     grid = "each shape at these M, such as 1,16,32 or 1..4096; by default all that AITER pads to"
     add("--grid", nargs="?", const="", metavar="MS", help=grid)
+    _parallel(parser)
+
+
+def _parallel(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--tp", type=_number(int, 1), default=1, metavar="N", help="tensor-parallel size, for a model")
     add("--ep", type=_number(int, 1), default=1, metavar="N", help="expert-parallel size, for a model")
+
+
+def _workload(parser: argparse.ArgumentParser) -> None:
+    files = "server logs, profiler traces, a model's config.json or folder, or lists of shapes"
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=files)
+    _parallel(parser)
+
+
+def _audit(parser: argparse.ArgumentParser) -> None:
+    _workload(parser)
+    parser.add_argument("--csv", action="store_true", help="print op,layer,sizes,dtype,calls,state,kernel,us,share")
+    parser.add_argument("-v", "--verbose", action="store_true", help="list every problem with its kernel, and why")
 
 
 def _search(parser: argparse.ArgumentParser, top_default: str) -> None:
@@ -195,6 +213,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     elif command == "kit":
         parser.add_argument("action", choices=("pack", "unpack"))
         parser.add_argument("file", type=Path, metavar="FILE", help="the archive")
+    elif command == "audit":
+        _audit(parser)
     elif command == "shapes":
         _shapes(parser)
     elif command == "rank":
@@ -213,7 +233,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if command in (None, "sweep"):
         _location(parser)
     _shared(parser)
-    if command in (None, "doctor", "shapes", "sweep", "check", "merge", "compare"):
+    if command in (None, "doctor", "audit", "shapes", "sweep", "check", "merge", "compare"):
         parser.set_defaults(op=None)  # the window remembers the last, the doctor tries all, and files have their own
     rest = list(words)
     if command:
