@@ -199,6 +199,7 @@ class Change:
     captures: str = ""  # the other shapes that a new row takes over, in words
     displaces: str = ""  # what AITER ran for a problem that had no row in this table, in words
     retimed: bool = False  # the row keeps its kernel, and only takes a new time
+    candidate: Candidate | None = field(default=None, compare=False)  # what the problem will run
 
     @property
     def fate(self) -> str:

@@ -94,7 +94,8 @@ class _Export(CsvExport):
             old, new = (reader.held(problem) for reader in (self._reach.reader, self._after))
             del outcome.kept[problem]
             assert new
-            outcome.written[problem] = Change(problem, old.instance.name if old else "no config", new.instance.name)
+            before = old.instance.name if old else "no config"
+            outcome.written[problem] = Change(problem, before, new.instance.name, candidate=new)
         outcome.note("torch beats or ties with every Triton config", list(map(self._margin, torch_wins)))
         outcome.note(
             "A torch row keeps its size from being padded to a triton row",
@@ -113,7 +114,7 @@ class _Export(CsvExport):
         files = {self._destination.file(name): file_content(changes.only(used).buckets(name)) for name in names}
         self.review(decisions, findings, json.dumps([self._reach.configs.buckets(name) for name in names]).encode())
         self._write_all(outcome, content, files)
-        outcome.notes += self._config_steps(bool(files))
+        outcome.notes += self._config_steps(bool(files)) if options.steps else []
         return self.concluded(outcome)
 
     def _served_already(self, decisions: Bf16Decisions) -> list[Problem]:

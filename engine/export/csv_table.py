@@ -74,7 +74,7 @@ class CsvExport:
             outcome.write(self._path, content, self._export_options.preview)
 
     def concluded(self, outcome: ExportReport) -> Exported:
-        if self._kind and (outcome.written or outcome.kept):
+        if self._kind and (outcome.written or outcome.kept) and self._export_options.steps:
             op = self._board.op
             outcome.notes += steps_to_use(self._path, self._kind, self.siblings, op.name, op.table.needs_rebuild)
         return outcome.event(self._problems)

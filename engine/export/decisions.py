@@ -281,7 +281,8 @@ class Decisions:
             runs = self._runs([result.problem]) if self._form.aiter and self._board.dialect and not before else []
             after = in_words(self._label(result.candidate), result.candidate.split_k, self.us_of(result))
             displaces = runs_in_words(runs) if runs and runs[0].row else ""
-            self.outcome.written[result.problem] = Change(result.problem, before, after, captures, displaces, retimed)
+            change = Change(result.problem, before, after, captures, displaces, retimed, result.candidate)
+            self.outcome.written[result.problem] = change
             self._new_keys.add(self._form.kernel_key(result.problem, self._reader.dialect))
         if own_line:
             self.writes.append(proposal)

@@ -1,9 +1,10 @@
 """One table from several, with no repeated key, under a header that has every column of theirs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from engine.compiler.aiter_tree import AiterTree, locate_tree
+from engine.core.dialect import Trait
 from engine.core.errors import MissingOption, UserError
 from engine.core.files import locked, require_writable, write_with_backup
 from engine.export.bf16_reach import config_folder
@@ -22,7 +23,7 @@ from engine.tables.reader import Reader
 from engine.tables.registry import AiterTable, merged_with, shipped_tables
 from engine.tables.rules import BREAKING, find_faults
 from engine.tables.table import TunedTable, require_one_kind
-from engine.tables.tuned_csv import TunedCsv
+from engine.tables.tuned_csv import TunedCsv, csv_line
 
 _DEFAULTS = MergeOptions()
 
@@ -61,6 +62,17 @@ def merge_files(paths: Sequence[Path], output: Path, options: MergeOptions = _DE
         changed = not there or content != there[0].content
         backup = write_with_backup(output, content) if changed and not options.preview else None
         return Merged(*rows.account(), tuple(notes), changed, backup)
+
+
+def shipped_as_one(contents: Mapping[Path, bytes], reader: Reader) -> bytes:
+    """One table that does what AITER's shipped ones do. `contents` has each by its path under AITER's configs."""
+    kind, dialect, name = reader.form.aiter, reader.dialect, Path(reader.form.file_name)
+    unread = name if Trait.SKIPS_SHIPPED_TABLE in dialect.traits else None
+    tables = [TunedTable(path, content, kind=kind) for path, content in contents.items() if path != unread]
+    empty = TunedTable(name, csv_line(dialect.header).encode() + b"\n", kind=kind)
+    header = joint_header([empty, *tables], None, None, dialect.required)
+    empty, *tables = (converted(table, header, None, None, [reader], {}) for table in (empty, *tables))
+    return MergedRows([empty], tables, Rules(0.0, force=False, over_shipped=True), {}, {}).content(header)
 
 
 def _merged(

@@ -53,7 +53,7 @@ def export_config(
         "No config is known for the sizes that were not swept, so they take the nearest tuned one",
         [update.file.name for update in changed if not update.before],
     )
-    if changed:
+    if changed and export_options.steps:
         outcome.notes += _steps(destination, board.setup, changed[0].name)
     return outcome.event(problems)
 
@@ -125,7 +125,8 @@ class _Update:
         captures = f"every M of the bucket {key}" + f", for every {', '.join(shared)}" * bool(shared)
         for problem in asked:
             old = self._dialect.config(self.before, self._dialect.size_of(problem))
-            outcome.written[problem] = Change(problem, self._in_words(old), candidate.instance.name, captures)
+            before, after = self._in_words(old), candidate.instance.name
+            outcome.written[problem] = Change(problem, before, after, captures, candidate=candidate)
         return True
 
     def _best(self, asked: list[Problem], swept: list[Problem]) -> Candidate | None:

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
+from engine.bundle.writing import export_bundle
 from engine.core import commands, events
 from engine.core.commands import Command, Options
 from engine.core.errors import UserError
@@ -170,6 +171,8 @@ class Engine:
                 swept = [problem for problem in (board.plans if wanted is None else wanted) if problem in board.plans]
                 done = export(board, swept, path, allow_estimates, export_options)
                 self._emit(events.Previewed(done) if export_options.preview else done)
+            case commands.ExportBundle():
+                self._emit(export_bundle(command, self._recorder))
             case commands.Stop() | commands.Quit():
                 self._serving = self._serving and not isinstance(command, commands.Quit)
                 if self.busy:

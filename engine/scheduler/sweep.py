@@ -147,6 +147,7 @@ class SweepRun:
         else:
             self._waiting.extend(self._order)
             settings, dialect = {name: getattr(options, name) for name in _SETTINGS}, described.dialect
+            settings["aiter"] = described.aiter
             instances = self._instances if dialect else ()
             self._recorder.whole.start(Started(setup, options.bias, settings, dialect, instances))
         board = self._recorder.board

@@ -1,6 +1,7 @@
 """Recording the engine's results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -55,6 +56,24 @@ class Recorder:
             self._switch_to(Session(path))
         self.commit()  # only now, since this is the way off a full disk
         self.emit(SessionUsed(path, replay=False))
+
+    def save_copy(self, path: Path) -> None:
+        self.commit()
+        self._session.save_as(path)
+
+    @contextmanager
+    def while_replacing(self, path: Path) -> Iterator[None]:
+        """If the session's own file is this one, which is about to be replaced by a copy, go on in that copy."""
+        if not self._is_current(path):
+            yield
+            return
+        self.commit()
+        self._session.close()
+        try:
+            self._session = Session(copy_of=path)
+            yield
+        finally:
+            self._switch_to(Session(path))
 
     def start(self, started: Started) -> None:
         board = self.boards.get(started.setup.op)

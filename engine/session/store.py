@@ -87,6 +87,13 @@ def is_session(path: Path) -> bool:
         return False
 
 
+def require_unused(path: Path) -> None:
+    """Refuse to replace a session that is open, since its process would go on writing to a file that is gone."""
+    if is_session(path):
+        with _user_errors(path), closing(sqlite3.connect(path, timeout=0)) as old:
+            old.execute("BEGIN EXCLUSIVE")
+
+
 def read_board(path: Path) -> Leaderboard:
     """The leaderboard of the session's last setup. The file is only read."""
     with closing(Session(copy_of=path)) as session:
@@ -357,9 +364,7 @@ def _reading(path: Path) -> Iterator[sqlite3.Connection]:
 def _copy(source: sqlite3.Connection, path: Path) -> None:
     if not is_session(path):
         require_replaceable(path, "a session", rb"(?s).{68}" + _APPLICATION)
-    else:  # whoever has it open would go on writing to a file that is gone
-        with _user_errors(path), closing(sqlite3.connect(path, timeout=0)) as old:
-            old.execute("BEGIN EXCLUSIVE")
+    require_unused(path)
     with replacing(path) as draft, closing(sqlite3.connect(draft)) as copy:
         source.backup(copy)
 

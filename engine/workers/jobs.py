@@ -114,6 +114,7 @@ class Described:
     remark: str = ""
     catalog: Mapping[str, str] = field(default_factory=dict)  # for `Rank.versions`
     dialect: Dialect | None = None
+    aiter: str = ""  # its version
 
 
 @dataclass(frozen=True)
