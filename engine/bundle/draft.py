@@ -27,7 +27,7 @@ class Draft:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(f"{op}: {note}" for op, each in self.exports.items() for note in each.done.notes)
+        return tuple(f"{op}: {note}" for op, each in self.exports.items() for note in each.notes)
 
 
 def draft_bundle(boards: Boards, allow_estimates: bool, export_options: ExportOptions) -> Draft:
@@ -39,7 +39,8 @@ def draft_bundle(boards: Boards, allow_estimates: bool, export_options: ExportOp
         board = usable.get(row.entry.op)
         if board and row.state != "unsupported" and all(each in board.plans for each in row.entry.problems):
             swept.setdefault(row.entry.op, []).append(row)
-    exports, failures, decided = {}, dict(boards.failures), {}
+    exports, failures = {}, dict(boards.failures)
+    decided: dict[Audited, Outcome] = {}
     for op, rows in swept.items():
         problems = [problem for row in rows for problem in row.entry.problems]
         try:

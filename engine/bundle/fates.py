@@ -18,7 +18,7 @@ def unswept(audited: Audited, failure: str) -> Outcome:
     if audited.state == "unsupported":
         return Outcome(audited, "unsupported", audited.reason or audited.entry.unsupported)
     if audited.state in ("tuned", "padded"):
-        padded = f"AITER pads it to another size's row{audited.reason and ': '}{audited.reason}"
+        padded = f"another size's row serves it ({audited.reason})"
         return Outcome(audited, "kept", "AITER has a row for it" if audited.state == "tuned" else padded)
     return Outcome(audited, "failed", failure) if failure else Outcome(audited, "held back", _NOT_SWEPT)
 

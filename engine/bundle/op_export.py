@@ -1,6 +1,7 @@
 """One op's part of a bundle: its export into a copy of the tables that AITER ships."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,6 +30,12 @@ class OpExport:
     files: Mapping[str, bytes]
 
     @property
+    def notes(self) -> list[str]:
+        rules = Counter(each.rule for each in self.done.findings if self.table and each.rule != "estimated")
+        found = ", ".join(f"{count:,} {rule}" for rule, count in rules.items())
+        return [*self.done.notes, *[f"`check` finds {found} in {self.table}, as in AITER's own rows."] * bool(found)]
+
+    @property
     def configs(self) -> list[str]:
         """Its Triton configs, on which its table relies if it has one."""
         return [name for name in self.files if name != self.table]
@@ -44,7 +51,7 @@ def export_op(
     """The rows go into the whole table that will be deployed, so the policy and the check see all that AITER will."""
     form, kind = board.op.table, board.op.table.aiter
     name = "configs" if isinstance(form, JsonFormat) else form.file_name
-    options = replace(export_options, preview=False, shown=None, beside=(), steps=False)
+    options = replace(export_options, preview=False, shown=None, beside=(), in_bundle=True)
     with tempfile.TemporaryDirectory(prefix="ck-workbench-") as scratch:
         path = Path(scratch).resolve() / name
         if kind and shipped:

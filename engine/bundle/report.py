@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 
+from engine.audit.summary import row_of
 from engine.bundle.deploying import Step, deploy_steps, undo_steps
 from engine.bundle.draft import Draft, count_fates
 from engine.bundle.gains import Gain, gain_of
@@ -72,7 +73,7 @@ def _warnings(draft: Draft) -> Iterator[str]:
     audit = draft.audit
     yield from audit.notices
     if audit.device != "gpu":
-        yield "Nothing here was timed. Every figure marked ≈ is an estimate, so measure on the GPU before you rely on it."
+        yield "Nothing here was timed. Every figure marked ≈ is an estimate: measure on the GPU before you rely on it."
     if any(each.entry.traced_us for each in audit.audited):
         yield "The trace gives the shapes and their calls. Its times are not the baseline: both sides are this sweep's."
 
@@ -153,9 +154,7 @@ def _listed(lines: Sequence[str]) -> list[Markup]:
 
 
 def _sizes(outcome: Outcome) -> str:
-    problems = outcome.audited.entry.problems
-    shared = [size for size in problems[0].sizes if all(size in each.sizes for each in problems)] if problems else []
-    return f"{' '.join(f'{name}={size}' for name, size in shared)} {problems[0].dtype}" if problems else _NONE
+    return "{sizes} {dtype}".format_map(row_of(outcome.audited)).strip() or _NONE
 
 
 def _badge(fate: str) -> Markup:

@@ -160,7 +160,7 @@ class ExportOptions:
     force: bool = False  # write a row even if it is not known to be as fast as what AITER would run without it
     sort: bool = False  # order the rows as AITER's tuner does
     beside: tuple[Path, ...] = ()  # further tables that AITER will merge this one with
-    steps: bool = True  # end the notes with the steps that make AITER use the file
+    in_bundle: bool = False  # the notes leave out the findings and the steps to deploy, which a bundle tells itself
 
 
 DEFAULT_EXPORT = ExportOptions()

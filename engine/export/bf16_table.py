@@ -114,7 +114,7 @@ class _Export(CsvExport):
         files = {self._destination.file(name): file_content(changes.only(used).buckets(name)) for name in names}
         self.review(decisions, findings, json.dumps([self._reach.configs.buckets(name) for name in names]).encode())
         self._write_all(outcome, content, files)
-        outcome.notes += self._config_steps(bool(files)) if options.steps else []
+        outcome.notes += [] if options.in_bundle else self._config_steps(bool(files))
         return self.concluded(outcome)
 
     def _served_already(self, decisions: Bf16Decisions) -> list[Problem]:

@@ -64,7 +64,7 @@ class CsvExport:
     def review(self, decisions: Decisions, findings: Sequence[Finding], beside: bytes = b"") -> None:
         """Complete the account, and hold it against the preview. `beside` is what other files to be written hold."""
         self._explain(decisions)
-        decisions.outcome.found(findings)
+        decisions.outcome.found(findings, noted=not self._export_options.in_bundle)
         decisions.outcome.confirm(self._path, self.existing.table.content + beside, self._export_options.shown)
 
     def write(self, outcome: ExportReport, content: bytes) -> None:
@@ -74,7 +74,7 @@ class CsvExport:
             outcome.write(self._path, content, self._export_options.preview)
 
     def concluded(self, outcome: ExportReport) -> Exported:
-        if self._kind and (outcome.written or outcome.kept) and self._export_options.steps:
+        if self._kind and (outcome.written or outcome.kept) and not self._export_options.in_bundle:
             op = self._board.op
             outcome.notes += steps_to_use(self._path, self._kind, self.siblings, op.name, op.table.needs_rebuild)
         return outcome.event(self._problems)

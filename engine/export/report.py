@@ -51,9 +51,9 @@ class ExportReport:
             more = f"; and {len(cases) - 3:,} more" if len(cases) > 3 else ""
             self.notes.append(f"{text}: {'; '.join(map(str, islice(cases, 3)))}{more}.")
 
-    def found(self, findings: Sequence[Finding]) -> None:
+    def found(self, findings: Sequence[Finding], noted: bool) -> None:
         self.findings = findings
-        for rule in dict.fromkeys(finding.rule for finding in findings if finding.rule != "estimated"):
+        for rule in dict.fromkeys(finding.rule for finding in findings if noted and finding.rule != "estimated"):
             self.note(f"The check finds {rule}", [f"line {each.line}" for each in findings if each.rule == rule])
 
     def confirm(self, path: Path, before: bytes, shown: Exported | None) -> None:

@@ -53,7 +53,7 @@ def export_config(
         "No config is known for the sizes that were not swept, so they take the nearest tuned one",
         [update.file.name for update in changed if not update.before],
     )
-    if changed and export_options.steps:
+    if changed and not export_options.in_bundle:
         outcome.notes += _steps(destination, board.setup, changed[0].name)
     return outcome.event(problems)
 

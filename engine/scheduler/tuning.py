@@ -103,7 +103,7 @@ class Tuning:
     def _is_searched(self, op: Op) -> bool:
         assert self.audit
         can_be = op.has_wide_space and self.audit.device == "gpu"
-        return can_be and self._tune.options.settled("gpu", self.audit.target, True).space == "wide"
+        return can_be and self._tune.options.settled("gpu", self.audit.target, has_wide_space=True).space == "wide"
 
 
 def _weights(rows: Sequence[Audited]) -> dict[Audited, float]:

@@ -178,7 +178,7 @@ class Service:
         self._context = None  # the trees may have changed on disk
         options = options.settled(device, target, load_op(options.op).has_wide_space)
         if options.space == "wide" and device != "gpu":
-            raise UserError("a wide search is steered by measured times, so it needs a GPU: use --space list")
+            raise UserError(detect.WIDE_NEEDS_A_GPU)
         context = self._context_for(options)
         versions = {**context.bench_versions(gpus), **context.builder.versions}
         if versions.get(TIMER) == EVENTS:

@@ -12,6 +12,7 @@ COMMANDS = {
     "audit": "list a deployment's problems, and say what AITER runs for each and what is untuned",
     "shapes": "print the problems in these files, as AITER's untuned CSV",
     "rank": "print candidates as CSV, best estimate first, with no compiling",
+    "tune": "sweep what a deployment has untuned or broken, in every op, and write a bundle to deploy",
     "sweep": "compile, verify and time candidates, and export the winners",
     "check": "find the rows of a tuned table, or the Triton configs, that would hurt in production",
     "merge": "make one tuned table of several, with no repeated key",
@@ -104,29 +105,56 @@ def _audit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-v", "--verbose", action="store_true", help="list every problem with its kernel, and why")
 
 
+def _shape_list(parser: argparse.ArgumentParser) -> None:
+    examples = "by default the example shapes"
+    parser.add_argument("-i", "--untune_file", dest="shapes", type=Path, metavar="SHAPES", help=examples)
+
+
 def _search(parser: argparse.ArgumentParser, top_default: str) -> None:
     add = parser.add_argument
-    add("-i", "--untune_file", dest="shapes", type=Path, metavar="SHAPES", help="by default the example shapes")
     add("--top", type=_number(int, 0), metavar="N", help=f"candidates per problem; 0 for all (default: {top_default})")
     add("-k", "--splitK", dest="split_k", action="store_true", help="try split-K too")
 
 
-def _sweep(parser: argparse.ArgumentParser) -> None:
+def _sweeping(parser: argparse.ArgumentParser, budget_for: str) -> Callable[..., object]:
+    """The options that `sweep` and `tune` share. Returns what adds to the group of those that AITER's tuner has."""
     _search(parser, "all on a GPU, 4 on the emulator")
     add = parser.add_argument
-    add("-o", "--tune_file", dest="table", type=Path, metavar="TUNED", help="the table to create or update")
-    add("-o2", "--profile_file", dest="all_results", type=Path, metavar="ALL", help="a CSV with a row per candidate")
     add("--device", choices=("gpu", "emulator"), help="by default the GPU if it can run the op")
     spaces = "the op's fixed list of instances, or a search of many more; by default wide for a Triton op on a GPU"
     add("--space", choices=("list", "wide"), help=spaces)
-    budget = "the time for the whole of a wide search; by default it goes on until little is left to gain"
+    budget = f"the time for the whole {budget_for}; by default a search goes on until little is left to gain"
     add("--budget", dest="budget_s", type=_number(float, 1, 10**7), default=0.0, metavar="SECONDS", help=budget)
-    ids = _list_of(r"t?\d+", "instance ids, such as 34,78 or t2")
-    add("--instances", type=ids, default=(), metavar="IDS", help="only these, such as 34,78")
-    add("--only", default="", metavar="TEXT", help="only the instances that match, such as 'm<=64 v3'")
     add("--session", type=Path, metavar="FILE", help="keep every result here; resumes if it exists")
     add("--allow-estimates", action="store_true", help="export the emulator's rows, with no latency")
     add("--no-bias", action="store_true", help="production passes no bias, so split-K need not be right with one")
+    add("--force", action="store_true", help="write rows even where they may be slower than what AITER runs now")
+    add("--dry-run", action="store_true", help="show what the export would do, and leave the output as it is")
+    add = parser.add_argument_group("as in AITER's tuner").add_argument
+    add("--errRatio", dest="err_ratio", type=_number(float, 0, 1), metavar="X", help="default: 0.05, and 0.1 for MoE")
+    add("--warmup", type=_number(int, 0, 10_000), default=5, metavar="N", help="calls before a race (default: 5)")
+    add("--iters", type=_number(int, 1, 100_000), default=101, metavar="N", help="a finalist's samples (default: 101)")
+    add("--timeout", type=_number(float, 1), default=1800, metavar="S", help="for one build or run (default: 1800)")
+    add("-v", "--verbose", action="store_true", help="tell of every result as it arrives")
+    return add
+
+
+def _tune(parser: argparse.ArgumentParser) -> None:
+    _workload(parser)
+    parser.add_argument("-o", dest="bundle", type=Path, required=True, metavar="DIR", help="the bundle, new or resumed")
+    add = _sweeping(parser, "job")
+    add("--all", action="store_true", help="also sweep the entries that AITER has a row for")
+    _min_gain(add, 0.0, "any gain beyond noise")
+
+
+def _sweep(parser: argparse.ArgumentParser) -> None:
+    _shape_list(parser)
+    add: Callable[..., object] = parser.add_argument
+    add("-o", "--tune_file", dest="table", type=Path, metavar="TUNED", help="the table to create or update")
+    add("-o2", "--profile_file", dest="all_results", type=Path, metavar="ALL", help="a CSV with a row per candidate")
+    ids = _list_of(r"t?\d+", "instance ids, such as 34,78 or t2")
+    add("--instances", type=ids, default=(), metavar="IDS", help="only these, such as 34,78")
+    add("--only", default="", metavar="TEXT", help="only the instances that match, such as 'm<=64 v3'")
     add(
         "--model",
         metavar="NAME",
@@ -135,9 +163,7 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
     add(
         "--fewest-kernels", action="store_true", help="among ties, choose so that AITER has the fewest kernels to build"
     )
-    add("--force", action="store_true", help="write rows even where they may be slower than what AITER runs now")
-    add("--dry-run", action="store_true", help="show what the export would do, and leave TUNED as it is")
-    add = parser.add_argument_group("as in AITER's tuner").add_argument
+    add = _sweeping(parser, "of a wide search")
     add(
         "--all", action="store_true", help="also tune the shapes that TUNED has; with -i TUNED, renew its rows in place"
     )
@@ -152,11 +178,6 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
         metavar="BOOL",
         help="order TUNED by GPU, N, M and K",
     )
-    add("--errRatio", dest="err_ratio", type=_number(float, 0, 1), metavar="X", help="default: 0.05, and 0.1 for MoE")
-    add("--warmup", type=_number(int, 0, 10_000), default=5, metavar="N", help="calls before a race (default: 5)")
-    add("--iters", type=_number(int, 1, 100_000), default=101, metavar="N", help="a finalist's samples (default: 101)")
-    add("--timeout", type=_number(float, 1), default=1800, metavar="S", help="for one build or run (default: 1800)")
-    add("-v", "--verbose", action="store_true", help="tell of every result as it arrives")
 
 
 def _min_gain(add: Callable[..., object], default: float | None, in_words: str) -> None:
@@ -218,7 +239,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     elif command == "shapes":
         _shapes(parser)
     elif command == "rank":
+        _shape_list(parser)
         _search(parser, "all")
+    elif command == "tune":
+        _tune(parser)
     elif command == "sweep":
         _sweep(parser)
     elif command == "check":
@@ -230,10 +254,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             parser.add_argument(
                 name, type=Path, metavar=name.upper(), help="a session, a tuned table, Triton configs or an -o2 file"
             )
-    if command in (None, "sweep"):
+    if command in (None, "sweep", "tune"):
         _location(parser)
     _shared(parser)
-    if command in (None, "doctor", "audit", "shapes", "sweep", "check", "merge", "compare"):
+    if command not in ("rank", "kit"):
         parser.set_defaults(op=None)  # the window remembers the last, the doctor tries all, and files have their own
     rest = list(words)
     if command:

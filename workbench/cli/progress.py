@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from engine.audit.summary import headline
 from engine.core import commands, events
 from engine.core.errors import UserError
 from engine.core.model import Candidate, Check, Problem, Result, Status
@@ -29,9 +30,9 @@ class Swept(NamedTuple):
 class _Terminal:
     """Prints the engine's events as progress, and keeps the results."""
 
-    def __init__(self, sweep: commands.Sweep, verbose: bool, fewest: bool) -> None:
+    def __init__(self, work: commands.Sweep | commands.Tune, verbose: bool, fewest: bool = False) -> None:
         self._fewest = fewest
-        self.engine, self._sweep, self._verbose = Engine(self._hear), sweep, verbose
+        self.engine, self._work, self._verbose = Engine(self._hear), work, verbose
         self.error, self.started, self.stopped = "", False, False
         self.skipped: frozenset[Problem] = frozenset()
         self._checks: dict[tuple[Problem, Candidate], tuple[Check, ...]] = {}
@@ -45,7 +46,7 @@ class _Terminal:
     def _hear(self, event: events.Event) -> None:
         match event:
             case events.SessionUsed():
-                self.engine.post(self._sweep)
+                self.engine.post(self._work)
             case events.Preparing() | events.Progress():
                 if isinstance(event, events.Progress) and not self.started:
                     self.started, setup = True, self.engine.board.setup
@@ -63,9 +64,9 @@ class _Terminal:
             case events.Failed(message):
                 self.error = self.error or message
                 self.engine.post(commands.Quit())
-            case events.Finished(stopped=False) if self._fewest:
+            case events.Finished(stopped=False) if self._fewest and isinstance(self._work, commands.Sweep):
                 self._fewest, board = False, self.engine.board
-                found = min_kernels(board, [each for each in self._sweep.problems if each in board.plans])
+                found = min_kernels(board, [each for each in self._work.problems if each in board.plans])
                 self._line.say(str(found))
                 self.engine.post(commands.Edit(tuple(events.Edited(*each, False) for each in found.changes.items())))
             case events.Finished(stopped):
@@ -109,3 +110,73 @@ def sweep_headless(
     if terminal.error:  # what was verified before is still worth exporting
         print(f"ck-workbench: {terminal.error}", file=sys.stderr)
     return Swept(engine.board if terminal.started else None, terminal.stopped or bool(terminal.error), terminal.skipped)
+
+
+class Tuned(NamedTuple):
+    """The outcome of a `Tune` in the terminal."""
+
+    bundled: events.Bundled | None
+    opened: bool  # the session
+    audited: bool
+    stopped: bool
+    error: str
+
+
+class _TuneTerminal(_Terminal):
+    """Writes the bundle when the work ends, however it ends."""
+
+    def __init__(self, tune: commands.Tune, export: commands.ExportBundle, verbose: bool) -> None:
+        super().__init__(tune, verbose)
+        self._export, self._opened, self._begun, self._audited = export, False, False, False
+        self._bundled: events.Bundled | None = None
+
+    @property
+    def outcome(self) -> Tuned:
+        return Tuned(self._bundled, self._opened, self._audited, self.stopped, self.error)
+
+    def interrupt(self) -> None:
+        self.stopped = True
+        self.engine.post(commands.Stop())
+
+    def _hear(self, event: events.Event) -> None:
+        match event:
+            case events.SessionUsed():
+                self._opened = True
+                self.engine.post(commands.Quit() if self.stopped else self._work)
+            case events.Preparing() if not self._begun:
+                self._begun = True
+                super()._hear(event)
+            case events.WorkloadAudited(workload, audited, target) if self._begun:  # and not the session's old one
+                self._audited = True
+                self._line.say(f"{workload.name} on {target}, with AITER {event.aiter}. {headline(audited)}")
+            case events.Started():
+                self.started = False
+            case events.OpFailed(op, message) if self._audited:
+                self._line.say(f"{op} failed: {message}")
+            case events.Failed(message):
+                self.error = message
+                if not self.engine.busy:
+                    self.engine.post(commands.Quit())
+            case events.Finished(stopped):
+                self.stopped |= stopped
+                if self._audited and self.error:
+                    self._line.say(f"ck-workbench: {self.error}")
+                self._line.show("Writing the bundle" * self._audited)
+                self.engine.post(self._export if self._audited else commands.Quit())
+            case events.Bundled():
+                self._bundled = event
+                self.engine.post(commands.Quit())
+            case _:
+                super()._hear(event)
+
+
+def tune_headless(
+    session: commands.UseSession, tune: commands.Tune, export: commands.ExportBundle, verbose: bool
+) -> Tuned:
+    """Tune with progress in the terminal. Ctrl-C stops it, and still gives a bundle of what is finished."""
+    terminal = _TuneTerminal(tune, export, verbose)
+    terminal.engine.post(session)
+    with on_interrupt(terminal.interrupt):
+        terminal.engine.serve()
+    ProgressLine().erase()
+    return terminal.outcome

@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from engine.core.commands import WHERE, FindGpu, Options, Quit
@@ -71,6 +72,13 @@ def shared_options(arguments: Namespace) -> Options:
     options = Options(op=load_op(arguments.op or Options.op).name, target=target, **where)
     require_reachable(options)
     return options
+
+
+def sweeping_options(arguments: Namespace) -> Options:
+    """The options that `sweep` and `tune` share, but for those whose default goes by op."""
+    as_given = ("device", "space", "budget_s", "top", "split_k", "warmup", "iters", "force")
+    options = replace(shared_options(arguments), **{name: getattr(arguments, name) for name in as_given})
+    return replace(options, bias=not arguments.no_bias, timeout_s=arguments.timeout)
 
 
 def problems_in(files: Sequence[Path | None], options: Options, dtype: str | None) -> tuple[Problem, ...]:

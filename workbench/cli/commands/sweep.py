@@ -28,7 +28,7 @@ from engine.workflows.resume import LastSweep, last_sweep, resumed_options
 from engine.workflows.retune import RETUNE, is_tuned_table, start_from, tuned_problems
 from engine.workflows.sweep_request import default_options, sweep_request
 from engine.workflows.validate import require_aiter, require_validatable
-from workbench.cli.commands.common import amd_gpu_at, shapes_in, shared_options, tell, tell_some
+from workbench.cli.commands.common import amd_gpu_at, shapes_in, sweeping_options, tell, tell_some
 from workbench.cli.commands.export import export, validate
 from workbench.cli.progress import sweep_headless
 
@@ -148,18 +148,13 @@ def _export_options(arguments: Namespace) -> ExportOptions:
 
 
 def _options(arguments: Namespace) -> Options:
-    as_given, usual = (
-        ("device", "space", "budget_s", "instances", "only", "warmup", "iters", "table", "force"),
-        default_options(arguments.op),
-    )
+    usual = default_options(arguments.op)
     options = replace(
-        shared_options(arguments),
-        **{name: getattr(arguments, name) for name in as_given},
+        sweeping_options(arguments),
+        **{name: getattr(arguments, name) for name in ("instances", "only", "table")},
         top=0 if arguments.top is None and arguments.instances else arguments.top,
         err_ratio=usual.err_ratio if arguments.err_ratio is None else arguments.err_ratio,
         split_k=arguments.split_k or usual.split_k,
-        bias=not arguments.no_bias,
-        timeout_s=arguments.timeout,
         skip_tuned=not arguments.all,
     )
     if arguments.compare:
