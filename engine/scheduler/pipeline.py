@@ -42,6 +42,10 @@ class Pipeline:
         return self._builds.awaited.total()
 
     @property
+    def unfinished(self) -> int:
+        return sum(map(len, self.open.values()))
+
+    @property
     def builds_done(self) -> int:
         return self._builds.throughput.done
 
@@ -68,7 +72,7 @@ class Pipeline:
     def progress(self, unplanned_share: float) -> Progress:
         builds, runs = self._builds.throughput, self._runs.throughput
         units, tasks = self._builds.units, self._pending.total
-        to_build, to_run = len(units) - builds.done, sum(map(len, self.open.values()))
+        to_build, to_run = len(units) - builds.done, self.unfinished
         later = round(tasks * unplanned_share)
         building = builds.seconds_for(to_build, len(self._builds.workers))
         running = runs.seconds_for(to_run + later, len(self._runs.health.live))

@@ -38,7 +38,7 @@ class WideSearch:
         self._rounds = Rounds(self._board, options, len(pipeline.builders))
         self._awaited = 0  # candidates that are being proposed
         self._last_race_due: set[Problem] = set()
-        self._began_s = stopwatch.seconds
+        self._first_results: tuple[float, int] | None = None  # when, and how many
         self.is_searched, self.out_of_time = self._rounds.is_searched, False
 
     @property
@@ -75,10 +75,11 @@ class WideSearch:
     def advance(self, ask: Ask, unplanned: int) -> None:
         """Ask idle builders for proposals while there is little left to build."""
         builders, affordable = self._pipeline.builders, self._affordable()
-        if affordable <= 0 and (self._rounds or (unplanned and not self.out_of_time)):
+        draining = self._pipeline.unfinished + self._awaited > len(builders)  # the pace is better known after that
+        if affordable <= 0 and not draining and (self._rounds or (unplanned and not self.out_of_time)):
             self._run_out(unplanned)
         for builder in (each for each in builders if each.idle):
-            if self._pipeline.unbuilt + self._awaited >= 2 * len(builders):
+            if affordable <= 0 or self._pipeline.unbuilt + self._awaited >= 2 * len(builders):
                 break
             if not (request := self._rounds.next_request(self._pipeline.is_racing, affordable)):
                 break
@@ -120,9 +121,13 @@ class WideSearch:
             self._changed(plan.problem for plan in plans)
 
     def _tasks_a_second(self) -> float:
-        """The pace so far, once each builder has finished something. Until then it says more of starting up."""
-        done = self._pipeline.builds_done
-        return done / (self._stopwatch.seconds - self._began_s) if done >= 2 * len(self._pipeline.builders) else 0.0
+        """The pace of building and running since the first results, before which it says more of starting up."""
+        pipeline, now = self._pipeline, self._stopwatch.seconds
+        done = pipeline.builds_done - (pipeline.unfinished - pipeline.unbuilt)
+        if done <= 0:
+            return 0.0
+        first_s, first = self._first_results = self._first_results or (now, done)
+        return (done - first) / (now - first_s) if done - first >= 2 * len(pipeline.builders) else 0.0
 
     def _affordable(self) -> float:
         """How many more candidates the budget has room for, after the work in hand and what finishes each problem."""
@@ -130,7 +135,7 @@ class WideSearch:
         if not (budget and rate):
             return 0 if budget and self._stopwatch.seconds > budget and self._pipeline.builds_done else math.inf
         started = sum(bool(plan.estimates) for each, plan in self._board.plans.items() if self.is_searched(each))
-        owed = self._pipeline.unbuilt + self._awaited + _TASKS_TO_FINISH * started
+        owed = self._pipeline.unfinished + self._awaited + _TASKS_TO_FINISH * started
         return (budget - self._stopwatch.seconds) * rate - owed
 
     def _with_id(self, candidate: Candidate) -> Candidate:
