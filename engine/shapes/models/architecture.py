@@ -95,7 +95,7 @@ class _Reader:
         if self._config.get("vocab_size"):
             head = self._formulas.size("vocabulary(vocab_size)"), self._formulas.size("hidden_size")
             parts.append(Linear("lm_head", ("lm_head",), *head, plain=True))
-        return Model(parts, [*self._notices, *self._left_out(counted)], half_type(self._config), counted)
+        return Model(parts, list(self._left_out(counted)), list(self._notices), half_type(self._config), counted)
 
     def _left_out(self, counted: bool) -> Iterator[str]:
         config = self._config

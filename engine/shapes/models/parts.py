@@ -99,5 +99,6 @@ class Model:
 
     parts: list[Linear | Experts] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # notices on its architecture, which hold for a checkpoint too
     half: str = "bf16"  # the type of what is not quantised
     counted: bool = True  # False if the number of layers is not known, so that `parts` has only a sample

@@ -68,7 +68,7 @@ def serve(model: Model, parallel: Parallel) -> tuple[list[Layer], list[str]]:
             folds = shared.get(part.module.rpartition(".")[0]) == part.format.kind
             calls.update(_experts(part if folds else replace(part, shared=0), model.half, parallel))
     layers = [replace(layer, calls=count if model.counted else None) for layer, count in calls.items()]
-    return layers, [*model.notices, *_notices(layers)]
+    return layers, [*_notices(layers), *model.remarks, *model.notices]
 
 
 def names(layers: list[Layer]) -> str:

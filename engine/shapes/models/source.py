@@ -6,14 +6,16 @@ from pathlib import Path
 
 from engine.core.errors import UserError
 from engine.shapes.models.architecture import describe
+from engine.shapes.models.checkpoint import read_checkpoint
 from engine.shapes.models.config import read_config
+from engine.shapes.models.headers import SUFFIX, weight_files
 from engine.shapes.models.parts import Model, Parallel, Uneven
 from engine.tables.cells import BadValue
 
 
 def is_model(path: Path) -> bool:
     """Whether its name is that of a model's config or checkpoint."""
-    return path.suffix.lower() in (".json", ".safetensors") or path.is_dir()
+    return path.suffix.lower() in (".json", SUFFIX) or path.is_dir()
 
 
 @contextmanager
@@ -28,4 +30,14 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def load(path: Path, parallel: Parallel) -> Model:
-    return describe(read_config(path / "config.json" if path.is_dir() else path), parallel)
+    """The layers of a config, or of a checkpoint given by its folder, its index or one of its files."""
+    if not path.is_dir() and not path.name.lower().endswith((SUFFIX, f"{SUFFIX}.index.json")):
+        return describe(read_config(path), parallel)
+    config = (path if path.is_dir() else path.parent) / "config.json"
+    if files := weight_files(path):
+        return read_checkpoint(files, read_config(config) if config.is_file() else {}, parallel)
+    if not config.is_file():
+        raise BadValue(f"a model's folder has {SUFFIX} files or a config.json, and this has neither")
+    model = describe(read_config(config), parallel)
+    model.notices.append(f"The folder has no {SUFFIX} file, so only its config.json was read.")
+    return model
