@@ -95,10 +95,12 @@ class _Reader:
         if self._config.get("vocab_size"):
             head = self._formulas.size("vocabulary(vocab_size)"), self._formulas.size("hidden_size")
             parts.append(Linear("lm_head", ("lm_head",), *head, plain=True))
-        return Model(parts, list(self._left_out(counted)), list(self._notices), half_type(self._config), counted)
+        return Model(parts, list(self._assumptions(counted)), list(self._notices), half_type(self._config), counted)
 
-    def _left_out(self, counted: bool) -> Iterator[str]:
+    def _assumptions(self, counted: bool) -> Iterator[str]:
         config = self._config
+        if not self._quantisation.method:
+            yield f"The config names no quantisation, so the weights are taken as {half_type(config)}."
         if not counted:
             yield "The config has no num_hidden_layers, so calls are not counted."
         if not config.get("vocab_size"):

@@ -40,7 +40,9 @@ class Names:
         parallel, (n, k) = self._parallel, (sum(each.n for each in parts), parts[0].k)
         title = "shared expert " * (".shared_expert" in modules[0].rpartition(".")[0]) + name
         layer = Linear(title, modules, n, k, plain=name in ("router", "lm_head"))
-        if name in _WHOLE or parts[0].kind.startswith("packed"):
+        if parts[0].kind.startswith("packed"):
+            return replace(layer, n=0, k=0)
+        if name in _WHOLE:
             return layer
         if name == "lm_head":
             return replace(layer, n=parallel.vocabulary("the vocabulary", n))

@@ -133,7 +133,8 @@ class _Checkpoint:
         gated = len(own) == 3 or "gate_up_proj" in own
         layer = Experts(module, hidden, width, count, topk, str(activation), gated, format=found)
         if packed or name not in _DOWN or not (count and topk and activation):
-            return replace(layer, unsupported="their sizes, top-k or activation are not settled: give a log or a trace")
+            why = "their sizes, top-k or activation are not settled: give a log or a trace"
+            return replace(layer, hidden=0, width=0, unsupported=why)
         remark = "The experts' top-k and activation are the config's. A server may also fold in a shared expert."
         self._notices += [remark] * (remark not in self._notices)
         return replace(described, hidden=hidden, width=width, count=count, format=found) if described else layer

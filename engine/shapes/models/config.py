@@ -33,8 +33,7 @@ def read_config(path: Path) -> Config:
                 key: config[key] for key in (*_INHERITED, *TOWERS) if key in config and not inner.get(key)
             }
     if not config.get("quantization_config") and (beside := path.with_name("hf_quant_config.json")).is_file():
-        scheme = section(read_json(beside, beside.name), "quantization")
-        config["quantization_config"] = {"quant_method": "modelopt", **scheme}
+        config["quantization_config"] = section(read_json(beside, beside.name), "quantization")
     return config
 
 

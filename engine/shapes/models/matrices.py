@@ -61,7 +61,7 @@ def _matrix(own: dict[str, Tensor], stacked: bool) -> Matrix | None:
         kind = {32 * scales[1]: "fp4", 16 * scales[1]: "fp4 in groups of 16"}.get(k, "")
     elif dtype == "I8":
         kind = _scaled("int8", n, k, scales)
-    else:  # integers packed into words, which no op takes, so that only the stored sizes are told
+    else:  # integers packed into words, which no op takes, and whose sizes are left as they are stored
         kind = f"packed into {dtype}"
     return Matrix(n, k, kind, dtype, bool(bias), stack) if kind else None
 

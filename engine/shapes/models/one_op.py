@@ -10,7 +10,7 @@ from engine.ops import load_op
 from engine.ops.base import Op
 from engine.shapes.grid import require_axis
 from engine.shapes.models.parts import Experts, Format, Model, Parallel
-from engine.shapes.models.serving import MOE, Layer, names, serve
+from engine.shapes.models.serving import MOE, Layer, names, notices, serve
 from engine.shapes.models.source import load, reading
 
 
@@ -18,7 +18,7 @@ def main_op(path: Path, tp: int = 1, ep: int = 1) -> Op | None:
     """The op of most of the model's linear layers; None if none of ours has them."""
     parallel = Parallel(tp, ep)
     with reading(path):
-        layers = [each for each in serve(load(path, parallel), parallel)[0] if _columns(each) == {"N", "K"}]
+        layers = [each for each in serve(load(path, parallel), parallel) if _columns(each) == {"N", "K"}]
     layers = [each for each in layers if _is_quantised(each)] or layers
     ops = Counter(each.op for each in layers if not each.unsupported)
     return load_op(ops.most_common(1)[0][0]) if ops else None
@@ -29,7 +29,7 @@ def read_layers(path: Path, op: Op, tp: int = 1, ep: int = 1, dtype: str = "") -
     parallel = Parallel(tp, ep)
     with reading(path):
         model = load(path, parallel)
-        layers, notices = serve(_with_experts_as(model, dtype) if dtype and op.name == MOE else model, parallel)
+        layers = serve(_with_experts_as(model, dtype) if dtype and op.name == MOE else model, parallel)
         fitting = [each for each in layers if _columns(each) == set(op.schema.columns) - {require_axis(op)}]
         chosen = _choose(op, fitting, any(map(_is_quantised, layers)))
         taken = [replace(each, op=op.name, dtype=_dtype(op, each, dtype)) for each in chosen]
@@ -39,7 +39,7 @@ def read_layers(path: Path, op: Op, tp: int = 1, ep: int = 1, dtype: str = "") -
     others = list(_left_out([each for each in layers if (each.name, each.sizes) not in keys]))
     if not taken:
         raise UserError(" ".join([f"{path}: this model has no layer for {op.name}: choose another op.", *others]))
-    return list(dict.fromkeys(taken)), [*_advice(op, chosen), *notices, *others]
+    return list(dict.fromkeys(taken)), [*_advice(op, chosen), *notices(model, fitting), *others]
 
 
 def _columns(layer: Layer) -> set[str]:

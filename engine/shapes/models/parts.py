@@ -66,7 +66,7 @@ class Linear:
 
     name: str
     modules: tuple[str, ...]  # the checkpoint's weights that it joins, such as layers.0.self_attn.q_proj
-    n: int
+    n: int  # 0 if it is not known, and so is `k`
     k: int
     batch: int = 0  # 0 if it is not batched
     bias: bool = False

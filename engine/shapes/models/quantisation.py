@@ -48,13 +48,17 @@ class Quantisation:
 
     def __init__(self, config: Config) -> None:
         scheme = section(config, "quantization_config")
-        self.method = str(scheme.get("quant_method") or "an unnamed method").lower() if scheme else ""
+        unnamed = "modelopt" if "quant_algo" in scheme else "an unnamed method"
+        self.method = str(scheme.get("quant_method") or unnamed).lower() if scheme else ""
         self._alone = {key: Modules(key, scheme[key]) for key in _LEFT_ALONE if scheme.get(key)}
         self._rules: list[tuple[Modules, str]] = []  # the first that has a module decides
         self._linear = self._experts = self._read(scheme) if scheme else ""
         if self._linear == _METHODS.get(self.method) == "bf16+fp4":
             self._linear = ""
-        if self.method == "fp8" and (config.get("expert_dtype") == "fp4" or scheme.get("store_dtype") == "mxfp4"):
+        if self.method == "fp8" and "quantized_layers" in scheme:  # its list of modules is of the second method
+            self._linear = self._experts = "quantised by two methods, which only the checkpoint tells apart"
+            self._alone.clear()
+        elif self.method == "fp8" and (config.get("expert_dtype") == "fp4" or scheme.get("store_dtype") == "mxfp4"):
             self._experts = "fp8+fp4"
 
     def format(self, module: str) -> Format:
@@ -80,8 +84,11 @@ class Quantisation:
                 usual = kind if "Linear" in group["targets"] else usual
             return usual
         if self.method.startswith("modelopt"):
-            algorithm = str(scheme.get("quant_algo"))
-            return _MODELOPT.get(algorithm, f"{algorithm} of ModelOpt")
+            kinds: dict[str, list[str]] = {}
+            for name in (by_name := section(scheme, "quantized_layers")):
+                kinds.setdefault(_modelopt(section(by_name, name)), []).append(name)
+            self._rules += [(Modules("quantized_layers", names), kind) for kind, names in kinds.items()]
+            return "" if by_name else _modelopt(scheme)
         return _METHODS.get(self.method, f"quantised by {self.method}")
 
 
@@ -116,6 +123,11 @@ def _compressed(group: Config) -> str:
     strategy = str(weights.get("strategy"))
     scales = _groups(weights.get("group_size")) if "group" in strategy else _blocks(weights.get("block_structure"))
     return _kind(type_of(weights), scales or strategy, type_of(tokens)) if weights else ""
+
+
+def _modelopt(scheme: Config) -> str:
+    algorithm = str(scheme.get("quant_algo"))
+    return _MODELOPT.get(algorithm, f"in ModelOpt's {algorithm}")
 
 
 def _quark(scheme: Config) -> str:

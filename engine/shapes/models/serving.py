@@ -22,7 +22,6 @@ _LINEAR_OPS = {
 _EXPERT_KINDS = (*_LINEAR_OPS, "fp8-tensor", "fp8-mx", "bf16+fp4", "fp8+fp4", "bf16+int4-mx", "bf16", "f16")
 _ACTIVATIONS = {"silu": "silu", "swish": "silu", "swigluoai": "swiglu", "situ": "situv2"}
 _ACTIVATIONS |= dict.fromkeys(("gelu", "gelu_new", "gelu_pytorch_tanh"), "gelu")
-_WIDTH_STEPS = {"fp8-block": (128,), "fp8": (1, 128), "fp8-tensor": (1, 128)}  # that servers round an expert up to
 _FP4_BOUND = 256  # tokens, below which AITER leaves those of some fp4 experts in bf16
 _ALL, _FEW, _MANY = range(1, 2**31), range(1, _FP4_BOUND), range(_FP4_BOUND, 2**31)
 _OTHER_TABLES = {
@@ -53,8 +52,8 @@ class Layer:
         return list(op.schema.problems(cells, self.dtype))
 
 
-def serve(model: Model, parallel: Parallel) -> tuple[list[Layer], list[str]]:
-    """The model's distinct calls, and notices on them."""
+def serve(model: Model, parallel: Parallel) -> list[Layer]:
+    """The model's distinct calls."""
     calls: Counter[Layer] = Counter()
     shared = {
         part.modules[0].rpartition(".shared_expert")[0]: part.format.kind
@@ -67,8 +66,7 @@ def serve(model: Model, parallel: Parallel) -> tuple[list[Layer], list[str]]:
         else:  # a shared expert can be folded in only if it is stored as the others are
             folds = shared.get(part.module.rpartition(".")[0]) == part.format.kind
             calls.update(_experts(part if folds else replace(part, shared=0), model.half, parallel))
-    layers = [replace(layer, calls=count if model.counted else None) for layer, count in calls.items()]
-    return layers, [*_notices(layers), *model.remarks, *model.notices]
+    return [replace(layer, calls=count if model.counted else None) for layer, count in calls.items()]
 
 
 def names(layers: list[Layer]) -> str:
@@ -76,7 +74,8 @@ def names(layers: list[Layer]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
-def _notices(layers: list[Layer]) -> Iterator[str]:
+def notices(model: Model, layers: list[Layer]) -> Iterator[str]:
+    """What a user should know of the model, and of these layers of it."""
     for why in dict.fromkeys(layer.why for layer in layers if layer.why):
         alone = [layer for layer in layers if layer.why == why]
         verb = "are" if len({layer.name for layer in alone}) > 1 or alone[0].op == MOE else "is"
@@ -87,10 +86,11 @@ def _notices(layers: list[Layer]) -> Iterator[str]:
             "The experts have several keys, as servers differ in folding the shared expert, in padding and in the "
             "tokens' type. All are listed and counted, though a deployment uses one. A log or a trace settles which."
         )
+    yield from (*model.remarks, *model.notices)
 
 
 def _linear(part: Linear, half: str) -> Iterator[Layer]:
-    sizes = (*[("B", part.batch)] * bool(part.batch), ("N", part.n), ("K", part.k))
+    sizes = tuple((name, size) for name, size in zip("BNK", (part.batch, part.n, part.k), strict=True) if size)
     kind = part.format.kind
     layer = Layer(part.name, "bmm" if part.batch else "linear", sizes, kind or half, plain=part.plain)
     if part.unsupported:
@@ -110,7 +110,8 @@ def _experts(part: Experts, half: str, parallel: Parallel) -> Iterator[Layer]:
     count, width = parallel.experts(part.count), parallel.expert_width(part.width)
     stored = part.format.kind or half
     if reason := part.unsupported or _refusal(part, stored):
-        sizes = (("model_dim", part.hidden), ("inter_dim", width), ("expert", count))
+        known = (("model_dim", part.hidden), ("inter_dim", width), ("expert", count), ("topk", part.topk))
+        sizes = tuple(each for each in known if each[1])
         yield Layer("experts", "moe", sizes, stored, unsupported=reason)
         return
     kind = replace(
@@ -121,8 +122,7 @@ def _experts(part: Experts, half: str, parallel: Parallel) -> Iterator[Layer]:
         output=half,
     )
     fp4 = kind.weights == "fp4"
-    steps = (part.fp4_step, 256) if fp4 else _WIDTH_STEPS.get(stored, (1,))
-    widths = dict.fromkeys(round_up(width, step) for step in steps)
+    widths = dict.fromkeys(round_up(width, step) for step in _width_steps(kind, width, part.fp4_step))
     for (folded, topk), padded, (tokens, ms) in product(_routings(part, parallel), widths, _token_types(kind)):
         keys = {"model_dim": round_up(part.hidden, 256 if fp4 else 1), "inter_dim": padded}
         keys |= {"expert": count + folded, "topk": topk}
@@ -136,6 +136,17 @@ def _refusal(part: Experts, stored: str) -> str:
     if stored not in _EXPERT_KINDS:
         return f"no op here takes experts that are {stored}"
     return "" if part.activation in _ACTIVATIONS else f"no op here has the activation {part.activation}"
+
+
+def _width_steps(kind: LayerKind, width: int, fp4_step: int) -> tuple[int, ...]:
+    """What vLLM and SGLang round an expert's width up to."""
+    if kind.weights == "fp4":
+        return fp4_step, 256
+    if kind.scales == "unscaled":
+        return (64 if width <= 192 else 128,)
+    if kind.scales == "block":
+        return (128,)
+    return (1, 128) if kind.weights == "fp8" else (1,)
 
 
 def _routings(part: Experts, parallel: Parallel) -> Iterator[tuple[int, int]]:

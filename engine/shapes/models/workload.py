@@ -8,7 +8,7 @@ from engine.core.workload import Entry, Workload
 from engine.ops import load_op
 from engine.shapes import grid
 from engine.shapes.models.parts import Parallel
-from engine.shapes.models.serving import Layer, serve
+from engine.shapes.models.serving import Layer, notices, serve
 from engine.shapes.models.source import load, reading
 
 
@@ -17,12 +17,12 @@ def read_model(path: Path, tp: int = 1, ep: int = 1, target: Target | None = Non
     parallel = Parallel(tp, ep)
     entries: dict[object, Entry] = {}
     with reading(path):
-        layers, notices = serve(load(path, parallel), parallel)
+        layers = serve(model := load(path, parallel), parallel)
         for entry in (entry for layer in layers for entry in _entries(layer, target)):
             key = entry.op, entry.problems, entry.unsupported
             entries[key] = _joined(entries[key], entry) if key in entries else entry
     name = _name(path) + f", TP {tp}" * (tp > 1) + f", EP {ep}" * (ep > 1)
-    return Workload(tuple(entries.values()), name, notices=tuple(notices))
+    return Workload(tuple(entries.values()), name, notices=tuple(notices(model, layers)))
 
 
 def _entries(layer: Layer, target: Target | None) -> list[Entry]:
