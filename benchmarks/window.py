@@ -97,8 +97,9 @@ def views(window: Window) -> dict[str, Callable[[], None]]:
             panel.subject.setCurrentText(subject)
             panel.subject.activated.emit(panel.subject.currentIndex())
 
-    plain = {panel.tabs.tabText(tab): partial(show, tab) for tab in range(panel.tabs.count() - 1)}
-    return plain | {name: partial(show, len(plain), name) for name in ("Pinned instances", "fp8 against int8")}
+    last = panel.tabs.count() - 1
+    plain = {panel.tabs.tabText(tab): partial(show, tab) for tab in filter(panel.tabs.isTabVisible, range(last))}
+    return plain | {name: partial(show, last, name) for name in ("Pinned instances", "fp8 against int8")}
 
 
 def measure_plots(window: Window, pulse: Pulse) -> None:
@@ -246,7 +247,7 @@ def main(scratch: Path) -> None:
     wait(500)
     measure_stream(window, pulse, count * args.candidates)
     measure_plots(window, pulse)
-    window.plot.tabs.setCurrentIndex(0)
+    window.plot.tabs.setCurrentIndex(1)
     measure_use(window, pulse)
     print(f"peak memory        {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
     window.close()

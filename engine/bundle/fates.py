@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from engine.core.events import Exported
+from engine.core.events import Change, Exported
 from engine.core.model import Candidate, Problem, Result, Status
 from engine.core.outcomes import Fate, Outcome
 from engine.core.workload import Audited
 from engine.export.policy import is_timed
 from engine.session.leaderboard import Leaderboard
+from engine.session.vendor_win import vendor_win
 
 _NOT_SWEPT = "not swept yet: tune again to go on"
 
@@ -21,6 +22,22 @@ def unswept(audited: Audited, failure: str) -> Outcome:
         padded = f"another size's row serves it ({audited.reason})"
         return Outcome(audited, "kept", "AITER has a row for it" if audited.state == "tuned" else padded)
     return Outcome(audited, "failed", failure) if failure else Outcome(audited, "held back", _NOT_SWEPT)
+
+
+def as_chosen(board: Leaderboard | None, audited: Audited) -> Outcome:
+    """The outcome of an entry if its chosen row were written, which an export has yet to decide."""
+    problems = audited.entry.problems
+    if not (board and problems and all(each in board.plans for each in problems)):
+        return unswept(audited, "")
+    ready = {each: candidate for each in problems if (candidate := _chosen(board, each))}
+    changes = tuple(Change(each, "", "", candidate=candidate) for each, candidate in ready.items())
+    kept = tuple((each, "no row is chosen") for each in problems if each not in ready)
+    return Fates(board, Exported((), (*ready,), kept, (), (), changes), "").outcome(audited)
+
+
+def _chosen(board: Leaderboard, problem: Problem) -> Candidate | None:
+    row, vendor = board.row(problem), vendor_win(board, problem)
+    return None if row.left_out else vendor.candidate if vendor else None if row.blocker else row.candidate
 
 
 class Fates:

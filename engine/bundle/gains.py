@@ -6,6 +6,7 @@ from typing import NamedTuple
 from engine.core.model import Source
 from engine.core.outcomes import Outcome
 from engine.search.speedup import Speedup, TotalSpeedup
+from engine.shapes.workload import group_of
 
 
 class Gain(NamedTuple):
@@ -35,3 +36,16 @@ def gain_of(outcomes: Iterable[Outcome]) -> Gain | None:
             weight = 1 if calls is None else calls
             before, after = before + weight * each.before_us, after + weight * each.after_us
     return Gain(before, after, total.ratio, total.rows, total.weighted, source) if total.ratio else None
+
+
+def by_layer(outcomes: Iterable[Outcome]) -> dict[tuple[str, str], list[Outcome]]:
+    """The outcomes of each layer and op."""
+    layers: dict[tuple[str, str], list[Outcome]] = {}
+    for each in outcomes:
+        layers.setdefault((group_of(each.audited.entry), each.audited.entry.op), []).append(each)
+    return layers
+
+
+def time_in_words(us: float) -> str:
+    value, unit = (us / 1e6, "s") if us >= 1e6 else (us / 1e3, "ms") if us >= 1e3 else (us, "µs")
+    return f"{value:,.2f} {unit}"

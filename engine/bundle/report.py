@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 from engine.audit.summary import row_of
 from engine.bundle.deploying import Step, deploy_steps, undo_steps
 from engine.bundle.draft import Draft, count_fates
-from engine.bundle.gains import Gain, gain_of
+from engine.bundle.gains import Gain, by_layer, gain_of, time_in_words
 from engine.bundle.markup import Markup, table, tag
 from engine.core.outcomes import Outcome
 from engine.core.paths import ASSETS
@@ -79,9 +79,7 @@ def _warnings(draft: Draft) -> Iterator[str]:
 
 
 def _layers(outcomes: Sequence[Outcome]) -> list[Markup]:
-    layers: dict[tuple[str, str], list[Outcome]] = {}
-    for each in outcomes:
-        layers.setdefault((group_of(each.audited.entry), each.audited.entry.op), []).append(each)
+    layers = by_layer(outcomes)
     gains = {key: gain for key, some in layers.items() if (gain := gain_of(some))}
     longest, rows = max((max(each.before_us, each.after_us) for each in gains.values()), default=0), []
     for (layer, op), gain in sorted(gains.items(), key=lambda item: -item[1].before_us):
@@ -170,5 +168,4 @@ def _ratio(ratio: float, estimated: bool) -> str:
 
 
 def _time(us: float, estimated: bool = False) -> str:
-    value, unit = (us / 1e6, "s") if us >= 1e6 else (us / 1e3, "ms") if us >= 1e3 else (us, "µs")
-    return f"{'≈ ' * estimated}{value:,.2f} {unit}"
+    return f"{'≈ ' * estimated}{time_in_words(us)}"

@@ -207,6 +207,20 @@ class Change:
 
 
 @dataclass(frozen=True)
+class NextStep:
+    """One step that makes AITER use an exported file, with its shell command if it has one."""
+
+    text: str
+    command: str = ""
+    merged: Path | None = None  # if the command merges the table over the shipped ones, its output
+    aside: str = ""  # on the command
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{self.text}: {self.command}" if self.command else self.text, *[self.aside] * bool(self.aside)]
+
+
+@dataclass(frozen=True)
 class Exported:
     """What an export did. Each problem is in one of `written`, `kept` and `missing`, unless the user left it out."""
 
@@ -219,6 +233,7 @@ class Exported:
     findings: tuple[Finding, ...] = ()  # of `check`, on the table as the export leaves it
     backups: tuple[Path, ...] = ()
     stamp: str = ""  # a hash of what was there before
+    steps: tuple[NextStep, ...] = ()  # those that end `notes`
 
 
 @dataclass(frozen=True)

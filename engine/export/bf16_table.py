@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from engine.core.commands import ExportOptions
-from engine.core.events import Change, Exported
+from engine.core.events import Change, Exported, NextStep
 from engine.core.files import locked, require_writable, restoring
 from engine.core.model import Problem, Result, Status
 from engine.core.trust import by_events
@@ -114,7 +114,7 @@ class _Export(CsvExport):
         files = {self._destination.file(name): file_content(changes.only(used).buckets(name)) for name in names}
         self.review(decisions, findings, json.dumps([self._reach.configs.buckets(name) for name in names]).encode())
         self._write_all(outcome, content, files)
-        outcome.notes += [] if options.in_bundle else self._config_steps(bool(files))
+        outcome.steps += [] if options.in_bundle else map(NextStep, self._config_steps(bool(files)))
         return self.concluded(outcome)
 
     def _served_already(self, decisions: Bf16Decisions) -> list[Problem]:

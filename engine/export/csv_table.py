@@ -76,7 +76,7 @@ class CsvExport:
     def concluded(self, outcome: ExportReport) -> Exported:
         if self._kind and (outcome.written or outcome.kept) and not self._export_options.in_bundle:
             op = self._board.op
-            outcome.notes += steps_to_use(self._path, self._kind, self.siblings, op.name, op.table.needs_rebuild)
+            outcome.steps += steps_to_use(self._path, self._kind, self.siblings, op.name, op.table.needs_rebuild)
         return outcome.event(self._problems)
 
     def draft(

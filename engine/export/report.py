@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from engine.core.errors import UserError
-from engine.core.events import Change, Exported, Finding
+from engine.core.events import Change, Exported, Finding, NextStep
 from engine.core.files import write_with_backup
 from engine.core.model import Problem
 from engine.core.paths import APP
@@ -34,6 +34,7 @@ class ExportReport:
     findings: Sequence[Finding] = ()
     backups: list[Path] = field(default_factory=list)
     stamp: str = ""
+    steps: list[NextStep] = field(default_factory=list)
 
     def admit(self, board: Leaderboard, problems: Iterable[Problem]) -> list[Problem]:
         """The problems that the user has not left out, each once. One that was never swept is missing."""
@@ -82,11 +83,12 @@ class ExportReport:
             tuple(problem for problem in order if problem in self.written),
             tuple((problem, self.kept[problem]) for problem in order if problem in self.kept),
             tuple((problem, self.missing[problem]) for problem in order if problem in self.missing),
-            tuple(self.notes),
+            (*self.notes, *(note for step in self.steps for note in step.notes)),
             tuple(self.written[problem] for problem in order if problem in self.written),
             tuple(self.findings),
             tuple(self.backups),
             self.stamp,
+            tuple(self.steps),
         )
 
 
@@ -94,22 +96,27 @@ def in_words(kernel: object, split_k: int, us: float | None) -> str:
     return f"kernel {kernel}{f' with splitK {split_k}' if split_k else ''}, {f'{us:.2f} µs' if us else 'not timed'}"
 
 
-def steps_to_use(path: Path, kind: AiterTable, siblings: Sequence[Path], op: str, built: bool) -> list[str]:
+def steps_to_use(path: Path, kind: AiterTable, siblings: Sequence[Path], op: str, built: bool) -> list[NextStep]:
     """`built` tells whether AITER compiles the table into a module."""
     rebuild = "Then start once with AITER_REBUILD=1: a module that is built already keeps its old kernels."
-    rebuild = rebuild if built else "Then restart the server. AITER needs no rebuild for this table."
-    if "model_configs" in (path.resolve().parent.name, path.absolute().parent.name):
-        return [f"AITER reads it from its aiter/configs/model_configs folder while {kind.variable} is unset.", rebuild]
+    restart = NextStep(rebuild if built else "Then restart the server. AITER needs no rebuild for this table.")
+    in_models = "model_configs" in (path.resolve().parent.name, path.absolute().parent.name)
+    if in_models or path.resolve().parts[-3:] == ("aiter", "configs", f"{kind.name}.csv"):
+        folder = "aiter/configs" + "/model_configs" * in_models
+        return [NextStep(f"AITER reads it from its {folder} folder while {kind.variable} is unset."), restart]
     if siblings:
         paths = ":".join(str(each.absolute()) for each in (*siblings, path))
-        return [f"To use it with the tables beside it: export {kind.variable}={shlex.quote(paths)}", rebuild]
+        return [
+            NextStep("To use it with the tables beside it", f"export {kind.variable}={shlex.quote(paths)}"),
+            restart,
+        ]
     deployed = path.absolute().with_name(f"{path.stem}-deployed.csv")
-    merge = shlex.join([APP, "merge", str(path.absolute()), "--op", op, "--over-shipped", "-o", str(deployed)])
-    colon = ["AITER splits the variable at colons, so first move the file to a path that has none."]
-    return [
-        f"AITER reads a named table in place of those that it ships. To use it and keep their rows: {merge}",
+    merge = NextStep(
+        "AITER reads a named table in place of those that it ships. To use it and keep their rows",
+        shlex.join([APP, "merge", str(path.absolute()), "--op", op, "--over-shipped", "-o", str(deployed)]),
+        deployed,
         "If the AITER that you deploy is not the installed one, add --aiter DIR to that command.",
-        *(colon if ":" in str(deployed) else []),
-        f"Then: export {kind.variable}={shlex.quote(str(deployed))}",
-        rebuild,
-    ]
+    )
+    colon = NextStep("AITER splits the variable at colons, so first move the file to a path that has none.")
+    use = NextStep("Then", f"export {kind.variable}={shlex.quote(str(deployed))}")
+    return [merge, *[colon] * (":" in str(deployed)), use, restart]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from engine.core.commands import DEFAULT_EXPORT, ExportOptions
-from engine.core.events import Change, Exported
+from engine.core.events import Change, Exported, NextStep
 from engine.core.files import locked, require_writable
 from engine.core.model import Candidate, Problem, Setup
 from engine.core.ties import pick
@@ -54,7 +54,7 @@ def export_config(
         [update.file.name for update in changed if not update.before],
     )
     if changed and not export_options.in_bundle:
-        outcome.notes += _steps(destination, board.setup, changed[0].name)
+        outcome.steps += map(NextStep, _steps(destination, board.setup, changed[0].name))
     return outcome.event(problems)
 
 

@@ -114,7 +114,7 @@ def test_nothing_of_the_last_op_is_left_behind(ui):
     ui.pick(window.selectors.op_box, "wmma")
     assert "keep their own dtypes" in window.shapes.banner.text()
     ui.pick(window.selectors.op_box, "moe-2stage")
-    assert window.plot.tabs.tabText(2) == "Across token"
+    assert window.plot.tabs.tabText(3) == "Across token"
     assert not (window.selectors.bias.isVisible() or window.status.message.text())
 
 

@@ -142,7 +142,7 @@ class Menus(QMenuBar):
         _add(menu, "&Filter the results", Key.Find, panes.results.filter.setFocus)
         menu.addSeparator()
         for at in range(plot.tabs.count()):
-            _add(menu, f"&{at + 1}  {plot.tabs.tabText(at)}", f"Ctrl+{at + 1}", partial(plot.go_to, at))
+            _add(menu, f"&{at}  {plot.tabs.tabText(at)}", f"Ctrl+{at}", partial(plot.go_to, at))
         _add(menu, "&Pin or unpin the instance", "Ctrl+P", panes.inspector.pin_button.click)
         _add(menu, "Sa&ve the plot…", "", plot.save_button.click)
         menu.addSeparator()

@@ -89,8 +89,16 @@ def test_an_export_is_shown_first_and_ends_with_the_backup_and_the_steps(measure
     assert f"is in {path}.bak" in ui.press(ui.export(path))
     assert kernels(path) == [(1, 34), (2, 34), (9, 30), (3, 34)]
     assert (tmp_path / "t.csv.bak").read_bytes() == before
-    ui.click(dialog.pages.currentWidget().findChild(QPushButton))
-    assert f"merge {path} --op a8w8 --over-shipped" in QApplication.clipboard().text()
+    merge, copy = dialog.pages.currentWidget().findChildren(QPushButton)
+    assert "--" not in "".join(task.text for task in dialog.pages.currentWidget().tasks)
+    ui.click(copy)
+    deployed = tmp_path / "t-deployed.csv"
+    assert QApplication.clipboard().text() == f"export AITER_CONFIG_GEMM_A8W8={deployed}"
+    assert ui.press(dialog, merge) and "Choose the AITER folder" in dialog.merge.banner.text()
+    dialog.merge.aiter.edit.setText(str(aiter_at(tmp_path / "aiter", line(77, 23, 5.0))))
+    assert "Nothing has been written yet" in ui.press(dialog.merge)
+    ui.press(dialog.merge)
+    assert {(1, 34), (2, 34), (3, 34), (77, 23)} <= {*kernels(deployed)}
 
 
 def test_a_row_that_may_be_slower_is_written_only_on_request(measured, line, tmp_path):

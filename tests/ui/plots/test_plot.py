@@ -173,7 +173,7 @@ def test_across_m_shows_where_the_winner_changes_and_stays_live(launch):
     assert [winner.label for winner in drawn(ui).winner_ranges] == [
         "16×32×64 v3",
         "16×32×64 v5",
-    ] and ui.window.plot.tabs.tabText(2) == "Across N"
+    ] and ui.window.plot.tabs.tabText(3) == "Across N"
 
 
 def test_one_selection_and_one_colour_in_every_plot(launch):
@@ -330,7 +330,7 @@ def test_every_op_is_plotted_and_inspected(launch, tree, name):
         ui.engine.emit(events.Planned((Plan(each, estimates),)))
         ui.engine.emit(events.Recorded(results))
     drawn(ui)
-    for at, tab in enumerate((0, 2, 3, 4, 5)):  # the emulator has no search to plot
+    for at, tab in enumerate((1, 3, 4, 5, 6)):  # the emulator has no search to plot
         ui.window.inspector.tabs.setCurrentIndex(at)
         chart = open_tab(ui, ui.window.plot.tabs.tabText(tab))
         assert chart.selected or f"differ from this one only in {chart.subject}" in chart.empty_text, at

@@ -113,7 +113,7 @@ def test_an_export_is_accounted_for(launch):
     ui.emit(events.Exported((Path("tuned.csv"),), (ONE,), (), ((TWO, "no instance supports it"),), ("Now rebuild.",)))
     assert ui.window.results.banner.text() == "Wrote 1 row to tuned.csv · 1 left without a row · 1 not swept yet"
     assert ui.page(dialog, "Rows") == [["2×256×512 int8", "no row", "", "", "no instance supports it"]]
-    assert ui.page(dialog, "Notes and next steps") == "Now rebuild."
+    assert ui.page(dialog, "Notes") == "Now rebuild."
 
 
 def test_a_large_session_arrives_whole(ui):

@@ -146,6 +146,13 @@ class Dialog(QDialog):
         self.main_button.setEnabled(not self.working)
         (self if self.working else self.main_button).setFocus()
 
+    def offer(self, verb: str, leave: str) -> None:
+        """Name the two buttons. With no `verb` there is nothing left to do."""
+        self.main_button.setText(verb)
+        self.main_button.setVisible(bool(verb))
+        self.close_button.setText(leave)
+        (self.main_button if verb else self.close_button).setFocus()
+
     def clear(self) -> None:
         self.banner.clear()
         self.pages.hide()

@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox
 
 from engine.core.commands import Export, ExportOptions
 from engine.core.errors import UserError
-from engine.core.events import FATES, Change, Exported, Failed, Previewed
+from engine.core.events import FATES, Change, Exported, Failed, NextStep, Previewed
 from engine.core.model import Problem
 from engine.core.text import counted
 from engine.ops import load_op
 from workbench.ui.dialogs.base import Dialog
+from workbench.ui.dialogs.fields import force_box
+from workbench.ui.dialogs.merge import MergeDialog
 from workbench.ui.dialogs.pages import Page, TablePage, TextPage, findings_page
+from workbench.ui.dialogs.steps import StepsPage, Task, open_on_desktop
+from workbench.ui.support.advice import for_window
 
 
 class ExportDialog(Dialog):
@@ -24,9 +29,11 @@ class ExportDialog(Dialog):
     def build(self) -> None:
         self.setWindowModality(Qt.WindowModality.WindowModal)
         self._plan: Exported | None = None
-        self.force = QCheckBox("Also write rows that may be slower than what AITER runs now")
+        self.force = force_box()
         self.force.clicked.connect(self._preview)
         self.form.addRow(self.force)
+        self.folder_button = self.add_button("Open the folder", "", self._open_folder)
+        self.merge: MergeDialog | None = None
 
     def begin(self, command: Export, then: Callable[[], None] | None = None) -> None:
         """Preview this export. With `then`, it is a step of another job, and later sweeps do not use its table."""
@@ -54,7 +61,7 @@ class ExportDialog(Dialog):
             self._show_done(event)
         else:
             self.fail(UserError(event.message))
-            self._offer("Preview again", "Close")
+            self.offer("Preview again", "Close")
             self.show()
 
     @property
@@ -63,15 +70,10 @@ class ExportDialog(Dialog):
 
     def _preview(self) -> None:
         self.clear()
-        self._offer("Write", "Cancel")
+        self.folder_button.hide()
+        self.offer("Write", "Cancel")
         self.set_working("Working out what would change…")
         self.workspace.post(replace(self._command, export_options=replace(self._export_options, preview=True)))
-
-    def _offer(self, verb: str, leave: str) -> None:
-        self.main_button.setText(verb)
-        self.main_button.setVisible(bool(verb))
-        self.close_button.setText(leave)
-        (self.main_button if verb else self.close_button).setFocus()
 
     def _show_plan(self, plan: Exported) -> None:
         self._plan = plan
@@ -86,10 +88,10 @@ class ExportDialog(Dialog):
             details.append(f"The resulting table would have {counted(len(plan.findings), 'finding')}.")
         if self.workspace.busy:
             details.append("The sweep is still running, so these are the best so far.")
-        pages = [*self._lists(plan), *([TextPage("Notes", "\n\n".join(plan.notes))] if plan.notes else [])]
+        pages = [*self._lists(plan), *_notes(plan)]
         tone = "warning" if plan.missing or plan.findings else "plain"
         self.show_outcome(tone, " · ".join(parts + self._gaps(plan)), details, pages)
-        self._offer("Write" if plan.files else "Use the table unchanged" if plan.kept else "", "Cancel")
+        self.offer("Write" if plan.files else "Use the table unchanged" if plan.kept else "", "Cancel")
 
     def _show_done(self, done: Exported) -> None:
         path = self._command.path
@@ -107,12 +109,28 @@ class ExportDialog(Dialog):
         if self._then is None:
             self.workspace.use_table(self._op, path)
             details.append("Later sweeps also try this table's kernels, and prefer them in a tie.")
-        notes = TextPage("Notes and next steps", "\n\n".join(done.notes))
-        self.show_outcome(tone, headline, details, [notes, *self._lists(done)])
-        self._offer("", "Close")
+        steps = [StepsPage("Next steps", [*map(self._task, done.steps)])] if done.steps else []
+        self.show_outcome(tone, headline, details, [*steps, *_notes(done), *self._lists(done)])
+        self.folder_button.setVisible(bool(done.files))
+        self.offer("", "Close")
         if self._then:
             self.close()
             self._then()
+
+    def _task(self, step: NextStep) -> Task:
+        if step.merged:
+            text = f"{step.text}, merge it over them into {step.merged.name}."
+            return Task(text, verb="Merge over the shipped tables…", run=partial(self._merge, step.merged))
+        return Task(f"{step.text}, in the shell that starts the server:" if step.command else step.text, step.command)
+
+    def _merge(self, output: Path) -> None:
+        """The dialog is this one's child, so that the remaining steps are still there when it is closed."""
+        self.merge = self.merge or MergeDialog(self, self.workspace)
+        self.merge.begin_over_shipped(self._command.path, output, self._op)
+
+    def _open_folder(self) -> None:
+        path = self._command.path
+        open_on_desktop(path if path.is_dir() else path.parent)
 
     def _rows(self, problems: Iterable[Problem]) -> int:
         """How many rows of the file these problems make, as a row may hold several."""
@@ -133,6 +151,12 @@ class ExportDialog(Dialog):
 
         rows = TablePage("Rows", ("shape", "change", "before", "after", "note"), range(len(items)), cells)
         return [rows, findings_page("Findings", done.findings)] if done.findings else [rows]
+
+
+def _notes(done: Exported) -> list[Page]:
+    steps = {note for step in done.steps for note in step.notes}
+    notes = [for_window(note) for note in done.notes if note not in steps]
+    return [TextPage("Notes", "\n\n".join(notes))] if notes else []
 
 
 def _cells(item: Change | tuple[Problem, str], fate: str) -> tuple[object, ...]:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QWidget
 
 from engine.core.errors import UserError
 from engine.core.targets import amd_targets
 from engine.ops import NAMES, load_op
 from engine.tables.format import JsonFormat
+from workbench.ui.support.advice import FORCE
 from workbench.ui.support.widgets import Dropdown, FileMode, button, file_dialog, row
 
 TABLES = ("Tuned tables (*.csv)",)
@@ -73,6 +74,10 @@ def typed_path(text: str) -> Path | None:
 
 def aiter_field() -> PathField:
     return PathField("AITER folder", "the installed AITER", ())
+
+
+def force_box() -> QCheckBox:
+    return QCheckBox(f"{FORCE}: also write rows that may be slower than what AITER runs now")
 
 
 def gpu_choice(unset: str, tip: str) -> Dropdown:

@@ -9,10 +9,10 @@ from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.pages import TablePage
 
 _STEPS = (
-    "1.  Drop a server log, a CSV of shapes or a model's config.json on the window.\n"
-    "2.  Choose the op, the GPU and the device, and click Sweep.\n"
+    "1.  Drop a server log, a trace, a model or a CSV of shapes on the window.\n"
+    "2.  Choose the GPU, the AITER that you deploy and the device, and click Sweep.\n"
     "3.  To override a winner, click its row's instance, or double-click a point in the plot.\n"
-    "4.  Click Export… to see what would change in AITER's table, then Write."
+    "4.  Click Export… to write a folder that is ready to deploy or, for plain shapes, one table."
 )
 
 

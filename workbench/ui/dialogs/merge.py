@@ -70,6 +70,16 @@ class MergeDialog(Dialog):
         if self.table_in_use and not self.tables.toPlainText():
             self.tables.setPlainText(str(self.table_in_use))
 
+    def begin_over_shipped(self, table: Path, output: Path, op: str) -> None:
+        """Preview the merge that makes an exported table whole."""
+        self.present()
+        if not self.working:
+            self.tables.setPlainText(str(table))
+            self.output.set_path(output)
+            self.op.setCurrentText(op)
+            self.over_shipped.setChecked(True)
+            self.try_action(self.act)
+
     def act(self) -> None:
         paths = list(filter(None, map(typed_path, self.tables.toPlainText().splitlines())))
         if not paths:

@@ -9,6 +9,7 @@ from PySide6.QtGui import QFontDatabase, QResizeEvent
 from PySide6.QtWidgets import QPlainTextEdit, QTableView, QTabWidget, QVBoxLayout, QWidget
 
 from engine.core.events import Finding
+from workbench.ui.dialogs.steps import StepsPage, StepsView
 from workbench.ui.support import theme
 from workbench.ui.support.advice import for_window
 from workbench.ui.support.problem_table import ALIGNMENT, DISPLAY, FOREGROUND, LEFT, RIGHT, ROOT, TOOLTIP, Index
@@ -19,7 +20,8 @@ _WRAPPED = 100  # rows; a longer list keeps each to one line, and has the rest i
 _NARROWEST = 160  # pixels, for a column that is cut short
 _NUMBERS = ("line", "µs", "speed-up")  # a column whose heading ends so is aligned to the right
 _COLORS = {"added": "good", "faster": "good", "replaced": "warning", "kept": "dim", "undecided": "dim"}
-_COLORS |= dict.fromkeys(("no row", "left out", "slower"), "error")
+_COLORS |= {"written": "good", "held back": "warning", "unsupported": "dim"}
+_COLORS |= dict.fromkeys(("no row", "left out", "slower", "failed"), "error")
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class TextPage:
     text: str
 
 
-Page = TablePage | TextPage
+Page = TablePage | TextPage | StepsPage
 
 
 def findings_page(title: str, findings: Sequence[Finding]) -> TablePage:
@@ -61,6 +63,8 @@ class Pages(QTabWidget):
         for page in pages:
             if isinstance(page, TextPage):
                 self.addTab(_text_view(page), page.title)
+            elif isinstance(page, StepsPage):
+                self.addTab(StepsView(page), page.title)
             else:
                 view = _ListView(page) if page.items else QPlainTextEdit(readOnly=True, placeholderText=page.empty_text)
                 self.addTab(view, f"{page.title} ({len(page.items):,})")

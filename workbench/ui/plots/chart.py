@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from engine.core.model import Candidate, Problem
+from engine.core.workload import Audited
 from workbench.ui.plots.marks import Mark
 from workbench.ui.support.candidates import CandidateView
 
@@ -114,6 +116,40 @@ class Bars:
     tip: str = ""
 
 
+class Segment(NamedTuple):
+    """A stretch of a bar. It is hollow unless it was measured."""
+
+    length: float  # as a share of the longest bar
+    color: str
+    measured: bool
+
+
+@dataclass
+class LayerRow:
+    """One layer of a workload: its share of the time and, once it is swept, its time before and after."""
+
+    name: str
+    op: str
+    entries: Sequence[Audited]  # heaviest first
+    share: Sequence[Segment]
+    percent: str
+    bars: Sequence[Segment] = ()
+    note: str = ""  # in place of the bars
+    times: str = ""
+    gain: str = ""
+    gain_color: str = "text"
+    tip: str = ""
+
+
+@dataclass(frozen=True)
+class Layers:
+    """A workload's layers, heaviest first. They take the place of the plot."""
+
+    rows: Sequence[LayerRow] = ()
+    titles: tuple[str, str] = ("", "")  # of the shares and of the bars; the second is empty if there are none
+    selected: int | None = None
+
+
 @dataclass
 class Chart:
     """Everything that one plot shows."""
@@ -130,6 +166,7 @@ class Chart:
     selected: Point | None = None
     table: Table | None = None
     bars: Bars | None = None
+    layers: Layers | None = None
     summary: str = ""  # what the plot comes to, in a line below it
     caveat: str = ""
     empty_text: str = ""  # why it has no points

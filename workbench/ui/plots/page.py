@@ -13,6 +13,7 @@ from engine.core.files import replacing, require_replaceable
 from workbench.ui.plots.bars import BarsView
 from workbench.ui.plots.canvas import PlotCanvas
 from workbench.ui.plots.chart import Chart, Point, Table
+from workbench.ui.plots.layers import LayersView
 from workbench.ui.plots.marks import Legend
 from workbench.ui.support import theme
 from workbench.ui.support.rich_text import RichText
@@ -34,8 +35,10 @@ class PlotPage(QWidget):
         self.caveat.setWordWrap(True)
         self.bars, self.summary = BarsView(), label(shrinks=True)
         self.summary.setWordWrap(True)
-        middle = row(self.plot, self.rows, self.table, self.bars)
+        self.layers = LayersView()
+        middle = row(self.plot, self.layers, self.rows, self.table, self.bars)
         middle.setStretchFactor(self.plot, 35)
+        middle.setStretchFactor(self.layers, 35)
         middle.setStretchFactor(self.table, 65)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
@@ -44,7 +47,8 @@ class PlotPage(QWidget):
         layout.addLayout(middle, 1)
         layout.addWidget(self.summary)
         layout.addWidget(self.caveat)
-        self.plot.wheeled.connect(lambda rows: self.rows.setValue(self.rows.value() + rows))
+        for view in (self.plot, self.layers):
+            view.wheeled.connect(lambda rows: self.rows.setValue(self.rows.value() + rows))
 
     def show_chart(self, chart: Chart) -> None:
         first, shown, total = chart.scroll
@@ -59,10 +63,12 @@ class PlotPage(QWidget):
             f"<table width='100%' cellspacing='0'>{''.join(_rows(chart.table))}</table>" if chart.table else ""
         )
         self.bars.show_bars(chart.bars)
+        self.plot.setVisible(chart.layers is None)
+        self.layers.show_layers(chart.layers, first)
         for line, text in ((self.summary, chart.summary), (self.caveat, chart.caveat)):
             line.setText(text)
             line.setVisible(bool(text))
-        self.legend.set_entries(chart.title, chart.legend if chart.points else {})
+        self.legend.set_entries(chart.title, chart.legend if chart.points or chart.layers else {})
         self.plot.draw(chart)
 
     def saver(self, path: Path) -> Callable[[], None]:

@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QBoxLayout, QCheckBox, QTabBar, QWidget
 
 from engine.core.errors import UserError
 from engine.ops.base import Op
-from workbench.ui.plots.chart import Chart
-from workbench.ui.plots.charts import across, heat_map, instances, roofline, search
+from workbench.ui.plots.chart import Chart, Layers
+from workbench.ui.plots.charts import across, heat_map, instances, roofline, search, workload
 from workbench.ui.plots.charts.base import OPEN, PINNED, ChartOptions, LoadedTimings, Maker, describe
 from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.page import PlotPage
@@ -41,7 +41,7 @@ class _Tab:
 
     title: str
     tip: str
-    make: Maker
+    make: Maker | None  # None for the workload's, which is not of one shape
     log: bool | None = True  # None where it has no scale
     subject: object = None
 
@@ -51,7 +51,8 @@ class PlotPanel(Panel):
 
     def __init__(self) -> None:
         super().__init__()
-        self._tabs = self._instances, self._search, self._across, self._heat, _, self._compare = (
+        self._tabs = self._layers, self._instances, self._search, self._across, self._heat, _, self._compare = (
+            _Tab("Workload", "Time by layer, today and with the chosen rows", None, None),
             _Tab("Instances", "Latency per instance, for the current shape", instances.make),
             _Tab("Search", "The best latency so far against time, and which parameters mattered", search.make),
             _Tab("Across M", "Where the winner changes as one size grows", across.make),
@@ -61,6 +62,7 @@ class PlotPanel(Panel):
         )
         self._op: Op | None = None
         self._focus: Focus | None = None
+        self._workload: workload.WorkloadFocus | None = None
         self._loaded: list[LoadedTimings] = []
         self._first_row: int | None = None
         self._offers: list[tuple[str, object]] = []
@@ -69,6 +71,8 @@ class PlotPanel(Panel):
         self.tabs.setAccessibleName("Plots")
         for tab in self._tabs:
             self.tabs.setTabToolTip(self.tabs.addTab(tab.title), tooltip(tab.tip))
+        self.tabs.setCurrentIndex(self._tabs.index(self._instances))
+        self.tabs.setTabVisible(self._tabs.index(self._layers), False)
         self.subject = Dropdown("Subject", "What to plot")
         self.subject.setMaximumWidth(190)
         self.measure = Dropdown("Measure", "What the y axis shows")
@@ -97,6 +101,7 @@ class PlotPanel(Panel):
         self.columns.activated.connect(self._draw)
         self.log.clicked.connect(self._take_log)
         self.page.rows.valueChanged.connect(self._scroll)
+        self.page.layers.resized.connect(self._redraw_layers)
         self._switch()
 
     def follow(self, op: Op) -> None:
@@ -107,12 +112,30 @@ class PlotPanel(Panel):
 
     def show_focus(self, focus: Focus | None) -> None:
         before, self._focus = self._focus, focus
+        if self._tab is self._layers:
+            return
         if focus and focus == before and self._costly:
             self.touch()
             return
         if not (focus and any(each.problem == focus.problem for each in self.plot.chart.points)):
             self._first_row = None
         self._draw()
+
+    def show_workload(self, focus: workload.WorkloadFocus | None) -> None:
+        """The Workload tab is there while a workload is listed, and comes to the front with a new one."""
+        before, self._workload, at = self._workload, focus, self._tabs.index(self._layers)
+        if focus is None and self._tab is self._layers:
+            self.tabs.setCurrentIndex(self._tabs.index(self._instances))
+        if (focus is None) != (before is None):
+            self.tabs.setTabVisible(at, focus is not None)
+        if focus and not (before and before.name == focus.name) and self._tab is not self._layers:
+            self.tabs.setCurrentIndex(at)
+        elif focus and self._tab is self._layers:
+            if before and before.audited is focus.audited and before.current is focus.current:
+                self.touch()
+            else:
+                self._first_row = None
+                self._draw()
 
     def touch(self) -> None:
         """Redraw soon, as some shape has new results."""
@@ -125,8 +148,9 @@ class PlotPanel(Panel):
         self.plot.viewport().update()
 
     def go_to(self, tab: int) -> None:
-        self.tabs.setCurrentIndex(tab)
-        self.plot.setFocus()
+        if self.tabs.isTabVisible(tab):
+            self.tabs.setCurrentIndex(tab)
+            (self.page.layers if self._tab is self._layers else self.plot).setFocus()
 
     def show_search(self) -> None:
         self.tabs.setCurrentIndex(self._tabs.index(self._search))
@@ -185,7 +209,9 @@ class PlotPanel(Panel):
         options = ChartOptions(
             bool(tab.log), self.columns.value, tab.subject, self.measure.value, rows, self._first_row, self._loaded
         )
-        if self._focus:
+        if tab is self._layers and self._workload:
+            self._builder.run(self._build(workload.make(self._workload)))
+        elif self._focus and tab.make:
             self._builder.run(self._build(tab.make(self._focus, options)))
         elif tab is self._compare and self._loaded:
             from workbench.ui.plots.charts import comparison
@@ -211,9 +237,26 @@ class PlotPanel(Panel):
         self.subject.setVisible(len(self._offers) > 1)
         if self._tab is self._heat and chart.points:
             self._first_row = chart.scroll[0]
-        self.save_button.setEnabled(bool(chart.points or (chart.bars and chart.bars.rows)))
+        if chart.layers:
+            chart.scroll = self._scroll_of(chart.layers)
+        self.save_button.setEnabled(bool(chart.points or chart.layers or (chart.bars and chart.bars.rows)))
         self._arrange()
         self.page.show_chart(chart)
+
+    def _scroll_of(self, layers: Layers) -> tuple[int, int, int]:
+        """Unless the user has scrolled, the rows move only as far as is needed to show the selected one."""
+        total, first, at = len(layers.rows), self._first_row, layers.selected
+        shown = min(total, self.page.layers.room)
+        if first is None:
+            first = self.page.rows.value() if self.plot.chart.layers else 0
+            first = first if at is None else min(at, max(first, at - shown + 1))
+        return min(first, total - shown), shown, total
+
+    def _redraw_layers(self) -> None:
+        """Scrolling and resizing need no new chart."""
+        if (chart := self.plot.chart).layers:
+            chart.scroll = self._scroll_of(chart.layers)
+            self.page.show_chart(chart)
 
     def _name_across(self, size: object) -> None:
         self.tabs.setTabText(self._tabs.index(self._across), f"Across {size}")
@@ -238,7 +281,7 @@ class PlotPanel(Panel):
 
     def _scroll(self, first: int) -> None:
         self._first_row = first
-        self._draw()
+        (self._redraw_layers if self._tab is self._layers else self._draw)()
 
     def _read(self, path: Path) -> None:
         from workbench.ui.plots.charts import comparison

@@ -5,7 +5,7 @@ import re
 FORCE = "Export anyway"  # the name of the control that stands for --force
 _IN_THE_WINDOW = {
     "pass --force to take it": "tick the box that takes slower rows",
-    "pass --force": f"click {FORCE}",
+    "pass --force": f"tick “{FORCE}”",
     "allow estimates (--allow-estimates)": "tick “allow estimates”",
     "pass another --ck DIR": "choose another CK in the AITER menu",
     "pass --ck DIR": "choose a CK in the AITER menu",
@@ -14,6 +14,9 @@ _IN_THE_WINDOW = {
     "pass --op": "choose the op",
     "pass --gpu, such as --gpu MI300X or --gpu MI355X": "choose the GPU",
     "pass --gpu": "choose the GPU",
+    "pass --dtype": "choose the dtype",
+    "one with --gpu": "one as the GPU",
+    "another with --python": "another in Device > Remote or container…",
     "pass --arch gfx1250": "choose a gfx1250 as the GPU",
     "an AMD card with --gpu": "an AMD card as the GPU",
     "use --device emulator": "choose Device > Emulator",
