@@ -4,7 +4,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent, QWheelEvent
+from PySide6.QtGui import (
+    QFontMetrics,
+    QHelpEvent,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QResizeEvent,
+    QWheelEvent,
+)
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from workbench.ui.plots.chart import LayerRow, Layers, Segment
@@ -114,10 +124,11 @@ class LayersView(QWidget):
         """Until something has been swept, the shares take all the room."""
 
         def widest(field: str, most: float) -> float:
-            texts = (getattr(row, field) for row in self._shown)
-            return min(most * self.width(), max(map(self.fontMetrics().horizontalAdvance, texts), default=0) * 1.14 + 2)
+            metrics = QFontMetrics(bold(self.font()) if field in ("name", "gain") else self.font())
+            widths = (metrics.horizontalAdvance(getattr(row, field)) for row in self._shown)
+            return min(most * self.width(), max(widths, default=0) + 2)
 
-        name, op, percent = widest("name", 0.24), widest("op", 0.17), widest("percent", 1)
+        name, op, percent = widest("name", 0.24), widest("op", 0.2), widest("percent", 1)
         times, gain = widest("times", 0.3), widest("gain", 1)
         free = max(0, self.width() - name - op - percent - times - gain - 8 * _GAP)
         share = 0.28 * free if self.layers.titles[1] else free

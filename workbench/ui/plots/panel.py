@@ -66,7 +66,7 @@ class PlotPanel(Panel):
         self._loaded: list[LoadedTimings] = []
         self._first_row: int | None = None
         self._offers: list[tuple[str, object]] = []
-        self.tabs = QTabBar(expanding=False, drawBase=False)
+        self.tabs = QTabBar(expanding=False, drawBase=False, usesScrollButtons=False)
         self.tabs.setObjectName("plots")
         self.tabs.setAccessibleName("Plots")
         for tab in self._tabs:
@@ -128,6 +128,7 @@ class PlotPanel(Panel):
             self.tabs.setCurrentIndex(self._tabs.index(self._instances))
         if (focus is None) != (before is None):
             self.tabs.setTabVisible(at, focus is not None)
+            self.tabs.updateGeometry()
         if focus and not (before and before.name == focus.name) and self._tab is not self._layers:
             self.tabs.setCurrentIndex(at)
         elif focus and self._tab is self._layers:

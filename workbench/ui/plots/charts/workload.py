@@ -11,7 +11,6 @@ from engine.bundle.gains import Gain, by_layer, gain_of, time_in_words
 from engine.core.outcomes import Outcome
 from engine.core.text import counted
 from engine.core.workload import Audited, State
-from engine.insight.words import percent
 from engine.session.leaderboard import Leaderboard
 from workbench.ui.plots.chart import Chart, LayerRow, Layers, Segment
 from workbench.ui.plots.marks import Mark
@@ -77,7 +76,7 @@ def _row(key: tuple[str, str], outcomes: Sequence[Outcome], gain: Gain | None, m
     states = Counter(each.state for each in entries)
     tip = [" · ".join(dict.fromkeys(key)), ", ".join(f"{count:,} {state}" for state, count in states.most_common())]
     tip += [f"Today: {' + '.join(f'{us} {_SOURCES[source]}' for source, us in said.items())}"] * bool(said)
-    row = LayerRow(*key, entries, share, marked(percent(sum(parts.values())), "estimate" in times) if parts else "")
+    row = LayerRow(*key, entries, share, marked(f"{sum(parts.values()):.1%}", "estimate" in times) if parts else "")
     if gain:
         measured = gain.source == "measured"
         sides = {_TODAY: gain.before_us, _CHOSEN: gain.after_us}
