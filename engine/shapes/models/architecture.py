@@ -56,7 +56,7 @@ class _Reader:
         self._layer = 0
         self._known: dict[str, Any] = {}  # the values of `let`, for this layer
         functions = {"split": parallel.split, "copies": parallel.copies, "vocabulary": parallel.vocabulary}
-        self._formulas = Formulas(self._look_up, dict(functions))
+        self._formulas = Formulas(architecture["let"], self._look_up, dict(functions))
         self._notices: dict[str, None] = {}
 
     def unknown_keys(self) -> list[str]:

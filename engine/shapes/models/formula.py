@@ -43,10 +43,15 @@ def whole(name: str, value: object, least: int = 0) -> int:
 
 
 class Formulas:
-    """Works out formulas. `look_up` gives a name's value, or None; `functions` take a number and its formula."""
+    """Works out formulas. `let` has the formulas of some names, and `look_up` gives any name's value, or None.
 
-    def __init__(self, look_up: Callable[[str], Any], functions: dict[str, Callable[[str, int], int]]) -> None:
-        self._look_up, self._functions = look_up, functions
+    `functions` take what a number is called, and the number.
+    """
+
+    def __init__(
+        self, let: dict[str, str], look_up: Callable[[str], Any], functions: dict[str, Callable[[str, int], int]]
+    ) -> None:
+        self._let, self._look_up, self._functions = let, look_up, functions
 
     def value(self, formula: str) -> Any:
         return self._value(_parse(formula))
@@ -56,7 +61,7 @@ class Formulas:
 
     def _number(self, node: ast.expr, least: int = 0) -> int:
         value = self._value(node)
-        return value if type(value) is int and least <= value <= _MOST else whole(_text(node), value, least)
+        return value if type(value) is int and least <= value <= _MOST else whole(self._text(node), value, least)
 
     def _value(self, node: ast.expr) -> Any:
         match node:
@@ -66,7 +71,7 @@ class Formulas:
                 return value
             case ast.BinOp(left, op, right):
                 divides = isinstance(op, ast.FloorDiv | ast.Mod)
-                return _OPERATORS[type(op)](self._number(left), self._number(right, least=divides))
+                return _OPERATORS[type(op)](self._number(left), self._number(right, least=int(divides)))
             case ast.BoolOp(op, values):
                 for each in values:
                     if bool(result := self._value(each)) == isinstance(op, ast.Or):
@@ -89,20 +94,27 @@ class Formulas:
             case ast.Subscript(owner, index):
                 items, at = self._of_type(owner, list | str, None), self._number(index)
                 if items and at >= len(items):
-                    raise BadValue(f"{_text(owner)} has {len(items)} items, which is fewer than the model's layers")
+                    raise BadValue(
+                        f"{self._text(owner)} has {len(items)} items, which is fewer than the model's layers"
+                    )
                 return items[at] if items else None
             case ast.Call(ast.Name(name), [argument]):
-                return self._functions[name](_text(argument), self._number(argument, least=1))
-        raise ValueError(f"a formula cannot hold {_text(node)}")
+                return self._functions[name](self._text(argument), self._number(argument, least=1))
+        raise ValueError(f"a formula cannot hold {self._text(node)}")
 
     def _of_type(self, node: ast.expr, kind: Any, missing: Any) -> Any:
         value = self._value(node)
         if value is not None and not isinstance(value, kind):
-            raise BadValue(f"{_text(node)} cannot be {quoted(json.dumps(value))}")
+            raise BadValue(f"{self._text(node)} cannot be {quoted(json.dumps(value))}")
         return missing if value is None else value
 
-
-@cache
-def _text(node: ast.expr) -> str:
-    """How a message names it. Of several keys that may give a value, that is the first."""
-    return _text(node.values[0]) if isinstance(node, ast.BoolOp) else ast.unparse(node)
+    def _text(self, node: ast.expr) -> str:
+        """How a message names it: by the config's keys. Of several that may give a value, that is the first."""
+        match node:
+            case ast.Name(name):
+                return self._text(_parse(self._let[name])) if name in self._let else name
+            case ast.BoolOp(values=[first, *_]):
+                return self._text(first)
+            case ast.IfExp(test, body, orelse):
+                return self._text(body if self._value(test) else orelse)
+        return ast.unparse(node)

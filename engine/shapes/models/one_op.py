@@ -89,9 +89,10 @@ def _advice(op: Op, layers: list[Layer]) -> Iterator[str]:
         yield f"The table of {op.name} may not be read for {some}: {reason}."
     other = next((each for each in layers if not each.unsupported and not _shares_table(op, each)), None)
     if other and op.quantisation:
+        weights = other.dtype.partition("-")[0] + " in blocks" * (load_op(other.op).quantisation == "fp8-block")
         unless = "" if _is_quantised(other) else ", unless they are quantised on loading"
         yield (
-            f"This model's weights are {other.dtype.partition('-')[0]}, so AITER reads the table of {other.op} for "
+            f"This model's weights are {weights}, so AITER reads the table of {other.op} for "
             f"them, and not that of {op.name}{unless}."
         )
 

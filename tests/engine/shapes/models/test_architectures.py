@@ -183,6 +183,7 @@ def test_what_is_left_out_is_named(tmp_path):
         (m.LLAMA | {"layer_types": ["full_attention"]}, "fewer than the model's layers"),
         (m.LLAMA | {"intermediate_size": None}, "it has no intermediate_size"),
         (m.LLAMA | {"hidden_size": "8192"}, "hidden_size is .* not a whole number"),
+        (m.LLAMA | {"head_dim": 1.5}, "head_dim is '1.5', which is not a whole number from 0"),
         (m.LLAMA | {"hidden_size": True}, "not a whole number"),
         (m.LLAMA | {"num_hidden_layers": 10**9}, "at most 1,000"),
         (m.LLAMA | {"num_attention_heads": 28}, "num_attention_heads is 28, which 8 GPUs cannot share"),
