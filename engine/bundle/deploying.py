@@ -38,7 +38,7 @@ def deploy_steps(draft: Draft) -> tuple[Step, ...]:
         return (Step(f"There is nothing to deploy: this was tuned on {audit.target}, and AITER needs an AMD GPU."),)
     if not (variables or _configs(draft)):
         return (Step("There is nothing to deploy: no row or config that AITER reads was written."),)
-    steps = [Step(f"Copy this folder to the server, and work in it. It is for {audit.target} with {_aiter(draft)}.")]
+    steps = [Step(f"Copy this folder to the server, and work in it. It is only for {audit.about}.")]
     if _configs(draft):
         where = "AITER has no variable for them. If python3 does not find that AITER, set AITER_DIR to its checkout"
         steps.append(Step(f"Install the Triton configs first. {where}.", f"sh {INSTALLER} install"))
@@ -60,11 +60,6 @@ def _restart(draft: Draft) -> Step:
     if any(each.variable and each.needs_rebuild for each in draft.exports.values()):
         return Step("Start the server once with AITER_REBUILD=1 set: a module that is built keeps its old kernels.")
     return Step("Restart the server. AITER needs no rebuild.")
-
-
-def _aiter(draft: Draft) -> str:
-    version = draft.audit.aiter
-    return f"AITER {version}" if version[:1].isdigit() else f"the AITER that it was tuned with ({version})"
 
 
 def _variables(draft: Draft) -> list[str]:

@@ -33,7 +33,8 @@ class OpExport:
     def notes(self) -> list[str]:
         rules = Counter(each.rule for each in self.done.findings if self.table and each.rule != "estimated")
         found = ", ".join(f"{count:,} {rule}" for rule, count in rules.items())
-        return [*self.done.notes, *[f"`check` finds {found} in {self.table}, as in AITER's own rows."] * bool(found)]
+        checked = f"The check finds {found} in {self.table}, which has AITER's own rows too, as they were."
+        return [*self.done.notes, *[checked] * bool(found)]
 
     @property
     def configs(self) -> list[str]:

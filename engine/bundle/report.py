@@ -26,7 +26,7 @@ def report_html(draft: Draft) -> str:
     style = Markup((ASSETS / "bundle/report.css").read_text(encoding="utf-8"))
     device = "measured on the GPU" if audit.device == "gpu" else "emulated: outputs are checked, times are estimates"
     today = datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M UTC")
-    about = tag("p", f"{audit.target} · AITER {audit.aiter} · {device} · {today}")
+    about = tag("p", f"{audit.about} · {device} · {today}")
     header = tag("header", tag("p", "CK Workbench tuning report", kind="eyebrow"), tag("h1", name), about)
     sections = {
         "Gain by layer": _layers(draft.outcomes),
@@ -119,10 +119,12 @@ def _entries(outcomes: Sequence[Outcome]) -> list[Markup]:
         what = tag("div", tag("b", group_of(entry)), tag("small", entry.op))
         calls = _NONE if entry.calls is None else f"{entry.calls:,}"
         outcome = tag("div", _badge(each.fate), tag("small", said))
-        return what, tag("div", _sizes(each), tag("small", each.audited.state)), outcome, calls, *figures
+        cells = row_of(each.audited)
+        sizes = tag("div", cells["sizes"], tag("small", " · ".join(filter(None, (cells["dtype"], cells["state"])))))
+        return what, sizes, outcome, calls, *figures
 
     heaviest_first = sorted(outcomes, key=lambda each: -(each.audited.share or 0))
-    header = "layer", "sizes, and state today", "outcome", "calls", "a call today", "after", "gain"
+    header = "layer", "problem", "outcome", "calls", "a call today", "after", "gain"
     return [table(header, map(row, heaviest_first), "entries")]
 
 

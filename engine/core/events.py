@@ -64,6 +64,11 @@ class WorkloadAudited:
     # By op, AITER's own tables, so that a bundle needs no tree: each path under configs, and its bytes as Latin-1.
     shipped: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False, hash=False)
 
+    @property
+    def about(self) -> str:
+        """The GPU and the AITER, in words."""
+        return f"{self.target} with AITER {self.aiter if self.aiter[:1].isdigit() else f'({self.aiter})'}"
+
 
 @dataclass(frozen=True)
 class OpFailed:

@@ -69,7 +69,8 @@ def shipped_as_one(contents: Mapping[Path, bytes], reader: Reader) -> bytes:
     kind, dialect, name = reader.form.aiter, reader.dialect, Path(reader.form.file_name)
     unread = name if Trait.SKIPS_SHIPPED_TABLE in dialect.traits else None
     tables = [TunedTable(path, content, kind=kind) for path, content in contents.items() if path != unread]
-    empty = TunedTable(name, csv_line(list(dialect.header)).encode() + b"\n", kind=kind)
+    columns = tables[0].columns if tables else list(dialect.header)
+    empty = TunedTable(name, csv_line(columns).encode() + b"\n", kind=kind)
     header = joint_header([empty, *tables], None, None, dialect.required)
     empty, *tables = (converted(table, header, None, None, [reader], {}) for table in (empty, *tables))
     return MergedRows([empty], tables, Rules(0.0, force=False, over_shipped=True), {}, {}).content(header)

@@ -1,4 +1,4 @@
-"""Giving a worker a job that the work cannot go on without."""
+"""The jobs that get workers ready, and those that the work cannot go on without."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,9 +6,11 @@ from typing import Any
 from engine.core.errors import UserError
 from engine.core.events import Notice, Preparing
 from engine.workers import jobs
+from engine.workers.pool import Pool
 from engine.workers.worker import Worker
 
-SETUP_TIMEOUT_S = 1800
+_SETUP_TIMEOUT_S = 1800
+_MOST_WARMED = 16  # builders
 
 
 def ask(
@@ -32,4 +34,10 @@ def ask(
         else:
             answers.append(reply)
 
-    worker.start(job, on_reply, SETUP_TIMEOUT_S)
+    worker.start(job, on_reply, _SETUP_TIMEOUT_S)
+
+
+def warm_up(pool: Pool, op: str) -> None:
+    """Start the builders while the primary worker imports torch, which takes seconds."""
+    for builder in pool.builders()[:-1][:_MOST_WARMED]:
+        builder.start(jobs.WarmUp(op), lambda _: None, _SETUP_TIMEOUT_S)

@@ -18,7 +18,7 @@ from engine.export.contest import Contest
 from engine.export.existing import ExistingTable
 from engine.ops import load_op
 from engine.ops.bf16.table import Bf16Format
-from engine.scheduler.asking import SETUP_TIMEOUT_S, ask
+from engine.scheduler.asking import ask, warm_up
 from engine.scheduler.pending import PendingTasks
 from engine.scheduler.pipeline import Pipeline
 from engine.scheduler.stopwatch import Stopwatch
@@ -35,7 +35,6 @@ from engine.workers.pool import Pool
 from engine.workers.worker import Worker
 
 _IN_FLIGHT = 256  # problems; the rest wait unplanned, so that each step costs the same however many there are
-_MOST_WARMED = 16  # builders
 # These may have been the machine's fault and not the kernel's, so each run gives them one more try.
 _RETRIED = (Status.BUILD_FAILED, Status.CRASHED, Status.TIMEOUT)
 _SETTINGS = ("top", "instances", "split_k", "warmup", "iters", "only", "space", "budget_s")
@@ -65,9 +64,8 @@ class SweepRun:
         elif existing:  # so that the user sees that an edit has started work
             recorder.emit(Preparing("Starting the workers"))
         self._ask(pool.primary, jobs.Describe(sweep.options), self._begin)
-        if sweep.options.location == HERE and not existing:  # while the primary imports torch, which takes seconds
-            for builder in pool.builders()[:-1][:_MOST_WARMED]:
-                builder.start(jobs.WarmUp(self._op.name), lambda _: None, SETUP_TIMEOUT_S)
+        if sweep.options.location == HERE and not existing:
+            warm_up(pool, self.op)
 
     @property
     def finished(self) -> bool:

@@ -8,10 +8,11 @@ from typing import Any
 from engine.core.commands import Options, Sweep, Tune
 from engine.core.errors import UserError
 from engine.core.events import Notice, Preparing, WorkloadAudited
+from engine.core.location import HERE
 from engine.core.workload import Audited
 from engine.ops import load_op
 from engine.ops.base import Op
-from engine.scheduler.asking import ask
+from engine.scheduler.asking import ask, warm_up
 from engine.scheduler.stopwatch import Stopwatch
 from engine.scheduler.sweep import SweepRun
 from engine.session.recorder import Recorder
@@ -35,6 +36,9 @@ class Tuning:
         self._ops, self.stage = 0, ""
         recorder.emit(Preparing(f"Auditing the workload on {tune.options.location}"))
         ask(pool.primary, jobs.Audit(tune.options, workload_text(tune.workload)), self._begin, recorder.emit)
+        ops = (entry.op for entry in tune.workload.entries if not entry.unsupported)
+        if tune.options.location == HERE and (first := next(ops, None)):
+            warm_up(pool, first)
 
     @property
     def out_of_time(self) -> bool:

@@ -27,8 +27,8 @@ CASES = [
 ]
 
 
-def exported(op, tree, target, path):
-    """A made-up sweep's table, and the kernel that each written problem has in it. Times are random."""
+def made_up_board(op, tree, target):
+    """A sweep with random times."""
     chance, catalog = random.Random(f"{op.name} {target}"), op.catalog(tree, target)
     if made_up.is_moe(op):
         kinds = [
@@ -56,8 +56,14 @@ def exported(op, tree, target, path):
                 board.apply(
                     Recorded((Result(problem, candidate, Status.OK, "measured", us, err_ratio=0.0, checks=checks),))
                 )
+    return board
+
+
+def exported(op, tree, target, path):
+    """A made-up sweep's table, and the kernel that each written problem has in it."""
+    board = made_up_board(op, tree, target)
     done = export(board, path, force=True)
-    assert len(done.written) > len(problems) / 2, done.missing
+    assert len(done.written) > len(board.plans) / 2, done.missing
     return {problem: board.row(problem).candidate for problem in done.written}
 
 

@@ -146,9 +146,9 @@ class _TuneTerminal(_Terminal):
             case events.Preparing() if not self._begun:
                 self._begun = True
                 super()._hear(event)
-            case events.WorkloadAudited(workload, audited, target) if self._begun:  # and not the session's old one
+            case events.WorkloadAudited(workload, audited) if self._begun:  # and not the session's old one
                 self._audited = True
-                self._line.say(f"{workload.name} on {target}, with AITER {event.aiter}. {headline(audited)}")
+                self._line.say(f"{workload.name} on {event.about}. {headline(audited)}")
             case events.Started():
                 self.started = False
             case events.OpFailed(op, message) if self._audited:

@@ -13,6 +13,7 @@ The faults that the variable SIMULATED may name:
     optimum: {key: value}     a Triton config is 10% slower for each doubling that it is away from these values
     at_m: {M: {key: value}}   at this M, the optimum is this one instead
     refused: {key: value}     configs with these values do not compile
+    lacks: [ops]              these have no compiler
 """
 
 import ctypes
@@ -30,6 +31,7 @@ from typing import Any
 
 def _install(script: dict[str, Any]) -> None:
     from engine.compiler import cache
+    from engine.core.errors import UserError
     from engine.core.model import Result, Status
     from engine.core.paths import cache_dir
     from engine.core.targets import find_target
@@ -92,6 +94,11 @@ def _install(script: dict[str, Any]) -> None:
         failed = (refused and refused.items() <= candidate.instance.params.items() for _, candidate in calls)
         return [Built(unsupported="it does not compile") if each else built for each in failed]
 
+    def builder(context: Any) -> SimpleNamespace:
+        if context.op.name in script.get("lacks", ()):
+            raise UserError("there is no compiler for it")
+        return SimpleNamespace(versions={"compiler": "simulated"}, build=build)
+
     vars(detect).update(
         find_gpus=lambda: tuple(find_target(script["gpus"][number], None, None) for number in seen),
         gpu_name=lambda number: str(seen[number]),
@@ -100,7 +107,7 @@ def _install(script: dict[str, Any]) -> None:
         use_gpu=lambda number: used.append(seen[number]),
     )
     context: Any = service.OpContext
-    context.builder = SimpleNamespace(versions={"compiler": "simulated"}, build=build)
+    context.builder = property(builder)
     context.bench = SimpleNamespace(measure=measure)
 
 
