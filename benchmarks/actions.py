@@ -28,6 +28,7 @@ from tests.support.made_up import write_session
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.qt_application import make_application
 from workbench.ui.results.columns import INSTANCE, LATENCY
+from workbench.ui.shapes.line import Line
 from workbench.ui.support.banner import Banner
 from workbench.ui.support.tasks import scheduler
 from workbench.ui.support.widgets import Dropdown
@@ -75,7 +76,7 @@ def on_shapes(window: Window, folder: Path, problems: list[Problem]) -> Iterator
     yield Action("", menus.clear_shapes.trigger, listed(0))
     QApplication.clipboard().setText("".join("{}\t{}\t{}\n".format(*row) for row in rows))
     yield Action("paste shapes", menus.paste.trigger, listed(len(rows)))
-    yield Action("remove a shape", window.shapes.remove_button.click, listed(len(rows) - 1))
+    yield Action("remove a shape", window.rows.remove.trigger, listed(len(rows) - 1))
     yield Action("change the dtype", partial(_pick, window.selectors.dtype_box, "fp8"), lambda: shapes.dtype == "fp8")
     op = "a8w8-blockscale"
     yield Action("change the op", partial(_pick, window.selectors.op_box, op), lambda: shapes.op.name == op)
@@ -104,9 +105,10 @@ def on_plots(window: Window, folder: Path, problems: list[Problem]) -> Iterator[
 def on_rows(window: Window, folder: Path, problems: list[Problem]) -> Iterator[Action]:
     results, table, rows, stack = window.results, window.results.table, window.rows, window.editor.stack
     model, last = results.model, problems[-1]
+    line = Line.of(model.shapes.op, last)
 
     def locked() -> bool:
-        return model.row_text(last).locked
+        return model.row_text(line).locked
 
     yield Action("sort", partial(table.sortByColumn, model.column(LATENCY), Qt.SortOrder.DescendingOrder))
     yield Action("filter", partial(results.filter.setText, "1280 fp8"), lambda: len(model.problems) < len(problems))
@@ -116,7 +118,7 @@ def on_rows(window: Window, folder: Path, problems: list[Problem]) -> Iterator[A
         popup.close()
     assert model.board
     slowest = model.board.plans[last].estimates[-1].candidate
-    yield Action("choose an instance", partial(table.chosen.emit, [last], slowest), locked)
+    yield Action("choose an instance", partial(table.chosen.emit, [line], slowest), locked)
     yield Action("undo that", stack.undo, lambda: not locked())
     yield Action("select all rows", rows.select_all.trigger)
     yield Action("copy them", rows.copy.trigger, lambda: QApplication.clipboard().text().count("\n") > len(problems))

@@ -3,13 +3,15 @@
 import threading
 from dataclasses import replace
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QPlainTextEdit, QTableView
 
 from engine.core import commands, events
 from engine.core.model import Candidate, Problem, Target
 from tests.support.made_up import GPU, INSTANCES, make_plan, make_result
 from workbench.ui.results.chooser import Chooser
+from workbench.ui.shapes.line import Line
 from workbench.ui.support.tasks import scheduler
 
 EMULATOR = replace(GPU, device="emulator")
@@ -21,6 +23,10 @@ COMPILING_MS = 600_000  # for real compiles on a loaded machine
 
 def problem(m, dtype="int8"):
     return Problem.of(dtype, M=m, N=256, K=512)
+
+
+def line(each, op="a8w8"):
+    return Line(op, (each,))
 
 
 def candidate(kernel_id, split_k=0):
@@ -127,12 +133,18 @@ class Driver:
         return [cell.partition(" ")[0] for cell in self.column("instance")]
 
     def type_shape(self, text):
-        shapes = self.window.shapes
-        shapes.entry.clear()
-        shapes.banner.clear()
-        self.qtbot.keyClicks(shapes.entry, text)
-        self.qtbot.keyClick(shapes.entry, Qt.Key.Key_Return)
-        self.until(lambda: not shapes.entry.text() or shapes.banner.isVisible())
+        entry, banner = self.window.results.bar.entry, self.window.shapes.banner
+        entry.clear()
+        banner.clear()
+        self.qtbot.keyClicks(entry, text)
+        self.qtbot.keyClick(entry, Qt.Key.Key_Return)
+        self.until(lambda: not entry.text() or banner.isVisible())
+
+    def drop(self, *paths):
+        data = QMimeData()
+        data.setUrls([QUrl.fromLocalFile(path) for path in paths])
+        self.window.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, data, LEFT, PLAIN))
+        self.settle()
 
     def shapes(self):
         return [str(each) for each in self.window.shapes.model.problems]

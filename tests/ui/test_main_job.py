@@ -12,18 +12,18 @@ from engine.ops import NAMES, load_op
 from engine.scheduler.engine import Engine
 from engine.tables.format import JsonFormat
 from tests.support import simulated
-from tests.support.window_driver import COMPILING_MS, CONTROL, SHIFT, miss
+from tests.support.window_driver import COMPILING_MS, CONTROL, SHIFT
 from workbench.ui import sessions
-from workbench.ui.support.problem_table import TOOLTIP
+from workbench.ui.support.line_table import TOOLTIP
 
 
 def test_sweep_edit_export_and_reopen(launch, tmp_path):
     # Split-K rounds each part to bf16, which brings errRatio close to the usual limit.
     ui = launch(Engine, device="emulator", instances=(78, 34), err_ratio=0.2)
     window = ui.window
-    (tmp_path / "server.log").write_text(miss(1, 128, 4096) + miss(16, 128, 4096))
+    (tmp_path / "shapes.csv").write_text("M,N,K\n1,128,4096\n16,128,4096\n")
     window.menus.open.trigger()
-    ui.pick_file(tmp_path / "server.log")
+    ui.pick_file(tmp_path / "shapes.csv")
     ui.type_shape("16 256 4096")
     ui.click(window.selectors.bias)
     ui.until(lambda: "6 candidates to run" in window.status.cost_preview.text(), COMPILING_MS)
@@ -69,7 +69,7 @@ def test_a_session_measured_on_an_h100_sums_up_its_gains(launch, tmp_path):
     ui = launch(Engine, file=Path(shutil.copy(ROOT / "tests/data/format-1.ckw", tmp_path)))
     ui.until(lambda: set(ui.column("source")) == {"measured"})
     assert "H100" in ui.window.status.device.text()
-    ui.until(lambda: ui.window.results.total.text() == "1.11× vs vendor in 19 of 20 · 8 kernels")
+    ui.until(lambda: ui.window.results.total.text() == "1.11× vs vendor, mean of 19 rows · 8 kernels")
     refused = ui.model.index(0, ui.model.column("vs vendor"))
     assert refused.data() == "n/a" and "greater than 16" in refused.data(TOOLTIP)
 

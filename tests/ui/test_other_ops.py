@@ -10,7 +10,7 @@ from engine.core.commands import UseSession
 from engine.core.model import Candidate, Check, Estimate, Plan, Result, Status
 from engine.ops import load_op
 from tests.support.plot_driver import drawn, open_tab
-from tests.support.window_driver import EMULATOR, problem, records
+from tests.support.window_driver import EMULATOR, line, problem, records
 
 
 @pytest.fixture
@@ -47,7 +47,6 @@ def headings(table):
 
 def test_a_convolutions_equal_steps_share_a_column(swept):
     ui = swept("conv-bwd-weight")
-    assert headings(ui.window.shapes.table) == [*"NCKHWYX", "stride", "pad", "dtype"]
     assert headings(ui.table)[9:12] == ["stride", "pad", "dtype"] and "vs AITER" not in headings(ui.table)
     assert ui.table.columnViewportPosition(ui.model.column("note")) < ui.table.viewport().width() - 80
     assert open_tab(ui, "Heat map").y.title == "C×K×H×W×Y×X×stride×pad"
@@ -58,23 +57,25 @@ def test_a_convolutions_equal_steps_share_a_column(swept):
 def test_the_stages_of_a_layer_are_told_apart_and_edited_together(swept):
     ui = swept("moe-2stage", baselines=4)
     window, board = ui.window, ui.model.board
-    assert headings(window.shapes.table)[0] == "stage" and window.shapes.count_label.text() == "3 examples × 2 stages"
-    assert "vs AITER in 4 of 6" in window.results.total.text() and ui.column("vs AITER")[4:] == ["n/a"] * 2
+    assert window.results.headline.text() == "3 examples" and ui.column("stage") == [""] * 3
+    assert "vs AITER, mean of 2 rows" in window.results.total.text() and ui.column("vs AITER")[2] == "n/a"
+    assert ui.column("µs")[0] == "≈2000"
     chart = open_tab(ui, "Heat map")
     assert chart.title == "Slowdown in stage 1" and len(chart.y.ticks) == 3
     first, second = ui.model.problems[:2]
     coupling_key = board.op.coupling_key(board.row(first).candidate)
-    ui.table.chosen.emit(
-        [first], next(each for each in board.results(first) if board.op.coupling_key(each) != coupling_key)
-    )
+    ui.click_cell(0, "instance")
+    ui.until(lambda: ui.column("stage") == ["", "1", "2", "", ""])
+    other = next(each for each in board.results(first) if board.op.coupling_key(each) != coupling_key)
+    ui.table.chosen.emit([line(first, "moe-2stage")], other)
     ui.table.go_to(second)
     ui.settle()
-    assert [note.split(",")[0] for note in ui.column("note")[:2]] == ["chosen by hand", "follows stage 1"]
+    assert [note.split(",")[0] for note in ui.column("note")[:3]] == [*["chosen by hand"] * 2, "follows stage 1"]
     assert "goes with the kernel that you chose for stage 1" in window.inspector.summary.toPlainText()
-    ui.click_cell(3, "")
-    ui.until(lambda: ui.column("note")[2:4] == ["left out"] * 2)
+    ui.click_cell(2, "")
+    ui.until(lambda: ui.column("note")[:3] == ["left out"] * 3)
     window.menus.undo.trigger()
-    ui.until(lambda: ui.column("note")[2:4] == [""] * 2)
+    ui.until(lambda: "left out" not in ui.column("note"))
 
 
 def test_an_export_counts_layers(swept, tmp_path):
@@ -120,7 +121,7 @@ def test_nothing_of_the_last_op_is_left_behind(ui):
 
 def test_an_undone_removal_stays_undone_after_another_op(ui):
     examples = ui.shapes()
-    ui.click(ui.window.shapes.remove_button)
+    ui.key(Qt.Key.Key_Delete)
     ui.window.menus.undo.trigger()
     for op in ("moe-2stage", "a8w8"):
         ui.pick(ui.window.selectors.op_box, op)

@@ -1,9 +1,10 @@
-"""The `ck-workbench sweep` command line that is equivalent to the window's next sweep."""
+"""The command line that is equivalent to the window's next sweep."""
 
 import hashlib
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from engine.core.commands import Options
@@ -46,7 +47,7 @@ def sweep_command(
 ) -> str:
     """With no `problems`, it sweeps the examples in `dtype`. A long list is saved in `folder`."""
     op = load_op(options.op)
-    words = [APP, "sweep", *_option_words(options)]
+    words = [APP, "sweep", "--op", options.op, *_option_words(options)]
     if options.device != "emulator" or allow_estimates:
         words += ["-o", str(options.table), "--all"] if options.table else ["-o", op.table.file_name]
         words += ["--allow-estimates"] * (options.device == "emulator")
@@ -64,8 +65,15 @@ def sweep_command(
     return shlex.join([*words, "-i", str(path)])
 
 
+def tune_command(options: Options, paths: Sequence[Path], tp: int, ep: int) -> str:
+    """The same for a workload that was read from these files."""
+    options = replace(options, err_ratio=load_op(options.op).err_ratio)
+    splits = (word for flag, number in (("--tp", tp), ("--ep", ep)) if number > 1 for word in (flag, str(number)))
+    words = [APP, "tune", *(str(path.absolute()) for path in paths), *splits, *_option_words(options), "-o", "bundle"]
+    return shlex.join(words + ["--allow-estimates"] * (options.device == "emulator"))
+
+
 def _option_words(options: Options) -> Iterator[str]:
-    yield from ("--op", options.op)
     if (target := options.target) in amd_targets() and target:
         yield from ("--gpu", target.name)
     elif target:

@@ -34,7 +34,12 @@ class CostPreview(QObject):
         """Drop the last estimate, and ask for a new one if it is `wanted`."""
         self._number += 1
         self.text = ""
-        if wanted:
+        if wanted and (workload := self._shapes.workload):
+            self._task.stop()
+            lines = [line for line in workload.untuned(*self._selectors.narrowing) if not self._results.is_swept(line)]
+            number, ops = counted(len(lines), "shape"), {line.op for line in lines}
+            self.text = f"Next sweep: {number} of {counted(len(ops), 'op')}" * bool(ops)
+        elif wanted:
             self._task.start(_PAUSE_MS)
         else:
             self._task.stop()
@@ -59,7 +64,9 @@ class CostPreview(QObject):
         if options.space != "wide":
             return ""
         if board and not options.budget_s:
-            count -= sum(plan.search == "ended" and each in self._shapes.rows for each, plan in board.plans.items())
+            count -= sum(
+                plan.search == "ended" and each in self._shapes.shape_list.rows for each, plan in board.plans.items()
+            )
         if not count:
             return "Next sweep: every search has ended. With a budget, they go on"
         end = f"with a budget of {duration(options.budget_s)}" if options.budget_s else "until little is left to gain"

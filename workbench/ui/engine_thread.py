@@ -4,6 +4,7 @@ import threading
 import traceback
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 from PySide6.QtCore import QThread
@@ -55,9 +56,13 @@ class EngineThread(QThread):
 
     def _queue(self, event: Event) -> None:
         if isinstance(event, Recorded):
-            self.events.extend(Recorded(event.results[at : at + _PIECE]) for at in range(0, len(event.results), _PIECE))
+            self.events.extend(
+                replace(event, results=event.results[at : at + _PIECE]) for at in range(0, len(event.results), _PIECE)
+            )
         elif isinstance(event, Planned):
-            self.events.extend(Planned(event.plans[at : at + _PIECE]) for at in range(0, len(event.plans), _PIECE))
+            self.events.extend(
+                replace(event, plans=event.plans[at : at + _PIECE]) for at in range(0, len(event.plans), _PIECE)
+            )
         else:
             self.events.append(event)
             if isinstance(event, Edited) and len(self.events) % _PIECE == 0:

@@ -20,7 +20,7 @@ class EventFeed(QObject):
     """Applies queued events to the window's own copy of the results, a slice at a time, and passes them on."""
 
     arrived = Signal(object)  # each Event, in order, once the board has taken it in
-    changed = Signal(object)  # the set of Problems that a frame's records touched
+    changed = Signal(str, object)  # an op, and the set of its Problems that a frame's records touched
 
     def __init__(self, engine: EngineThread, parent: QObject) -> None:
         super().__init__(parent)
@@ -35,10 +35,13 @@ class EventFeed(QObject):
     def board(self) -> Leaderboard | None:
         return self.boards.latest
 
-    def hold(self) -> AbstractContextManager[Leaderboard | None]:
-        """Take in no events from now until the context is left, so that another thread can read the results in it."""
+    def hold(self, op: str = "") -> AbstractContextManager[Leaderboard | None]:
+        """Take in no events from now until the context is left, so that another thread can read the results in it.
+
+        They are this op's, or else those of the op that was started last.
+        """
         self._holds.append(None)
-        return self._release_after(self.board)
+        return self._release_after(self.boards.get(op) if op else self.board)
 
     @contextmanager
     def _release_after(self, board: Leaderboard | None) -> Iterator[Leaderboard | None]:
@@ -50,14 +53,14 @@ class EventFeed(QObject):
     def _take_some(self) -> None:
         self._task.start(_FRAME_MS)  # even if an event raises
         deadline = time.perf_counter() + SLICE_S
-        touched: set[Problem] = set()
+        touched: dict[str, set[Problem]] = {}
         while self._events and not self._holds and time.perf_counter() < deadline:
             event = self._events.popleft()
-            changed = self.boards.apply(event)
-            touched.update(problem for op, problem in changed if self.boards[op] is self.board)
+            for op, problem in self.boards.apply(event):
+                touched.setdefault(op, set()).add(problem)
             self.arrived.emit(event)
-        if touched:
-            self.changed.emit(touched)
+        for op, problems in touched.items():
+            self.changed.emit(op, problems)
         if not self._taken.is_set():
             self._hurry_until = deadline + _HURRY_S
         hurry = deadline < self._hurry_until and not self._holds

@@ -17,11 +17,12 @@ from workbench.ui.panes import Panes
 from workbench.ui.results.actions import RowActions
 from workbench.ui.setup.selectors import ELSEWHERE
 from workbench.ui.support.settings import Settings
-from workbench.ui.support.widgets import FileMode, action, file_dialog, tool_icon
+from workbench.ui.support.widgets import FileMode, action, file_dialog
 from workbench.ui.sweep_controls import SweepControls
 from workbench.ui.workspace import Workspace
 
 Key = QKeySequence.StandardKey
+_OPENED = "*.log *.json *.gz *.csv *.tsv *.txt"
 
 
 class Menus(QMenuBar):
@@ -52,17 +53,20 @@ class Menus(QMenuBar):
     def refresh(self) -> None:
         workspace, op = self._workspace, self._workspace.op
         self.forget_table.setEnabled(workspace.options.table is not None)
-        self.retune.setEnabled(not isinstance(op.table, JsonFormat))
+        self.retune.setEnabled(not (workspace.workload or isinstance(op.table, JsonFormat)))
         self.contribute.setEnabled(op.table.aiter is not None)
-        self.copy_command.setEnabled(bool(workspace.shapes.problems))
-        for control in (self.grid, self._panes.shapes.grid_button):
-            control.setEnabled(op.dynamic_axis is not None)
+        self.copy_command.setEnabled(
+            listed.as_read if (listed := workspace.workload) else bool(workspace.shapes.problems)
+        )
+        self.grid.setEnabled(op.dynamic_axis is not None)
         self.location.setEnabled(not workspace.busy)
-        self.instance_filter.setEnabled(not workspace.busy and workspace.options.space != "wide")
+        self.instance_filter.setEnabled(
+            not (workspace.busy or workspace.workload) and workspace.options.space != "wide"
+        )
 
     def ask_to_open(self) -> None:
-        filters = [f"Shapes, models and sessions (*.csv *.tsv *.txt *.log *.json *{sessions.SUFFIX})", sessions.FILTER]
-        dialog = file_dialog(self, "Open shapes or a session", filters, self._open, FileMode.ExistingFiles)
+        filters = [f"Logs, traces, models, shapes and sessions ({_OPENED} *{sessions.SUFFIX})", sessions.FILTER]
+        dialog = file_dialog(self, "Open", filters, self._open, FileMode.ExistingFiles)
         if own := next((path for path in self._settings.files() if path.parent != sessions.folder()), None):
             dialog.setDirectory(str(own.parent))
         dialog.open()
@@ -77,6 +81,7 @@ class Menus(QMenuBar):
 
     def _fill_file(self, menu: QMenu) -> None:
         self.open = _add(menu, "&Open…", Key.Open, self.ask_to_open)
+        self.open_checkpoint = _add(menu, "Open a &checkpoint's folder…", "", self._ask_for_checkpoint)
         self.recent = menu.addMenu("Open &recent")
         self.recent.aboutToShow.connect(self._list_recent)
         _add(menu, "Open autosa&ved session…", "Ctrl+Shift+O", self._ask_for_saved)
@@ -93,21 +98,18 @@ class Menus(QMenuBar):
         self.redo = rows.editor.stack.createRedoAction(self, "&Redo")
         self.undo.setShortcuts(Key.Undo)
         self.redo.setShortcuts([QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")])
-        for each, icon in ((self.undo, "undo"), (self.redo, "redo")):
-            each.setIcon(tool_icon(icon))
-            each.setIconVisibleInMenu(False)
         for group in ([self.undo, self.redo], [rows.copy, rows.reproduce, rows.select_all], rows.for_rows):
             menu.addActions(group)
             menu.addSeparator()
         menu.addAction(rows.fewest)
 
     def _fill_shapes(self, menu: QMenu) -> None:
-        shapes = self._panes.shapes
-        _add(menu, "&Type a shape", "Ctrl+N", shapes.entry.setFocus)
-        self.paste = _add(menu, "&Paste", Key.Paste, shapes.paste)
+        workspace = self._workspace
+        _add(menu, "&Type a shape", "Ctrl+N", self._panes.results.bar.entry.setFocus)
+        self.paste = _add(menu, "&Paste", Key.Paste, workspace.paste_shapes)
         self.grid = self._add_dialog(menu, "From a model or a &grid…", "Ctrl+G", "grid")
-        _add(menu, "Load the &examples", "", lambda: shapes.open_examples(undoable=True))
-        self.clear_shapes = _add(menu, "&Clear", "", lambda: shapes.replace((), "clear the shapes"))
+        _add(menu, "Load the &examples", "", lambda: workspace.open_examples(undoable=True))
+        self.clear_shapes = _add(menu, "&Clear", "", lambda: workspace.replace_shapes((), "clear the shapes"))
 
     def _fill_sweep(self, menu: QMenu, sweeps: SweepControls) -> None:
         self.sweep = _add(menu, "&Sweep", "F5", sweeps.sweep_button.click)
@@ -137,9 +139,8 @@ class Menus(QMenuBar):
 
     def _fill_view(self, menu: QMenu) -> None:
         panes, plot = self._panes, self._panes.plot
-        _add(menu, "Go to the &shapes", "Alt+1", panes.shapes.table.setFocus)
-        _add(menu, "Go to the &results", "Alt+2", panes.results.table.setFocus)
-        _add(menu, "&Filter the results", Key.Find, panes.results.filter.setFocus)
+        _add(menu, "Go to the &table", "Alt+1", panes.results.table.setFocus)
+        _add(menu, "&Filter the table", Key.Find, panes.results.filter.setFocus)
         menu.addSeparator()
         for at in range(plot.tabs.count()):
             _add(menu, f"&{at}  {plot.tabs.tabText(at)}", f"Ctrl+{at}", partial(plot.go_to, at))
@@ -172,6 +173,9 @@ class Menus(QMenuBar):
             _add(self.recent, text, "", partial(self._open, [path]))
         if not paths:
             self.recent.addAction("No recent files").setEnabled(False)
+
+    def _ask_for_checkpoint(self) -> None:
+        file_dialog(self, "Open a checkpoint's folder", (), self._open, FileMode.Directory).open()
 
     def _ask_for_saved(self) -> None:
         dialog = file_dialog(self, "Open an autosaved session", [sessions.FILTER], self._open, FileMode.ExistingFile)

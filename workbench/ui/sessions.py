@@ -1,6 +1,7 @@
 """The session files that the window saves results to."""
 
 import os
+import re
 import time
 from itertools import count
 from pathlib import Path
@@ -21,7 +22,7 @@ def folder() -> Path:
 
 
 class SessionFiles:
-    """Chooses the session file: one for each op and device, so that their results never replace each other."""
+    """Chooses the session file: one for each op or workload and each device, so that none replaces another."""
 
     def __init__(self) -> None:
         self.path: Path | None = None
@@ -29,6 +30,9 @@ class SessionFiles:
         self._earlier: dict[SetupKey, Path] = {}
         self._recalls: list[Path] = []  # that the engine has not answered yet
         self.recalled = False  # `path` was reopened because its setup was selected again, and not by the user
+
+    def holds(self, key: SetupKey) -> bool:
+        return self._key == key
 
     def to_open(self, path: Path) -> UseSession:
         writable = os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
@@ -42,9 +46,9 @@ class SessionFiles:
         """The file to switch to before sweeping this setup; None if the current one will do."""
         if self.path and self._key in (None, key) and not anew:
             return None
-        name = f"{key.op}-{key.target.name or key.target.gfx}" if key.target else key.op
+        name = f"{key.op or key.name[:60]}-{key.target.name or key.target.gfx}" if key.target else key.op
         earlier = None if anew else self._earlier.get(key)
-        return UseSession(earlier or new_file(f"{name}-{key.device}".replace(" ", "-")))
+        return UseSession(earlier or new_file(re.sub(r"[^\w.]+", "-", f"{name}-{key.device}")))
 
     def to_recall(self, key: SetupKey) -> UseSession | None:
         """The file to switch back to, if this setup has earlier results in another one."""
@@ -69,6 +73,11 @@ class SessionFiles:
         self._key = key
         if self.path:
             self._earlier[key] = self.path
+
+
+def latest(recent: list[Path]) -> Path | None:
+    """The first of these files that is a session, and is still there."""
+    return next((path for path in recent if path.suffix == SUFFIX and path.is_file()), None)
 
 
 def new_file(name: str) -> Path:

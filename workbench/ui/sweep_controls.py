@@ -7,15 +7,18 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from engine.core import events
-from engine.core.commands import Command, FindGpu, Pause, Resume, Stop, UseSession
+from engine.core.commands import Command, FindGpu, Options, Pause, Resume, Stop, Sweep, Tune, UseSession
 from engine.core.errors import UserError
 from engine.core.model import Problem
-from engine.workflows.sweep_request import sweep_request
-from workbench.ui.command_text import sweep_command
+from engine.ops import load_op
+from engine.workflows.sweep_request import require_reachable, sweep_request
+from workbench.ui.command_text import sweep_command, tune_command
 from workbench.ui.cost_preview import CostPreview
 from workbench.ui.results.panel import ResultsPanel
 from workbench.ui.sessions import SessionFiles
 from workbench.ui.setup.selectors import Selectors
+from workbench.ui.shapes.line import Line
+from workbench.ui.shapes.workload_list import WorkloadList
 from workbench.ui.status_bar import StatusBar
 from workbench.ui.support import theme
 from workbench.ui.support.banner import Banner
@@ -24,6 +27,9 @@ from workbench.ui.support.tasks import IdleTask, Steps
 from workbench.ui.support.text import tooltip
 from workbench.ui.support.widgets import button, copy_text, icon_button, row, tool_icon
 
+_ALL_TUNED = (
+    "Nothing here is untuned. To try to beat AITER's rows, select some and choose Edit > Sweep the selected rows."
+)
 _PAUSE = "Pause: start no new builds or runs until you resume (F6)"
 
 
@@ -41,6 +47,7 @@ class SweepControls(QWidget):
         self.busy = False
         self._paused = self._failed = False
         self._waits = False  # for the search for a GPU to end, or for shapes to be read
+        self._only: Sequence[Line] = ()  # of a workload, if the user has picked the rows to sweep
         self._edit = ""  # describes the edit that the engine is working on, if this is no sweep
         self._then: Callable[[], None] | None = None  # what follows the running sweep
         self._starter, self._copier = IdleTask(self), IdleTask(self)
@@ -51,6 +58,21 @@ class SweepControls(QWidget):
         self.stop_button = icon_button("stop", "Stop, and keep every result so far (Shift+F5)", self._stop)
         self.setLayout(row(self.sweep_button, self.pause_button, self.stop_button))
         self.cost_preview.changed.connect(lambda: self.status.show_cost(self.cost_preview.text))
+
+    @property
+    def obstacle(self) -> str:
+        """Why Sweep has nothing to do, or cannot do it."""
+        shapes, selectors = self._shapes, self._selectors
+        if (error := selectors.setup_key.sweep_error) or shapes.working:
+            return error
+        if (workload := shapes.workload) is None:
+            return "" if shapes.problems else "Add some shapes, then click Sweep."
+        return "" if workload.untuned(*selectors.narrowing) or self._results.model.boards else _ALL_TUNED
+
+    def sweep_lines(self, lines: Sequence[Line]) -> None:
+        """Sweep these lines of the workload, tuned or not."""
+        self._only = lines
+        self.sweep()
 
     def sweep(self, anew: Sequence[Problem] = (), then: Callable[[], None] | None = None) -> None:
         """Sweep the listed shapes, or those of `anew` in a new session. `then` follows if the sweep completes."""
@@ -64,7 +86,7 @@ class SweepControls(QWidget):
         self._results.banner.clear()
         if self._waits:
             self.status.show_step("Reading the shapes…" if key.device else "Looking for a GPU…")
-        elif error := key.sweep_error or ("" if anew or shapes.problems else "There are no shapes to sweep."):
+        elif error := key.sweep_error or ("" if anew or shapes.listed.lines else "There are no shapes to sweep."):
             self._refuse(error)
         else:
             self._starter.run(self._start(tuple(anew or shapes.problems), bool(anew)))
@@ -91,6 +113,10 @@ class SweepControls(QWidget):
 
     def copy_command(self) -> None:
         op, options, shapes = self._selectors.op, self._selectors.options(), self._shapes.shape_list
+        if workload := self._shapes.workload:
+            copy_text(text := tune_command(options, workload.origin.paths, workload.origin.tp, workload.origin.ep))
+            self.banner.show_message("good", "This command is on the clipboard.", [text])
+            return
         problems, calls = (None, {}) if shapes.examples else (shapes.problems.copy(), shapes.calls.copy())
         dtype = shapes.dtype if shapes.dtype != op.dtypes[0] else None
         estimates, folder = self._results.allow_estimates.isChecked(), data_folder() / "shapes"
@@ -124,18 +150,29 @@ class SweepControls(QWidget):
             case events.Failed(message):
                 self._failed = True
                 self.banner.show_message("error", message)
+            case events.OpFailed(op, message):
+                self.banner.add(f"{op} could not be swept: {message}")
+                theme.set_tone(self.banner, "warning")
             case events.Finished(stopped) if self.busy and not self._starter.pending:  # else it is an edit's
                 self._finish(stopped)
 
     def _start(self, problems: tuple[Problem, ...], anew: bool) -> Steps[None]:
         use: UseSession | None = None
         try:
-            use = self.sessions.to_sweep(self._selectors.setup_key, anew)
+            use = self.sessions.to_sweep(self._selectors.setup_key.of_session, anew)
         except UserError as error:  # the sweep still runs, with its results in memory
             self.banner.show_message("error", str(error))
         options, calls = self._selectors.options(), self._shapes.shape_list.calls.copy()
+        request: Sweep | Tune
         try:
-            request = yield partial(sweep_request, problems, options, calls, use.path if use else self.sessions.path)
+            if workload := self._shapes.workload:
+                request = yield partial(
+                    _tune_request, workload, options, self._selectors.chosen_err_ratio, self._wanted(workload)
+                )
+            else:
+                request = yield partial(
+                    sweep_request, problems, options, calls, use.path if use else self.sessions.path
+                )
         except UserError as error:
             self._refuse(str(error))
             return
@@ -144,6 +181,11 @@ class SweepControls(QWidget):
         if options.space == "wide":
             self.status.expect_search(options.budget_s)
         self._post(request)
+
+    def _wanted(self, workload: WorkloadList) -> Sequence[Line] | None:
+        """None for all that is untuned or broken."""
+        narrowing = self._selectors.narrowing
+        return self._only or (workload.untuned(*narrowing) if any(narrowing) else None)
 
     def _refuse(self, reason: str) -> None:
         self.take(events.Failed(reason))
@@ -158,6 +200,7 @@ class SweepControls(QWidget):
             self._post(Stop())
 
     def _finish(self, stopped: bool) -> None:
+        self._only = ()
         self._show_pause(False)
         self.status.end("Failed" if self._failed else "Stopped" if stopped else "Done", self._edit)
         self._set_busy(False)
@@ -180,4 +223,16 @@ class SweepControls(QWidget):
                 self._failed, self._edit = False, ""
                 self.status.begin()
             self._selectors.set_busy(busy)
+            self._results.bar.set_busy(busy)
             self.busy_changed.emit()
+
+
+def _tune_request(
+    workload: WorkloadList, options: Options, err_ratio: float | None, lines: Sequence[Line] | None
+) -> Tune:
+    require_reachable(options)
+    audits = workload.audits
+    wholes = (line if line in audits else Line.of(load_op(line.op), line.problems[0]) for line in lines or ())
+    return Tune(
+        workload.workload, options, err_ratio, None if lines is None else frozenset(audits[e].entry for e in wholes)
+    )

@@ -1,6 +1,6 @@
 """The main window: it lays out the panels, sends their commands to the engine, and hands them its events."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +9,11 @@ from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QVBoxLayout, QWidget
 
 from engine.core import events
-from engine.core.commands import Command, Export, Options
+from engine.core.commands import Command, Export, ExportBundle, Options
 from engine.core.errors import UserError
 from engine.ops import NAMES, load_op
+from engine.session.leaderboard import Leaderboard
 from engine.session.store import is_session
-from engine.shapes.models import is_model
 from workbench.ui.dialogs.lookup import Dialogs
 from workbench.ui.engine_thread import EngineThread, MakeEngine
 from workbench.ui.feed import EventFeed
@@ -26,19 +26,20 @@ from workbench.ui.results.actions import RowActions
 from workbench.ui.results.editor import Editor
 from workbench.ui.results.panel import ResultsPanel
 from workbench.ui.selection import Selection
-from workbench.ui.sessions import SUFFIX
+from workbench.ui.sessions import SUFFIX, latest
 from workbench.ui.setup.key import SetupKey
 from workbench.ui.setup.selectors import ELSEWHERE, Selectors
-from workbench.ui.shapes.panel import ShapesPanel
+from workbench.ui.shapes.input import ShapesInput
 from workbench.ui.support import theme
 from workbench.ui.support.settings import Settings
 from workbench.ui.support.tasks import Background, IdleTask
-from workbench.ui.support.text import tooltip
+from workbench.ui.support.text import shortened, tooltip
 from workbench.ui.support.widgets import row
 from workbench.ui.sweep_controls import SweepControls
 from workbench.ui.workspace import Workspace
 
 TITLE = "CK Workbench"
+_CHANGED = "The shapes have changed since the sweep. Click Sweep, which keeps the results so far, and then Export."
 _SWEEP_HINT = "Click Sweep to compile, verify and time the candidates of each shape."
 
 
@@ -50,7 +51,7 @@ class Window(QMainWindow):
         super().__init__()
         self.setWindowTitle(TITLE)
         self.setAcceptDrops(True)
-        self._exporting = False
+        self._exporting = ""  # the name of the dialog that waits for the engine's answer
         self._opening: Path | None = None  # the session that was asked for
         self._replaying = False  # the shapes list is being filled from that session
         self.settings = Settings()
@@ -59,17 +60,17 @@ class Window(QMainWindow):
         self.engine = EngineThread(make_engine)
         self.feed = EventFeed(self.engine, self)
         self.selectors = Selectors(options, dtype, self.settings)
-        self.shapes, self.plot, self.inspector = ShapesPanel(self.selectors), PlotPanel(), Inspector()
-        self.results = ResultsPanel(self.shapes.model)
-        self.panes = Panes(self.shapes, self.plot, self.inspector, self.results)
+        self.shapes, self.plot, self.inspector = ShapesInput(self.selectors, self), PlotPanel(), Inspector()
+        self.results = ResultsPanel(self.shapes, self.selectors)
+        self.panes = Panes(self.plot, self.inspector, self.results)
         self.sweeps = SweepControls(self.selectors, self.results, self.post)
         self.sessions, self.status, self.banner = self.sweeps.sessions, self.sweeps.status, self.sweeps.banner
         self.sweep_button, self.stop_button = self.sweeps.sweep_button, self.sweeps.stop_button
         self.editor = Editor(self.results.model, self.shapes, self.feed, self)
-        self.rows = RowActions(self.results.table, self.results.model, self.editor, self.selectors)
+        self.rows = RowActions(self.results.table, self.results.model, self.editor, self.selectors, self.shapes)
         self._baselines, self._background = BaselineLookup(self.selectors), Background(self)
-        self._selection = Selection(self.panes, self._baselines)
-        parts = self.selectors, self.panes, self.sweeps, self.feed
+        self._selection = Selection(self.panes, self.shapes, self.selectors, self._baselines)
+        parts = self.selectors, self.shapes, self.panes, self.sweeps, self.feed
         workspace = Workspace(*parts, post=self.post, open_files=self.open, begin_export=self._begin_export)
         self.dialogs = Dialogs(self, workspace)
         self.menus = Menus(workspace, self.dialogs, self.panes, self.rows, self.sweeps, self.settings)
@@ -90,21 +91,24 @@ class Window(QMainWindow):
             self.open([file])
         else:
             self.shapes.open_examples()
+            self._offer_last_session()
         self.sweep_button.setFocus()
         self.sweeps.find_gpu()
 
     def post(self, command: Command) -> None:
-        self._exporting |= isinstance(command, Export)
+        if isinstance(command, Export | ExportBundle):
+            self._exporting = "export" if isinstance(command, Export) else "bundle"
         self.engine.post(command)
 
     def open(self, paths: Sequence[Path]) -> None:
-        """Open one session, model config or file of measurements from AITER's tuner, or any number of shape files."""
+        """Open one session or file of measurements from AITER's tuner, or any number of files with shapes."""
+        self.results.resume_button.hide()
         try:
+            if self.busy and (self.shapes.model.workload or not all(path.suffix.lower() == ".csv" for path in paths)):
+                raise UserError("Stop the sweep before opening a session or another workload.")
             if not any(path.suffix == SUFFIX or is_session(path) for path in paths):
                 if len(paths) == 1 and paths[0].suffix.lower() == ".csv":
                     self._open_csv(paths[0])
-                elif len(paths) == 1 and is_model(paths[0]):
-                    self.dialogs["grid"].load(paths[0])
                 else:
                     self.shapes.open_files(paths)
             elif len(paths) > 1 or self.busy:
@@ -126,16 +130,17 @@ class Window(QMainWindow):
 
     def refresh(self) -> None:
         """Update the controls to match the selectors. Results of any other op or device are hidden."""
-        key, board, shapes = self.selectors.setup_key, self.feed.board, self.shapes.model
+        key, shapes, model = self.selectors.setup_key, self.shapes.model, self.results.model
         self._replaying &= not self.busy
-        shown = board if board and SetupKey.of(board.setup) == key else None
-        if shown is not self.results.model.board:
-            if self.results.model.board:
+        if (shown := self._boards_to_show(key)).keys() != model.boards.keys() or _replaces(shown, model.boards):
+            if _replaces(shown, model.boards):
                 self.editor.forget()
             self.results.banner.clear()
-            self.results.model.set_board(shown)
+            model.set_boards(shown)
+        if self.busy:
+            self.results.resume_button.hide()
         self.status.show_device(key)
-        error = key.sweep_error or ("" if shapes.problems or shapes.working else "Add some shapes, then click Sweep.")
+        error = self.sweeps.obstacle
         self.sweep_button.setToolTip(tooltip(error or "Compile, verify and time the candidates of each shape (F5)"))
         self.plot.set_empty_text("This shape has no results yet." if self.busy else error or _SWEEP_HINT)
         for control in (self.sweep_button, self.menus.sweep):
@@ -143,7 +148,7 @@ class Window(QMainWindow):
         for each in (self.stop_button, self.menus.stop, self.sweeps.pause_button, self.menus.pause):
             each.setEnabled(self.busy)
         self.results.show_table(self.selectors.tables.get(key.op))
-        self.menus.save_as.setEnabled(board is not None)
+        self.menus.save_as.setEnabled(bool(self.feed.boards or self.feed.boards.audit))
         self.menus.refresh()
         self.sweeps.cost_preview.restart(wanted=key.device is not None and not (self.busy or error or shapes.working))
 
@@ -175,11 +180,9 @@ class Window(QMainWindow):
         self.setCentralWidget(centre)
         layout = QVBoxLayout(centre)
         layout.setContentsMargins(8, 4, 8, 2)
-        layout.addLayout(row(self.selectors, gap, self.sweeps, stretch=gap))
+        layout.addLayout(row(self.selectors, gap, self.sweeps, self.results.export_button, stretch=gap))
         layout.addWidget(self.banner)
         layout.addWidget(self.panes, 1)
-        for each in (self.menus.undo, self.menus.redo, self.rows.lock, self.rows.remeasure, self.rows.fewest):
-            self.results.add_tool(each)
         self.setMenuBar(self.menus)
         self.setStatusBar(self.status)
         room = self.screen().availableSize()
@@ -192,6 +195,7 @@ class Window(QMainWindow):
         self.feed.arrived.connect(self._selection.take)
         self.feed.changed.connect(self.results.model.touch)
         self.feed.changed.connect(self._selection.touch)
+        self.sweeps.busy_changed.connect(self._selection.redraw)
         for signal in (self.selectors.changed, self.shapes.model.working_changed, self.shapes.model.appended):
             signal.connect(self.refresh)
         self.selectors.changed.connect(self._selection.redraw)
@@ -202,13 +206,15 @@ class Window(QMainWindow):
         self.selectors.location_asked.connect(self.menus.location.trigger)
         self.selectors.filter_asked.connect(self.menus.instance_filter.trigger)
         self.shapes.model.working_changed.connect(self.sweeps.retry_if_waiting)
-        self.shapes.open_asked.connect(self.menus.ask_to_open)
-        self.shapes.grid_asked.connect(self.menus.grid.trigger)
+        self.results.bar.open_asked.connect(self.menus.ask_to_open)
+        self.selectors.op_followed.connect(self.menus.refresh)
+        self.rows.sweep_asked.connect(self.sweeps.sweep_lines)
         self.shapes.opened.connect(self.settings.note_file)
-        self.shapes.op_changed.connect(self.editor.forget)
-        self.shapes.op_changed.connect(self.results.filter.clear)
-        self.shapes.op_changed.connect(lambda: self.status.note(""))
+        self.shapes.switched.connect(self.editor.forget)
+        self.shapes.switched.connect(self.results.filter.clear)
+        self.shapes.switched.connect(lambda: self.status.note(""))
         self.results.export_asked.connect(self._begin_export)
+        self.results.bundle_asked.connect(self._begin_bundle)
         self._selection.commanded.connect(self.post)
         self.editor.commanded.connect(self.sweeps.post_edit)
         self.editor.message.connect(self.results.banner.show_message)
@@ -217,8 +223,27 @@ class Window(QMainWindow):
         self.sweeps.busy_changed.connect(self.refresh)
         self.menus.theme_picked.connect(self.set_dark)
 
+    def _boards_to_show(self, key: SetupKey) -> dict[str, Leaderboard]:
+        boards = self.feed.boards
+        if key.workload:
+            own = self.sessions.holds(key.of_session)
+            return {
+                op: b
+                for op, b in boards.items()
+                if own and (b.setup.device, b.setup.target) == (key.device, key.target)
+            }
+        return {op: board for op, board in boards.items() if SetupKey.of(board.setup) == key and not boards.audit}
+
+    def _offer_last_session(self) -> None:
+        if path := latest(self.settings.files()):
+            offer = self.results.resume_button
+            offer.setText(f"Reopen {shortened(path.stem, 44)}".replace("&", "&&"))
+            offer.setToolTip(tooltip(f"Go on with your last session, {path}"))
+            offer.clicked.connect(lambda: self.open([path]))
+            offer.show()
+
     def _recall(self) -> None:
-        if self._opening is None and (command := self.sessions.to_recall(self.selectors.setup_key)):
+        if self._opening is None and (command := self.sessions.to_recall(self.selectors.setup_key.of_session)):
             self.post(command)
 
     def _open_csv(self, path: Path) -> None:
@@ -240,6 +265,22 @@ class Window(QMainWindow):
     def _begin_export(self, command: Export, then: Callable[[], None] | None = None) -> None:
         self.dialogs["export"].begin(command, then)
 
+    def _begin_bundle(self) -> None:
+        audit, workload = self.feed.boards.audit, self.shapes.model.workload
+        if audit and workload and audit.workload.entries == workload.workload.entries:
+            self.dialogs["bundle"].ask_where(workload.workload.name, self.results.allow_estimates.isChecked())
+        else:
+            self.results.banner.show_message("warning", _CHANGED)
+
+    def _take_workload(self, audit: events.WorkloadAudited) -> None:
+        if self._replaying:
+            self.shapes.empty_for_workload()
+        key = replace(self.selectors.setup_key, device=audit.device, target=audit.target)
+        if key.workload and (not self.sessions.recalled or self.sessions.holds(self.selectors.setup_key.of_session)):
+            self.sessions.started(key.of_session)
+            self.selectors.adopt_device(key, audit.device, audit.target)
+            self.shapes.adopt(audit)
+
     def _take(self, event: events.Event) -> None:
         match event:
             case events.GpuFound():
@@ -254,6 +295,14 @@ class Window(QMainWindow):
                 self.status.note("Session opened" if replay else "Session saved")
                 self.setWindowTitle(f"{path.name} – {TITLE}")
                 self.refresh()
+            case events.WorkloadAudited():
+                self._take_workload(event)
+            case events.Started() if self.feed.boards.audit:
+                if self._replaying:
+                    self.selectors.resume(event)
+                    self.selectors.adopt(event)
+                self._baselines.retry()
+                self.selectors.changed.emit()
             case events.Started():
                 self.sessions.started(SetupKey.of(event.setup))
                 if self._replaying and self.feed.board and not self.feed.board.plans:
@@ -268,19 +317,23 @@ class Window(QMainWindow):
                     self.selectors.adopt(event)
                 else:  # the user has moved on
                     self.refresh()
-            case events.Planned(plans) if self._replaying:
+            case events.Planned(plans) if self._replaying and not self.feed.boards.audit:
                 if not self.shapes.model.problems:
                     self.selectors.adopt_dtype(plans[0].problem.dtype)
                 self.shapes.model.add([(plan.problem, plan.calls) for plan in plans])
             case events.Notice(message):
                 self.banner.add(message)
-            case events.Previewed() | events.Exported():
-                self._exporting = False
-                self.dialogs["export"].take(event)
+            case events.Previewed() | events.Exported() | events.Bundled():
+                self._exporting = ""
+                self.dialogs["bundle" if isinstance(event, events.Bundled) else "export"].take(event)
             case events.Failed() if self._exporting:
-                self._exporting = False
-                self.dialogs["export"].take(event)
+                dialog, self._exporting = self._exporting, ""
+                self.dialogs[dialog].take(event)
             case _:
                 if isinstance(event, events.Failed):
                     self._opening = None
                 self.sweeps.take(event)
+
+
+def _replaces(new: Mapping[str, Leaderboard], old: Mapping[str, Leaderboard]) -> bool:
+    return any(new.get(op) is not board for op, board in old.items())

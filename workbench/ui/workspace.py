@@ -12,7 +12,9 @@ from workbench.ui.feed import EventFeed
 from workbench.ui.panes import Panes
 from workbench.ui.setup.key import SetupKey
 from workbench.ui.setup.selectors import Selectors
+from workbench.ui.shapes.input import ShapesInput
 from workbench.ui.shapes.shape_list import ShapeList
+from workbench.ui.shapes.workload_list import WorkloadList
 from workbench.ui.sweep_controls import SweepControls
 
 
@@ -22,6 +24,7 @@ class Workspace:
     def __init__(
         self,
         selectors: Selectors,
+        shapes: ShapesInput,
         panes: Panes,
         sweeps: SweepControls,
         feed: EventFeed,
@@ -31,6 +34,7 @@ class Workspace:
         begin_export: Callable[[Export, Callable[[], None] | None], None],
     ) -> None:
         self._selectors, self._panes, self._sweeps, self._feed = selectors, panes, sweeps, feed
+        self._shapes = shapes
         self.backups: dict[Path, Path | None] = {}  # of each table, from before the last export that changed it
         self.instances_changed = sweeps.cost_preview.changed
         # Commands and files.
@@ -38,8 +42,9 @@ class Workspace:
         self.export_command, self.begin_export = panes.results.export_command, begin_export
         # Changes to the next sweep.
         self.use_table, self.use_filter, self.move_to = selectors.use_table, selectors.use_filter, selectors.move_to
-        self.add_shapes, self.replace_shapes = panes.shapes.include, panes.shapes.replace
-        self.open_shapes = panes.shapes.open_files
+        self.paste_shapes, self.open_examples = shapes.paste, shapes.open_examples
+        self.add_shapes, self.replace_shapes = shapes.include, shapes.replace
+        self.open_shapes = shapes.open_files
         # Output.
         self.show_status, self.add_notice = sweeps.status.note, sweeps.banner.add
         self.show_above_results, self.show_comparison = panes.results.banner.show_message, panes.plot.show_comparison
@@ -64,7 +69,12 @@ class Workspace:
 
     @property
     def shapes(self) -> ShapeList:
-        return self._panes.shapes.model.shape_list
+        return self._shapes.model.shape_list
+
+    @property
+    def workload(self) -> WorkloadList | None:
+        """The workload that is listed, with its audit. `op` and `shapes` are then those of the current row's op."""
+        return self._shapes.model.workload
 
     @property
     def instances(self) -> Sequence[Instance]:
@@ -90,4 +100,4 @@ class Workspace:
 
     def hold_results(self) -> AbstractContextManager[Leaderboard | None]:
         """Freeze the results from now until a background job leaves this context, in which it may read them."""
-        return self._feed.hold()
+        return self._feed.hold(self.op.name)

@@ -253,7 +253,7 @@ def test_retuning_sweeps_the_tables_rows_anew_and_offers_the_export(launch, line
     assert ui.shapes() == [str(problem(5)), str(gemm(1))]
     ui.emit(*records({gemm(1): [5]}, GPU), events.Finished(stopped=False))
     assert ui.engine.got(Export) == [
-        Export(path, False, (gemm(1),), ExportOptions(preview=True, refresh=True, min_gain_pct=3))
+        Export(path, False, (gemm(1),), ExportOptions(preview=True, refresh=True, min_gain_pct=3), "a8w8")
     ]
 
 

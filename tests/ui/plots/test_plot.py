@@ -146,7 +146,7 @@ def test_the_plot_follows_the_table_and_always_holds_the_rows_instance(ui):
     ui.play_sweep({ONE: [5, 6], problem(2): [20 + each for each in range(40)]})
     ui.click_cell(1, "M")
     ui.emit(events.Edited(problem(2), candidate(38), False))
-    assert ui.window.shapes.table.current_problem() == problem(2)
+    assert ui.table.current_problem() == problem(2)
     assert len(ui.points()) == 31 and ui.points()["38"].mark.label == "your choice"
     ui.select(ui.window.plot.columns, "All")
     assert len(ui.points()) == 40
@@ -181,7 +181,7 @@ def test_one_selection_and_one_colour_in_every_plot(launch):
     open_tab(ui, "Heat map")
     assert "1.83× the best" in hover(ui, point(ui, 256, 2))
     click(ui, point(ui, 256, 1))
-    assert ui.table.current_problem() == ui.window.shapes.table.current_problem() == problem(256)
+    assert ui.table.current_problem() == problem(256)
     colors = set()
     for tab in TABS:
         selected = open_tab(ui, tab).selected

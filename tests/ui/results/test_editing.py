@@ -8,7 +8,7 @@ from engine.core import events
 from engine.core.commands import Edit, Remeasure, Sweep
 from engine.core.model import OtherBackendRow, Plan
 from tests.support.made_up import make_plan
-from tests.support.window_driver import CONTROL, GPU, LEFT, SHIFT, candidate, problem
+from tests.support.window_driver import CONTROL, GPU, LEFT, SHIFT, candidate, line, problem
 
 ONE, TWO, TEN = problem(1), problem(2), problem(10)
 Key = Qt.Key
@@ -52,7 +52,7 @@ def test_every_edit_is_undone_and_redone_in_order(ui):
         lambda: ui.key(Key.Key_L, CONTROL),
         lambda: (ui.click_cell(2, "M"), ui.key(Key.Key_Space)),
         lambda: ui.type_shape("7 256 512"),
-        lambda: ui.click(ui.window.shapes.remove_button),
+        lambda: ui.key(Key.Key_Delete),
         ui.window.menus.clear_shapes.trigger,
     ]
     states = [state()]
@@ -71,8 +71,8 @@ def test_every_edit_is_undone_and_redone_in_order(ui):
 
 
 def test_two_edits_in_one_frame_are_undone_one_by_one(ui):
-    ui.window.editor.choose([ONE], candidate(2))
-    ui.window.editor.leave_out([ONE], True)
+    ui.window.editor.choose([line(ONE)], candidate(2))
+    ui.window.editor.leave_out([line(ONE)], True)
     ui.settle()
     ui.key(Key.Key_Z, CONTROL)
     assert (ui.kernels()[0], ui.column("note")[0]) == ("2", "chosen by hand, 300 % slower")
@@ -94,7 +94,7 @@ def test_an_instance_from_the_list_goes_to_every_selected_row(ui):
         ui.qtbot.keyClick(QApplication.activePopupWidget(), key)
     ui.settle()
     assert ui.kernels() == ["2", "1", "2"] and len(ui.engine.got(Edit)) == 1
-    ui.key(Key.Key_Delete)
+    ui.key(Key.Key_Backspace)
     assert ui.kernels() == ["0", "1", "0"]
 
 
@@ -104,7 +104,7 @@ def test_the_selection_survives_sorting_and_is_measured_again(ui):
     ui.table.sortByColumn(ui.model.column("M"), Qt.SortOrder.DescendingOrder)
     ui.settle()
     ui.key(Key.Key_R, CONTROL)
-    assert ui.engine.got(Remeasure) == [Remeasure((TWO, ONE))] and ui.window.busy
+    assert ui.engine.got(Remeasure) == [Remeasure((TWO, ONE), "a8w8")] and ui.window.busy
 
 
 def test_a_copy_is_plain_cells_for_a_spreadsheet(ui):

@@ -99,7 +99,7 @@ def test_estimates_are_exported_only_when_allowed_and_only_the_rows_shown(ui, tm
     existing.touch()
     ui.click(results.export_button)
     ui.pick_file(existing)
-    assert ui.engine.got(Export) == [Export(existing, True, (ONE,), ExportOptions(preview=True))]
+    assert ui.engine.got(Export) == [Export(existing, True, (ONE,), ExportOptions(preview=True), "a8w8")]
 
 
 def test_an_export_is_accounted_for(launch):

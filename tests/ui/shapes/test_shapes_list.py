@@ -3,14 +3,13 @@ import threading
 import time
 from itertools import pairwise
 
-from PySide6.QtCore import QMimeData, QPointF, Qt, QTimer, QUrl
-from PySide6.QtGui import QDropEvent
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
 from engine.core.commands import Sweep
 from engine.ops import NAMES, load_op
 from engine.shapes.read import read_shapes
-from tests.support.window_driver import CONTROL, LEFT, miss
+from tests.support.window_driver import CONTROL, miss
 from workbench.ui.shapes import shape_list
 
 LLAMA_70B = {"hidden_size": 8192, "intermediate_size": 28672, "num_attention_heads": 64, "num_key_value_heads": 8}
@@ -40,9 +39,8 @@ def test_a_shape_listed_twice_is_one_row_and_goes_in_one_step(ui):
     ui.window.menus.clear_shapes.trigger()
     for line in ("1 2 3", "1 2 3 int8", "4 5 6"):
         ui.type_shape(line)
-    table = ui.window.shapes.table
-    ui.qtbot.mouseClick(table.viewport(), LEFT, pos=table.visualRect(table.model().index(0, 0)).center())
-    ui.click(ui.window.shapes.remove_button)
+    ui.click_cell(0, "M")
+    ui.key(Qt.Key.Key_Delete)
     assert ui.shapes() == ["4×5×6 int8"]
     assert ui.column("M") == ["4"]
 
@@ -51,7 +49,7 @@ def test_a_bad_shape_is_explained_in_place_as_plain_text(ui):
     before = ui.shapes()
     ui.type_shape("1 2 <b>3</b>")
     assert "<b>3</b>" in ui.window.shapes.banner.text()
-    assert ui.window.shapes.entry.text() == "1 2 <b>3</b>"
+    assert ui.window.results.bar.entry.text() == "1 2 <b>3</b>"
     assert ui.shapes() == before
 
 
@@ -71,9 +69,7 @@ def test_a_dropped_file_replaces_the_list_and_is_read_on_another_thread(ui, tmp_
 
     monkeypatch.setattr(shape_list, "read_shapes", spy)
     (tmp_path / "shapes.csv").write_text("M,N,K,colour\n3,64,128,red\n")
-    data = QMimeData()
-    data.setUrls([QUrl.fromLocalFile(tmp_path / "shapes.csv")])
-    ui.window.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, data, LEFT, Qt.KeyboardModifier.NoModifier))
+    ui.drop(tmp_path / "shapes.csv")
     ui.until(lambda: ui.shapes() == ["3×64×128 int8"])
     assert "colour" in ui.window.shapes.banner.text()
     assert threading.main_thread() not in threads
@@ -100,7 +96,7 @@ def test_each_op_opens_with_examples_that_can_be_swept(ui):
         ui.pick(selectors.op_box, op.name)
         examples = read_shapes([op.example_shapes], op, selectors.dtype, None).problems
         assert ui.window.shapes.model.problems == list(examples) == ui.model.problems
-        assert ui.column(op.sizes[0]) == [str(each.shape[0]) for each in examples]
+        assert ui.column(op.sizes[0]) == [str(each.shape[0]) for each in examples if op.table.parts(each)[0] == each]
         assert ui.window.sweep_button.isEnabled()
         options = selectors.options()
         assert op.runs_on(options.target) and not op.dtype_error(selectors.dtype, options.target)
@@ -124,7 +120,7 @@ def test_shapes_that_an_op_cannot_take_come_back_with_their_own(ui):
 
 
 def test_a_grid_starts_from_the_listed_layers_and_warns_of_gaps(ui):
-    ui.click(ui.window.shapes.grid_button)
+    ui.window.menus.grid.trigger()
     dialog = ui.window.dialogs["grid"]
     ui.until(lambda: dialog.banner.text().startswith("24 shapes, at M = 1, 16, 32,"))
     dialog.ms.setText("1 16 64")
@@ -138,8 +134,9 @@ def test_a_grid_starts_from_the_listed_layers_and_warns_of_gaps(ui):
 
 def test_a_models_config_fills_the_grid(ui, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(LLAMA_70B))
-    ui.window.open([tmp_path / "config.json"])
+    ui.window.menus.grid.trigger()
     dialog = ui.window.dialogs["grid"]
+    dialog.config.set_path(tmp_path / "config.json")
     dialog.ms.setText("1")
     ui.pick(dialog.tp, "3")
     ui.until(lambda: "3 GPUs cannot share" in dialog.banner.text())
@@ -169,34 +166,24 @@ def test_a_long_list_changes_in_order_and_never_holds_the_window(ui):
     assert max(later - beat for beat, later in pairwise(beats)) < 0.1  # of CPU, which other programs hardly affect
 
 
-def test_each_op_takes_its_own_misses_from_an_open_log(ui, tmp_path):
-    (tmp_path / "server.log").write_text(miss(1, 128, 256) + miss(2, 128, 256, "a8w8_blockscale"))
-    ui.window.open([tmp_path / "server.log"])
-    ui.settle()
-    assert ui.window.shapes.banner.text() == "server.log: misses of other ops were left out: a8w8-blockscale (1)"
-    for op, shape in (("a8w8-blockscale", "2×128×256 fp8"), ("a8w8", "1×128×256 int8")):
-        ui.pick(ui.window.selectors.op_box, op)
-        assert ui.shapes() == [shape]
-
-
 def test_an_odd_line_of_a_log_is_named_and_the_rest_are_listed(ui, tmp_path):
     (tmp_path / "server.log").write_text(miss(2**40, 128, 256) + miss(2, 128, 256))
     ui.window.open([tmp_path / "server.log"])
     ui.settle()
     assert ui.shapes() == ["2×128×256 int8"]
-    assert ui.window.shapes.banner.text().startswith("server.log: line 1 was left out: M is")
+    assert "server.log: line 1 was left out: M is" in ui.window.shapes.banner.text()
 
 
 def test_sizes_that_every_row_shares_are_folded_away(ui):
-    shapes = ui.window.shapes
+    headline = ui.window.results.headline
     ui.pick(ui.window.selectors.op_box, "conv-bwd-weight")
     ui.window.menus.clear_shapes.trigger()
     ui.paste("N,C,K,H,W,Y,X,G\n2,8,8,9,9,3,3,1")
     column = ui.model.column("G")
-    assert ui.table.isColumnHidden(column) and "G 1" in shapes.common.toolTip()
-    assert not ui.table.isColumnHidden(ui.model.column("X")) and not shapes.grid_button.isEnabled()
+    assert ui.table.isColumnHidden(column) and "G 1" in headline.toolTip()
+    assert not ui.table.isColumnHidden(ui.model.column("X")) and not ui.window.menus.grid.isEnabled()
     ui.paste("N,C,K,H,W,Y,X,G\n2,8,8,9,9,3,3,2")
-    assert not ui.table.isColumnHidden(column) and "G 1" not in shapes.common.toolTip()
+    assert not ui.table.isColumnHidden(column) and "G 1" not in headline.toolTip()
 
 
 def test_a_moe_layer_keeps_its_own_kind_and_is_removed_whole(ui):
@@ -206,8 +193,8 @@ def test_a_moe_layer_keeps_its_own_kind_and_is_removed_whole(ui):
     own = ui.shapes()[:2]
     ui.qtbot.keyClick(ui.window.selectors.dtype_box, Qt.Key.Key_Down)
     ui.settle()
-    ui.click_cell(3, "token")
-    ui.click(ui.window.shapes.remove_button)
+    ui.click_cell(1, "token")
+    ui.key(Qt.Key.Key_Delete)
     assert ui.shapes() == own and "gelu" in own[0]
 
 
@@ -223,13 +210,13 @@ def test_a_dtype_that_a_gpu_lacks_is_greyed_out_and_comes_back(ui):
     assert selectors.dtype == "fp8"
 
 
-def test_the_list_has_its_own_keys_to_select_copy_and_remove(ui):
-    table, before = ui.window.shapes.table, ui.shapes()
+def test_rows_are_selected_copied_removed_and_pasted_back(ui):
+    table, before = ui.table, ui.shapes()
     ui.key(Qt.Key.Key_1, Qt.KeyboardModifier.AltModifier)
     assert table.hasFocus()
     for key in (Qt.Key.Key_A, Qt.Key.Key_C):
         ui.qtbot.keyClick(table, key, CONTROL)
-    ui.until(lambda: QApplication.clipboard().text().startswith("M\tN\tK\tq_dtype_w\n1\t1280\t8192"))
+    ui.until(lambda: QApplication.clipboard().text().startswith("state\tlock\tM\tN\tK\tdtype"))
     ui.qtbot.keyClick(table, Qt.Key.Key_Delete)
     assert ui.shapes() == []
     ui.qtbot.keyClick(table, Qt.Key.Key_V, CONTROL)
@@ -239,7 +226,8 @@ def test_the_list_has_its_own_keys_to_select_copy_and_remove(ui):
 def test_a_model_for_another_op_is_told_of(ui, tmp_path):
     blocks = {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}
     (tmp_path / "config.json").write_text(json.dumps(LLAMA_70B | blocks))
-    ui.window.open([tmp_path / "config.json"])
+    ui.window.menus.grid.trigger()
+    ui.window.dialogs["grid"].config.set_path(tmp_path / "config.json")
     ui.until(lambda: "the table of a8w8-blockscale" in ui.window.dialogs["grid"].banner.text())
 
 

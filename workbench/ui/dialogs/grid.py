@@ -57,13 +57,6 @@ class GridDialog(Dialog):
         for signal in (self.layers.textChanged, self.ms.textChanged):
             signal.connect(lambda *_: self._schedule(self._previewer))
 
-    def load(self, path: Path) -> None:
-        grid.require_axis(self.workspace.op)
-        self.present()
-        self.config.set_path(path)
-        self._schedule(self._model_reader)
-        self.tp.setFocus()
-
     def prepare(self) -> None:
         op, listed = self.workspace.op, self.workspace.shapes
         name, columns = grid.require_axis(op), " ".join(other_columns(op))

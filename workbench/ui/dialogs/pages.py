@@ -12,7 +12,7 @@ from engine.core.events import Finding
 from workbench.ui.dialogs.steps import StepsPage, StepsView
 from workbench.ui.support import theme
 from workbench.ui.support.advice import for_window
-from workbench.ui.support.problem_table import ALIGNMENT, DISPLAY, FOREGROUND, LEFT, RIGHT, ROOT, TOOLTIP, Index
+from workbench.ui.support.line_table import ALIGNMENT, DISPLAY, FOREGROUND, LEFT, RIGHT, ROOT, TOOLTIP, Index
 from workbench.ui.support.text import tooltip
 from workbench.ui.support.widgets import button, copy_text
 

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QObject, QPoint, Qt
+from PySide6.QtCore import QObject, QPoint, Qt, Signal
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMenu
 
-from engine.core.model import Problem
 from engine.core.text import counted
-from engine.session.leaderboard import ChosenRow
-from workbench.ui.results.columns import INSTANCE, LATENCY, SPLIT_K, TICK
+from workbench.ui.results.columns import INSTANCE, LATENCY, OP, SPLIT_K, TICK
 from workbench.ui.results.editor import Editor
 from workbench.ui.results.model import ResultsModel
-from workbench.ui.results.row_text import copied
+from workbench.ui.results.row_text import RowText, copied
 from workbench.ui.results.table import ResultsTable
 from workbench.ui.setup.selectors import Selectors
+from workbench.ui.shapes.input import ShapesInput
+from workbench.ui.shapes.line import Line
 from workbench.ui.support.tasks import Steps
 from workbench.ui.support.text import tooltip
 from workbench.ui.support.widgets import action, copy_text
@@ -28,28 +28,43 @@ _FEWEST = (
 class RowActions(QObject):
     """Creates those actions and keeps them enabled. A toggle such as Lock follows the current row's state."""
 
-    def __init__(self, table: ResultsTable, model: ResultsModel, editor: Editor, selectors: Selectors) -> None:
+    sweep_asked = Signal(object)  # some Lines of a workload
+
+    def __init__(
+        self, table: ResultsTable, model: ResultsModel, editor: Editor, selectors: Selectors, shapes: ShapesInput
+    ) -> None:
         super().__init__(table)
+        self._shapes = shapes
         self._table, self._model, self.editor, self._selectors = table, model, editor, selectors
         self.copy = self._add("&Copy", QKeySequence.StandardKey.Copy, self._copy, in_table=True)
         self.select_all = self._add("Select &all rows", QKeySequence.StandardKey.SelectAll, table.selectAll, True)
         self.choose = self._add("Choose &instance…\tEnter", "", lambda: table.offer(INSTANCE))
         self.choose_split = self._add("Choose split-&K…", "", lambda: table.offer(SPLIT_K))
         self.lock = self._add("&Lock", "Ctrl+L", self._lock)
-        self.unlock = self._add("&Back to the best", QKeySequence.StandardKey.Delete, self._unlock, in_table=True)
+        self.unlock = self._add("&Back to the best", "Backspace", self._unlock, in_table=True)
         self.leave_out = self._add("Leave &out", "Space", self._leave_out, in_table=True)
-        self.remeasure = self._add("Re-&measure", "Ctrl+R", lambda: editor.remeasure(table.selected_problems()))
+        self.remeasure = self._add("Re-&measure", "Ctrl+R", lambda: editor.remeasure(table.selected_shapes()))
         self.reproduce = self._add("Copy ck&Profiler command", "", self._copy_reproducer)
         self.fewest = self._add("&Fewest kernels", "", lambda: editor.take_fewest(not selectors.setup_key.recorded))
+        self.remove = self._add("Remo&ve", QKeySequence.StandardKey.Delete, self._remove, in_table=True)
+        self.sweep = self._add("S&weep the selected rows", "", lambda: self.sweep_asked.emit(table.selected_shapes()))
+        self.sweep.setToolTip(tooltip("Sweep these rows of the workload, even if AITER has tuned them"))
         self.fewest.setToolTip(tooltip(_FEWEST))
         self.lock.setToolTip(tooltip("A locked row keeps its kernel in later sweeps (Ctrl+L)"))
         self.for_rows = [self.choose, self.choose_split, self.lock, self.unlock, self.leave_out, self.remeasure]
+        self.for_rows += [self.sweep, self.remove]
         table.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         table.customContextMenuRequested.connect(self._pop_up)
         table.chosen.connect(editor.choose)
-        table.lock_clicked.connect(lambda row: self._switch_lock(row, [row.problem]))
-        model.ticked.connect(lambda problem, ticked: editor.leave_out([problem], not ticked))
-        for signal in (table.selectionModel().selectionChanged, table.picked, model.updated, selectors.changed):
+        table.lock_clicked.connect(lambda line: self._switch_lock([line]))
+        model.ticked.connect(lambda line, ticked: editor.leave_out(list(model.members([line])), not ticked))
+        for signal in (
+            table.selectionModel().selectionChanged,
+            table.picked,
+            model.updated,
+            selectors.changed,
+            selectors.op_followed,
+        ):
             signal.connect(self._update)
         self._update()
 
@@ -63,22 +78,27 @@ class RowActions(QObject):
         return made
 
     def _update(self) -> None:
-        row, op, key = self._table.current_row(), self._model.shapes.op, self._selectors.setup_key
+        row, op, key = self._current(), self._model.shapes.op, self._selectors.setup_key
+        line = self._table.current_line()
         number = sum(map(len, self._table.selected_spans()))
         some = row is not None and number > 0
         self.copy.setEnabled(number > 0)
+        self.remove.setEnabled(number > 0)
+        self.sweep.setVisible(self._model.shapes.workload is not None)
+        self.sweep.setEnabled(number > 0 and not (self._selectors.busy or key.sweep_error))
         self.choose.setEnabled(some)
-        self.choose_split.setEnabled(bool(row and row.candidate) and op.has_split_k and number == 1)
+        single = line is not None and len(line.problems) == number == 1
+        self.choose_split.setEnabled(bool(row and row.instances) and op.has_split_k and single)
         self.lock.setEnabled(some)
-        self.lock.setText("Un&lock" if row and row.by_hand else "&Lock")
-        self.unlock.setEnabled(some and (number > 1 or bool(row and row.by_hand)))
+        self.lock.setText("Un&lock" if row and row.locked else "&Lock")
+        self.unlock.setEnabled(some and (number > 1 or bool(row and row.locked)))
         self.leave_out.setEnabled(some)
-        self.leave_out.setText("Put back i&n" if row and row.left_out else "Leave &out")
+        self.leave_out.setText("Put back i&n" if row and row.state == "left out" else "Leave &out")
         why_not = key.sweep_error or "The emulator cannot measure latency." * (key.device != "gpu")
         self.remeasure.setEnabled(some and not why_not)
         self.remeasure.setToolTip(tooltip(why_not or "Time the selected rows again, with their runners-up (Ctrl+R)"))
         self.reproduce.setVisible(bool(self._reproducer()))
-        self.fewest.setEnabled(bool(self._model.totals.states.total()))
+        self.fewest.setEnabled(bool(self._model.totals.swept))
 
     def _pop_up(self, at: QPoint) -> None:
         menu = QMenu(self._table)
@@ -88,22 +108,36 @@ class RowActions(QObject):
         menu.addActions([self.copy, self.reproduce])
         menu.popup(self._table.viewport().mapToGlobal(at))
 
-    def _lock(self) -> None:
-        if row := self._table.current_row():
-            self._switch_lock(row, self._table.selected_problems())
+    def _current(self) -> RowText | None:
+        """The current row if it has been swept or, for a heading, the first such row of its group."""
+        model, line = self._model, self._table.current_line()
+        swept = next((each for each in model.members([line] if line else []) if model.is_swept(each)), None)
+        return model.row_text(swept) if swept else None
 
-    def _switch_lock(self, row: ChosenRow, problems: list[Problem]) -> None:
-        if row.by_hand:
-            self.editor.choose(problems, None)
+    def _lock(self) -> None:
+        self._switch_lock(self._table.selected_shapes())
+
+    def _switch_lock(self, lines: list[Line]) -> None:
+        if (row := self._current()) and row.locked:
+            self.editor.choose(lines, None)
         else:
-            self.editor.lock(problems)
+            self.editor.lock(lines)
 
     def _unlock(self) -> None:
-        self.editor.choose(self._table.selected_problems(), None)
+        self.editor.choose(self._table.selected_shapes(), None)
 
     def _leave_out(self) -> None:
-        if row := self._table.current_row():
-            self.editor.leave_out(self._table.selected_problems(), not row.left_out)
+        if row := self._current():
+            self.editor.leave_out(self._table.selected_shapes(), row.state != "left out")
+
+    def _remove(self) -> None:
+        model, spans, lines = self._model, self._table.selected_spans(), self._table.selected_shapes()
+
+        def select_the_next() -> None:
+            if model.lines:
+                self._table.select(model.lines[min(spans[0].start, len(model.lines) - 1)])
+
+        self._shapes.remove(list(map(model.whole, lines)) if model.shapes.workload else lines, select_the_next)
 
     def _reproducer(self) -> str:
         row = self._table.current_row()
@@ -113,21 +147,21 @@ class RowActions(QObject):
         copy_text(self._reproducer())
 
     def _copy(self) -> None:
-        model, problems = self._model, self._table.selected_problems()
-        sizes = model.shapes.op.sizes
+        model, lines = self._model, self._table.selected_shapes()
+        sizes = (*model.shapes.op.sizes, OP)
         titles = {at: title for at, (title, _, _) in enumerate(model.headings)}
         titles = {at: title for at, title in titles.items() if title in sizes or not self._table.isColumnHidden(at)}
         names = {TICK: "state"}
-        if model.board and model.board.setup.source == "estimated":  # the cells lose their ≈
+        if model.estimated:  # the cells lose their ≈
             names[LATENCY] = "estimated µs"
 
         def steps() -> Steps[None]:
             rows = ["\t".join(names.get(title, title) for title in titles.values())]
-            for problem in problems:
-                row = model.row_text(problem)
+            for line in lines:
+                row = model.row_text(line)
                 rows.append("\t".join(copied(row, column, title) for column, title in titles.items()))
                 yield None
             copy_text("\n".join(rows) + "\n")
-            self.editor.noted.emit(f"Copied {counted(len(problems), 'row')}")
+            self.editor.noted.emit(f"Copied {counted(len(lines), 'row')}")
 
         self.editor.task.run(steps())

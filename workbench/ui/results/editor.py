@@ -1,6 +1,7 @@
 """Edits of the rows and of the shapes list, with undo."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
@@ -16,8 +17,9 @@ from engine.search.min_kernels import MinKernels, min_kernels
 from engine.session.leaderboard import Leaderboard
 from workbench.ui.feed import EventFeed
 from workbench.ui.results.model import ResultsModel
-from workbench.ui.shapes.panel import ShapesPanel
-from workbench.ui.shapes.shape_list import ShapeList
+from workbench.ui.shapes.input import ShapesInput
+from workbench.ui.shapes.line import Line
+from workbench.ui.shapes.model import Listing
 from workbench.ui.support.tasks import IdleTask, Steps
 
 _MOST_STEPS = 200
@@ -47,12 +49,12 @@ class Editor(QObject):
     noted = Signal(str)  # for the status bar
     message = Signal(str, str)  # a tone and a message
 
-    def __init__(self, results: ResultsModel, shapes: ShapesPanel, feed: EventFeed, parent: QObject) -> None:
+    def __init__(self, results: ResultsModel, shapes: ShapesInput, feed: EventFeed, parent: QObject) -> None:
         super().__init__(parent)
         self.stack = QUndoStack(self, undoLimit=_MOST_STEPS)
         self.task = IdleTask(self)
         self._results, self._shapes, self._feed = results, shapes, feed
-        self._sent: dict[Problem, list[Edited]] = {}  # which the board does not show yet
+        self._sent: dict[tuple[str, Problem], list[Edited]] = {}  # which the boards do not show yet
         shapes.edited.connect(self._note_shapes)
         feed.arrived.connect(self._on_event)
 
@@ -62,9 +64,9 @@ class Editor(QObject):
         self.task.stop()
         self._sent = {}
 
-    def choose(self, problems: Sequence[Problem], candidate: Candidate | None) -> None:
+    def choose(self, lines: Sequence[Line], candidate: Candidate | None) -> None:
         """Give these rows a candidate, or the best one for None. Of several rows, those that it does not fit stay."""
-        single = len(problems) == 1
+        single = len(lines) == 1 and len(lines[0].problems) == 1
 
         def decide(board: Leaderboard, old: Edited) -> Edited:
             if candidate and not single:
@@ -74,100 +76,104 @@ class Editor(QObject):
             return Edited(old.problem, candidate, old.left_out)
 
         text = f"choose instance {candidate} for {{}}" if candidate else "unlock {}"
-        self.task.run(self._edit(text, problems, decide, resend=single))
+        self.task.run(self._edit(text, lines, decide, resend=single))
 
-    def lock(self, problems: Sequence[Problem]) -> None:
+    def lock(self, lines: Sequence[Line]) -> None:
         def decide(board: Leaderboard, old: Edited) -> Edited:
             return Edited(old.problem, old.candidate or board.row(old.problem).candidate, old.left_out)
 
-        self.task.run(self._edit("lock {}", problems, decide))
+        self.task.run(self._edit("lock {}", lines, decide))
 
-    def leave_out(self, problems: Sequence[Problem], left_out: bool) -> None:
-        text = "leave out {}" if left_out else "put back {}"
-        table = self._shapes.model.op.table
-        if problems and len(table.parts(problems[0])) > 1:  # they are exported together or not at all
-            problems = list(dict.fromkeys(part for each in problems for part in table.parts(each)))
-        self.task.run(self._edit(text, problems, lambda _, old: Edited(old.problem, old.candidate, left_out)))
+    def leave_out(self, lines: Sequence[Line], left_out: bool) -> None:
+        """The parts of a row are exported together or not at all."""
+        text, wholes = "leave out {}" if left_out else "put back {}", map(self._results.whole, lines)
+        self.task.run(self._edit(text, wholes, lambda _, old: Edited(old.problem, old.candidate, left_out)))
 
-    def remeasure(self, problems: Sequence[Problem]) -> None:
+    def remeasure(self, lines: Sequence[Line]) -> None:
         """Time these rows again. It cannot be undone, since results are only ever added."""
 
-        def steps(board: Leaderboard) -> Steps[None]:
-            chosen = []
-            for problem in problems:
-                if problem in board.plans and board.row(problem).candidate:
-                    chosen.append(problem)
+        def steps() -> Steps[None]:
+            chosen: dict[str, dict[Problem, None]] = {}
+            for line in lines:
+                for row in self._results.chosen_rows(line):
+                    if row.candidate:
+                        chosen.setdefault(line.op, {})[row.problem] = None
                 yield None
-            if chosen:
-                self.commanded.emit(Remeasure(tuple(chosen)), "")
+            for op, problems in chosen.items():
+                self.commanded.emit(Remeasure(tuple(problems), op), "")
 
-        if board := self._results.board:
-            self.task.run(steps(board))
+        self.task.run(steps())
 
     def take_fewest(self, can_check: bool) -> None:
-        """Minimise the number of distinct kernels over the rows that are shown, which are those of an export."""
-        problems = self._results.problems.copy()
+        """Minimise the number of each op's distinct kernels over the rows that are shown."""
+        lines, boards = list(self._results.shown), self._results.boards
 
-        def steps(board: Leaderboard) -> Steps[None]:
-            held = self._feed.hold()
+        def search(held: AbstractContextManager[object]) -> dict[str, MinKernels]:
+            with held:
+                own = {op: [each for line in lines if line.op == op for each in line.problems] for op in boards}
+                return {op: min_kernels(boards[op], problems, can_check) for op, problems in own.items() if problems}
 
-            def search() -> MinKernels:
-                with held:
-                    return min_kernels(board, problems, can_check)
+        def decide(board: Leaderboard, old: Edited) -> Edited:
+            return replace(old, candidate=found[board.setup.op].changes[old.problem])
 
+        def steps() -> Steps[None]:
             try:
-                found = yield search
+                found.update((yield partial(search, self._feed.hold())))
             except UserError as error:
                 self.message.emit("error", str(error))
                 return
-            if changes := found.changes:
-                text = "use the fewest kernels for {}"
-                yield from self._edit(text, changes, lambda _, old: replace(old, candidate=changes[old.problem]))
-                self.message.emit("good", f"{found}. Those rows are now locked; Undo brings the old ones back.")
+            words = " ".join(f"{f'{op}: ' * (len(found) > 1)}{each}." for op, each in found.items())
+            if changed := [Line(op, (problem,)) for op, each in found.items() for problem in each.changes]:
+                yield from self._edit("use the fewest kernels for {}", changed, decide)
+                self.message.emit("good", f"{words} Those rows are now locked; Undo brings the old ones back.")
             else:
                 estimated = " Estimates have no noise, so they tie only when equal."
-                self.message.emit("plain", f"{found}.{estimated * (board.setup.source == 'estimated')}")
+                self.message.emit("plain", f"{words}{estimated * self._results.estimated}")
 
-        if board := self._results.board:
-            self.task.run(steps(board))
+        found: dict[str, MinKernels] = {}
+        self.task.run(steps())
 
-    def _edit(self, text: str, problems: Iterable[Problem], decide: Decide, resend: bool = False) -> Steps[None]:
+    def _edit(self, text: str, lines: Iterable[Line], decide: Decide, resend: bool = False) -> Steps[None]:
         """With `resend`, the engine also gets an edit that changes nothing, since the row may still lack a check."""
-        board = self._results.board
-        before: dict[Problem, Edited] = {}
-        after = []
-        for problem in problems:
-            if board and problem in board.plans:
-                if (new := decide(board, old := self._current_edit(board, problem))) != old:
-                    after.append(new)
+        before: dict[tuple[str, Problem], Edited] = {}
+        after: dict[tuple[str, Problem], Edited] = {}
+        edited = set()
+        for line in lines:
+            for row in self._results.chosen_rows(line):
+                board, key = self._results.boards[line.op], (line.op, row.problem)
+                if (new := replace(decide(board, old := self._current_edit(board, row.problem)), op=line.op)) != old:
+                    after[key] = new
+                    edited.add(line)
                     # An edit also affects the rows that share this one's kernel.
-                    before.update((each, self._current_edit(board, each)) for each in board.group(problem))
-                    before[problem] = before.pop(problem)
+                    before.update(
+                        ((line.op, each), self._current_edit(board, each)) for each in board.group(row.problem)
+                    )
+                    before[key] = before.pop(key)
                 elif resend:
                     self._send((old,), "")
             yield None
         if after:
-            words = text.replace("{}", counted(len(after), "row"))
-            redo = partial(self._send, tuple(after), words)
+            words = text.replace("{}", counted(len(edited), "row"))
+            redo = partial(self._send, tuple(after.values()), words)
             self.stack.push(_Step(words, partial(self._send, tuple(before.values()), f"undo {words}"), redo))
             redo()
 
     def _current_edit(self, board: Leaderboard, problem: Problem) -> Edited:
-        if sent := self._sent.get(problem):
+        if sent := self._sent.get((board.setup.op, problem)):
             return sent[-1]
         row = board.row(problem)
-        return Edited(problem, row.candidate if row.by_hand else None, row.left_out)
+        return Edited(problem, row.candidate if row.by_hand else None, row.left_out, board.setup.op)
 
     def _send(self, edits: tuple[Edited, ...], words: str) -> None:
         for edit in edits:
-            self._sent.setdefault(edit.problem, []).append(edit)
+            self._sent.setdefault((edit.op, edit.problem), []).append(edit)
         self.commanded.emit(Edit(edits), words)
 
     def _on_event(self, event: Event) -> None:
-        if isinstance(event, Edited) and (later := self._sent.pop(event.problem, [])[1:]):
-            self._sent[event.problem] = later
+        if isinstance(event, Edited) and (later := self._sent.pop((event.op, event.problem), [])[1:]):
+            self._sent[event.op, event.problem] = later
         elif isinstance(event, Failed):
             self._sent = {}
 
-    def _note_shapes(self, text: str, before: ShapeList, after: ShapeList) -> None:
+    def _note_shapes(self, text: str, before: Listing, after: Listing) -> None:
         self.stack.push(_Step(text, partial(self._shapes.restore, before), partial(self._shapes.restore, after)))

@@ -1,25 +1,31 @@
-"""The Results panel."""
+"""The panel with the table of shapes and results."""
 
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QToolButton
+from PySide6.QtWidgets import QCheckBox, QFileDialog, QLineEdit
 
 from engine.core.commands import DEFAULT_EXPORT, Export, ExportOptions
 from engine.core.errors import UserError
 from engine.core.model import Problem
-from engine.core.text import counted
 from engine.tables.format import JsonFormat
+from workbench.ui.results import summary
 from workbench.ui.results.model import ResultsModel
+from workbench.ui.results.notes import is_blocked
 from workbench.ui.results.table import ResultsTable
-from workbench.ui.shapes.model import ShapesModel
+from workbench.ui.setup.selectors import Selectors
+from workbench.ui.shapes.bar import ShapesBar
+from workbench.ui.shapes.input import ShapesInput
 from workbench.ui.support import theme
+from workbench.ui.support.advice import for_window
 from workbench.ui.support.banner import Banner
-from workbench.ui.support.text import figure, marked, tooltip
+from workbench.ui.support.text import tooltip
 from workbench.ui.support.widgets import FileMode, Panel, button, file_dialog, label, row
 
+_EMPTY = "Drop a server log, a trace, a model's config.json or a list of shapes here, or type a shape above."
+_EXPORT = "Write the ticked rows that are shown into a tuned table (Ctrl+E)"
+_BUNDLE = "Write a folder to deploy, with the tables of every op (Ctrl+E)"
 _ESTIMATES = (
     "The kernels are verified, but no GPU has timed them. With “allow estimates” ticked, their rows are written with "
     "us, tflops and bw left empty, and never replace a measured row."
@@ -27,32 +33,39 @@ _ESTIMATES = (
 
 
 class ResultsPanel(Panel):
-    """The results table with its filter, its totals and the Export button."""
+    """The table under its summary line. It also has the Export button, which the window puts beside Sweep."""
 
     export_asked = Signal(object)  # an Export, still to be previewed
+    bundle_asked = Signal()
 
-    def __init__(self, shapes: ShapesModel) -> None:
+    def __init__(self, shapes: ShapesInput, selectors: Selectors) -> None:
         super().__init__()
-        self._shapes = shapes
+        self._shapes = shapes.model
         self._table: Path | None = None  # the one in use
         self._folder = Path()  # of the last export
-        self.model = ResultsModel(shapes)
+        self.model = ResultsModel(shapes.model)
         self.model.setParent(self)
         self.table = ResultsTable(self.model)
         self.banner = Banner(lines=8)
+        self.bar = ShapesBar(shapes, selectors)
+        self.headline = label(style="heading")
+        self.headline.setMinimumWidth(1)
         self.summary = label(style="dim", shrinks=True)
         self.total = label(style="badge")
+        self.total.setMinimumWidth(1)
         self.blocker = label(style="blocker", shrinks=True)
         self.blocker.setWordWrap(True)
-        self.filter = QLineEdit(placeholderText="Filter: 8192 fp8, blocked…", clearButtonEnabled=True)
+        self.filter = QLineEdit(placeholderText="Filter: 8192 fp8…", clearButtonEnabled=True)
         self.filter.setAccessibleName("Filter")
-        self.filter.setFixedWidth(self.fontMetrics().horizontalAdvance("0" * 24))
+        self.filter.setFixedWidth(self.fontMetrics().horizontalAdvance("0" * 17))
         self.allow_estimates = QCheckBox("allow estimates")
         self.allow_estimates.setToolTip(tooltip(_ESTIMATES))
-        self.export_button = button("Export…", "Write the ticked rows that are shown into a tuned table", self.export)
-        tools = (self.filter, 6, self.allow_estimates, self.export_button)
-        self._bar = row(label("Results", "heading"), self.total, self.summary, *tools, stretch=self.summary)
-        self.body.addLayout(self._bar)
+        self.export_button = button("Export…", "", self.export)
+        self.resume_button = button("", "", lambda: None)
+        self.resume_button.hide()
+        words, tools = (self.headline, 2, self.total, self.summary), (self.allow_estimates, self.bar, self.filter)
+        self.body.addLayout(row(*words, self.resume_button, *tools, stretch=self.summary))
+        self.body.addWidget(shapes.banner)
         self.body.addWidget(self.banner)
         self.body.addWidget(self.table, 1)
         self.body.addWidget(self.blocker)
@@ -60,14 +73,10 @@ class ResultsPanel(Panel):
         self.filter.textChanged.connect(self.model.filter)
         self.allow_estimates.toggled.connect(self.banner.clear)
         self.model.updated.connect(self._summarise)
+        shapes.model.working_changed.connect(self._show_headline)
+        shapes.model.background.reported.connect(self.summary.setText)
+        selectors.changed.connect(lambda: self.model.narrow(*selectors.narrowing))
         self.total.hide()
-
-    def add_tool(self, action: QAction) -> None:
-        """Add a button for this action, before the filter."""
-        made = QToolButton()
-        made.setObjectName("tool")
-        made.setDefaultAction(action)
-        self._bar.insertWidget(self._bar.indexOf(self.filter), made)
 
     def show_table(self, path: Path | None) -> None:
         if path != self._table:
@@ -78,9 +87,13 @@ class ResultsPanel(Panel):
         self, path: Path, export_options: ExportOptions = DEFAULT_EXPORT, problems: tuple[Problem, ...] = ()
     ) -> Export:
         """An export of `problems`, or else of the swept rows that are shown. `UserError` if those cannot be written."""
-        return Export(path, self.allow_estimates.isChecked(), problems or self._exportable(), export_options)
+        problems = problems or self._exportable()
+        return Export(path, self.allow_estimates.isChecked(), problems, export_options, self._shapes.op.name)
 
     def export(self, path: Path | None = None) -> None:
+        if self._shapes.workload:
+            self.bundle_asked.emit()
+            return
         try:
             command = self.export_command(path or Path())
         except UserError as error:
@@ -96,7 +109,8 @@ class ResultsPanel(Panel):
 
     def _exportable(self) -> tuple[Problem, ...]:
         board = self.model.board
-        swept = tuple(filter(board.plans.__contains__, self.model.problems)) if board else ()
+        own = (problem for line in self.model.shown if line.op == self._shapes.op.name for problem in line.problems)
+        swept = tuple(filter(board.plans.__contains__, own)) if board else ()
         if not (board and swept):
             raise UserError("None of the rows shown has been swept, so there is nothing to export.")
         if board.setup.source == "estimated" and not self.allow_estimates.isChecked():
@@ -119,40 +133,42 @@ class ResultsPanel(Panel):
         dialog.open()
 
     def _explain(self) -> None:
-        """Show in full why the current row is blocked, since its cell may be too narrow."""
-        current = self.table.current_row()
-        self.blocker.setVisible(current is not None and self.model.row_text(current.problem).state == "blocked")
-        if current:
-            self.blocker.setText(f"{current.problem} cannot be exported: {current.blocker}")
+        """Show in full why the current row is blocked, broken or unsupported, since its cell may be too narrow."""
+        line = self.table.current_line()
+        blocked = [each for each in self.model.chosen_rows(line) if is_blocked(each) and not each.left_out]
+        audited = self.model.row_text(line).audited if line else None
+        if blocked:
+            self.blocker.setText(f"{blocked[0].problem} cannot be exported: {blocked[0].blocker}")
+        elif audited and audited.state in ("broken", "unsupported"):
+            self.blocker.setText(f"{audited.state.capitalize()}: {for_window(audited.reason)}")
+        else:
+            self.blocker.clear()
+        self.blocker.setVisible(bool(self.blocker.text()))
+
+    def _show_headline(self) -> None:
+        words, tip = summary.headline(self._shapes.listed)
+        self.headline.setText("Reading…" if self._shapes.working else words)
+        self.headline.setToolTip(tooltip(tip))
 
     def _summarise(self) -> None:
         self._explain()
-        board, states = self.model.board, self.model.states()
-        shown, listed = len(self.model.problems), len(self._shapes.problems)
+        self._show_headline()
+        model, workload = self.model, self._shapes.workload
+        shown, listed, states = len(model.shown), len(model.listed.lines), model.states()
         parts = [f"{shown:,} of {listed:,} shown"] if shown < listed else []
-        parts += [f"{number:,} {state}" for state, number in sorted(states.items())]
-        parts += [f"later sweeps also try the kernels in {self._table.name}"] if self._table else []
+        if model.totals.swept or not workload:
+            parts += [f"{n:,} {state}" for state, n in sorted(states.items()) if state != "not to be swept"]
+        parts += [f"later sweeps also try the kernels in {self._table.name}"] if self._table and not workload else []
         self.summary.setText(" · ".join(parts))
-        self.table.empty_text = "No row matches the filter." if listed else "Each shape gets a row here."
-        self.export_button.setEnabled(shown > states["not swept"])
-        self.allow_estimates.setVisible(board is None or board.setup.source == "estimated")
-        self._show_total()
+        self.summary.setToolTip(tooltip("\n".join(parts)))
+        self.table.empty_text = "No row matches the filter." if listed else _EMPTY
+        self.export_button.setEnabled(bool(model.boards if workload else model.totals.swept))
+        self.export_button.setToolTip(tooltip(_BUNDLE if workload else _EXPORT))
+        self.allow_estimates.setVisible(model.estimated)
+        words, tip, tone = summary.total(model)
+        self.total.setText(words)
+        self.total.setToolTip(tooltip(tip))
+        self.total.setVisible(bool(words))
+        theme.set_tone(self.total, tone)
         if not shown:
             self.table.viewport().update()
-
-    def _show_total(self) -> None:
-        board, totals = self.model.board, self.model.totals
-        name, total = ("AITER", totals.over_aiter) if totals.over_aiter.rows else ("vendor", totals.over_vendor)
-        kernels = len(+totals.kernels)
-        words, tips = [counted(kernels, "kernel")], ["The ready rows that are shown use this many distinct kernels."]
-        speed_up, estimated = total.ratio, board is not None and board.setup.source == "estimated"
-        if speed_up:
-            words.insert(0, f"{marked(figure(speed_up), estimated)}× vs {name}{', weighted by calls' * total.weighted}")
-            if total.rows < (ready := totals.states["ready"]):
-                words[0] += f" in {total.rows:,} of {ready:,}"
-            reference = f"what {board.aiter} runs now" if board and name == "AITER" else "the vendor's library"
-            tips.insert(0, f"{'Estimated speed' if estimated else 'Speed'}-up over {reference}: {total.basis}.")
-        self.total.setText(" · ".join(words))
-        self.total.setToolTip(tooltip("\n".join(tips)))
-        self.total.setVisible(kernels > 0)
-        theme.set_tone(self.total, "plain" if estimated or not speed_up else "good" if speed_up >= 1 else "warning")

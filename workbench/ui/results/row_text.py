@@ -1,26 +1,33 @@
-"""The text of each row of the results table."""
+"""The text of each row of the table."""
 
 import math
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from engine.core.dialect import Dialect
 from engine.core.model import Instance, Problem, Status
+from engine.core.workload import Audited
 from engine.insight.words import part_name
-from engine.ops.base import Op
+from engine.ops import load_op
 from engine.search.speedup import Speedup, over_aiter, over_vendor
 from engine.session.leaderboard import ChosenRow, Leaderboard
-from engine.session.vendor_win import vendor_win
-from workbench.ui.results.columns import INSTANCE, LOCK, OTHER_BACKEND, TICK
+from workbench.ui.results import columns, notes
+from workbench.ui.results.columns import INSTANCE, LOCK, NOTE, OTHER_BACKEND, SIZES, TICK
+from workbench.ui.shapes.line import Line
 from workbench.ui.shapes.shape_list import ShapeList
-from workbench.ui.support.text import figure, marked, rates, spread
+from workbench.ui.support.text import figure, marked, spread
 
-State = Literal["ready", "unverified", "blocked", "left out", "not swept"]
+State = Literal["ready", "unverified", "blocked", "left out", "not swept", "not to be swept", "heading"]
 Cell = tuple[str, float | str]
+Cells = dict[str, Cell]  # by the column's title
 
-_SHARES = "shares its kernel"
+_WORDS = (columns.LAYER, columns.OP, columns.DTYPE, columns.TODAY, columns.SOURCE, NOTE)  # sorted as text
+_EMPTY: Cells = dict.fromkeys(_WORDS, ("", ""))
 _NO_NUMBER: Cell = ("", math.inf)
-_NO_WORD: Cell = ("", "")
+_WORST_FIRST: tuple[State, ...] = ("left out", "blocked", "unverified", "ready")
+_WHOLE = re.compile(r"(\w+=)?\d+|locked|tuned")
+_NAMED = 4  # sizes that are shown with their names
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +39,9 @@ class RowText:
     keys: tuple[float | str, ...]
     words: str  # what the filter searches: every cell, in lower case, between spaces
     calls: int | None = None
+    audited: Audited | None = None
     locked: bool = False
-    instance: Instance | None = None
+    instances: tuple[Instance, ...] = ()
     over_aiter: Speedup | None = None
     over_vendor: Speedup | None = None
     has_baseline: bool = False
@@ -41,35 +49,80 @@ class RowText:
     beaten: bool = False  # by the other back end's row
     no_vendor: str = ""  # why the vendor's library will have no time for it
 
+    @property
+    def swept(self) -> bool:
+        return self.state in _WORST_FIRST
 
-def make_row_text(board: Leaderboard | None, shape_list: ShapeList, problem: Problem) -> RowText:
-    calls = shape_list.calls.get(problem)
-    shape: list[Cell] = [*((str(size), size) for size in problem.shape), (problem.dtype,) * 2]
-    shape.append(_NO_NUMBER if calls is None else (str(calls), calls))
-    if board is None or problem not in board.plans:
-        note = " · ".join(filter(None, ["not swept yet", _never_read(shape_list.op, problem)]))
-        return RowText("not swept", *_joined("not swept", False, [*shape, *[_NO_NUMBER] * 10, _NO_WORD], note))
-    row, rival, baseline = board.row(problem), board.plans[problem].rival, board.plans[problem].baseline
-    result = row.result if row.result and row.result.status is Status.OK else None
-    speedups = over_aiter(board, problem), over_vendor(board, problem)
-    cells = [
-        *shape,
-        *_choice(board, row),
-        *_figures(board, row, speedups),
-        (f"{rival.backend} {figure(rival.us)}", rival.us) if rival and rival.us > 0 else _NO_NUMBER,
-        (result.source, result.source) if result else _NO_WORD,
-    ]
-    state, instance = _state(row), row.candidate.instance if row.candidate else None
-    beaten = bool(rival and result and result.source == "measured" and result.us and rival.us < result.us)
-    texts = _joined(state, row.by_hand, cells, _note(board, row))
-    known = baseline is not None, rival is not None, beaten
-    return RowText(state, *texts, calls, row.by_hand, instance, *speedups, *known, no_vendor=_no_vendor(board, problem))
+
+def plain_row(board: Leaderboard | None, shape_list: ShapeList, line: Line, titles: Sequence[str]) -> RowText:
+    first, last = line.problems[0], line.problems[-1]
+    cells: Cells = {name: (str(size), size) for name, size in first.sizes if (name, size) in last.sizes}
+    cells[columns.DTYPE] = first.dtype, first.dtype
+    if (calls := shape_list.calls.get(first)) is not None:
+        cells[columns.CALLS] = str(calls), calls
+    if board and is_swept(board, line):
+        return _swept(board, line, cells, titles, calls, None)
+    cells[NOTE] = word(notes.joined(["not swept yet", notes.never_read(shape_list.op, first)]))
+    return RowText("not swept", *laid_out("not swept", False, cells, titles), calls)
+
+
+def workload_row(board: Leaderboard | None, audited: Audited, line: Line, titles: Sequence[str], layer: str) -> RowText:
+    """`line` is the entry's own, or one of its parts. `layer` is empty if a heading names it and the op."""
+    entry, cells = audited.entry, Cells()
+    if line.problems and line.problems != entry.problems:
+        cells[SIZES] = part_name(load_op(line.op), line.problems[0]), 0
+    else:
+        cells |= {columns.LAYER: word(layer), columns.OP: word(layer and line.op), columns.TODAY: word(audited.state)}
+        if entry.problems:
+            cells[SIZES] = sizes_text(entry.problems, brief=True), math.prod(entry.problems[0].shape)
+            cells[columns.DTYPE] = word(entry.problems[0].dtype)
+        if entry.calls is not None:
+            cells[columns.CALLS] = f"{entry.calls:,}", entry.calls
+        if audited.share is not None:
+            cells[columns.SHARE] = share_cell(audited.share, audited.source == "estimate")
+    if board and is_swept(board, line):
+        row = _swept(board, line, cells, titles, entry.calls, audited)
+    else:
+        state: State = "not swept" if audited.state in ("untuned", "broken") else "not to be swept"
+        cells[NOTE] = word(notes.today(audited))
+        row = RowText(state, *laid_out(state * (state == "not swept"), False, cells, titles), entry.calls, audited)
+    bare = " ".join(str(size) for problem in entry.problems[:1] for size in problem.shape)
+    return replace(row, words=f"{row.words}{entry.layer.lower()} {line.op} {bare} ")
+
+
+def is_swept(board: Leaderboard, line: Line) -> bool:
+    return bool(line.problems) and all(problem in board.plans for problem in line.problems)
+
+
+def sizes_text(parts: Sequence[Problem], brief: bool = False) -> str:
+    """The sizes that these parts share, as `M=16 N=2112 K=7168`. If `brief`, of many only the first is named."""
+    sizes = [each for each in parts[0].sizes if each in parts[-1].sizes]
+    named = sizes[:1] if brief and len(sizes) > _NAMED else sizes
+    rest = "×".join(str(size) for _, size in sizes[len(named) :])
+    return " ".join([*(f"{name}={size}" for name, size in named), rest]).strip()
+
+
+def word(text: str) -> Cell:
+    return text, text
+
+
+def share_cell(share: float, estimated: bool) -> Cell:
+    return marked(f"{share:.{int(share < 0.095)}%}", estimated), share
+
+
+def laid_out(
+    state: str, locked: bool, cells: Mapping[str, Cell], titles: Sequence[str]
+) -> tuple[tuple[str, ...], tuple[float | str, ...], str]:
+    """The texts and the keys in the order of the columns, and the words for the filter."""
+    every = {**_EMPTY, TICK: ("", state), LOCK: ("", int(not locked)), **cells}
+    texts, keys = zip(*[every.get(title, _NO_NUMBER) for title in titles], strict=True)
+    words = "".join(" ".join(texts).partition(notes.SHARES)[:2])  # the other dtype's name must not find this row
+    return texts, keys, f" {words} {state} {'locked ' * locked}".lower()
 
 
 def matches(row: RowText, query: str) -> bool:
     """Each word must be in the row. Some must be whole, so that 1 does not find 1280, nor `locked` `blocked`."""
-    words = query.lower().split()
-    return all((f" {word} " if word.isdigit() or word == "locked" else word) in row.words for word in words)
+    return all((f" {each} " if _WHOLE.fullmatch(each) else each) in row.words for each in query.lower().split())
 
 
 def copied(row: RowText, column: int, title: str) -> str:
@@ -77,24 +130,40 @@ def copied(row: RowText, column: int, title: str) -> str:
     text, key = row.texts[column], row.keys[column]
     if title in (TICK, LOCK):
         return row.state if title == TICK else "locked" * row.locked
-    if not isinstance(key, str) and text and title not in (INSTANCE, OTHER_BACKEND):
+    if title in (columns.LAYER, columns.OP) and row.audited:
+        text = row.audited.entry.op if title == columns.OP else row.audited.entry.layer
+    if not isinstance(key, str) and text and title not in (INSTANCE, OTHER_BACKEND, SIZES):
         return f"{key:.4f}".rstrip("0").rstrip(".")
     text = " ".join(text.split())
     return f"'{text}" if text.startswith(tuple('=+-@"')) else text
 
 
-def _joined(
-    state: State, locked: bool, cells: list[Cell], note: str
-) -> tuple[tuple[str, ...], tuple[float | str, ...], str]:
-    texts, keys = zip(("", state), ("", int(not locked)), *cells, (note, note), strict=True)
-    words = "".join(" ".join(texts).partition(_SHARES)[:2])  # the other dtype's name must not find this row
-    return texts, keys, f" {words} {state} {'locked ' * locked}".lower()
-
-
-def _no_vendor(board: Leaderboard, problem: Problem) -> str:
-    vendor = board.op.vendor_baseline(problem)
-    result = board.results(problem).get(vendor) if vendor else None
-    return f"{vendor}: {board.fault(result)}" if result and result.status is not Status.OK else ""
+def _swept(
+    board: Leaderboard, line: Line, cells: Cells, titles: Sequence[str], calls: int | None, audited: Audited | None
+) -> RowText:
+    problems = line.problems
+    rows, rival = [board.row(each) for each in problems], board.plans[problems[0]].rival
+    state = min(map(_state, rows), key=_WORST_FIRST.index)
+    aiter, vendor = (_in_turn([over(board, each) for each in problems]) for over in (over_aiter, over_vendor))
+    cells |= _choice(board, rows, with_split=columns.SPLIT_K not in titles) | _figures(board, rows, aiter, vendor)
+    cells[NOTE] = word(notes.of_rows(board, rows))
+    if rival and rival.us > 0:
+        cells[OTHER_BACKEND] = f"{rival.backend} {figure(rival.us)}", rival.us
+    us, locked = float(cells.get(columns.LATENCY, ("", 0))[1]), any(row.by_hand for row in rows)
+    return RowText(
+        state,
+        *laid_out(state, locked, cells, titles),
+        calls,
+        audited,
+        locked,
+        tuple(row.candidate.instance for row in rows if row.candidate),
+        aiter,
+        vendor,
+        has_baseline=all(board.plans[each].baseline is not None for each in problems),
+        has_other_backend=rival is not None,
+        beaten=bool(rival and board.setup.source == "measured" and rival.us < us),
+        no_vendor=notes.no_vendor(board, problems[0]),
+    )
 
 
 def _state(row: ChosenRow) -> State:
@@ -102,79 +171,49 @@ def _state(row: ChosenRow) -> State:
         return "left out"
     if not row.blocker:
         return "ready"
-    return "unverified" if "verified yet" in row.blocker else "blocked"
+    return "blocked" if notes.is_blocked(row) else "unverified"
 
 
-def _choice(board: Leaderboard, row: ChosenRow) -> list[Cell]:
-    if row.candidate is None:
-        return [_NO_NUMBER] * 2
-    instance, split_k = row.candidate.instance, row.candidate.split_k
-    kernel_id = math.inf if instance.kernel_id is None else instance.kernel_id
-    return [(f"{instance.label} · {board.op.summary(instance)}", kernel_id), (str(split_k), split_k)]
+def _in_turn(speedups: Sequence[Speedup | None]) -> Speedup | None:
+    """The speed-up of parts that run one after another, if each has one."""
+    known = [each for each in speedups if each]
+    if len(known) < len(speedups):
+        return None
+    return Speedup(sum(each.before_us for each in known), sum(each.after_us for each in known))
 
 
-def _figures(board: Leaderboard, row: ChosenRow, speedups: tuple[Speedup | None, ...]) -> list[Cell]:
-    result = row.result
-    if result is None or result.status is not Status.OK:
-        return [_NO_NUMBER] * 7
-    estimated = result.source == "estimated"
-
-    def derived(value: float | None, unit: str = "") -> Cell:
-        return _NO_NUMBER if value is None else (marked(figure(value) + unit, estimated), value)
-
-    return [
-        derived(result.us),
-        derived(spread(result)),
-        *map(derived, rates(board.op, result) or (None, None)),
-        _NO_NUMBER if result.err_ratio is None else (f"{result.err_ratio:.4f}", result.err_ratio),
-        *(derived(speedup.ratio if speedup else None, "×") for speedup in speedups),
-    ]
+def _choice(board: Leaderboard, rows: Sequence[ChosenRow], with_split: bool) -> Cells:
+    chosen = [row.candidate for row in rows if row.candidate]
+    if len(chosen) < len(rows):
+        return {}
+    instance, split_k = chosen[0].instance, chosen[0].split_k
+    key = math.inf if instance.kernel_id is None else instance.kernel_id
+    if len(chosen) > 1:
+        return {INSTANCE: (" + ".join(board.op.summary(each.instance).partition(" ")[0] for each in chosen), key)}
+    text = f"{instance.label} · {board.op.summary(instance)}" + f", splitK {split_k}" * bool(with_split and split_k)
+    return {INSTANCE: (text, key), columns.SPLIT_K: (str(split_k), split_k)}
 
 
-def _note(board: Leaderboard, row: ChosenRow) -> str:
-    if row.left_out:
-        return "left out"
-    others = " and ".join(other.dtype for other in board.group(row.problem) if other != row.problem)
-    chosen_part = board.hand_chosen_part(row.problem)
-    chosen = f"follows {part_name(board.op, chosen_part)}" if chosen_part else "chosen by hand"
-    notes = [
-        f"blocked: {row.blocker}" if _state(row) == "blocked" else row.blocker,
-        row.result.reason if row.result and row.result.status is Status.OK else "",  # a doubt about its time
-        _vendor_wins(board, row),
-        _passed_over(board, row),
-        _never_read(board.op, row.problem, board.dialect),
-        f"{chosen}{_slowdown_note(board, row)}" if row.by_hand else "",
-        f"{_SHARES} with {others}" if row.shared else "",
-    ]
-    return " · ".join(filter(None, notes))
+def _figures(board: Leaderboard, rows: Sequence[ChosenRow], aiter: Speedup | None, vendor: Speedup | None) -> Cells:
+    results = [row.result for row in rows if row.result and row.result.status is Status.OK]
+    if len(results) < len(rows):
+        return {}
+    source, figures = results[0].source, dict[str, float | None]()
+    if all(each.us for each in results):
+        us = sum(each.us or 0 for each in results)
+        operations, moved = map(sum, zip(*(board.op.work(each.problem) for each in results), strict=True))
+        figures = {columns.LATENCY: us, columns.RATE: operations / us / 1e6, columns.BANDWIDTH: moved / us / 1e3}
+    if None not in (spreads := [spread(each) for each in results]):
+        figures[columns.SPREAD] = math.hypot(*(each or 0 for each in spreads))
+    estimated = source == "estimated"
+    cells: Cells = {title: (marked(figure(v), estimated), v) for title, v in figures.items() if v is not None}
+    for title, speedup in ((columns.VS_AITER, aiter), (columns.GAIN, aiter), (columns.VS_VENDOR, vendor)):
+        if speedup:
+            cells[title] = gain_cell(speedup.ratio, estimated)
+    if errors := [each.err_ratio for each in results if each.err_ratio is not None]:
+        cells[columns.ERR_RATIO] = f"{max(errors):.4f}", max(errors)
+    return {**cells, columns.SOURCE: word(source)}
 
 
-def _vendor_wins(board: Leaderboard, row: ChosenRow) -> str:
-    won = vendor_win(board, row.problem)
-    return f"{won.candidate} wins, at {figure(won.us)} µs" if won and won.us else ""
-
-
-def _passed_over(board: Leaderboard, row: ChosenRow) -> str:
-    faster = board.passed_over(row.problem) if board.plans[row.problem].displaced and not row.by_hand else None
-    return f"{faster.candidate} is faster here, but {board.drawback(faster)}" if faster else ""
-
-
-def _never_read(op: Op, problem: Problem, dialect: Dialect | None = None) -> str:
-    """A note if AITER would never find this row, because it rounds a size before the lookup."""
-    tried = op.table.lookups(problem, dialect or op.table.latest)
-    if problem in tried:
-        return ""
-    rounded = (f"{name} {size}" for name, size in tried[0].sizes if (name, size) not in problem.sizes)
-    return f"AITER never reads this row: it looks up {', '.join(rounded)}"
-
-
-def _slowdown_note(board: Leaderboard, row: ChosenRow) -> str:
-    """How much slower a kernel chosen by hand is than the best."""
-    if not (row.result and row.result.us):
-        return ""
-    own = row.result.ranking_us
-    faster = (each for each in board.results(row.problem).values() if each.ranking_us < own)
-    best = next((each for each in sorted(faster, key=lambda each: each.ranking_us) if not board.fault(each)), None)
-    if best is None or (loss := 100 * (own / best.ranking_us - 1)) < 0.05:
-        return ""
-    return f", {marked(f'{loss:.{int(loss < 10)}f}', row.result.source == 'estimated')} % slower"
+def gain_cell(ratio: float, estimated: bool) -> Cell:
+    return marked(f"{figure(ratio)}×", estimated), ratio

@@ -1,43 +1,48 @@
-"""The view of the results table."""
+"""The view of the table of shapes and results."""
 
 from functools import partial
 
-from PySide6.QtCore import QModelIndex, QPoint, QRect, Qt, Signal
-from PySide6.QtGui import QKeyEvent, QPainter
-from PySide6.QtWidgets import QApplication, QStyle, QStyledItemDelegate, QStyleOptionViewItem
+from PySide6.QtCore import QModelIndex, QPoint, Qt, Signal
+from PySide6.QtGui import QFont, QFontMetrics, QKeyEvent
+from PySide6.QtWidgets import QApplication, QStyledItemDelegate
 
+from engine.core.model import Problem
 from engine.session.leaderboard import ChosenRow
 from workbench.ui.results import columns
+from workbench.ui.results.cells import ARROW, CellDelegate
 from workbench.ui.results.chooser import Chooser, instance_offers, split_k_offers
-from workbench.ui.results.columns import DTYPE, FIRST_SIZE, INSTANCE, LOCK, SPLIT_K, TICK
+from workbench.ui.results.columns import CALLS, DTYPE, FIRST_SIZE, INSTANCE, LOCK, SPLIT_K, TICK
 from workbench.ui.results.model import ResultsModel
-from workbench.ui.shapes.model import CALLS
-from workbench.ui.support import theme
-from workbench.ui.support.problem_table import Index, ProblemTable
+from workbench.ui.results.row_text import sizes_text
+from workbench.ui.shapes.line import Line
+from workbench.ui.shapes.shape_list import ShapeList
+from workbench.ui.shapes.workload_list import WorkloadList
+from workbench.ui.support.line_table import LineTable
 
 _DIGITS = {TICK: 3, LOCK: 3, SPLIT_K: 7, columns.LATENCY: 8, columns.SPREAD: 6, columns.VS_VENDOR: 10}
-_DIGITS |= {columns.OTHER_BACKEND: 14, columns.SOURCE: 11}  # other columns are 9 digits wide
+_DIGITS |= {columns.OTHER_BACKEND: 14, columns.SOURCE: 11, columns.TODAY: 13, columns.SHARE: 8, columns.GAIN: 8}
+_DIGITS |= {CALLS: 7}  # other columns are 9 digits wide
 _ROOMY = 5  # columns of a shape; more are set close
-_INSTANCE_DIGITS = 28, 56  # the least and the most
-_MARKED = QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_HasFocus
-_MARGIN, _ELIDE = 3, Qt.TextElideMode.ElideRight  # as the style has them
+_INSTANCE_DIGITS, _WORKLOAD_INSTANCE_DIGITS = (28, 56), (12, 30)  # the least and the most
+_MOST_DIGITS = {columns.LAYER: 26, columns.OP: 20, columns.SIZES: 28, DTYPE: 11}  # of a workload's columns
+_SAMPLED = 200  # of its lines, to find their widths
+Key = Qt.Key
 
 
-class ResultsTable(ProblemTable):
-    """Lays out and paints the columns. Its instance and split-K cells open a list to choose from."""
+class ResultsTable(LineTable[Line]):
+    """Lays out the columns. An instance or split-K cell opens a list to choose from, and a heading folds its group."""
 
-    chosen = Signal(object, object)  # some Problems, and their Candidate or None for the best
-    lock_clicked = Signal(object)
+    chosen = Signal(object, object)  # some Lines of one op, and their Candidate or None for the best
+    lock_clicked = Signal(object)  # a Line
 
     def __init__(self, model: ResultsModel) -> None:
         super().__init__(model, "Results")
         self._results = model
         self._titles: list[str] = []
         self._fitted: dict[int, int] = {}  # the widths that the content has asked for; the user may drag them
-        self._delegates = {TICK: self.itemDelegate(), LOCK: _LockDelegate(self)}
-        self._delegates |= {title: _ArrowDelegate(self, model) for title in (INSTANCE, SPLIT_K)}
-        self._plain = _TextDelegate(self, model)
-        self.setAlternatingRowColors(True)
+        self._measured: WorkloadList | None = None
+        self.setItemDelegate(CellDelegate(model, self))
+        self.setItemDelegateForColumn(0, QStyledItemDelegate(self))
         header = self.horizontalHeader()
         header.setStretchLastSection(True)
         header.setSortIndicatorClearable(True)
@@ -49,78 +54,129 @@ class ResultsTable(ProblemTable):
         self._lay_out()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if self.current_row() and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_F2):
-            self.offer(SPLIT_K if self.currentIndex().column() == self._results.column(SPLIT_K) else INSTANCE)
+        line, key, model = self.current_line(), event.key(), self._results
+        if line and key in (Key.Key_Return, Key.Key_Enter, Key.Key_F2):
+            self.offer(SPLIT_K if self._titles[self.currentIndex().column()] == SPLIT_K else INSTANCE)
+        elif line and key in (Key.Key_Left, Key.Key_Right) and (line.is_heading or line.parts or model.parent_of(line)):
+            if key == Key.Key_Left and not model.is_unfolded(line):
+                self.select(model.parent_of(line) or line)
+            else:
+                model.unfold(line, key == Key.Key_Right)
         else:
             super().keyPressEvent(event)
 
+    def current_problem(self) -> Problem | None:
+        line = self.current_line()
+        return line.problems[0] if line and line.problems else None
+
     def current_row(self) -> ChosenRow | None:
-        board, problem = self._results.board, self.current_problem()
-        return board.row(problem) if board and problem and problem in board.plans else None
+        """That of the current line's first problem, if it has been swept."""
+        return next(iter(self._results.chosen_rows(self.current_line())), None)
+
+    def selected_shapes(self) -> list[Line]:
+        """The selected lines, where a heading stands for its group."""
+        lines = self.selected_lines()
+        return list(dict.fromkeys(self._results.members(lines))) if self._results.shapes.workload else lines
+
+    def go_to(self, problem: Problem) -> None:
+        """Select the line that holds this problem of the current op."""
+        part = Line(self._results.shapes.op.name, (problem,))
+        self.select(part if part in self._results.rows else self._results.whole(part))
 
     def offer(self, title: str) -> None:
-        """Open the current row's list. An instance from it goes to every selected row."""
-        board, row = self._results.board, self.current_row()
-        if not (board and row):
+        """Open the current row's list, or else fold or unfold it. An instance goes to each selected row of its op."""
+        line, row, model = self.current_line(), self.current_row(), self._results
+        if line and (line.is_heading or line.parts):
+            model.unfold(line, not model.is_unfolded(line))
+        if not (line and row) or line.parts:
             return
         if title == INSTANCE:
-            offers = instance_offers(board, row.problem)
-        elif title == SPLIT_K and row.candidate:
-            offers = split_k_offers(board, row.problem, row.candidate)
+            offers = instance_offers(model.boards[line.op], row.problem)
+        elif row.candidate:
+            offers = split_k_offers(model.boards[line.op], row.problem, row.candidate)
         else:
             return
-        selected = self.selected_problems() if title == INSTANCE else []
-        choose = partial(self.chosen.emit, selected if len(selected) > 1 else [row.problem])
-        index = self.currentIndex().siblingAtColumn(self._results.column(title))
+        selected = [each for each in self.selected_shapes() if each.op == line.op] if title == INSTANCE else []
+        choose = partial(self.chosen.emit, selected if len(selected) > 1 else [line])
+        index = self.currentIndex().siblingAtColumn(model.column(title if title in self._titles else INSTANCE))
         self.scrollTo(index)
         cell = self.visualRect(index).translated(self.viewport().mapToGlobal(QPoint()))
         Chooser(self, offers, row.candidate, choose).pop_up(cell)
 
     def _click(self, index: QModelIndex) -> None:
-        if QApplication.keyboardModifiers() == Qt.KeyboardModifier.NoModifier:  # else it only changes the selection
-            title = self._titles[index.column()]
-            if title != LOCK:
-                self.offer(title)
-            elif row := self.current_row():
-                self.lock_clicked.emit(row)
+        if QApplication.keyboardModifiers() != Qt.KeyboardModifier.NoModifier:  # it only changes the selection
+            return
+        line, title = self._results.lines[index.row()], self._titles[index.column()]
+        if title in (INSTANCE, SPLIT_K) or (line.is_heading and title != TICK):
+            self.offer(title)
+        elif title == LOCK and self.current_row():
+            self.lock_clicked.emit(line)
 
     def _lay_out(self) -> None:
-        titles = [heading[0] for heading in self._results.headings]
+        titles, listed = self._results.titles, self._results.listed
         if titles != self._titles:
             if self._titles:
                 self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-            self._titles, self._fitted = titles, {}
+            self._titles, self._fitted, self._measured = titles, {}, None
+            self.setAlternatingRowColors(isinstance(listed, ShapeList))
             for column, title in enumerate(titles):
                 self.setColumnHidden(column, False)
                 self.setColumnWidth(column, self._width(_DIGITS.get(title, 9)))
-                self.setItemDelegateForColumn(column, self._delegates.get(title, self._plain))
         hidden = self._empty_columns()
         for column in range(len(titles)):
             if self.isColumnHidden(column) != (column in hidden):
                 self.setColumnHidden(column, column in hidden)
-        least, most = map(self._width, _INSTANCE_DIGITS)
-        shape = {*range(FIRST_SIZE, titles.index(DTYPE) + 1)} - hidden
-        for column in shape:
-            self._widen(column, max(self._width(7 if len(shape) <= _ROOMY else 3), self.width_for(column)))
-        self._widen(titles.index(INSTANCE), min(most, max(least, self._longest_instance() + 36)))
+        if isinstance(listed, ShapeList):
+            shape = {*range(FIRST_SIZE, titles.index(DTYPE) + 1)} - hidden
+            for column in shape:
+                self._widen(column, max(self._width(7 if len(shape) <= _ROOMY else 3), self.width_for(column)))
+        elif listed is not self._measured:
+            self._fit_workload(listed)
+        least, most = map(self._width, _INSTANCE_DIGITS if isinstance(listed, ShapeList) else _WORKLOAD_INSTANCE_DIGITS)
+        self._widen(titles.index(INSTANCE), min(most, max(least, self._longest_instance() + ARROW + 16)))
+
+    def _fit_workload(self, workload: WorkloadList) -> None:
+        self._measured, bold = workload, QFont(self.font())
+        bold.setBold(True)
+        sample = workload.lines[:: len(workload.lines) // _SAMPLED + 1]
+        shapes = (workload.audits[line].entry.problems for line in sample)
+        for title, texts, font, extra in (
+            (columns.LAYER, [workload.layers[line] for line in sample], bold, ARROW),
+            (columns.OP, workload.ops, self.font(), 0),
+            (columns.SIZES, [sizes_text(parts, brief=True) for parts in shapes if parts], self.font(), 0),
+            (DTYPE, workload.dtypes, self.font(), 0),
+        ):
+            longest = sorted({title, *texts}, key=len)[-5:]
+            width = max(map(QFontMetrics(font).horizontalAdvance, longest)) + extra + self._width(2)
+            self.setColumnWidth(self._titles.index(title), min(width, self._width(_MOST_DIGITS[title])))
 
     def _empty_columns(self) -> set[int]:
-        board, totals, shape_list = self._results.board, self._results.totals, self._results.shapes.shape_list
-        measured = board is not None and board.setup.source == "measured"
-        useful = {
-            CALLS: bool(shape_list.calls),
-            SPLIT_K: shape_list.op.has_split_k,
-            columns.SPREAD: measured,
-            columns.VS_AITER: totals.baselines > 0,
-            columns.VS_VENDOR: measured and any(map(shape_list.op.vendor_baseline, shape_list.problems[:1])),
-            columns.OTHER_BACKEND: totals.other_backends > 0,
-        }
-        folded = {FIRST_SIZE + at for at in shape_list.folded}
+        model, listed, folded = self._results, self._results.listed, set()
+        if isinstance(listed, ShapeList):
+            measured = bool(model.boards) and not model.estimated
+            useful = {
+                CALLS: bool(listed.calls),
+                SPLIT_K: listed.op.has_split_k,
+                columns.SPREAD: measured,
+                columns.VS_AITER: model.totals.baselines > 0,
+                columns.VS_VENDOR: measured and any(map(listed.op.vendor_baseline, listed.problems[:1])),
+                columns.OTHER_BACKEND: model.totals.other_backends > 0,
+            }
+            folded = {FIRST_SIZE + at for at in listed.folded}
+        else:
+            useful = {CALLS: listed.has_calls}
         return folded | {self._titles.index(title) for title, wanted in useful.items() if not wanted}
 
     def _longest_instance(self) -> int:
-        op = self._results.shapes.op
-        texts = (f"{each.label} · {op.summary(each)}" for each in self._results.totals.kernels)
+        """Of the rows in view."""
+        model, first = self._results, max(0, self.rowAt(0))
+        if not model.boards:
+            return 0
+        column, lines = (
+            model.column(INSTANCE),
+            model.lines[first : first + self.height() // self.fontMetrics().height()],
+        )
+        texts = (model.row_text(line).texts[column] for line in lines)
         return self.fontMetrics().horizontalAdvance(max(texts, key=len, default=""))
 
     def _widen(self, column: int, width: int) -> None:
@@ -130,62 +186,3 @@ class ResultsTable(ProblemTable):
 
     def _width(self, digits: int) -> int:
         return self.fontMetrics().horizontalAdvance("0" * digits)
-
-
-class _TextDelegate(QStyledItemDelegate):
-    """Paints a plain cell itself. The style would ask the model seven things about it, which is slower."""
-
-    reserved = 0  # pixels at the right that the text leaves free
-
-    def __init__(self, parent: ProblemTable, model: ResultsModel) -> None:
-        super().__init__(parent)
-        self._model = model
-
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        if option.state & _MARKED:
-            super().paint(painter, option, index)
-            return
-        model, column = self._model, index.column()
-        row = model.row_text(model.problems[index.row()])
-        if text := model.text(row, column):
-            box = option.rect.adjusted(_MARGIN, 0, -_MARGIN - self.reserved, 0)
-            painter.setPen(model.color(row, column) or option.palette.text().color())
-            painter.drawText(box, model.headings[column][1], option.fontMetrics.elidedText(text, _ELIDE, box.width()))
-
-
-class _ArrowDelegate(_TextDelegate):
-    """Marks a cell as one that opens a list."""
-
-    reserved = 20
-
-    def __init__(self, parent: ProblemTable, model: ResultsModel) -> None:
-        super().__init__(parent, model)
-        self._arrow = theme.icon("chevron")
-
-    def initStyleOption(self, option: QStyleOptionViewItem, index: Index) -> None:
-        super().initStyleOption(option, index)
-        option.text = option.fontMetrics.elidedText(
-            option.text, _ELIDE, option.rect.width() - 2 * _MARGIN - self.reserved
-        )
-
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        super().paint(painter, option, index)
-        if index.data():
-            self._arrow.paint(painter, QRect(option.rect.right() - 20, option.rect.center().y() - 5, 12, 12))
-
-
-class _LockDelegate(QStyledItemDelegate):
-    """Paints a row's padlock."""
-
-    def __init__(self, parent: ResultsTable) -> None:
-        super().__init__(parent)
-        self._icons = {True: theme.icon("locked"), False: theme.icon("unlocked")}
-
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        super().paint(painter, option, index)
-        model = index.model()
-        assert isinstance(model, ResultsModel)
-        row = model.row_text(model.problems[index.row()])
-        if row.instance or row.locked:
-            centre = option.rect.center()
-            self._icons[row.locked].paint(painter, QRect(centre.x() - 7, centre.y() - 7, 15, 15))

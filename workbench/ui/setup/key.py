@@ -2,9 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from engine.core.model import DeviceKind, Setup, Target
+from engine.ops.base import Op
+
+
+class WorkloadChoices(NamedTuple):
+    """What the selectors need of a workload."""
+
+    identity: object
+    name: str
+    op_names: Sequence[str]  # also of the calls that cannot be tuned
+    dtypes: Sequence[str]
+    ops: Sequence[Op]
 
 
 @dataclass(frozen=True)
@@ -17,10 +30,17 @@ class SetupKey:
     recorded: bool = field(default=False, compare=False)  # a GPU that this machine does not have
     location: str = field(default="", compare=False)  # the name of another machine, container or cluster
     fault: str = field(default="", compare=False)  # why no worker can run there
+    workload: object = None  # the identity of the one that is listed
+    name: str = field(default="", compare=False)  # of that workload
 
     @classmethod
     def of(cls, setup: Setup) -> SetupKey:
         return cls(setup.op, setup.device, setup.target)
+
+    @property
+    def of_session(self) -> SetupKey:
+        """The key of the session that holds these results. All the ops of a workload share one."""
+        return replace(self, op="") if self.workload else self
 
     @property
     def sweep_error(self) -> str:

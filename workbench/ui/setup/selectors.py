@@ -1,5 +1,6 @@
 """The row of drop-downs at the top of the window: Op, dtype, GPU, AITER, Device and Search."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,14 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 
 from engine.core.commands import EVERY, FEW, QUICK, Options
 from engine.core.events import GpuFound, Started
-from engine.core.model import Target
+from engine.core.model import DeviceKind, Target
 from engine.core.targets import amd_targets
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
 from engine.workflows.resume import resumed_options
 from engine.workflows.sweep_request import default_options
 from workbench.ui.setup.budget import BudgetField
-from workbench.ui.setup.key import SetupKey
+from workbench.ui.setup.key import SetupKey, WorkloadChoices
 from workbench.ui.setup.location_form import LocationForm
 from workbench.ui.setup.trees import Trees, TreeSelector
 from workbench.ui.support import theme
@@ -26,7 +27,8 @@ from workbench.ui.support.widgets import CompactDropdown, Dropdown, icon_button,
 
 ELSEWHERE = "Remote or container…"
 _SEARCHES = {1: "Top 1", 2: "Top 2", FEW: f"Top {FEW}", QUICK: f"Quick ({QUICK})", EVERY: "Every candidate"}
-_WIDE = "wide"
+_WIDE, _ALL = "wide", "all"
+_DTYPE_TIP = "For shapes that name no dtype. A shape that names one keeps it."
 _LIST_TIP = "How many candidates to try per shape, best estimate first."
 _WIDE_TIP = (
     "A wide search picks each shape's candidates from thousands of configs, split-K included, and learns as it goes. "
@@ -47,6 +49,7 @@ class Selectors(QWidget):
     changed = Signal()
     picked = Signal()  # by the user, after `changed`
     moved = Signal()  # to another location, whose GPUs are not known yet, or to another AITER or CK
+    op_followed = Signal()  # in a workload, `op` has become that of another row
     location_asked = Signal()
     filter_asked = Signal()
 
@@ -60,9 +63,12 @@ class Selectors(QWidget):
         self._resumed: dict[SetupKey, Options] = {}  # the options of the sessions that were opened
         self._found: GpuFound | None = None
         self._session: SetupKey | None = None
-        self._busy = False
+        self.busy = False
+        self._workload: WorkloadChoices | None = None
+        self._narrowed: dict[Dropdown, str] = {}  # the op and the dtype that filter that workload
+        self._followed = ""  # the op of its current row
         self.op_box = CompactDropdown("Op", "The kernel family")
-        self.dtype_box = CompactDropdown("dtype", "For shapes that name no dtype. A shape that names one keeps it.")
+        self.dtype_box = CompactDropdown("dtype", _DTYPE_TIP)
         self.gpu_box = CompactDropdown("GPU", "The GPU model to tune for. Only the emulator offers a choice.")
         self.device_box = CompactDropdown("Device", "A GPU verifies and times. The emulator only verifies, on the CPU.")
         self.search_box = CompactDropdown("Search", "")
@@ -108,25 +114,48 @@ class Selectors(QWidget):
 
     @property
     def op(self) -> Op:
-        return load_op(self.op_box.value)
+        """In a workload, it is the op that filters it, or else that of the current row."""
+        if self._workload is None:
+            return load_op(self.op_box.value)
+        ops = {op.name: op for op in self._ops}
+        return ops.get(self.op_box.value) or ops.get(self._followed) or self._ops[0]
 
     @property
     def dtype(self) -> str:
-        return str(self.dtype_box.value)
+        if self._workload is None or self.dtype_box.value in self.op.dtypes:
+            return str(self.dtype_box.value)
+        return next((each for each in self.op.dtypes if each in self._workload.dtypes), self.op.dtypes[0])
+
+    @property
+    def narrowing(self) -> tuple[str, str]:
+        """The op and the dtype that filter a workload. Each is empty for all."""
+        return (self.op_box.value, self.dtype_box.value) if self._workload else ("", "")
+
+    @property
+    def gpu_is_fixed(self) -> bool:
+        """Whether it is a real one, or was named at launch."""
+        return self.device_box.value == "gpu" or self._given.target is not None
 
     @property
     def only(self) -> str:
-        return self._filters.get(self.op_box.value, "")
+        return "" if self._workload else self._filters.get(self.op_box.value, "")
 
     @property
     def setup_key(self) -> SetupKey:
-        device = self.device_box.value
+        device, key = self.device_box.value, SetupKey(self.op.name, "gpu", self.gpu_box.value)
+        if self._workload:
+            key = replace(key, workload=self._workload.identity, name=self._workload.name)
         if device == "recorded":
-            return SetupKey(self.op_box.value, "gpu", self.gpu_box.value, recorded=True)
+            return replace(key, recorded=True)
         fault = self._found.error if self._found and self.location.name else ""  # here, the emulator may still work
         if not self.location.has_workers:
             fault = f"Kernels are built and run on Linux: choose Device > {ELSEWHERE}"
-        return SetupKey(self.op_box.value, device, self.gpu_box.value, location=self.location.name, fault=fault)
+        return replace(key, device=device, location=self.location.name, fault=fault)
+
+    @property
+    def chosen_err_ratio(self) -> float | None:
+        """The limit that was given at launch, if one was."""
+        return self._given.err_ratio if self._given.err_ratio != Options.err_ratio else None
 
     def options(self) -> Options:
         """The options of the next sweep. The Search box holds a count of candidates, some instances, or `_WIDE`."""
@@ -143,7 +172,7 @@ class Selectors(QWidget):
             top=None if wide else base.top if named else search,
             instances=search if named else (),
             only="" if wide else self.only,
-            split_k=self.split_k.isChecked() and self.op.has_split_k,
+            split_k=self.split_k.isChecked() and any(op.has_split_k for op in self._ops),
             bias=self.bias.isChecked(),
         )
 
@@ -157,6 +186,26 @@ class Selectors(QWidget):
     def choose_op(self, op: Op) -> None:
         self.op_box.setCurrentText(op.name)
         self._picked(self.op_box)
+
+    def show_workload(self, workload: WorkloadChoices, target: Target | None) -> None:
+        """Make Op and dtype filter this workload. The emulator takes `target`, if there is one."""
+        if not (self._workload and self._workload.identity is workload.identity):
+            self._narrowed, self._followed = {}, ""
+            self.split_k.setChecked(self._given.split_k)
+        self._workload = workload
+        self._wanted[self.gpu_box] = target or self._wanted[self.gpu_box]
+        self._offer()
+
+    def show_plain(self, op: Op, dtype: str) -> None:
+        self._workload, self._wanted[self.op_box], self._wanted[self.dtype_box] = None, op.name, dtype
+        self._offer()
+        self.split_k.setChecked(self._usual_split_k())
+
+    def follow(self, op: str) -> None:
+        """Note the op of the workload's current row."""
+        if self._workload and op != self._followed:
+            self._followed = op
+            self.op_followed.emit()
 
     def use_filter(self, text: str) -> None:
         self._filters[self.op_box.value] = text
@@ -180,46 +229,63 @@ class Selectors(QWidget):
 
     def adopt(self, started: Started) -> None:
         """Show the setup that results are now coming from."""
-        setup = started.setup
-        self._session = SetupKey.of(setup)
-        self._wanted[self.op_box] = setup.op
-        self._wanted[self.device_box] = "recorded" if setup.device == "gpu" else "emulator"
-        if setup.device == "emulator":
-            self._wanted[self.gpu_box] = setup.target
+        if self._workload is None:
+            self._wanted[self.op_box] = started.setup.op
         self.bias.setChecked(started.bias)
+        self.adopt_device(replace(self.setup_key, op=started.setup.op), started.setup.device, started.setup.target)
+
+    def adopt_device(self, key: SetupKey, device: DeviceKind, target: Target) -> None:
+        self._session = replace(key, device=device, target=target).of_session
+        self._wanted[self.device_box] = "recorded" if device == "gpu" else "emulator"
+        if device == "emulator":
+            self._wanted[self.gpu_box] = target
         self._offer()
 
     def resume(self, started: Started) -> None:
         """Take an opened session's options, so that the next sweep adds to its results. `adopt` must follow."""
         options = resumed_options(self._launch_options(started.setup.op), started)
-        self._resumed[SetupKey.of(started.setup)] = options
+        identity = self._workload and self._workload.identity
+        self._resumed[replace(SetupKey.of(started.setup), workload=identity).of_session] = options
         wide = started.settings.get("space") == "wide"
         if load_op(options.op).has_wide_space and started.setup.device == "gpu":
             self._wants_wide = wide
         if wide:
-            self.budget.seconds = options.budget_s
+            self.budget.seconds = 0 if self._workload else options.budget_s  # an op had only a share of a workload's
         else:
             self._wanted[self.search_box] = options.instances or options.top
         self._filters[options.op] = options.only
-        self.split_k.setChecked(options.split_k)
+        if not (self._workload and load_op(options.op).split_k_by_default):  # a workload's sweep always tries it there
+            self.split_k.setChecked(options.split_k)
 
     def adopt_dtype(self, dtype: str) -> None:
         self._wanted[self.dtype_box] = dtype
         self._offer()
 
     def set_busy(self, busy: bool) -> None:
-        self._busy = busy
-        for part in (self.op_box, self.dtype_box, self.device_box, self.search_box, self.budget, self.filter_button):
+        self.busy = busy
+        for box in (self.op_box, self.dtype_box):
+            box.setEnabled(not busy or self._workload is not None)
+        for part in (self.device_box, self.search_box, self.budget, self.filter_button):
             part.setEnabled(not busy)
         self.trees.setEnabled(not busy)
         self.gpu_box.setEnabled(not busy and self.gpu_box.count() > 1)
-        self.split_k.setEnabled(not busy and self.op.has_split_k)
+        self.split_k.setEnabled(not busy and any(op.has_split_k for op in self._ops))
         wide = self.search_box.value == _WIDE
         self.budget.setVisible(wide)
-        for control in (self.filter_button, self.split_k):  # these are for the fixed list
-            control.setVisible(not wide)
+        self.split_k.setVisible(not wide)  # these two are for the fixed list
+        self.filter_button.setVisible(not (wide or self._workload))
         self.bias.setEnabled(not busy)
-        self.bias.setVisible(self.op.has_bias)
+        self.bias.setVisible(any(op.has_bias for op in self._ops))
+
+    @property
+    def _ops(self) -> Sequence[Op]:
+        """Those that the next sweep may be of."""
+        if self._workload:
+            return self._workload.ops or [load_op(self._wanted[self.op_box])]
+        return [self.op]
+
+    def _runs_on(self, target: Target) -> bool:
+        return any(op.runs_on(target) for op in self._ops) or bool(self._workload and target.amd)
 
     @property
     def _gpu(self) -> Target | None:
@@ -227,22 +293,26 @@ class Selectors(QWidget):
 
     @property
     def _can_search_wide(self) -> bool:
-        return self.op.has_wide_space and self.setup_key.device == "gpu"
+        return any(op.has_wide_space for op in self._ops) and self.setup_key.device == "gpu"
 
     def _launch_options(self, op: str) -> Options:
         """Those that the window was started with, as far as they apply to this op."""
         given = self._given if op == self._given.op else replace(self._given, op=op, instances=(), only="")
-        chosen = given.err_ratio != Options.err_ratio
-        return given if chosen else replace(given, err_ratio=default_options(op).err_ratio)
+        return given if self.chosen_err_ratio is not None else replace(given, err_ratio=default_options(op).err_ratio)
 
     def _base_options(self) -> Options:
         """The source of the options that have no control, such as errRatio."""
-        return self._resumed.get(self.setup_key) or self._launch_options(self.op.name)
+        base = self._resumed.get(self.setup_key.of_session) or self._launch_options(self.op.name)
+        return replace(base, instances=()) if self._workload else base
 
     def _picked(self, box: Dropdown) -> None:
         value = box.value
         if isinstance(value, LocationForm):
             self.move_to(value)
+        elif self._workload and box in (self.op_box, self.dtype_box):
+            self._narrowed[box] = value
+            self._offer()
+            self.op_followed.emit()
         elif value == ELSEWHERE:
             self._offer()
             self.location_asked.emit()
@@ -264,7 +334,7 @@ class Selectors(QWidget):
 
     def _use_trees(self, trees: Trees) -> None:
         location = self.location._replace(**trees._asdict())
-        if location != self.location and not (self._busy or location.name):
+        if location != self.location and not (self.busy or location.name):
             self.location = location
             self._keep_local(location)
             self._offer()
@@ -281,24 +351,35 @@ class Selectors(QWidget):
         self.changed.emit()
 
     def _offer(self) -> None:
-        self.op_box.offer(((name, name) for name in NAMES), self._wanted[self.op_box])
+        workload = self._workload
+        if workload:
+            for box, names in ((self.op_box, workload.op_names), (self.dtype_box, workload.dtypes)):
+                box.offer([(_ALL, ""), *((name, name) for name in names)], self._narrowed.get(box))
+                box.setToolTip(tooltip(f"Show and sweep only the rows of one {box.accessibleName().lower()}"))
+        else:
+            self.op_box.offer(((name, name) for name in NAMES), self._wanted[self.op_box])
+            self.op_box.setToolTip(tooltip(f"The kernel family. {self.op.name} is {self.op.title}."))
         op = self.op
-        self.op_box.setToolTip(tooltip(f"The kernel family. {op.name} is {op.title}."))
         devices, disabled = self._devices(op)
         self.device_box.offer([*devices, *self._locations()], self._wanted_device(), disabled)
         targets, disabled = self._targets(op)
         target = self._wanted[self.gpu_box]
         target = target if target in targets else op.default_target
         self.gpu_box.offer(((str(each or "none"), each) for each in targets), target, disabled)
-        disabled = {each: why for each in op.dtypes if (why := op.dtype_error(each, self.gpu_box.value or target))}
-        dtypes = [each for each in op.dtypes if each not in disabled] or op.dtypes
-        self.dtype_box.offer(((each, each) for each in dtypes), self._wanted[self.dtype_box], disabled)
+        if not workload:
+            self._offer_dtypes(op, self.gpu_box.value or target)
         self._offer_searches(target)
         self.trees.follow(self.location)
         self.filter_button.setToolTip(tooltip(f"Only the instances with {self.only}" if self.only else _FILTER_TIP))
         theme.set_tone(self.filter_button, "warning" if self.only else "")
-        self.set_busy(self._busy)
+        self.set_busy(self.busy)
         self.changed.emit()
+
+    def _offer_dtypes(self, op: Op, target: Target) -> None:
+        disabled = {each: why for each in op.dtypes if (why := op.dtype_error(each, target))}
+        dtypes = [each for each in op.dtypes if each not in disabled] or op.dtypes
+        self.dtype_box.offer(((each, each) for each in dtypes), self._wanted[self.dtype_box], disabled)
+        self.dtype_box.setToolTip(tooltip(_DTYPE_TIP))
 
     def _offer_searches(self, target: Target) -> None:
         base, wanted = self._base_options(), self._wanted[self.search_box]
@@ -319,7 +400,7 @@ class Selectors(QWidget):
         there = f" on {self.location.name}" * bool(self.location.name)
         devices: Entries = [] if self._found else [(f"Automatic{there}", None)]
         disabled = {}
-        if self._found and self._gpu and op.runs_on(self._gpu):
+        if self._found and self._gpu and self._runs_on(self._gpu):
             number = self._found.gpus.count(self._gpu)
             devices.append((f"{number} GPUs{there}" if number > 1 else f"GPU{there}", "gpu"))
         elif self._found:
@@ -329,8 +410,8 @@ class Selectors(QWidget):
             devices.append((f"Emulator{there}", "emulator"))
         else:
             disabled["Emulator"] = "it needs Linux"
-        session = self._session
-        if session and (session.op, session.device) == (op.name, "gpu") and session.target != self._gpu:
+        session, own = self._session, ("", self._workload.identity) if self._workload else (op.name, None)
+        if session and (session.op, session.workload, session.device) == (*own, "gpu") and session.target != self._gpu:
             devices.append(("Recorded", "recorded"))
         return devices or [("No GPU", "gpu")], disabled
 
@@ -354,8 +435,11 @@ class Selectors(QWidget):
         if device == "recorded" and self._session:
             return [self._session.target], {}
         if device == "gpu":
-            return [self._gpu if self._gpu and op.runs_on(self._gpu) else None], {}
+            return [self._gpu if self._gpu and self._runs_on(self._gpu) else None], {}
         known = [*amd_targets(), self._given.target, self._session.target if self._session else None]
+        known += [self._wanted[self.gpu_box]] * bool(self._workload)  # its files may name any
         cards = [card for card in dict.fromkeys(known) if card and card.amd]
         why = f"{op.name} needs {' or '.join(op.archs or ())}"
-        return [card for card in cards if op.runs_on(card)], {str(card): why for card in cards if not op.runs_on(card)}
+        return [card for card in cards if self._runs_on(card)], {
+            str(card): why for card in cards if not self._runs_on(card)
+        }

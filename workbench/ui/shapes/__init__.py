@@ -1,1 +1,1 @@
-"""The Shapes panel: the list of problems to sweep."""
+"""What is listed for tuning, a plain list of shapes or a workload, and the ways to change it."""

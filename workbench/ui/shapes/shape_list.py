@@ -12,6 +12,7 @@ from engine.core.errors import UserError
 from engine.core.model import Problem, Target
 from engine.ops.base import Op
 from engine.shapes.read import MOST_SHAPES, Shapes, read_shapes
+from workbench.ui.shapes.line import Line
 from workbench.ui.support.text import stem
 
 Entry = tuple[Problem, int | None]  # with its count of calls; a shape that names no dtype has an empty one
@@ -24,11 +25,12 @@ class ShapeList:
     op: Op
     dtype: str  # for the entries that name none
     examples: bool = False
-    logs: Sequence[Path] = ()  # that it was read from, if it has not been changed since
     notices: Sequence[str] = ()  # about the change that made it
     entries: dict[Problem, int | None] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     rows: dict[Problem, int] = field(default_factory=dict)
+    lines: list[Line] = field(default_factory=list)  # of the table, where a MoE layer's stages share one
+    places: dict[Line, int] = field(default_factory=dict)
     calls: dict[Problem, int] = field(default_factory=dict)
     unnamed: int = 0  # entries that follow the selector
     _varying: set[int] = field(default_factory=set)
@@ -47,15 +49,13 @@ class ShapeList:
 
     def of_files(self, paths: Sequence[Path], target: Target | None) -> ShapeList:
         entries, shapes = read_entries(lambda dtype: read_shapes(paths, self.op, dtype, target), self.op)
-        made = self.of(entries, [_brief(notice, paths) for notice in shapes.notices])
-        made.logs = paths if shapes.logged else ()
-        return made
+        return self.of(entries, [brief(notice, paths) for notice in shapes.notices])
 
     def plus(self, entries: Iterable[Entry], notices: Sequence[str] = ()) -> ShapeList:
         return self.of((entry for some in (self.entries.items(), entries) for entry in some), notices)
 
-    def without(self, rows: Container[int]) -> ShapeList:
-        return self.of(each for each in self.entries.items() if self.rows[self.resolve(each[0])] not in rows)
+    def without(self, lines: Container[Line]) -> ShapeList:
+        return self.of(each for each in self.entries.items() if Line.of(self.op, self.resolve(each[0])) not in lines)
 
     def retargeted(self, op: Op, dtype: str) -> ShapeList:
         """The shapes that this op, which has the same sizes, can take."""
@@ -63,7 +63,7 @@ class ShapeList:
             return self
         fitting = (each for each in self.entries.items() if op is self.op or each[0].dtype in ("", *op.dtypes))
         made = ShapeList(op, dtype).of(fitting)
-        made.examples, made.logs = self.examples, self.logs
+        made.examples = self.examples
         return made
 
     def extend(self, entries: Iterable[Entry]) -> None:
@@ -76,6 +76,8 @@ class ShapeList:
             problem = self.resolve(entry)
             if self.rows.setdefault(problem, len(self.problems)) == len(self.problems):
                 self.problems.append(problem)
+                if self.places.setdefault(line := Line.of(self.op, problem), len(self.lines)) == len(self.lines):
+                    self.lines.append(line)
             if calls is not None:
                 self.calls[problem] = self.calls.get(problem, 0) + calls
             if len(problem.sizes) > len(self.op.schema.columns):
@@ -127,8 +129,8 @@ def read_entries(read: Callable[[str], Shapes], op: Op) -> tuple[list[Entry], Sh
     return entries, replace(first, notices=tuple(notice for notice in first.notices if notice in last.notices))
 
 
-def _brief(notice: str, paths: Sequence[Path]) -> str:
-    """The notice with only the file's name instead of its path, for a narrow panel."""
+def brief(notice: str, paths: Sequence[Path]) -> str:
+    """The notice with only the file's name instead of its path."""
     return next((path.name + notice[len(str(path)) :] for path in paths if notice.startswith(f"{path}:")), notice)
 
 

@@ -1,7 +1,7 @@
-"""The base classes of the shapes list and the results table."""
+"""The base classes of a Qt table whose rows keep their identity when they move."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, Generic, TypeVar
 
 from PySide6.QtCore import (
     QAbstractTableModel,
@@ -15,9 +15,9 @@ from PySide6.QtCore import (
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
-from engine.core.model import Problem
 from workbench.ui.support.text import tooltip
 
+L = TypeVar("L", bound=Hashable)
 Index = QModelIndex | QPersistentModelIndex
 ROOT = QModelIndex()
 # Looking up a member of a Qt enum is slow, and a view asks for seven roles of every cell that it paints.
@@ -25,6 +25,7 @@ DISPLAY = int(Qt.ItemDataRole.DisplayRole)
 ALIGNMENT = int(Qt.ItemDataRole.TextAlignmentRole)
 FOREGROUND = int(Qt.ItemDataRole.ForegroundRole)
 TOOLTIP = int(Qt.ItemDataRole.ToolTipRole)
+BACKGROUND = int(Qt.ItemDataRole.BackgroundRole)
 CHECK = int(Qt.ItemDataRole.CheckStateRole)
 LEFT = int(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
 CENTRE = int(Qt.AlignmentFlag.AlignCenter)
@@ -35,17 +36,17 @@ _SAMPLED = 12  # rows, to find a column's width
 _MOST_KEPT = 500  # selected rows that stay selected when the rows move
 
 
-class ProblemModel(QAbstractTableModel):
-    """A Qt table model with one row for each problem."""
+class LineModel(QAbstractTableModel, Generic[L]):
+    """A Qt table model with one row for each line."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.problems: list[Problem] = []
-        self.rows: dict[Problem, int] = {}
+        self.lines: list[L] = []
+        self.rows: dict[L, int] = {}
         self.headings: Sequence[Heading] = ()
 
     def rowCount(self, parent: Index = ROOT) -> int:
-        return 0 if parent.isValid() else len(self.problems)
+        return 0 if parent.isValid() else len(self.lines)
 
     def columnCount(self, parent: Index = ROOT) -> int:
         return len(self.headings)
@@ -61,27 +62,27 @@ class ProblemModel(QAbstractTableModel):
         _, alignment, tip = self.headings[section]
         return self.title(section) if role == DISPLAY else alignment if role == ALIGNMENT else tooltip(tip)
 
-    def _show(self, problems: list[Problem], headings: Sequence[Heading], rows: dict[Problem, int]) -> None:
+    def _show(self, lines: list[L], headings: Sequence[Heading], rows: dict[L, int]) -> None:
         """Hashing a long list here would stall the window, so the caller brings its `rows`."""
         self.beginResetModel()
-        self.problems, self.headings, self.rows = problems, headings, rows
+        self.lines, self.headings, self.rows = lines, headings, rows
         self.endResetModel()
 
-    def _show_more(self, problems: Sequence[Problem]) -> None:
-        if problems:
-            first = len(self.problems)
-            self.beginInsertRows(ROOT, first, first + len(problems) - 1)
-            self.problems += problems
-            self.rows.update((problem, row) for row, problem in enumerate(problems, first))
+    def _show_more(self, lines: Sequence[L]) -> None:
+        if lines:
+            first = len(self.lines)
+            self.beginInsertRows(ROOT, first, first + len(lines) - 1)
+            self.lines += lines
+            self.rows.update((line, row) for row, line in enumerate(lines, first))
             self.endInsertRows()
 
 
-class ProblemTable(QTableView):
-    """A view of a `ProblemModel`, which keeps its selection when the rows are reordered."""
+class LineTable(QTableView, Generic[L]):
+    """A view of a `LineModel`, which keeps its selection when the rows are reordered."""
 
-    picked = Signal(object)  # the Problem that became current
+    picked = Signal(object)  # the line that became current
 
-    def __init__(self, model: ProblemModel, name: str) -> None:
+    def __init__(self, model: LineModel[L], name: str) -> None:
         super().__init__()
         self._model = model
         self.empty_text = ""
@@ -99,7 +100,7 @@ class ProblemTable(QTableView):
         self.horizontalHeader().setSelectionModel(QItemSelectionModel(model, self))
         self.horizontalHeader().setMinimumSectionSize(16)
         self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
-        self._kept: tuple[Problem | None, list[Problem]] = None, []
+        self._kept: tuple[L | None, list[L]] = None, []
         model.modelAboutToBeReset.connect(self._note_selection)
         model.modelReset.connect(self._keep_selection)
 
@@ -107,55 +108,55 @@ class ProblemTable(QTableView):
         spans = self.selectionModel().selection().toList()
         return [range(top, end) for top, end in sorted({(span.top(), span.bottom() + 1) for span in spans})]
 
-    def selected_problems(self) -> list[Problem]:
-        """The selected problems, in the order shown."""
-        found: list[Problem] = []
+    def selected_lines(self) -> list[L]:
+        """The selected lines, in the order shown."""
+        found: list[L] = []
         end = 0
         for span in self.selected_spans():
-            found += self._model.problems[max(end, span.start) : span.stop]
+            found += self._model.lines[max(end, span.start) : span.stop]
             end = max(end, span.stop)
         return found
 
     def width_for(self, column: int) -> int:
         """A width that fits the column's heading and a sample of its cells."""
-        number = len(self._model.problems)
+        number = len(self._model.lines)
         rows = {*range(0, number, number // _SAMPLED + 1), number - 1} if number else ()
         texts = [self._model.title(column), *(self._model.index(row, column).data() for row in rows)]
         return max(map(self.fontMetrics().horizontalAdvance, texts)) + self.fontMetrics().horizontalAdvance("00")
 
-    def current_problem(self) -> Problem | None:
+    def current_line(self) -> L | None:
         index = self.currentIndex()
-        return self._model.problems[index.row()] if index.isValid() else None
+        return self._model.lines[index.row()] if index.isValid() else None
 
-    def go_to(self, problem: Problem | None) -> None:
-        if problem is None or problem not in self._model.rows:
+    def select(self, line: L | None) -> None:
+        if line is None or line not in self._model.rows:
             self.selectionModel().clear()
-        elif problem != self.current_problem() or not self.selectionModel().hasSelection():
-            index = self._model.index(self._model.rows[problem], max(0, self.currentIndex().column()))
+        elif line != self.current_line() or not self.selectionModel().hasSelection():
+            index = self._model.index(self._model.rows[line], max(0, self.currentIndex().column()))
             flag = QItemSelectionModel.SelectionFlag
             self.selectionModel().setCurrentIndex(index, flag.ClearAndSelect | flag.Rows)
 
     def currentChanged(self, current: Index, previous: Index) -> None:
         super().currentChanged(current, previous)
         if current.isValid() and current.row() != previous.row():
-            self.picked.emit(self._model.problems[current.row()])
+            self.picked.emit(self._model.lines[current.row()])
 
     def paintEvent(self, event: QPaintEvent) -> None:
         """Painting from Python also holds the GIL throughout, so no cell has to win it back from the engine."""
         super().paintEvent(event)
-        if not self._model.problems:
+        if not self._model.lines:
             with QPainter(self.viewport()) as painter:
                 painter.setPen(self.palette().placeholderText().color())
                 area = self.viewport().rect().adjusted(8, 8, -8, -8)
                 painter.drawText(area, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, self.empty_text)
 
     def _note_selection(self) -> None:
-        self._kept = self.current_problem(), self.selected_problems()
+        self._kept = self.current_line(), self.selected_lines()
 
     def _keep_selection(self) -> None:
         (current, selected), self._kept, rows = self._kept, (None, []), self._model.rows
         if current in rows and 1 < len(selected) <= _MOST_KEPT:
-            self.go_to(current)
+            self.select(current)
             selection = QItemSelection()
             for index in (self._model.index(rows[each], 0) for each in selected if each in rows):
                 selection.select(index, index)

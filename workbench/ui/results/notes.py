@@ -1,0 +1,91 @@
+"""The words in the table's note column."""
+
+from collections.abc import Iterable, Sequence
+
+from engine.core.dialect import Dialect
+from engine.core.model import Problem, Status
+from engine.core.workload import Audited
+from engine.insight.words import part_name
+from engine.ops.base import Op
+from engine.session.leaderboard import ChosenRow, Leaderboard
+from engine.session.vendor_win import vendor_win
+from workbench.ui.support.text import figure, marked
+
+SHARES = "shares its kernel"
+_TIMES = {"trace": "{} µs in the trace", "table": "{} µs in AITER's table", "estimate": "≈{} µs, estimated"}
+
+
+def joined(notes: Iterable[str]) -> str:
+    return " · ".join(dict.fromkeys(filter(None, notes)))
+
+
+def today(audited: Audited) -> str:
+    """What AITER does with an entry now, and how long that takes."""
+    time = _TIMES[audited.source].format(figure(audited.us)) if audited.us and audited.source else ""
+    return joined([audited.reason, time, audited.kernel and f"runs {audited.kernel}"])
+
+
+def of_rows(board: Leaderboard, rows: Sequence[ChosenRow]) -> str:
+    """The notes of one row or, of the parts of one, those that do not only point to another part."""
+    every = (note for row in rows for note in _notes(board, row))
+    return joined(note for note in every if len(rows) == 1 or not ("rest of its row:" in note or "follows " in note))
+
+
+def is_blocked(row: ChosenRow) -> bool:
+    """Whether it has a fault, and does not only wait to be verified."""
+    return bool(row.blocker) and "verified yet" not in row.blocker
+
+
+def no_vendor(board: Leaderboard, problem: Problem) -> str:
+    vendor = board.op.vendor_baseline(problem)
+    result = board.results(problem).get(vendor) if vendor else None
+    return f"{vendor}: {board.fault(result)}" if result and result.status is not Status.OK else ""
+
+
+def _notes(board: Leaderboard, row: ChosenRow) -> list[str]:
+    if row.left_out:
+        return ["left out"]
+    others = " and ".join(other.dtype for other in board.group(row.problem) if other != row.problem)
+    chosen_part = board.hand_chosen_part(row.problem)
+    chosen = f"follows {part_name(board.op, chosen_part)}" if chosen_part else "chosen by hand"
+    notes = [
+        f"blocked: {row.blocker}" if is_blocked(row) else row.blocker,
+        row.result.reason if row.result and row.result.status is Status.OK else "",  # a doubt about its time
+        _vendor_wins(board, row),
+        _passed_over(board, row),
+        never_read(board.op, row.problem, board.dialect),
+        f"{chosen}{_slowdown_note(board, row)}" if row.by_hand else "",
+        f"{SHARES} with {others}" if row.shared else "",
+    ]
+    return notes
+
+
+def _vendor_wins(board: Leaderboard, row: ChosenRow) -> str:
+    won = vendor_win(board, row.problem)
+    return f"{won.candidate} wins, at {figure(won.us)} µs" if won and won.us else ""
+
+
+def _passed_over(board: Leaderboard, row: ChosenRow) -> str:
+    faster = board.passed_over(row.problem) if board.plans[row.problem].displaced and not row.by_hand else None
+    return f"{faster.candidate} is faster here, but {board.drawback(faster)}" if faster else ""
+
+
+def never_read(op: Op, problem: Problem, dialect: Dialect | None = None) -> str:
+    """A note if AITER would never find this row, because it rounds a size before the lookup."""
+    tried = op.table.lookups(problem, dialect or op.table.latest)
+    if problem in tried:
+        return ""
+    rounded = (f"{name} {size}" for name, size in tried[0].sizes if (name, size) not in problem.sizes)
+    return f"AITER never reads this row: it looks up {', '.join(rounded)}"
+
+
+def _slowdown_note(board: Leaderboard, row: ChosenRow) -> str:
+    """How much slower a kernel chosen by hand is than the best."""
+    if not (row.result and row.result.us):
+        return ""
+    own = row.result.ranking_us
+    faster = (each for each in board.results(row.problem).values() if each.ranking_us < own)
+    best = next((each for each in sorted(faster, key=lambda each: each.ranking_us) if not board.fault(each)), None)
+    if best is None or (loss := 100 * (own / best.ranking_us - 1)) < 0.05:
+        return ""
+    return f", {marked(f'{loss:.{int(loss < 10)}f}', row.result.source == 'estimated')} % slower"
