@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from engine.audit.in_use import Unusable, narrowed, tables_in_use
 from engine.audit.times import estimated_us
 from engine.compiler.aiter_tree import AiterTree
-from engine.core.model import Problem, TableRow, Target
+from engine.core.model import TableRow, Target
 from engine.core.workload import Audited, Entry, State, TimeSource
 from engine.ops.base import Op
 from engine.ops.ck.op import CkOp
@@ -57,19 +57,25 @@ class _Auditor:
         faults = self._faults(row)
         if why := next((message for rule, message in faults.items() if rule != "missing-config"), ""):
             return "broken", f"{row.where}: {why}"
-        lacking = "".join(f"{row.where}: {message}" for message in faults.values())
+        doubt = "".join(f"{row.where}: {message}" for message in faults.values()) or self._doubt(row)
         if row.problem == run.problem or (own and row.problem.sizes == own.problem.sizes):
-            return "tuned", lacking
-        return "padded", "; ".join(filter(None, (run.why, lacking)))
+            return "tuned", doubt
+        return "padded", "; ".join(filter(None, (run.why, doubt)))
+
+    def _doubt(self, row: TableRow) -> str:
+        """Why a row that AITER runs deserves less trust than usual; empty if it does not."""
+        if row.choice.us is None:
+            return f"{row.where} has no time: its kernel was chosen by estimate"
+        if not row.measured:
+            return f"{row.where} records a failed run"
+        limit = self._op.err_ratio
+        return f"{row.where} has an error ratio of {row.err_ratio:g}, above {limit:g}" * (row.err_ratio > limit)
 
     def _is_dropped(self, own: TableRow, run: Run) -> bool:
         """Whether AITER tries this size, and yet runs another kernel than its row's."""
-        if not self._is_tried(run.problem):
+        if run.problem not in self._op.table.lookups(run.problem, self._reader.dialect):
             return False
         return run.row is None or run.row.problem.sizes != own.problem.sizes or run.row.choice[:3] != own.choice[:3]
-
-    def _is_tried(self, problem: Problem) -> bool:
-        return problem in self._op.table.lookups(problem, self._reader.dialect)
 
     def _why_dropped(self, own: TableRow, run: Run) -> str:
         if (own.file, own.line) not in self._loaded.cells:

@@ -70,6 +70,13 @@ def groups(audited: Sequence[Audited]) -> list[Group]:
     return sorted((Group(*key, some) for key, some in members.items()), key=lambda group: -group.us)
 
 
+def disagreement(audited: Sequence[Audited]) -> str:
+    """A warning if a server missed rows that the audit finds; else empty."""
+    count = sum(each.entry.missed and each.state in ("tuned", "padded") for each in audited)
+    cause = "the server ran with another AITER, GPU or table. To audit what it has, pass its --aiter DIR"
+    return f"This AITER has rows for {count:,} of the logged misses, so {cause}." if count else ""
+
+
 def headline(audited: Sequence[Audited]) -> str:
     """Such as `19 problems: 12 tuned (62% of the time), 7 untuned (38%).`"""
     parts: list[str] = []

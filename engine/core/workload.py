@@ -19,6 +19,7 @@ class Entry:
     calls: int | None = None  # None if its source does not count them
     traced_us: float | None = None  # the mean time of a call on the card that was traced
     unsupported: str = ""  # why no op of ours can tune it. It then has problems only as far as its sizes are known.
+    missed: bool = False  # a server has logged that it found no row for it
 
 
 @dataclass(frozen=True)

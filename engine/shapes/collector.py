@@ -42,6 +42,10 @@ class Collector:
         return tuple(self._entries.values())
 
     @property
+    def found_any(self) -> bool:
+        return bool(self._entries)
+
+    @property
     def notices(self) -> tuple[str, ...]:
         return tuple(self._notices)
 
@@ -129,4 +133,6 @@ def _merged(old: Entry, new: Entry) -> Entry:
     counts = [each.calls for each in timed or (old, new) if each.calls is not None]
     total_us = sum((each.traced_us or 0) * (each.calls or 0) for each in timed)
     us = total_us / sum(counts) if timed and sum(counts) else None
-    return replace(old, layer=layer, calls=sum(counts) if counts else None, traced_us=us)
+    return replace(
+        old, layer=layer, calls=sum(counts) if counts else None, traced_us=us, missed=old.missed or new.missed
+    )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NoReturn, TextIO
 
 from engine.core.errors import MissingOption, UserError
 from engine.core.model import Problem, Target
+from engine.ops import NAMES, load_op
 from engine.ops.base import Op
 from engine.ops.miss_line import MARK
 from engine.shapes import server_log
@@ -76,8 +77,9 @@ class FileReader:
         self.into = Collector(target, MOST_SHAPES)
         self._traces: TraceReader | None = None
         self._choice, self._logged = server_log.Choice(op, dtype, only), False
-        if op and dtype:
-            dtype_option(dtype, op.dtypes)
+        if dtype:
+            ops = [op] if op else map(load_op, NAMES)
+            dtype_option(dtype, list(dict.fromkeys(name for each in ops for name in each.dtypes)))
 
     def read_file(self, path: Path) -> None:
         with opened(path) as stream:
@@ -86,10 +88,10 @@ class FileReader:
     def read_text(self, text: str, name: str) -> None:
         self._read(io.StringIO(text.removeprefix("\ufeff"), newline=""), name, len(text))
 
-    def finish(self) -> Collector:
-        """What was found, once the last file has been read."""
+    def finish(self, last: bool = True) -> Collector:
+        """What was found in all the files. Unless they are the `last`, the caller will add entries of its own."""
         if self._traces:
-            self._traces.finish()
+            self._traces.finish(last)
         return self.into
 
     def shapes(self) -> Shapes:
@@ -152,14 +154,14 @@ class FileReader:
 
     def _refuse(self, head: str, listing: ShapeList | None) -> NoReturn:
         name, self.into.line = self.into.name, 1
+        if "\0" in head[:100]:
+            raise BadValue("not UTF-8 text: unpack it, or save it as UTF-8")
         if '"BLOCK_SIZE_M"' in head:
             raise UserError(f"{name}: these are Triton configs, which list no shapes: name them with -o")
         if name.lower().endswith(".json") and self._choice.only:
             raise UserError(f"{name}: to make shapes of a model, run: ck-workbench shapes {name} --tp N")
         if "[aiter]" in head or name.endswith(".log") or re.search(r"\d:\d\d:\d\d|\bINFO\b", head):
             raise UserError(f"{name}: the log has no '{MARK}' line: take N and K from the model's config.json")
-        if "\0" in head:
-            raise BadValue("not UTF-8 text: unpack it, or save it as CSV UTF-8")
         if listing:
             raise listing.refusal()
         if not head.strip():

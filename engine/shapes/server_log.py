@@ -126,7 +126,7 @@ def _entry(miss: Miss, op: Op | None, choice: Choice, into: Collector) -> Entry:
         into.notice(f"misses in {quoted(miss.table)} were taken as {op.name}'s: that name does not tell the op")
     if miss.fields.keys().isdisjoint((DTYPE_COLUMN, "dtype")) and len(op.dtypes) > 1:
         into.notice(f"misses that name no dtype were taken as {dtype}")
-    return Entry(op.name, tuple(problems))
+    return Entry(op.name, tuple(problems), missed=True)
 
 
 def _unsupported(miss: Miss, name: str, why: str) -> Entry:

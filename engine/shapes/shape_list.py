@@ -8,6 +8,7 @@ from itertools import chain
 from typing import TextIO
 
 from engine.core.errors import UserError
+from engine.core.model import Problem
 from engine.ops.base import Op
 from engine.shapes.collector import Collector
 from engine.shapes.files import CHUNK
@@ -164,7 +165,7 @@ class ShapeList:
                 begun = f"{line[:-1]} "
             elif any(mark in line for mark in self._schema.command_marks):
                 with self._into.skipping_bad_line():
-                    if problems := self._schema.command(line, self._default or self._op.dtypes[0]):
+                    if problems := self._commanded(line):
                         self._into.add(self._op, problems)
                         if remark := self._schema.command_remark(line):
                             remarks.setdefault(remark, []).append(self._into.line)
@@ -177,6 +178,12 @@ class ShapeList:
             raise UserError(f"{self._into.name}: none of its command lines is for {self._op.name}")
         if others:
             self._into.notice(f"command lines for other ops were left out: {others}")
+
+    def _commanded(self, line: str) -> Sequence[Problem]:
+        first, last = (self._schema.command(line, self._default or self._op.dtypes[at]) for at in (0, -1))
+        if first != last:
+            raise BadValue(f"the command names no dtype of {self._op.name}: pass --dtype")
+        return first
 
 
 def _columns(line: str, delimiter: str) -> list[str]:

@@ -8,7 +8,7 @@ from engine.core.model import Target
 from engine.core.workload import Entry, Workload
 from engine.ops import load_op
 from engine.shapes.collector import Collector
-from engine.shapes.models import read_model
+from engine.shapes.models import is_model, read_model
 from engine.shapes.read import FileReader, ModelFile
 
 AXES = ("M", "token")  # the sizes in which the calls of one layer differ
@@ -32,13 +32,13 @@ def read_workload(
     names, models = {path: path.name for path in {path.resolve(): path for path in paths}.values()}, []
     for path in names:
         try:
-            if path.is_dir() or path.suffix == ".safetensors":
+            if is_model(path):
                 models.append(path)
             else:
                 reader.read_file(path)
         except ModelFile:
             models.append(path)
-    found = reader.finish()
+    found = reader.finish(last=not models)
     for path in models:  # last, since a model's layers can depend on the GPU that the other files name
         model = read_model(path, tp, ep, target or found.gpu())
         found.begin(str(path))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from engine.audit import audit
+from engine.audit.summary import disagreement
 from engine.compiler import kit
 from engine.compiler.aiter_tree import AiterTree, open_tree
 from engine.core.commands import Options
@@ -34,6 +35,7 @@ def audit_here(workload: Workload, options: Options, gpus: Sequence[Target], rep
     if tree.origin == "kit":
         notices.append(f"This is for the kit's {tree.label}. For the AITER that you deploy, pass --aiter DIR.")
     audited = audit(workload, tree, target)
+    notices += filter(None, [disagreement(audited)])
     ops = dict.fromkeys(each.entry.op for each in audited if each.state != "unsupported")
     shipped = {op: _shipped(op, tree) for op in ops}
     return WorkloadAudited(workload, audited, target, device, tree.version, tuple(notices), shipped)

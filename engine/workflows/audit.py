@@ -1,16 +1,14 @@
-"""Auditing a deployment's files: reading their workload, settling its GPU, and asking what AITER runs for it."""
+"""Auditing a workload: settling its GPU, and asking what AITER runs for it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from engine.audit import audit
+from engine.audit.summary import disagreement
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.errors import MissingOption
 from engine.core.model import Target
 from engine.core.workload import Audited, Workload
 from engine.ops import load_op
-from engine.shapes.workload import read_workload
 from engine.tables.registry import named_tables
 from engine.workflows.check import kit_note
 
@@ -29,19 +27,6 @@ class Audit:
         return any(each.state in ("untuned", "broken") for each in self.audited)
 
 
-def audit_files(
-    paths: Sequence[Path],
-    tree: AiterTree,
-    op: str | None = None,
-    dtype: str | None = None,
-    target: Target | None = None,
-    tp: int = 1,
-    ep: int = 1,
-) -> Audit:
-    """Read these files as `read_workload` does, and audit them."""
-    return audit_workload(read_workload(paths, op, dtype, target, tp, ep), tree, target)
-
-
 def audit_workload(workload: Workload, tree: AiterTree, target: Target | None = None) -> Audit:
     """Audit it for the GPU that the user has chosen, else for the one that it names; with neither, `MissingOption`."""
     if not (target := target or workload.target):
@@ -49,7 +34,10 @@ def audit_workload(workload: Workload, tree: AiterTree, target: Target | None = 
         raise MissingOption(cause, "gpu", "pass --gpu, such as --gpu MI300X or --gpu MI355X")
     ops = dict.fromkeys(entry.op for entry in workload.entries if not entry.unsupported)
     kinds = filter(None, (load_op(name).table.aiter for name in ops))
+    audited = audit(workload, tree, target)
     notes = [kit_note(tree)] * (tree.origin == "kit")
     if variables := [kind.variable for kind in kinds if named_tables(kind)]:
         notes.append(f"In place of the shipped tables, AITER reads those of {', '.join(variables)}.")
-    return Audit(workload, target, audit(workload, tree, target), tuple(notes))
+    elif warning := disagreement(audited):
+        notes.append(warning)
+    return Audit(workload, target, audited, tuple(notes))

@@ -10,12 +10,13 @@ from engine.shapes.models.checkpoint import read_checkpoint
 from engine.shapes.models.config import read_config
 from engine.shapes.models.headers import SUFFIX, weight_files
 from engine.shapes.models.parts import Model, Parallel, Uneven
+from engine.shapes.traces.stream import holds_trace
 from engine.tables.cells import BadValue
 
 
 def is_model(path: Path) -> bool:
-    """Whether its name is that of a model's config or checkpoint."""
-    return path.suffix.lower() in (".json", SUFFIX) or path.is_dir()
+    """Whether its name is that of a model's config or checkpoint. A profiler's trace is JSON too, and is none."""
+    return (path.suffix.lower() in (".json", SUFFIX) and not holds_trace(path)) or path.is_dir()
 
 
 @contextmanager

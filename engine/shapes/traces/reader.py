@@ -44,7 +44,8 @@ class TraceReader:
         for site, tally in summary.eager.items():
             self._add(site, tally)
 
-    def finish(self) -> None:
+    def finish(self, last: bool) -> None:
+        """If these were the `last` files to be read, and nothing gave a shape, it raises."""
         into, captures = self._into, [each for _, summary in self._traces for each in summary.captures]
         joined: list[Capture] = []
         for name, summary in self._traces:
@@ -57,7 +58,7 @@ class TraceReader:
                     joined.append(capture)
                     gemm_us += self._add_replayed(capture, replays)
             for why, count in unjoined.items():
-                if not into.entries and not captures:
+                if last and not (into.found_any or captures):
                     raise UserError(f"{name}: the trace only replays graphs. {why}")
                 into.notice(f"{counted(count, 'replay')} of a graph left out. {why}")
             if count := sum(each.count for each in summary.replays.values()) - sum(unjoined.values()):

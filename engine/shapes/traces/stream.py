@@ -4,8 +4,11 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from engine.core.errors import UserError
+from engine.shapes.files import opened, read_chunk
 from engine.tables.cells import BadValue
 
 _EVENTS = re.compile(r'"traceEvents"\s*:\s*\[|\A\s*\[(?=\s*\{[^\n]{0,400}?"ph"\s*:|\s*\{\s*"ph")')
@@ -18,6 +21,15 @@ _DECODER = json.JSONDecoder(strict=False)  # the profiler does not escape every 
 
 def is_trace(head: str) -> bool:
     return head.lstrip().startswith(("{", "[")) and bool(_EVENTS.search(head))
+
+
+def holds_trace(path: Path) -> bool:
+    """Whether this is a file that begins as a trace does."""
+    with suppress(UserError):
+        if path.is_file():
+            with opened(path) as stream:
+                return is_trace(read_chunk(stream))
+    return False
 
 
 class TraceStream:

@@ -1,6 +1,7 @@
 """The `audit` command: a deployment's calls, and what AITER runs for them."""
 
 import csv
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from workbench.cli.commands.common import amd_gpu_here, shared_options, tell, un
 _MOST_LAYERS = 30
 _MOST_REASONS = 8
 _MOST_SIZES = 6  # in a list of the sizes that are untuned
+_PARTICULARS = re.compile(r"\S+\.(?:csv|json)|'[^' ]+'|\w+x\d\w*|\d+")  # of a reason: files, kernels and numbers
 _SOURCES = {"trace": "from the trace", "table": "from tuned tables", "estimate": "estimated"}
 
 
@@ -80,10 +82,11 @@ def _reasons(audited: Sequence[Audited], verbose: bool) -> Iterator[str]:
     causes: dict[tuple[str, str, str], list[Audited]] = {}
     for each in sorted(audited, key=lambda each: each.state != "broken"):
         if each.reason and (verbose or each.state in ("broken", "unsupported", "tuned")):
-            causes.setdefault((each.state, each.entry.op, each.reason), []).append(each)
-    for (state, op, reason), (first, *others) in list(causes.items())[: None if verbose else _MOST_REASONS]:
-        what = f"{op} {row_of(first)['sizes']}".strip() + f" and {len(others):,} more" * bool(others)
-        yield f"{state}: {what}: {reason}"
+            cause = each.reason if verbose else _PARTICULARS.sub("", each.reason)
+            causes.setdefault((each.state, each.entry.op, cause), []).append(each)
+    for (state, op, _), (first, *others) in list(causes.items())[: None if verbose else _MOST_REASONS]:
+        what = f"{op} {row_of(first)['sizes']}".strip() + f" (and {len(others):,} like it)" * bool(others)
+        yield f"{state}: {what}: {first.reason}"
     if len(causes) > _MOST_REASONS and not verbose:
         yield f"and {counted(len(causes) - _MOST_REASONS, 'more cause')}, which -v lists"
 
