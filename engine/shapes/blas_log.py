@@ -11,7 +11,7 @@ from engine.shapes.products import OUTSIDE_AITER, Product
 from engine.tables.cells import BadValue, plain_dtype, quoted, read_size
 
 # Each begins with plain text, which is what makes a search of gigabytes quick.
-_TUNABLE = re.compile(r"TunableOp_\w+_[NT]{2}\"?[,;\t] ?\"?[nt]{2}_\w+")
+_TUNABLE = re.compile(r"TunableOp_\w+_[NT]{2}\b[^\w\r\n]*\w*")
 _PROFILE = re.compile(r"function: \"?matmul\"?,[^\r\n]*")  # HIPBLASLT_LOG_MASK=64
 _BENCH = re.compile(r"hipblaslt-bench -[^\r\n]*")  # HIPBLASLT_LOG_MASK=32
 _TUNABLE_LINE = re.compile(rf"\b\w{{0,30}}{_TUNABLE.pattern}")
@@ -62,7 +62,7 @@ class BlasLog:
 
 def _tunable(text: str) -> Entry:
     if not (found := _TUNABLE_PARTS.fullmatch(text)):
-        raise BadValue(f"{quoted(text)} is not a call of TunableOp's")
+        raise BadValue(f"{quoted(text)} lacks TunableOp's layout and sizes")
     family, named, layout, m, n, k, batch = found.groups()
     dtype = plain_dtype(named)
     sizes = read_size("n", n), read_size("m", m), read_size("k", k)

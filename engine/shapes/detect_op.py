@@ -70,7 +70,8 @@ def listed_op(name: str, text: str, chosen: Op | None) -> Op | None:
 
 def _evidence(name: str, text: str) -> dict[Op, _Evidence]:
     text, file = text[:_LOOKED_AT], PurePath(name).name.lower().replace("untuned", "tuned")
-    lines = [set(re.findall(r"\w+", line)) for line in text.lower().splitlines()[:PREAMBLE] if not _PROSE.search(line)]
+    plain = [line for line in text.lower().splitlines()[:PREAMBLE] if not _PROSE.search(line)]
+    lines = [set(re.findall(r"\w+", line + "," + re.sub(r"\b[ -]\b", "_", line))) for line in plain]  # or `Model dim`
     kernels = set(re.findall(r"\b\w+_\d+x\d\w*", text))
 
     def of(op: Op) -> _Evidence:

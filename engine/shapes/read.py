@@ -154,6 +154,8 @@ class FileReader:
 
     def _refuse(self, head: str, listing: ShapeList | None) -> NoReturn:
         name, self.into.line = self.into.name, 1
+        if not head.strip():
+            raise UserError(f"{name}: holds no shapes")
         if "\0" in head[:100]:
             raise BadValue("not UTF-8 text: unpack it, or save it as UTF-8")
         if '"BLOCK_SIZE_M"' in head:
@@ -164,6 +166,4 @@ class FileReader:
             raise UserError(f"{name}: the log has no '{MARK}' line: take N and K from the model's config.json")
         if listing:
             raise listing.refusal()
-        if not head.strip():
-            raise UserError(f"{name}: holds no shapes")
         raise MissingOption(f"{name}: is no log, trace or model, and names no op", "op", "for plain shapes, pass --op")

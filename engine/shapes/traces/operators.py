@@ -16,6 +16,7 @@ from engine.tables.cells import BadValue, plain_dtype
 from engine.tables.schema import DTYPE_COLUMN
 
 UNKNOWN, TORCH, AITER = 1, 2, 3  # ranks: of nested ops the outermost counts, unless one inside it ranks higher
+INPUTS = ("Input Dims", "Input Strides", "Input type", "Concrete Inputs")  # what the profiler records of a call
 
 _GEMMS = {  # each takes X and W first
     r"gemm_a8w8(_ck)?": "a8w8",
@@ -62,10 +63,10 @@ class Call(NamedTuple):
     def of(cls, name: str, args: Mapping[str, Any]) -> "Call":
         dims, strides = (
             tuple(tuple(each) if all(type(size) is int for size in each) else () for each in args.get(key, ()))
-            for key in ("Input Dims", "Input Strides")
+            for key in INPUTS[:2]
         )
-        types = tuple(plain_dtype(str(each)) for each in args.get("Input type", ()))
-        return cls(name, dims, types, strides, tuple(map(str, args.get("Concrete Inputs", ()))))
+        types = tuple(plain_dtype(str(each)) for each in args.get(INPUTS[2], ()))
+        return cls(name, dims, types, strides, tuple(map(str, args.get(INPUTS[3], ()))))
 
     @property
     def is_first_stage(self) -> bool:

@@ -12,8 +12,9 @@ from engine.shapes.products import OUTSIDE_AITER
 from engine.shapes.traces.operators import TORCH, entry_of, rank
 from engine.shapes.traces.stream import TraceStream
 from engine.shapes.traces.timeline import Capture, Graph, Site, Summary, Tally, Timeline
-from engine.tables.cells import BadValue
+from engine.tables.cells import BadValue, whole
 
+_LISTED = 4
 _GIVE_CAPTURE = "A replay records no shapes: they are in a trace of the graph's capture, so give that too"
 
 
@@ -23,6 +24,7 @@ class TraceReader:
     def __init__(self, into: Collector) -> None:
         self._into = into
         self._traces: list[tuple[str, Summary]] = []
+        self._outside: dict[str, None] = {}  # the N×K of GEMMs that torch ran with no call of AITER's around them
 
     def read(self, chunks: Iterator[str]) -> None:
         into, stream, timeline = self._into, TraceStream(chunks), Timeline()
@@ -72,6 +74,9 @@ class TraceReader:
                     into.notice("a capture has shapes and no times: give a trace of the graph's replays too")
                 for site, count in capture.calls.items():
                     self._add(site, Tally(0 if joined else count))
+        if outside := list(self._outside):
+            listed = ", ".join(outside[:_LISTED]) + f" and {len(outside) - _LISTED} more" * (len(outside) > _LISTED)
+            into.tell(f"The traced GEMMs with N×K of {listed} bypass AITER: {OUTSIDE_AITER}.")
 
     def _add_replayed(self, capture: Capture, replays: Tally) -> float:
         """Add the graph's calls, and return their total µs."""
@@ -87,8 +92,7 @@ class TraceReader:
             us = tally.us / tally.count if tally.us > 0 else None
             self._into.add_entry(replace(entry, layer=site.layer, calls=tally.count, traced_us=us), observed=True)
             if rank(site.call.name) == TORCH and not entry.unsupported:
-                weights = "×".join(map(str, entry.problems[0].shape[-2:]))
-                self._into.tell(f"The traced GEMM with weights of {weights} does not go through AITER: {OUTSIDE_AITER}")
+                self._outside["×".join(map(str, entry.problems[0].shape[-2:]))] = None
 
 
 def _capture_of(replayed: Graph, captures: Sequence[Capture]) -> Capture | str:
@@ -109,11 +113,12 @@ def _capture_of(replayed: Graph, captures: Sequence[Capture]) -> Capture | str:
 def _name_gpu(devices: Sequence[Any], into: Collector) -> None:
     """HIP gives gfx942 as version 9.4, and gfx1250 as 12.5."""
     for device in devices:
-        name, version = str(device.get("name", "")), f"{device.get('computeMajor')}{device.get('computeMinor')}"
+        major, minor, cu_num = (whole(str(device.get(key))) for key in ("computeMajor", "computeMinor", "numSms"))
+        name, version = str(device.get("name", "")), f"{major}{minor}"
         if "NVIDIA" in name:
             gfx = f"sm_{version}"
         else:
             gfx = {"94": "gfx942", "95": "gfx950", "125": "gfx1250"}.get(version, "")
         card = next((word for word in name.replace("-", " ").split() if word[-2:-1].isdigit()), "")
         if gfx:
-            into.name_gpu(gfx, int(device.get("numSms", 0)), card)
+            into.name_gpu(gfx, cu_num, card)

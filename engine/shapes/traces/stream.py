@@ -16,7 +16,8 @@ _DEVICES = re.compile(r'"deviceProperties"\s*:\s*')
 _BETWEEN = re.compile(r'\}\s*,\s*(?=\{\s*"(?:ph|name|cat|pid|tid|ts|dur|id|args)")')  # two events, most likely
 _TAIL = 2**14  # characters in which the end of an event is looked for
 _MOST_HELD = 2**24
-_DECODER = json.JSONDecoder(strict=False)  # the profiler does not escape every name
+# The profiler does not escape every name. NaN and Infinity become None, which no time may be.
+_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
 
 def is_trace(head: str) -> bool:
@@ -24,12 +25,14 @@ def is_trace(head: str) -> bool:
 
 
 def holds_trace(path: Path) -> bool:
-    """Whether this is a file that begins as a trace does."""
-    with suppress(UserError):
-        if path.is_file():
-            with opened(path) as stream:
-                return is_trace(read_chunk(stream))
-    return False
+    """Whether this is a file that begins as a trace does, or that cannot be unpacked far enough to tell."""
+    if not path.is_file():
+        return False
+    try:
+        with opened(path) as stream:
+            return is_trace(read_chunk(stream))
+    except UserError:
+        return True
 
 
 class TraceStream:

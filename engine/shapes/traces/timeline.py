@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.shapes.traces.operators import Call, rank
+from engine.shapes.traces.operators import INPUTS, Call, rank
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 _MODULE = "nn.Module: "
+_NUMBERED = re.compile(r"_\d+$")
 _ON_CARD = ("kernel", "Kernel", "gpu_memset", "gpu_memcpy")
 _RUNTIME = ("cuda_runtime", "cuda_driver", "Runtime")
 _BATCH = re.compile(r"(?:\bbs=|^capture_)(\d{1,9})")  # as servers label a step and a capture
@@ -89,7 +90,8 @@ class Timeline:
     """Takes a trace's events in any order."""
 
     def __init__(self) -> None:
-        self.calls: dict[Call, int] = {}
+        self.calls: list[Call] = []  # each once
+        self._call_numbers: dict[str, int] = {}
         self._names: dict[str, int] = {}  # of kernels and modules
         self._threads: dict[tuple[Any, Any], _Thread] = defaultdict(_Thread)
         self._kernels = _Rows(4)  # correlation, minus its start, duration, name's number
@@ -99,11 +101,10 @@ class Timeline:
             category, name = event.get("cat"), event.get("name", "")
             if category == "python_function":
                 if name.startswith(_MODULE):
-                    self._thread(event).modules.add((*_span(event), self._number(re.sub(r"_\d+$", "", name[11:]))))
+                    self._thread(event).modules.add((*_span(event), self._number(_NUMBERED.sub("", name[11:]))))
             elif category in ("cpu_op", "Operator"):
                 if rank(name):
-                    number = self.calls.setdefault(Call.of(name, event.get("args", {})), len(self.calls))
-                    self._thread(event).ops.add((*_span(event), number))
+                    self._thread(event).ops.add((*_span(event), self._call_number(name, event.get("args", {}))))
             elif category in _RUNTIME:
                 self._add_runtime(event, name)
             elif category in _ON_CARD:
@@ -112,6 +113,13 @@ class Timeline:
                 self._kernels.add((_correlation(event), -float(event["ts"]), float(event["dur"]), number))
             elif category == "user_annotation" and (batch := _BATCH.search(name)):
                 self._thread(event).steps.add((*_span(event), int(batch[1])))
+
+    def _call_number(self, name: str, args: Mapping[str, Any]) -> int:
+        key = name + repr([*map(args.get, INPUTS)])  # several times quicker to make than a `Call`
+        if (number := self._call_numbers.get(key)) is None:
+            number = self._call_numbers[key] = len(self.calls)
+            self.calls.append(Call.of(name, args))
+        return number
 
     def _add_runtime(self, event: Mapping[str, Any], name: str) -> None:
         if "GraphLaunch" in name:
@@ -132,7 +140,7 @@ class Timeline:
         names, kernels = list(self._names), self._kernels.sorted()
         summary = Summary(busy_us=float(kernels[2].sum()))
         for thread in self._threads.values():
-            _ThreadSummary(thread, list(self.calls), names, kernels).add_to(summary)
+            _ThreadSummary(thread, self.calls, names, kernels).add_to(summary)
         return summary
 
 

@@ -169,6 +169,7 @@ def test_traces_that_are_refused(eager, tmp_path, monkeypatch):
         "cut short": whole[:-200],
         "cannot be read": gzip.compress(whole)[:-30],
         "record_shapes=True": whole.replace(b"Input Dims", b"other"),
+        "NoneType": whole.replace(b'"dur": 60', b'"dur": NaN'),
         "has no GEMM": b'{"traceEvents": []}',
         "not as torch's profiler writes it": whole.replace(b'"ts"', b'"when"'),
     }

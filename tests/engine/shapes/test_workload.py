@@ -127,6 +127,7 @@ def test_tunable_ops_sizes_are_column_major():
         "GemmTunableOp_BFloat16_TN,tn_6144_32_4096_ld_4096_4096_6144\n"
         "GemmAndBiasTunableOp_Half_TN,tn_640_8_2880,Gemm_Hipblaslt_1,0.01\n"
         "GemmStridedBatchedTunableOp_BFloat16_TN,tn_512_8_128_B_16_ld_128_128_512\n"
+        "GemmTunableOp_BFloat16_TN,tn_64\n"
         "GemmTunableOp_BFloat16_NN,nn_64_8_128_ld_64_128_64\n"
         "ScaledGemmTunableOp_Float8_e4m3fnuz_Float8_e4m3fnuz_BFloat16_TN,tn_64_8_128_ld_128_128_64_rw_1_bias_None\n"
     )
@@ -138,6 +139,7 @@ def test_tunable_ops_sizes_are_column_major():
         ("ScaledGemmTunableOp", "8×64×128 fp8", None),
     ]
     assert [bool(each.unsupported) for each in workload.entries] == [False, False, False, True, True]
+    assert "line 5 was left out" in workload.notices[-1]
 
 
 def test_hipblaslts_two_forms_count_each_call_once():
