@@ -52,7 +52,7 @@ def fates(rows):
 
 
 def test_a_log_becomes_a_bundle_and_the_same_command_then_sweeps_nothing(tree, tmp_path, capsys):
-    assert main([*TUNE, "--top", "3"]) == 0
+    assert main(TUNE) == 0
     rows, said = summary(capsys)
     assert fates(rows) == {"a8w8": "written", "a8w8-blockscale": "written"} and "measured, as a geometric mean" in said
     assert said.index("a8w8-blockscale for") < said.index("a8w8 for")
@@ -60,7 +60,7 @@ def test_a_log_becomes_a_bundle_and_the_same_command_then_sweeps_nothing(tree, t
     shipped, deployed = ({(row["M"], row["N"], row["K"]) for row in rows_of(path)} for path in paths)
     assert deployed - shipped == {("16", "768", "4096")} and shipped < deployed
     work = simulated.busy_periods(tmp_path / "cache")
-    assert main([*TUNE, "--top", "3"]) == 0
+    assert main(TUNE) == 0
     assert summary(capsys)[0] == rows and simulated.busy_periods(tmp_path / "cache") == work
     assert names() == ["cache", "out", "server.log"]
 
