@@ -10,6 +10,7 @@ from engine.audit.summary import COLUMNS, Group, groups, headline, row_of
 from engine.compiler.aiter_tree import open_tree
 from engine.core.text import counted
 from engine.core.workload import Audited
+from engine.export.listings import inert_text
 from engine.shapes.workload import AXES, read_workload
 from engine.workflows.audit import Audit, audit_workload
 from workbench.cli.commands.common import amd_gpu_here, shared_options, tell, uncollected
@@ -33,7 +34,7 @@ def run(arguments: Namespace) -> int:
         tell(note)
     if arguments.csv:
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerows([COLUMNS, *(row_of(each).values() for each in found.audited)])
+        writer.writerows([COLUMNS, *(map(inert_text, row_of(each).values()) for each in found.audited)])
         sys.stdout.flush()
         for line in (*_reasons(found.audited, arguments.verbose), *_totals(found)):
             tell(line)
