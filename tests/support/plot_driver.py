@@ -42,3 +42,8 @@ def measuring(launch, latencies):
     ui.find_gpu(GPU.target)
     ui.play_sweep(latencies, GPU)
     return ui
+
+
+def inspected(ui):
+    """The candidate that the inspector's summary names."""
+    return ui.window.inspector.summary.toPlainText().partition(" · ")[0]

@@ -4,7 +4,9 @@ from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QApplication
 
 from engine.core import events
+from engine.core.commands import ExportBundle
 from engine.ops import NAMES, load_op
+from tests.support.swept_workload import swept_workload
 from tests.support.window_driver import MI355X
 
 ROOM = QSize(1366, 700)  # of 1366×768, less a title bar and the desktop's own
@@ -55,3 +57,18 @@ def test_the_inspector_is_wide_enough_for_code_while_it_shows_some(ui):
     inspector.tabs.setCurrentIndex(0)
     ui.settle()
     assert inspector.width() == usual
+
+
+def test_a_swept_workload_fits_and_so_does_its_export(launch, tree, tmp_path):
+    ui = swept_workload(launch, tree, tmp_path / "s.ckw")
+    window = ui.window
+    for banner in (window.banner, window.shapes.banner, window.results.banner):
+        banner.show_message("warning", "Some layers are left out", NOTICES)
+    for tab in range(window.plot.tabs.count()):
+        window.plot.go_to(tab)
+        ui.settle()
+        assert_fits(window)
+    dialog = window.dialogs["bundle"]
+    dialog.begin(ExportBundle(tmp_path / ("a long name " * 15)))
+    ui.until(lambda: not dialog.working)
+    assert dialog.report_button.isVisible() and dialog.size().boundedTo(ROOM) == dialog.size()

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QPushButton
 from engine.compiler import kit
 from engine.compiler.aiter_tree import AiterTree
 from engine.core import events
-from engine.core.commands import Export, ExportOptions, FindGpu, Sweep, UseSession
+from engine.core.commands import Export, ExportOptions, Sweep, UseSession
 from engine.core.model import Problem
 from engine.core.paths import ROOT
 from engine.export import writers
@@ -18,7 +18,7 @@ from engine.export.report import TableChanged
 from engine.export.triton_json import export_config
 from engine.ops import load_op
 from engine.ops.a8w8.instances import read_instances
-from engine.scheduler.engine import Engine
+from tests.support.swept_workload import QuietEngine
 from tests.support.table_boards import board_of, gemm, rows_of
 from tests.support.table_files import later_tree, row, table
 from tests.support.triton_trees import swept_with
@@ -35,14 +35,6 @@ import csv, os
 def run_perftest(op, *operands):
     return op(*operands), float(next(csv.DictReader(open(os.environ["AITER_CONFIG_GEMM_A8W8"])))["kernelId"])
 """
-
-
-class QuietEngine(Engine):
-    """The real engine, but for the search for a GPU, which would start a worker."""
-
-    def post(self, command):
-        if not isinstance(command, FindGpu):
-            super().post(command)
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from engine.core.paths import ROOT
 from engine.ops import NAMES, load_op
 from engine.ops.ck.op import CkOp
 from tests.support.made_up import make_plan, make_result, write_session
-from tests.support.plot_driver import chosen, click, drawn, measuring, open_tab, point
+from tests.support.plot_driver import chosen, click, drawn, inspected, measuring, open_tab, point
 from tests.support.table_files import row, table
 from tests.support.window_driver import EMULATOR, GPU, LEFT, candidate, problem
 from workbench.ui.plots import marks
@@ -107,9 +107,12 @@ def test_a_point_is_hovered_inspected_and_chosen(ui):
     assert "≈6.00 µs" in hover(ui, point(ui, 1, 1))
     ui.qtbot.wait(400)  # a tooltip that is told to hide lingers for 300 ms
     assert QToolTip.isVisible()
-    assert inspector.title.text() == "Instance 0" and not inspector.use_button.isEnabled()
+    assert (inspector.title.text(), inspected(ui)) == (
+        "16×32×64",
+        "Instance 0",
+    ) and not inspector.use_button.isEnabled()
     click(ui, point(ui, 1, 1))
-    assert inspector.title.text() == "Instance 1" and "≈+20.0%" in inspector.summary.toPlainText()
+    assert inspected(ui) == "Instance 1" and "≈+20.0%" in inspector.summary.toPlainText()
     ui.click(inspector.use_button)
     ui.qtbot.mouseDClick(plot.viewport(), LEFT, pos=plot.position(point(ui, 1, 2)))
     assert chosen(ui) == [(ONE, candidate(1)), (ONE, candidate(2))]
@@ -127,7 +130,7 @@ def test_dragging_zooms_until_a_double_click_on_nothing(ui):
     ui.qtbot.mousePress(plot.viewport(), LEFT, pos=start)
     ui.qtbot.mouseRelease(plot.viewport(), LEFT, pos=end)
     ui.emit(events.Recorded((make_result(ONE, candidate(3), 90, "estimated"),)))
-    assert rise() >= 5 and ui.window.inspector.title.text() == "Instance 1" and not plot.grab().isNull()
+    assert rise() >= 5 and inspected(ui) == "Instance 1" and not plot.grab().isNull()
     ui.qtbot.mouseDClick(plot.viewport(), LEFT, pos=QPoint(plot.width() // 2, 12))
     assert rise() <= 2
 
@@ -137,7 +140,7 @@ def test_the_keyboard_walks_pins_and_chooses(ui):
     for key in (Qt.Key.Key_Right, Qt.Key.Key_Right, Qt.Key.Key_Left, Qt.Key.Key_P):
         ui.qtbot.keyClick(ui.window.plot.plot, key)
         drawn(ui)
-    assert (ui.window.inspector.title.text(), ui.window.inspector.pin_button.text()) == ("Instance 1", "Unpin")
+    assert (inspected(ui), ui.window.inspector.pin_button.text()) == ("Instance 1", "Unpin")
     ui.qtbot.keyClick(ui.window.plot.plot, Qt.Key.Key_Return)
     assert chosen(ui) == [(ONE, candidate(1))]
 

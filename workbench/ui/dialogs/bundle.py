@@ -19,7 +19,6 @@ from engine.core.outcomes import Outcome
 from engine.core.text import counted
 from engine.export.policy import OVERRIDE
 from engine.export.report import ONLY_ESTIMATED
-from engine.shapes.workload import group_of
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.fields import force_box
 from workbench.ui.dialogs.pages import Page, TablePage, TextPage
@@ -128,7 +127,7 @@ class BundleDialog(Dialog):
 
     def _show_done(self, done: Bundled) -> None:
         self._offer_boxes(done)
-        tone, headline = "warning" if _has_gaps(done) else "good", f"Wrote {done.path}: {_counts(done, 'written')}"
+        tone, headline = "warning" if _has_gaps(done) else "good", f"Wrote {_counts(done, f'to {done.path}')}"
         steps = {"Deploy": done.deploy, "Undo": done.undo}
         pages = [StepsPage(title, [Task(*step) for step in some]) for title, some in steps.items() if some]
         self.show_outcome(tone, headline, _gain(done), [*pages, *_lists(done)])
@@ -172,13 +171,13 @@ def _counts(bundled: Bundled, written: str) -> str:
 
 
 def _gain(bundled: Bundled) -> list[str]:
-    gain = gain_of(bundled.outcomes)
+    gain = gain_of(bundled.outcomes) if count_fates(bundled.outcomes)["written"] else None
     return [f"Over the {counted(gain.entries, 'shape')} with a time on both sides: {gain}."] if gain else []
 
 
 def _lists(bundled: Bundled) -> list[Page]:
     outcomes = sorted(bundled.outcomes, key=lambda each: _FIRST.index(each.fate))
-    rows = TablePage("Rows", ("layer", "op", "shape", "fate", "speed-up", "kernel, or why not"), outcomes, _cells)
+    rows = TablePage("Rows", ("layer or op", "shape", "fate", "speed-up", "kernel, or why not"), outcomes, _cells)
     files = TablePage("Files", ("file",), bundled.files, lambda name: (name,))
     return [rows, files, *([TextPage("Notes", for_window("\n\n".join(bundled.notes)))] if bundled.notes else [])]
 
@@ -187,4 +186,4 @@ def _cells(outcome: Outcome) -> tuple[object, ...]:
     entry, gain = outcome.audited.entry, gain_of([outcome]) if outcome.fate == "written" else None
     ratio = marked(f"{gain.ratio:.2f}×", gain.source == "estimated") if gain else ""
     shape = next(iter(entry.problems), "")
-    return group_of(entry), entry.op, shape, outcome.fate, ratio, outcome.kernel or outcome.reason
+    return entry.layer or entry.op, shape, outcome.fate, ratio, outcome.kernel or outcome.reason

@@ -8,13 +8,15 @@ from PySide6.QtWidgets import QSplitter, QStackedWidget, QTabBar
 
 from engine.core.code_facts import CodeFacts
 from engine.core.model import Candidate
+from engine.ops.base import Op
 from workbench.ui.inspector import kernel, summary
 from workbench.ui.inspector.text_view import TextView
+from workbench.ui.plots.charts.labels import tile_label
 from workbench.ui.plots.focus import Focus
+from workbench.ui.support.advice import for_window
 from workbench.ui.support.candidates import view_of
 from workbench.ui.support.rich_text import RichText, heading, paragraph
 from workbench.ui.support.tasks import IdleTask
-from workbench.ui.support.text import candidate_title
 from workbench.ui.support.widgets import Panel, button, copy_text, label, row
 
 _HINT = "Click a point in a plot to inspect that candidate."
@@ -73,7 +75,7 @@ class Inspector(Panel):
         self._focus, self._today = focus, today
         candidate, current = (focus.candidate, focus.board.row(focus.problem)) if focus else (None, None)
         self._reproducer = focus.board.op.reproducer(focus.problem, candidate) if focus and candidate else ""
-        self.title.setText(candidate_title(candidate) if candidate else "Inspector")
+        self.title.setText(_title(focus.board.op, candidate) if focus and candidate else "Inspector")
         self.reproducer_button.setVisible(bool(self._reproducer))
         self.pin_button.setEnabled(candidate is not None)
         self.pin_button.setText("Unpin" if focus and candidate in focus.pins else "Pin")
@@ -102,7 +104,7 @@ class Inspector(Panel):
         self._pages.setCurrentIndex(self.tabs.currentIndex())
         page, focus = self._pages.currentWidget(), self._focus
         view = view_of(focus.board, focus.problem, focus.candidate) if focus and focus.candidate else None
-        hint = focus.board.row(focus.problem).blocker if focus else _HINT
+        hint = for_window(focus.board.row(focus.problem).blocker) if focus else _HINT
         if isinstance(page, RichText):
             parts = [*self._writers[page](page, focus, view)] if focus and view else [paragraph(hint, "dim")]
             if page is self.summary:
@@ -112,6 +114,10 @@ class Inspector(Panel):
         elif isinstance(page, TextView):
             code, why_not = focus.code_of(view) if focus and view else (None, hint)
             page.show_text("" if code is None else code.log if page is self.build else _disassembly(code), why_not)
+
+
+def _title(op: Op, candidate: Candidate) -> str:
+    return tile_label(op, candidate.instance) + f" with splitK {candidate.split_k}" * bool(candidate.split_k)
 
 
 def _disassembly(code: CodeFacts) -> str:

@@ -13,7 +13,7 @@ from workbench.ui.inspector import drawings
 from workbench.ui.plots.focus import Focus
 from workbench.ui.support.candidates import CandidateView
 from workbench.ui.support.rich_text import RichText, heading, meter, paragraph, table
-from workbench.ui.support.text import figure, marked, rates
+from workbench.ui.support.text import candidate_title, figure, marked, rates
 
 _TONES = {"measured": "good", "verified": "good", "failed": "error"}
 _MOST_SAMPLES = 1000
@@ -21,7 +21,8 @@ _MOST_SAMPLES = 1000
 
 def summary(page: RichText, focus: Focus, view: CandidateView) -> Iterator[str]:
     board, result = focus.board, view.result
-    yield paragraph(board.op.summary(view.candidate.instance), "dim")
+    names = candidate_title(view.candidate), board.op.summary(view.candidate.instance)
+    yield paragraph(" · ".join(dict.fromkeys(names)), "dim")
     if view.us:
         yield paragraph(view.latency, style="font-size: x-large; font-weight: bold; margin-bottom: 0")
     yield paragraph(view.verdict, _TONES.get(view.kind, "dim"))

@@ -99,7 +99,9 @@ class LayersView(QWidget):
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setFont(small(self.font()))
-            for box, title in zip((columns.share | columns.percent, columns.bars), layers.titles, strict=True):
+            for box, title in zip(
+                (columns.share | columns.percent, columns.bars | columns.gain), layers.titles, strict=True
+            ):
                 self._write(painter, box, title, "dim")
             for at, (row, box) in enumerate(self.boxes(), self._first):
                 if at == layers.selected or at % 2 == 0:
@@ -128,7 +130,11 @@ class LayersView(QWidget):
             widths = (metrics.horizontalAdvance(getattr(row, field)) for row in self._shown)
             return min(most * self.width(), max(widths, default=0) + 2)
 
-        name, op, percent = widest("name", 0.24), widest("op", 0.2), widest("percent", 1)
+        name, op, percent = (
+            widest("name", 0.24 if self.layers.titles[1] else 0.4),
+            widest("op", 0.2),
+            widest("percent", 1),
+        )
         times, gain = widest("times", 0.3), widest("gain", 1)
         free = max(0, self.width() - name - op - percent - times - gain - 8 * _GAP)
         share = 0.28 * free if self.layers.titles[1] else free
@@ -147,7 +153,7 @@ class LayersView(QWidget):
         painter.setFont(self.font())
         self._write(painter, cells.op, row.op, "dim")
         self._write(painter, cells.percent, row.percent, "text", _RIGHT)
-        self._write(painter, cells.bars, row.note, "dim")
+        self._write(painter, cells.bars | cells.gain, row.note, "dim")
         self._write(painter, cells.times, row.times, "dim", _RIGHT)
         painter.setFont(bold(self.font()))
         self._write(painter, cells.name, row.name, "text")

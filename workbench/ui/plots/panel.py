@@ -17,6 +17,7 @@ from workbench.ui.plots.charts.base import OPEN, PINNED, ChartOptions, LoadedTim
 from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.page import PlotPage
 from workbench.ui.sessions import SUFFIX
+from workbench.ui.support.advice import for_window
 from workbench.ui.support.banner import Banner
 from workbench.ui.support.tasks import Background, IdleTask, Steps
 from workbench.ui.support.text import tooltip
@@ -101,7 +102,7 @@ class PlotPanel(Panel):
         self.columns.activated.connect(self._draw)
         self.log.clicked.connect(self._take_log)
         self.page.rows.valueChanged.connect(self._scroll)
-        self.page.layers.resized.connect(self._redraw_layers)
+        self.page.layers.resized.connect(IdleTask(self, self._redraw_layers).start)
         self._switch()
 
     def follow(self, op: Op) -> None:
@@ -145,7 +146,7 @@ class PlotPanel(Panel):
 
     def set_empty_text(self, text: str) -> None:
         """What to say while there is nothing to plot."""
-        self.plot.empty_text = text
+        self.plot.empty_text = for_window(text)
         self.plot.viewport().update()
 
     def go_to(self, tab: int) -> None:

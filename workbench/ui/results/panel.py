@@ -138,7 +138,7 @@ class ResultsPanel(Panel):
         blocked = [each for each in self.model.chosen_rows(line) if is_blocked(each) and not each.left_out]
         audited = self.model.row_text(line).audited if line else None
         if blocked:
-            self.blocker.setText(f"{blocked[0].problem} cannot be exported: {blocked[0].blocker}")
+            self.blocker.setText(f"{blocked[0].problem} cannot be exported: {for_window(blocked[0].blocker)}")
         elif audited and audited.state in ("broken", "unsupported"):
             self.blocker.setText(f"{audited.state.capitalize()}: {for_window(audited.reason)}")
         else:

@@ -48,6 +48,9 @@ def _chart(focus: WorkloadFocus, outcomes: Sequence[Outcome]) -> Chart:
     longest = max((max(each.before_us, each.after_us) for each in gains.values()), default=0)
     scales = max(shares.values(), default=0) or 1, longest
     rows = [_row(key, layers[key], gains.get(key), *scales) for key in sorted(layers, key=lambda key: -shares[key])]
+    if any(each.audited.share and each.audited.source == "estimate" for each in outcomes):  # the whole is an estimate
+        for row in rows:
+            row.percent = marked(row.percent, bool(row.percent))
     selected = next((at for at, row in enumerate(rows) if any(each is focus.current for each in row.entries)), None)
     titles = "share of today's time", f"{total.source} time of the swept shapes" if total else ""
     chart = Chart(focus.name or "Workload", layers=Layers(rows, titles, selected))
@@ -76,7 +79,7 @@ def _row(key: tuple[str, str], outcomes: Sequence[Outcome], gain: Gain | None, m
     states = Counter(each.state for each in entries)
     tip = [" · ".join(dict.fromkeys(key)), ", ".join(f"{count:,} {state}" for state, count in states.most_common())]
     tip += [f"Today: {' + '.join(f'{us} {_SOURCES[source]}' for source, us in said.items())}"] * bool(said)
-    row = LayerRow(*key, entries, share, marked(f"{sum(parts.values()):.1%}", "estimate" in times) if parts else "")
+    row = LayerRow(*key, entries, share, f"{sum(parts.values()):.1%}" if parts else "")
     if gain:
         measured = gain.source == "measured"
         sides = {_TODAY: gain.before_us, _CHOSEN: gain.after_us}
@@ -106,5 +109,5 @@ def _summary(total: Gain | None, outcomes: Sequence[Outcome]) -> str:
         counts = any(each.audited.entry.calls is not None for each in outcomes)
         return "" if counts else "The input counts no calls, so each shape counts once."
     before, after = (marked(time_in_words(us), total.source == "estimated") for us in total[:2])
-    over = f"Over the {total.entries:,} of {counted(len(outcomes), 'shape')} with a time on both sides"
+    over = f"With a time on both sides, {total.entries:,} of {counted(len(outcomes), 'shape')}"
     return f"{over}: {f'{before} → {after}, ' * total.weighted}{total}."
