@@ -19,11 +19,12 @@ from engine.ops.readers import op_of, readers_for
 from engine.ops.triton_files import is_config
 from engine.tables.cells import dtype_option
 from engine.tables.conversion import converted, joint_header
+from engine.tables.loading import load
 from engine.tables.reader import Reader
 from engine.tables.registry import AiterTable, merged_with, shipped_tables
 from engine.tables.rules import BREAKING, find_faults
 from engine.tables.table import TunedTable, require_one_kind
-from engine.tables.tuned_csv import TunedCsv, csv_line
+from engine.tables.tuned_csv import Line, TunedCsv
 
 _DEFAULTS = MergeOptions()
 
@@ -69,11 +70,14 @@ def shipped_as_one(contents: Mapping[Path, bytes], reader: Reader) -> bytes:
     kind, dialect, name = reader.form.aiter, reader.dialect, Path(reader.form.file_name)
     unread = name if Trait.SKIPS_SHIPPED_TABLE in dialect.traits else None
     tables = [TunedTable(path, content, kind=kind) for path, content in contents.items() if path != unread]
-    columns = tables[0].columns if tables else list(dialect.header)
-    empty = TunedTable(name, csv_line(columns).encode() + b"\n", kind=kind)
-    header = joint_header([empty, *tables], None, None, dialect.required)
-    empty, *tables = (converted(table, header, None, None, [reader], {}) for table in (empty, *tables))
-    return MergedRows([empty], tables, Rules(0.0, force=False, over_shipped=True), {}, {}).content(header)
+    if not tables:
+        return b""
+    header = joint_header(tables, None, None, dialect.required)
+    lines: dict[tuple[str, int], Line] = {}
+    for table in (converted(each, header, None, None, [reader], {}) for each in tables):
+        lines |= {(str(table.path), number): line for number, line in zip(table.numbers, table.rows, strict=True)}
+    kept = load(reader, [(table, str(table.path)) for table in tables], rows=()).cells  # by AITER's own merge
+    return header.edited({}, (header.ended(lines[row_id]) for row_id in kept))
 
 
 def _merged(

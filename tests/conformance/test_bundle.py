@@ -15,13 +15,16 @@ from engine.tables.triton_dialect import dialect_in
 from engine.workflows.check import check_file
 from tests.conformance import made_up
 from tests.conformance.agreement import assert_agreed, disagreements
-from tests.conformance.harness import VARIABLES
+from tests.conformance.harness import OPS, VARIABLES
 from tests.conformance.made_up import MI355X
 from tests.conformance.test_bf16 import LAYERS, MS, deployed_copy, time
-from tests.conformance.test_exports import CASES, made_up_board
+from tests.conformance.test_exports import made_up_board
 from tests.support.bf16_sweeps import gemm, swept
 from tests.support.bundles import bundle, configs_script, recorded, sourced
 from tests.support.triton_trees import aiter_launches
+
+# In the kit, the tables of a8w8-blockscale repeat keys, so AITER's merge drops rows.
+CASES = [pytest.param(name, marks=[pytest.mark.slow] * (name != "a8w8-blockscale")) for name in OPS if name != "bf16"]
 
 
 def bundled(tree, board, folder, **export_options):
@@ -50,9 +53,9 @@ def assert_the_rest_is_as_shipped(aiter, tree, op, table, target, swept_problems
     assert not found
 
 
-@pytest.mark.parametrize(("name", "target"), CASES)
-def test_aiter_runs_a_bundles_rows_and_keeps_its_own(aiter, name, target, tmp_path):
-    op = load_op(name)
+@pytest.mark.parametrize("name", CASES)
+def test_aiter_runs_a_bundles_rows_and_keeps_its_own(aiter, name, tmp_path):
+    op, target = load_op(name), MI355X
     board = made_up_board(op, aiter.tree, target)
     written = bundled(aiter.tree, board, tmp_path / "out", force=True)
     status, variables, _ = sourced((tmp_path / "out").rename(tmp_path / "on the server"))
