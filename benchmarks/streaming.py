@@ -3,15 +3,58 @@
 import math
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from queue import SimpleQueue
+from typing import cast
 
+from engine.audit import audit
+from engine.compiler.aiter_tree import open_tree
 from engine.core import commands, events
-from engine.core.model import Estimate, Plan, Problem, Result, Status
+from engine.core.model import Check, Estimate, Instance, Plan, Problem, Result, Status
+from engine.core.workload import Workload
+from engine.ops import load_op
+from engine.ops.ck.op import CkOp
 from tests.support import made_up_search
 from tests.support.made_up import GPU, make_plan, make_result
+
+_ANY = Problem.of("int8", M=1, N=1, K=1)
+
+
+def workload_results(workload: Workload) -> int:
+    return sum(len(_serving(entry.op, problem)) for entry in workload.entries for problem in entry.problems)
+
+
+def workload_records(workload: Workload) -> Iterator[events.Record]:
+    """Its real audit, and then op after op a made-up result for each of AITER's instances, best first."""
+    tree, jitter = open_tree(), random.Random(0)
+    yield events.WorkloadAudited(workload, audit(workload, tree, GPU.target), GPU.target, "gpu", tree.version)
+    for op in map(load_op, dict.fromkeys(entry.op for entry in workload.entries)):
+        yield events.Started(replace(GPU, op=op.name, table_layout=op.table.header), bias=False)
+        plans = []
+        for problem in (each for entry in workload.entries if entry.op == op.name for each in entry.problems):
+            instances = _serving(op.name, problem)
+            plans.append(make_plan(problem, [10 + 10 * jitter.expovariate(1) for _ in instances], instances))
+        yield events.Planned(tuple(plans), op.name)
+        for rank in range(max(len(plan.estimates) for plan in plans)):
+            for plan, each in ((plan, plan.estimates[rank]) for plan in plans if rank < len(plan.estimates)):
+                checks = (Check(case, Status.OK) for case in op.production_cases(plan.problem, each.candidate, False))
+                result = make_result(_ANY, each.candidate, each.us, "measured")
+                yield events.Recorded(
+                    (replace(result, problem=plan.problem, checks=tuple(checks), found_s=rank),), op.name
+                )
+
+
+def _serving(name: str, problem: Problem) -> list[Instance]:
+    op = cast(CkOp, load_op(name))
+    return [each for each in _instances(op) if each.kernel_id is not None and op.serves(problem, each)]
+
+
+@cache
+def _instances(op: CkOp) -> list[Instance]:
+    return list(dict.fromkeys(op.instances(open_tree(), GPU.target)))
 
 
 class StreamingEngine:
@@ -31,6 +74,17 @@ class StreamingEngine:
                 self._emit(events.GpuFound(GPU.target))
             elif isinstance(command, commands.Sweep):
                 (self._search if command.options.space == "wide" else self._sweep)(command.problems)
+            elif isinstance(command, commands.Tune):
+                self._tune(command.workload)
+
+    def _tune(self, workload: Workload) -> None:
+        total, began, sent = workload_results(workload), time.monotonic(), 0
+        for record in workload_records(workload):
+            self._emit(record)
+            if isinstance(record, events.Recorded) and (sent := sent + 1) % 10 == 0:
+                self._emit(events.Progress(1, 1, sent, total, None))
+                time.sleep(max(0.0, began + sent / self._per_second - time.monotonic()))
+        self._emit(events.Finished(stopped=False))
 
     def _search(self, problems: Sequence[Problem]) -> None:
         """In rounds, each of which makes the plans longer."""

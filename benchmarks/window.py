@@ -6,6 +6,7 @@ differ much, other programs had the cores.
 """
 
 import argparse
+import math
 import os
 import resource
 import statistics
@@ -14,16 +15,19 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 
-from benchmarks.streaming import StreamingEngine
+from benchmarks.streaming import StreamingEngine, workload_records, workload_results
 from engine.core.commands import Options
 from engine.core.events import Event, Finished, Progress
 from engine.core.model import Problem
 from engine.scheduler.engine import Engine
+from engine.session.store import Session
+from engine.shapes.workload import read_workload
 from tests.support.made_up import write_session
 from workbench.ui.qt_application import make_application
 from workbench.ui.support.tasks import scheduler
@@ -117,7 +121,7 @@ def measure_plots(window: Window, pulse: Pulse) -> None:
 
 def measure_stream(window: Window, pulse: Pulse, total: int) -> None:
     """Every plot has its turn in each quarter of the sweep."""
-    turns, shows = 0, list(views(window).values())
+    turns, shows = 0, list(views(window).values())[: -1 if window.shapes.model.workload else None]
     marks = [time.thread_time()]
     loop = QEventLoop()
 
@@ -144,14 +148,14 @@ def measure_stream(window: Window, pulse: Pulse, total: int) -> None:
 
 
 def measure_use(window: Window, pulse: Pulse) -> None:
-    table, problems = window.results.table, window.shapes.model.problems
+    table, lines = window.results.table, window.results.model.lines
     columns = range(table.model().columnCount())
     phases: dict[str, Iterable[Callable[[], None]]] = {
         "sorting": (partial(table.sortByColumn, column, order) for column in columns for order in Qt.SortOrder),
         "filtering": (
             partial(window.results.filter.setText, text) for text in ("i", "int8", "8192", "v3 int", "zz", "")
         ),
-        "switching shapes": (partial(table.go_to, problem) for problem in problems[:: len(problems) // 30 + 1]),
+        "switching shapes": (partial(table.select, line) for line in lines[:: len(lines) // 30 + 1]),
     }
     for phase, steps in phases.items():
         for step in steps:
@@ -178,28 +182,90 @@ def measure_search(pulse: Pulse, candidates: int, rate: float) -> None:
     window.close()
 
 
+def measure_workload(pulse: Pulse, scratch: Path, results: int, rate: float) -> None:
+    """A log of four ops, which is read and audited for real, with as many layers as make this many results."""
+    log, session = scratch / "server.log", scratch / "workload.ckw"
+    log.write_text(_misses(1))
+    log.write_text(_misses(math.ceil(results / workload_results(read_workload([log])))))
+    window = Window(partial(StreamingEngine, candidates=0, per_second=rate), Options(), None)
+    window.start(None)
+    wait(1000)
+    print("a workload:")
+    pulse.reset()
+    window.open([log])
+    _wait_for(lambda: window.shapes.model.workload)
+    pulse.report("reading, auditing")
+    listed, table, model = window.shapes.model.workload, window.results.table, window.results.model
+    assert listed
+    total = workload_results(listed.workload)
+    print(f"{'':<18} {len(listed.lines):,} shapes of {len(listed.ops)} ops")
+    for line in model.lines[::2]:
+        model.unfold(line)
+    measure_stream(window, pulse, total)
+    for name, show in list(views(window).items())[:-1]:  # no op of it has two dtypes to compare
+        show()
+        for line in model.lines[:: len(model.lines) // 8 + 1]:
+            table.select(line)
+            _wait_for(lambda: True)
+        assert window.plot.plot.chart.points or window.plot.plot.chart.layers or name == "Search", name
+        pulse.report(name)
+    window.plot.tabs.setCurrentIndex(0)
+    measure_use(window, pulse)
+    ops = window.selectors.op_box
+    for at in reversed(range(ops.count())):
+        ops.setCurrentIndex(at)
+        ops.activated.emit(at)
+        _wait_for(lambda: True)
+    pulse.report("choosing an op")
+    window.close()
+    with closing(Session(session)) as file:
+        for record in workload_records(listed.workload):
+            file.append(record)
+        file.commit()
+    _measure_opening(pulse, "opening a session", session, f"{len(listed.lines):,} ready", total)
+
+
+def _misses(layers: int) -> str:
+    gemm = "[aiter] shape is M:{}, N:{}, K:7168, q_dtype_w:torch.{}, not found tuned config in {}_tuned_gemm.csv, will"
+    moe = (
+        "[aiter] [fused_moe] using 2stage default for (304, {}, {}, 256, 64, 8, 'ActivationType.Silu', "
+        "'torch.bfloat16', 'torch.float8_e4m3fnuz', 'torch.float8_e4m3fnuz', 'QuantType.per_Token', True, False)"
+    )
+    tables = {"a8w8": "int8", "a8w8_blockscale": "float8_e4m3fnuz", "a8w8_bpreshuffle": "float8_e4m3fnuz"}
+    sizes = [(2**power, 10240 + 256 * layer) for layer in range(layers) for power in range(12)]
+    lines = [gemm.format(m, n, dtype, table) for table, dtype in tables.items() for m, n in sizes]
+    return "".join(f"{line}\n" for line in (*lines, *(moe.format(m, n) for m, n in sizes)))
+
+
+def _wait_for(condition: Callable[[], object]) -> None:
+    wait(100)
+    while not (scheduler().is_idle and condition()):
+        wait(20)
+
+
 def measure_opening(pulse: Pulse, scratch: Path, shapes: int, problems: list[Problem], candidates: int) -> None:
     """With the real engine, each file in a window of its own."""
     listing, session = scratch / "shapes.csv", scratch / "session.ckw"
     listing.write_text("M,N,K\n" + "".join(f"{1 + at},1280,8192\n" for at in range(shapes)))
     write_session(session, problems, candidates)
-    for phase, path, summary in (
-        ("loading shapes", listing, f"{shapes:,} not swept"),
-        ("opening a session", session, f"{len(problems):,} ready"),
-    ):
-        window = Window(Engine, Options(), None)
-        window.start(None)
-        wait(1000)
-        pulse.reset()
-        began = time.perf_counter()
-        window.open([path])
-        while not _shows(window, summary, len(problems) * candidates if path == session else 0):
-            wait(250)
-        seconds = time.perf_counter() - began
-        wait(500)
-        pulse.report(phase)
-        print(f"{'':<18} whole after {seconds:.1f} s")
-        window.close()
+    _measure_opening(pulse, "loading shapes", listing, f"{shapes:,} not swept", 0)
+    _measure_opening(pulse, "opening a session", session, f"{len(problems):,} ready", len(problems) * candidates)
+
+
+def _measure_opening(pulse: Pulse, phase: str, path: Path, summary: str, results: int) -> None:
+    window = Window(Engine, Options(), None)
+    window.start(None)
+    wait(1000)
+    pulse.reset()
+    began = time.perf_counter()
+    window.open([path])
+    while not _shows(window, summary, results):
+        wait(250)
+    seconds = time.perf_counter() - began
+    wait(500)
+    pulse.report(phase)
+    print(f"{'':<18} whole after {seconds:.1f} s")
+    window.close()
 
 
 def _shows(window: Window, summary: str, results: int) -> bool:
@@ -207,8 +273,7 @@ def _shows(window: Window, summary: str, results: int) -> bool:
 
 
 def held(window: Window) -> int:
-    board = window.feed.board
-    return sum(len(board.results(problem)) for problem in board.plans) if board else 0
+    return sum(len(board.results(problem)) for board in window.feed.boards.values() for problem in board.plans)
 
 
 def wait(milliseconds: int) -> None:
@@ -226,11 +291,16 @@ def main(scratch: Path) -> None:
     parser.add_argument("--launches", type=int, default=5)
     parser.add_argument("--searched", type=int, default=200, help="candidates for each problem of the wide search")
     parser.add_argument("--search-rate", type=float, default=250, help="its results a second")
+    parser.add_argument("--only-workload", action="store_true", help="measure nothing but a workload of several ops")
     args = parser.parse_args()
-    if args.launches:
+    if args.launches and not args.only_workload:
         measure_launch(args.launches)
     make_application("try xvfb-run").setQuitOnLastWindowClosed(False)
     pulse = Pulse()
+    if args.results:
+        measure_workload(pulse, scratch, args.results, args.rate)
+    if args.only_workload:
+        return
     measure_search(pulse, args.searched, args.search_rate)
     if not args.results:
         return

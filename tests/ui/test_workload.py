@@ -146,6 +146,9 @@ def test_layers_fold_and_the_selectors_filter_the_table_and_the_sweep(ui, log):
     ui.pick(selectors.dtype_box, "all")
     ui.pick(selectors.op_box, BLOCKSCALE)
     assert ui.column("op") == [BLOCKSCALE]
+    ui.window.results.filter.setText("no such row")
+    for op in ("moe-2stage", BLOCKSCALE):  # the inspector's shape is then of another op than the selector's
+        ui.pick(selectors.op_box, op)
     ui.click(ui.window.sweep_button)
     (tune,) = ui.engine.got(Tune)
     assert len(tune.workload.entries) == 4 and [entry.op for entry in tune.entries] == [BLOCKSCALE]

@@ -5,6 +5,7 @@ from PySide6.QtCore import QObject, Signal
 from engine.core.events import Event
 from engine.core.model import Candidate, Problem
 from engine.core.workload import Audited
+from engine.ops import load_op
 from workbench.ui.inspector.baseline_lookup import BaselineLookup
 from workbench.ui.inspector.code_store import CodeStore
 from workbench.ui.panes import Panes
@@ -79,6 +80,8 @@ class Selection(QObject):
                 line = Line(line.op, tuple(Problem(each.sizes, shapes.dtype) for each in line.problems))
         if line and not line.is_heading and model.whole(line) not in model.listed.places:
             line = None
+        if line and line.is_heading and line not in model.rows and (model.lines or not shapes.workload):
+            line = None
         if line and shapes.workload and model.lines and line not in model.rows and model.whole(line) not in model.shown:
             line = None  # it has been filtered out
         self._go_to(line or next(iter(model.lines), None))
@@ -93,12 +96,12 @@ class Selection(QObject):
             self._reveal(model.parent_of(line) or line)
 
     def _go_to(self, line: Line | None) -> None:
-        self._line, model = line, self._results.model
-        self._show(line)
+        self._line = line
+        if not (line and line.is_heading):
+            self._show(line)
         if self._results.table.current_line() != line:
             self._results.table.select(line)
-        if line and line.is_heading and line in model.rows:
-            self._follow_group()
+        self._follow_group()
         self.redraw()
 
     def _follow_group(self) -> None:
@@ -110,7 +113,7 @@ class Selection(QObject):
 
     def _show(self, line: Line | None) -> None:
         op, problem = (line.op, line.problems[0]) if line and line.problems else ("", None)
-        if (op, problem) != (self._op, self.problem) and not (line and line.is_heading):
+        if (op, problem) != (self._op, self.problem):
             self._op, self.problem, self._picked = op, problem, None
             if op:
                 self._selectors.follow(op)
@@ -154,18 +157,23 @@ class Selection(QObject):
 
     def _draw(self) -> None:
         board, problem, focus = self._results.model.boards.get(self._op), self.problem, None
+        shapes = self._shapes.model
+        listed = shapes.workload.lists.get(self._op, shapes.shape_list) if shapes.workload else shapes.shape_list
+        op = load_op(self._op) if self._op else listed.op
         if board and problem and problem in board.plans:
             if (owner := (board.setup.op, board.setup.target.gfx)) != self._kept_for:
                 self._kept_for, self._pins, self._palette = owner, (), Palette()
-            candidate, shapes = self._picked or board.row(problem).candidate, self._shapes.model.problems
+            candidate = self._picked or board.row(problem).candidate
             self._palette.assign(each.instance for each in (board.row(problem).candidate, *self._pins) if each)
-            focus = Focus(board, problem, candidate, self._pins, self._palette, theme.colors(), shapes, self._code.of)
+            focus = Focus(
+                board, problem, candidate, self._pins, self._palette, theme.colors(), listed.problems, self._code.of
+            )
         else:
             self._picked = None
         self._plot.show_workload(self._workload_focus())
-        self._plot.follow(self._shapes.model.op)
+        self._plot.follow(op)
         self._plot.show_focus(focus)
-        run = self._baselines.run(problem) if problem else None
+        run = self._baselines.run(op, problem) if problem else None
         self._inspector.show_focus(
             focus, f"{run.aiter[:1].upper()}{run.aiter[1:]} runs {run.kernel}: {run.why}" if run else ""
         )

@@ -41,6 +41,8 @@ from workbench.ui.workspace import Workspace
 TITLE = "CK Workbench"
 _CHANGED = "The shapes have changed since the sweep. Click Sweep, which keeps the results so far, and then Export."
 _SWEEP_HINT = "Click Sweep to compile, verify and time the candidates of each shape."
+_DROP_HINT = "Drop a server log, a profiler trace or a model's config.json here, or click Sweep to try these examples."
+_UNSWEPT = "This shape has no results. Sweep takes what is untuned or broken, and Edit > Sweep the selected rows any."
 
 
 class Window(QMainWindow):
@@ -142,7 +144,8 @@ class Window(QMainWindow):
         self.status.show_device(key)
         error = self.sweeps.obstacle
         self.sweep_button.setToolTip(tooltip(error or "Compile, verify and time the candidates of each shape (F5)"))
-        self.plot.set_empty_text("This shape has no results yet." if self.busy else error or _SWEEP_HINT)
+        hint = _UNSWEPT if shapes.workload else _DROP_HINT if shapes.shape_list.examples else _SWEEP_HINT
+        self.plot.set_empty_text("This shape has no results yet." if self.busy else error or hint)
         for control in (self.sweep_button, self.menus.sweep):
             control.setEnabled(not (self.busy or error))
         for each in (self.stop_button, self.menus.stop, self.sweeps.pause_button, self.menus.pause):

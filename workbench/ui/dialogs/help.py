@@ -9,10 +9,9 @@ from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.pages import TablePage
 
 _STEPS = (
-    "1.  Drop a server log, a trace, a model or a CSV of shapes on the window.\n"
-    "2.  Choose the GPU, the AITER that you deploy and the device, and click Sweep.\n"
-    "3.  To override a winner, click its row's instance, or double-click a point in the plot.\n"
-    "4.  Click Export… to write a folder that is ready to deploy or, for plain shapes, one table."
+    "1.  Drop a server log, a trace, a model's config.json or a CSV of shapes on the window.\n"
+    "2.  Click Sweep. To override a winner, click its row's instance, or double-click a point in the plot.\n"
+    "3.  Click Export… for a folder to deploy or, with plain shapes, for the op's table."
 )
 
 

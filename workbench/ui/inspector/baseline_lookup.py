@@ -29,9 +29,9 @@ class BaselineLookup(QObject):
         self._background = Background(self)
         self._lookups: dict[_Key, Callable[[Problem], Run] | None] = {}
 
-    def run(self, problem: Problem) -> Run | None:
+    def run(self, op: Op, problem: Problem) -> Run | None:
         """None if it is not known, or not yet."""
-        op, target = self._selectors.op, self._selectors.setup_key.target
+        target = self._selectors.setup_key.target
         if not (op.table.aiter and target and problem.dtype in op.dtypes):
             return None
         if (key := (op, target, self._selectors.local.aiter)) not in self._lookups:

@@ -15,8 +15,9 @@ def headline(listed: Listing) -> tuple[str, str]:
         tip = constant and f"These sizes are the same in every row, and have no column: {constant}"
         return counted(len(listed.lines), "example" if listed.examples else "shape"), tip
     states, name, number = listed.states, listed.workload.name, len(listed.lines)
-    words = f"{states['untuned']:,} of {number:,} untuned" + f" and {states['broken']:,} broken" * bool(
-        states["broken"]
+    kinds = [f"{states[state]:,} {state}" for state in ("untuned", "broken") if states[state]]
+    words = (
+        f"{' and '.join(kinds)} of {number:,}" if states["broken"] else f"{states['untuned']:,} of {number:,} untuned"
     )
     if not listed.to_sweep:
         words = f"none of {number:,} untuned"

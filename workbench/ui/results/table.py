@@ -3,7 +3,7 @@
 from functools import partial
 
 from PySide6.QtCore import QModelIndex, QPoint, Qt, Signal
-from PySide6.QtGui import QFont, QFontMetrics, QKeyEvent
+from PySide6.QtGui import QFont, QFontMetrics, QKeyEvent, QResizeEvent
 from PySide6.QtWidgets import QApplication, QStyledItemDelegate
 
 from engine.core.model import Problem
@@ -23,8 +23,9 @@ _DIGITS = {TICK: 3, LOCK: 3, SPLIT_K: 7, columns.LATENCY: 8, columns.SPREAD: 6, 
 _DIGITS |= {columns.OTHER_BACKEND: 14, columns.SOURCE: 11, columns.TODAY: 13, columns.SHARE: 8, columns.GAIN: 8}
 _DIGITS |= {CALLS: 7}  # other columns are 9 digits wide
 _ROOMY = 5  # columns of a shape; more are set close
-_INSTANCE_DIGITS, _WORKLOAD_INSTANCE_DIGITS = (28, 56), (12, 30)  # the least and the most
-_MOST_DIGITS = {columns.LAYER: 26, columns.OP: 20, columns.SIZES: 28, DTYPE: 11}  # of a workload's columns
+_INSTANCE_DIGITS, _WORKLOAD_INSTANCE_DIGITS = (28, 56), (12, 33)  # the least and the most
+_NOTE_DIGITS = 12  # the least that is left for a workload's notes
+_SURE_DIGITS = {columns.LAYER: 24, columns.OP: 16, columns.SIZES: 28, DTYPE: 10}  # and more if there is room
 _SAMPLED = 200  # of its lines, to find their widths
 Key = Qt.Key
 
@@ -41,6 +42,7 @@ class ResultsTable(LineTable[Line]):
         self._titles: list[str] = []
         self._fitted: dict[int, int] = {}  # the widths that the content has asked for; the user may drag them
         self._measured: WorkloadList | None = None
+        self._needed: dict[str, int] = {}  # by its columns of words
         self.setItemDelegate(CellDelegate(model, self))
         self.setItemDelegateForColumn(0, QStyledItemDelegate(self))
         header = self.horizontalHeader()
@@ -64,6 +66,11 @@ class ResultsTable(LineTable[Line]):
                 model.unfold(line, key == Key.Key_Right)
         else:
             super().keyPressEvent(event)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if self._measured and event.size().width() != event.oldSize().width():
+            self._share_room()
 
     def current_problem(self) -> Problem | None:
         line = self.current_line()
@@ -147,8 +154,19 @@ class ResultsTable(LineTable[Line]):
             (DTYPE, workload.dtypes, self.font(), 0),
         ):
             longest = sorted({title, *texts}, key=len)[-5:]
-            width = max(map(QFontMetrics(font).horizontalAdvance, longest)) + extra + self._width(2)
-            self.setColumnWidth(self._titles.index(title), min(width, self._width(_MOST_DIGITS[title])))
+            self._needed[title] = max(map(QFontMetrics(font).horizontalAdvance, longest)) + extra + self._width(2)
+        self._share_room()
+
+    def _share_room(self) -> None:
+        """Give a workload's columns of words what they need, as far as the others leave room."""
+        widths = {title: min(width, self._width(_SURE_DIGITS[title])) for title, width in self._needed.items()}
+        others = (at for at, title in enumerate(self._titles) if title not in (*widths, INSTANCE, columns.NOTE))
+        spare = self.viewport().width() - sum(widths.values()) - sum(map(self.columnWidth, others))
+        spare -= self._width(_WORKLOAD_INSTANCE_DIGITS[1] + _NOTE_DIGITS)
+        for title, width in widths.items():
+            more = max(0, min(spare, self._needed[title] - width))
+            self.setColumnWidth(self._titles.index(title), width + more)
+            spare -= more
 
     def _empty_columns(self) -> set[int]:
         model, listed, folded = self._results, self._results.listed, set()

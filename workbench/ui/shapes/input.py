@@ -19,7 +19,7 @@ from workbench.ui.setup.selectors import Selectors
 from workbench.ui.shapes.line import Line
 from workbench.ui.shapes.model import Listing, ShapesModel
 from workbench.ui.shapes.reading import Reader, origin_of
-from workbench.ui.shapes.shape_list import Entry, ShapeList, read_entries, uncounted
+from workbench.ui.shapes.shape_list import Entry, ShapeList, brief, read_entries, uncounted
 from workbench.ui.shapes.workload_list import Basis, Origin, WorkloadList
 from workbench.ui.support.banner import Banner
 from workbench.ui.support.tasks import IdleTask
@@ -253,17 +253,22 @@ class ShapesInput(QObject):
             self._change("", make, self._explain_dtypes, size=0)
 
     def _audit_again(self) -> None:
-        """For another GPU or AITER. The files are read again if the user has not changed their shapes."""
+        """For another GPU or AITER. A model is read again, as its layers depend on the GPU, unless it was edited."""
         reader = replace(self._reader(), gpu_is_fixed=True)
 
         def make(listed: Listing) -> Listing:
             if not isinstance(listed, WorkloadList) or listed.basis == reader.basis:
                 return listed
-            made = reader.read(listed.origin) if listed.as_read and listed.origin.is_model else None
-            made = made or reader.audit(listed.workload, listed.origin)
+            if listed.as_read and listed.origin.is_model:
+                return reader.read(listed.origin) or listed
+            made = reader.audit(listed.workload, listed.origin)
+            made.as_read, made.notices = (
+                listed.as_read,
+                [brief(each, listed.origin.paths) for each in listed.workload.notices],
+            )
             named, chosen = listed.workload.target, reader.basis.target
-            if named and (named.gfx, named.cu_num) != (chosen.gfx, chosen.cu_num) and not listed.origin.is_model:
-                made.notices = [f"This workload is from {named}, but the rows will be for {chosen}."]
+            if named and (named.gfx, named.cu_num) != (chosen.gfx, chosen.cu_num):
+                made.notices = [f"This workload is from {named}, but the rows will be for {chosen}.", *made.notices]
             return made
 
         if self.model.workload and reader.basis != self._asked:
