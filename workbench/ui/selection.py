@@ -165,9 +165,8 @@ class Selection(QObject):
                 self._kept_for, self._pins, self._palette = owner, (), Palette()
             candidate = self._picked or board.row(problem).candidate
             self._palette.assign(each.instance for each in (board.row(problem).candidate, *self._pins) if each)
-            focus = Focus(
-                board, problem, candidate, self._pins, self._palette, theme.colors(), listed.problems, self._code.of
-            )
+            colors = theme.colors()
+            focus = Focus(board, problem, candidate, self._pins, self._palette, colors, listed.problems, self._code.of)
         else:
             self._picked = None
         self._plot.show_workload(self._workload_focus())
