@@ -50,7 +50,8 @@ def _summary(draft: Draft) -> Markup:
         for fate, count in count_fates(outcomes).items()
     ]
     if gain:
-        figure = tag("b", _ratio(gain.ratio, gain.source == "estimated")), tag("span", f"{gain.source} speed-up")
+        over = f", on {gain.entries:,} of {len(outcomes):,} entries" * (gain.entries < len(outcomes))
+        figure = tag("b", _ratio(gain.ratio, gain.source == "estimated")), tag("span", f"{gain.source} speed-up{over}")
     else:
         figure = tag("b", _NONE), tag("span", "no gain is claimed")
     tiles = tag("div", tag("div", *figure, kind=f"count gain {gain.source if gain else 'none'}"), *counts, kind="tiles")
@@ -61,7 +62,7 @@ def _summary(draft: Draft) -> Markup:
 def _basis(outcomes: Sequence[Outcome], gain: Gain | None) -> str:
     if gain is None:
         return "No entry has a time for both today's kernel and its new one, so there is nothing to compare."
-    over = f"{gain.entries:,} of the {len(outcomes):,} entries have a time on both sides, written or not"
+    over = f"It covers the entries with a time on both sides, written or not: {gain.entries:,} of {len(outcomes):,}"
     if not gain.weighted:
         return f"{over}. The input counts no calls, so the speed-up is their geometric mean."
     times = f"{_time(gain.before_us)} today and {_time(gain.after_us)} with this bundle"

@@ -108,9 +108,10 @@ class Bf16Contest(Contest):
 
 
 def read_for_sweep(
-    path: Path | None, setup: Setup, dialect: Dialect, instances: Sequence[Instance], problems: Sequence[Problem]
+    path: Path | None, setup: Setup, dialect: Dialect | None, instances: Sequence[Instance], problems: Sequence[Problem]
 ) -> tuple[dict[Problem, Incumbent], Contest]:
     """What the user's table and its configs hold for these problems, and the contest for their rows."""
+    assert dialect
     if path and (why := TABLE.export_refusal(dialect)):
         raise UserError(f"{path}: {why}")
     configs = TritonConfigs.shipped(dialect_of(setup))

@@ -7,17 +7,14 @@ from functools import cache
 from typing import Any
 
 from engine.core.commands import Sweep
-from engine.core.dialect import Dialect
 from engine.core.errors import UserError
 from engine.core.events import Notice, Planned, Preparing, Progress, Recorded, Skipped, Started
 from engine.core.location import HERE
 from engine.core.model import Candidate, Case, Check, Estimate, Incumbent, Problem, Result, Setup, Status
 from engine.core.trust import was_disturbed
-from engine.export.bf16_reach import read_for_sweep
 from engine.export.contest import Contest
-from engine.export.existing import ExistingTable
+from engine.export.writers import read_standing
 from engine.ops import load_op
-from engine.ops.bf16.table import Bf16Format
 from engine.scheduler.asking import ask, warm_up
 from engine.scheduler.pending import PendingTasks
 from engine.scheduler.pipeline import Pipeline
@@ -27,9 +24,6 @@ from engine.search.filters import named_instances, require_some
 from engine.search.planner import Planner, Task
 from engine.search.rounds import Request
 from engine.session.recorder import OpRecorder, Recorder, differences
-from engine.tables.format import JsonFormat
-from engine.tables.lookup import Lookup
-from engine.tables.triton_config import config_incumbents
 from engine.workers import jobs
 from engine.workers.pool import Pool
 from engine.workers.worker import Worker
@@ -130,7 +124,9 @@ class SweepRun:
         require_some(self._op, self._instances, options.only)
         named = named_instances(self._instances, options.instances)
         if not self._existing:
-            self._read_table(setup, described.dialect)
+            races = setup.device == "gpu" and not options.force
+            standing = read_standing(options.table, setup, described.dialect, self._instances, self._asked)
+            self._incumbents, self._contest = standing[0], standing[1] if races else None
         tuned = {problem for problem, held in self._incumbents.items() if held.tuned and options.skip_tuned}
         if tuned:
             self._recorder.emit(Skipped(frozenset(tuned)))
@@ -159,23 +155,6 @@ class SweepRun:
         if not self._existing:
             for remark in filter(None, (described.remark, self._other_gpus_notice(described))):
                 pending.log(remark)
-
-    def _read_table(self, setup: Setup, dialect: Dialect | None) -> None:
-        """Learn what the user's table holds, and what each row would have to beat."""
-        path, form = self._options.table, self._op.table
-        if isinstance(form, JsonFormat):
-            self._incumbents = config_incumbents(path, setup, form.family, self._instances, self._asked) if path else {}
-            return
-        races = setup.device == "gpu" and not self._options.force
-        if dialect and isinstance(form, Bf16Format):
-            self._incumbents, contest = read_for_sweep(path, setup, dialect, self._instances, self._asked)
-            self._contest = contest if races else None
-            return
-        reader = self._op.reader(dialect or form.latest, setup.target, self._instances)
-        existing = ExistingTable(reader, path, setup.err_ratio) if path else None
-        self._incumbents = existing.incumbents(self._asked) if existing else {}
-        if dialect and form.aiter and races:
-            self._contest = Contest(existing.lookup if existing else Lookup(reader), self._asked)
 
     def _other_gpus_notice(self, described: jobs.Described) -> str:
         board, ours = self._recorder.board, {"", *(card.name for card in described.gpus)}
