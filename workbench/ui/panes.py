@@ -8,7 +8,7 @@ from workbench.ui.plots.panel import PlotPanel
 from workbench.ui.results.panel import ResultsPanel
 from workbench.ui.support.settings import Settings
 
-_WIDTHS, _HEIGHTS = [940, 400], [330, 330]
+_WIDTHS, _HEIGHTS = [940, 400], [370, 290]
 
 
 class Panes(QSplitter):

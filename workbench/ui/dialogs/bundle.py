@@ -8,6 +8,7 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QFileDialog
 
+from engine.audit.summary import row_of
 from engine.bundle.deploying import ENV
 from engine.bundle.draft import count_fates
 from engine.bundle.folder import REPORT, is_bundle
@@ -177,7 +178,7 @@ def _gain(bundled: Bundled) -> list[str]:
 
 def _lists(bundled: Bundled) -> list[Page]:
     outcomes = sorted(bundled.outcomes, key=lambda each: _FIRST.index(each.fate))
-    rows = TablePage("Rows", ("layer or op", "shape", "fate", "speed-up", "kernel, or why not"), outcomes, _cells)
+    rows = TablePage("Rows", ("layer and op", "sizes", "fate", "speed-up", "kernel, or why not"), outcomes, _cells)
     files = TablePage("Files", ("file",), bundled.files, lambda name: (name,))
     return [rows, files, *([TextPage("Notes", for_window("\n\n".join(bundled.notes)))] if bundled.notes else [])]
 
@@ -185,5 +186,8 @@ def _lists(bundled: Bundled) -> list[Page]:
 def _cells(outcome: Outcome) -> tuple[object, ...]:
     entry, gain = outcome.audited.entry, gain_of([outcome]) if outcome.fate == "written" else None
     ratio = marked(f"{gain.ratio:.2f}×", gain.source == "estimated") if gain else ""
-    shape = next(iter(entry.problems), "")
-    return entry.layer or entry.op, shape, outcome.fate, ratio, outcome.kernel or outcome.reason
+    what, sizes = (
+        " · ".join(filter(None, (entry.layer, entry.op))),
+        "{sizes} {dtype}".format_map(row_of(outcome.audited)),
+    )
+    return what, sizes, outcome.fate, ratio, outcome.kernel or outcome.reason

@@ -142,10 +142,14 @@ class _ListView(QTableView):
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
         spare, widths = self.viewport().width(), self._wanted.copy()
+        reserved = min(widths[-1], spare // 3) // 2 if self.wordWrap() else 0  # the last column has the reasons
+        spare, widths[-1] = spare - reserved, widths[-1] - reserved
         for done, column in enumerate(sorted(range(len(widths)), key=widths.__getitem__)):  # the widest give way
             widths[column] = min(widths[column], max(_NARROWEST, spare // (len(widths) - done)))
             spare -= widths[column]
-        for column, width in enumerate(widths[:-1]):
+        widths[-1] += max(0, spare) + reserved  # now, since the heights of the rows depend on it
+        for column, width in enumerate(widths):
             self.setColumnWidth(column, width)
         if self.wordWrap():
-            self.resizeRowsToContents()
+            for at in range(self.model().rowCount()):
+                self.setRowHeight(at, self.sizeHintForRow(at) + 8)

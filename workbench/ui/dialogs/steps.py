@@ -48,7 +48,8 @@ class StepsView(QScrollArea):
             at, words = grid.rowCount(), label(for_window(task.text))
             words.setWordWrap(True)
             words.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-            grid.addWidget(label(f"{number}.", "heading"), at, 0)
+            grid.addWidget(label(f"{number}.", "heading"), at, 0, Qt.AlignmentFlag.AlignTop)
+            words.setAlignment(Qt.AlignmentFlag.AlignTop)
             grid.addWidget(words, at, 1)
             if task.run:
                 grid.addWidget(_button(task.verb, task.run), at, 2)

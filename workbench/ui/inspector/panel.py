@@ -19,7 +19,7 @@ from workbench.ui.support.rich_text import RichText, heading, paragraph
 from workbench.ui.support.tasks import IdleTask
 from workbench.ui.support.widgets import Panel, button, copy_text, label, row
 
-_HINT = "Click a point in a plot to inspect that candidate."
+_HINT = "Once a shape has been swept, click it, or a point in a plot, to inspect that kernel."
 _MNEMONIC = 18  # characters
 
 

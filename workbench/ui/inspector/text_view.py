@@ -13,7 +13,7 @@ _COLUMNS = 76  # which hold nearly every instruction
 _LOOP = "; main loop"
 _CHUNK = 50  # lines that are laid out in one step
 _LOOKS = re.compile(
-    r" *(?:(?P<winner>v_s?(?:mfma|wmma)\w+)|(?P<good>ds_\w+)|(?P<point>(?:buffer|global|flat)_\w+)"
+    r" *(?:(?P<warning>v_s?(?:mfma|wmma)\w+)|(?P<good>ds_\w+)|(?P<point>(?:buffer|global|flat)_\w+)"
     r"|(?P<error>scratch_\w+)|(?P<dim>s_(?:wait|barrier|nop).*|[;#] .*)|(?P<published>L\d+:.*))"
 )
 

@@ -171,6 +171,7 @@ def _paint_bar(painter: QPainter, segments: Sequence[Segment], track: QRectF) ->
     for length, color, measured in segments:
         box = QRectF(round(left), track.top(), max(3, round(length * track.width())), track.height())
         painter.setPen(QPen(theme.color(color), 1))
-        painter.setBrush(theme.color(color, 255 if measured else 36))
-        painter.drawRoundedRect(box.adjusted(0.5, 0.5, -1.5, -0.5), 2, 2)
+        for fill in (theme.color("panel"), theme.color(color, 255 if measured else 36)):
+            painter.setBrush(fill)
+            painter.drawRoundedRect(box.adjusted(0.5, 0.5, -1.5, -0.5), 2, 2)
         left += box.width()

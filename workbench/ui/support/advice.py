@@ -28,6 +28,7 @@ _IN_THE_WINDOW = {
     "with this -o": "after an export to this folder",
     ": name them with -o": ": export to their folder instead",
     "--over-shipped is for CSV tables": "Only CSV tables start from the shipped rows",
+    "tune again to go on": "click Sweep to go on",
     "--compare is for": "Validating is for",
 }
 _ADVICE = re.compile("|".join(rf"{re.escape(words)}(?![\w-])" for words in _IN_THE_WINDOW) + r"| \(--op [\w-]+\)")
