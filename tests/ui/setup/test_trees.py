@@ -6,6 +6,9 @@ import pytest
 from PySide6.QtWidgets import QApplication
 
 from engine.core.commands import FindGpu, Sweep
+from engine.ops.a8w8.instances import read_instances
+from tests.support.table_files import later_tree, row, table
+from tests.support.window_driver import miss
 
 
 @pytest.fixture
@@ -80,3 +83,17 @@ def test_a_remembered_folder_that_has_gone_is_not_replaced_by_another(launch, fo
     window = launch().window
     assert window.selectors.trees.text() == "not found" and "not an AITER tree" in window.banner.text()
     assert window.selectors.options().aiter == folders[0]
+
+
+def test_a_workload_is_audited_again_with_the_chosen_aiter(ui, tree, tmp_path):
+    later_tree(tree, aiter := tmp_path / "aiter")
+    table(aiter / "aiter/configs/a8w8_tuned_gemm.csv", row(1, 34, 5.0, name=read_instances(tree)[34].name))
+    (log := tmp_path / "server.log").write_text(miss(1, 1280, 8192) + miss(1, 384, 512, "a8w8_blockscale"))
+    ui.drop(log)
+    assert ui.column("today") == ["untuned"] * 2
+    choose(ui, "Browse for AITER", aiter)
+    ui.until(lambda: sorted(ui.column("today")) != ["untuned"] * 2)
+    assert dict(zip(ui.column("op"), ui.column("today"), strict=True))["a8w8"] == "tuned"
+    ui.window.menus.copy_command.trigger()
+    ui.settle()
+    assert f"--aiter {aiter}" in QApplication.clipboard().text()
