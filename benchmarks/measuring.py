@@ -53,10 +53,10 @@ class Benchmark:
             return {"wide": self._sweep("wide", self.problems, Path(empty))}
 
     def warm(self) -> dict[str, Any]:
-        """One sweep fills the caches, which both sides share. Then they take turns."""
+        """One sweep fills the caches, which both sides share. The peer first builds its launchers, on two shapes."""
         self._sweep("list", self._warm)
-        turns = [{"list": self._sweep("list", self._warm), "autotune": self._peer("autotune", 0)} for _ in range(2)]
-        return {f"{name} {turn + 1}": run for turn, runs in enumerate(turns) for name, run in runs.items()}
+        self._peer("autotune", 2)
+        return {"list": self._sweep("list", self._warm), "autotune": self._peer("autotune", len(self._warm))}
 
     def helion(self) -> dict[str, Any]:
         runs = {}
@@ -98,13 +98,14 @@ class Benchmark:
             print(f"{problem}: wide's own reading {runs['wide']['us'][problem]:.2f}; by the judge, {', '.join(shown)}")
 
     def run_peer(self, name: str, at: int) -> dict[str, Config]:
+        """Run Helion on its shape of this number, or `triton.autotune` on so many shapes."""
         from benchmarks.peers import Peers
 
         peers = Peers(self._aiter)
         if name == "helion":
             return {str(self._helions[at]): params_of(H200, peers.helion(self._helions[at]))}
         listed = [each.params for each in OP.catalog(open_tree(self._aiter), find_gpus()[0]).instances]
-        return dict(zip(map(str, self._warm), peers.autotune(self._warm, listed), strict=True))
+        return dict(zip(map(str, self._warm[:at]), peers.autotune(self._warm[:at], listed), strict=True))
 
     def _runs(self) -> dict[str, Any]:
         files = (self._folder / f"{step}.json" for step in STEPS[:3])
