@@ -74,7 +74,9 @@ class Planner:
         """What follows that race: the fastest candidates, and the row's, at both ends of the problem's bucket."""
         timed, chosen = self.board.contenders(problem), self.board.row(problem).result
         close = [each for each in timed[:FINALISTS] if each.ranking_us <= timed[0].ranking_us * _FINALIST_MARGIN]
-        finalists = [*close, *([chosen] if chosen in timed and chosen not in close else [])]
+        # Where there is a kernel to displace, `follow_ups` times the row's for as long as that could be a gain.
+        also = chosen in timed and chosen not in close and not self.board.plans[problem].displaced
+        finalists = [*close, chosen] if chosen and also else close
         ends = [Case(size) for size in self.board.bucket(problem).ends]
         return [Task(problem, each.candidate, end) for end in ends for each in finalists if _is_untimed(each, end)]
 

@@ -8,7 +8,8 @@ import pytest
 from engine.core import commands, events
 from engine.core.commands import Options
 from engine.core.errors import UserError
-from engine.core.model import Case, Problem, Status
+from engine.core.model import Case, Check, Problem, Status
+from engine.search.planner import Planner
 from engine.session.store import read_board
 from engine.tables.triton_dialect import dialect_of
 from engine.workflows.sweep_request import sweep_request
@@ -78,6 +79,17 @@ def test_a_tie_at_the_swept_size_is_decided_at_the_ends_of_the_bucket(simulate):
     tied = [each for each in at_the_end if has_optimum(each, at_own)]
     assert len({at_the_end[each] for each in tied}) > 1
     assert at_the_end[board.row(gemm(64)).candidate] == min(at_the_end.values())
+
+
+def test_configs_that_lose_to_aiters_kernel_are_not_all_timed_at_the_ends(simulate):
+    simulate("H100", optimum={"num_stages": 1, "BLOCK_SIZE_M": 1})  # which only torch has
+    problem = Problem.of("bf16", M=64, N=4096, K=4096)
+    board = sweep_until((problem,), Options(op="bf16", space="wide", top=36))[0].board
+    at_the_end = Check(Case(problem.resized(M=33)), Status.OK, us=10.0)
+    board.apply(events.Recorded((replace(board.baseline(problem), checks=(at_the_end,)),)))
+    planner = Planner(board, Options(op="bf16"), (), search=True)
+    assert board.drawback(board.contenders(problem)[0])
+    assert not board.row(problem).result.us_at(at_the_end.case.problem) and not planner.finals(problem)
 
 
 def test_the_sizes_of_one_bucket_get_one_config(simulate, tmp_path):
