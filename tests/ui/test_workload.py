@@ -128,6 +128,11 @@ def test_a_workload_is_read_and_audited_on_another_thread(ui, log, monkeypatch):
     assert "read as int8" in ui.window.shapes.banner.text()
 
 
+def test_a_pasted_log_takes_the_place_of_the_examples(ui, log):
+    ui.paste(log.read_text())
+    assert ui.window.results.headline.text().startswith("pasted text: 4 of 4 untuned")
+
+
 def test_layers_fold_and_the_selectors_filter_the_table_and_the_sweep(ui, log):
     ui.drop(log)
     selectors, heading = ui.window.selectors, ui.column("sizes").index("2 shapes")

@@ -225,7 +225,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if command is None:
         parser.description = "Tune Composable Kernel instances for AITER. With no command, open the window."
         parser.epilog = "commands:\n" + "\n".join(f"  {name:8}{text}" for name, text in COMMANDS.items())
-        parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="a session, shapes or a tuned table")
+        parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="a log, trace, model, list or session")
     else:
         parser.description = COMMANDS[command]
     if command == "doctor":
@@ -263,7 +263,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if command:
         rest.remove(command)
     arguments, unknown = parser.parse_known_args(rest)
-    if unknown and command is None and arguments.file:
+    if unknown and command is None and arguments.file and not arguments.file.exists():
         parser.error(f"unknown command {str(arguments.file)!r}: choose from {', '.join(COMMANDS)}")
     return parser.parse_args(rest)
 

@@ -178,7 +178,7 @@ class SweepControls(QWidget):
             return
         if use:
             self._post(use)
-        if options.space == "wide":
+        if options.space == "wide" and (options.budget_s or not self._shapes.workload):  # else each op has its own end
             self.status.expect_search(options.budget_s)
         self._post(request)
 

@@ -271,13 +271,14 @@ class Window(QMainWindow):
     def _begin_bundle(self) -> None:
         audit, workload = self.feed.boards.audit, self.shapes.model.workload
         if audit and workload and audit.workload.entries == workload.workload.entries:
-            self.dialogs["bundle"].ask_where(workload.workload.name, self.results.allow_estimates.isChecked())
+            self.dialogs["bundle"].ask_where(workload.workload.name, allow_estimates=False)
         else:
             self.results.banner.show_message("warning", _CHANGED)
 
     def _take_workload(self, audit: events.WorkloadAudited) -> None:
         if self._replaying:
             self.shapes.empty_for_workload()
+        self.shapes.banner.clear()  # the table needs the room now, and the report repeats the notices
         key = replace(self.selectors.setup_key, device=audit.device, target=audit.target)
         if key.workload and (not self.sessions.recalled or self.sessions.holds(self.selectors.setup_key.of_session)):
             self.sessions.started(key.of_session)

@@ -164,7 +164,7 @@ class ResultsPanel(Panel):
         self.table.empty_text = "No row matches the filter." if listed else _EMPTY
         self.export_button.setEnabled(bool(model.boards if workload else model.totals.swept))
         self.export_button.setToolTip(tooltip(_BUNDLE if workload else _EXPORT))
-        self.allow_estimates.setVisible(model.estimated)
+        self.allow_estimates.setVisible(model.estimated and not workload)  # a bundle's dialog asks
         words, tip, tone = summary.total(model)
         self.total.setText(words)
         self.total.setToolTip(tooltip(tip))

@@ -39,6 +39,8 @@ def total(model: ResultsModel) -> tuple[str, str, str]:
         basis, uncompared = ", weighted by calls" * gain.weighted, totals.states["ready"] - gain.rows
         if model.shapes.workload or uncompared:
             basis = f", mean of {counted(gain.rows, 'row')}"
+        if model.shapes.workload:  # its headings count the kernels
+            words, tips = [], []
         words.insert(0, f"{marked(figure(ratio), estimated)}× vs {name}{basis}")
         reference = (
             f"what {next(iter(model.boards.values())).aiter} runs now" if against_aiter else "the vendor's library"

@@ -15,11 +15,12 @@ from engine.core.workload import Workload
 from engine.ops.base import Op
 from engine.shapes.detect_op import OtherOp
 from engine.shapes.read import Shapes, parse_shapes
+from engine.shapes.server_log import is_log
 from workbench.ui.setup.selectors import Selectors
 from workbench.ui.shapes.line import Line
 from workbench.ui.shapes.model import Listing, ShapesModel
 from workbench.ui.shapes.reading import Reader, origin_of
-from workbench.ui.shapes.shape_list import Entry, ShapeList, brief, read_entries, uncounted
+from workbench.ui.shapes.shape_list import Entry, ShapeList, read_entries, uncounted
 from workbench.ui.shapes.workload_list import Basis, Origin, WorkloadList
 from workbench.ui.support.banner import Banner
 from workbench.ui.support.tasks import IdleTask
@@ -76,11 +77,17 @@ class ShapesInput(QObject):
         self.add_text(QApplication.clipboard().text(), "pasted text")
 
     def add_text(self, text: str, name: str) -> None:
-        """In a workload, the shapes are those of the current op."""
+        """As shapes of the current op. But a log takes the place of the examples, as a workload."""
         target, plus, first = self._selectors.setup_key.target, self._adder(), []
         current = ShapeList(self._selectors.op, self._selectors.dtype)
 
+        reader = self._reader()
+
         def make(listed: Listing) -> Listing:
+            is_spare = not listed.lines or (isinstance(listed, ShapeList) and listed.examples)
+            if is_spare and is_log(text) and (workload := reader.read(Origin(text=text))):
+                first.append(workload.lines[0])
+                return workload
             like = listed if isinstance(listed, ShapeList) else current
 
             def read(dtype: str) -> Shapes:
@@ -262,10 +269,7 @@ class ShapesInput(QObject):
             if listed.as_read and listed.origin.is_model:
                 return reader.read(listed.origin) or listed
             made = reader.audit(listed.workload, listed.origin)
-            made.as_read, made.notices = (
-                listed.as_read,
-                [brief(each, listed.origin.paths) for each in listed.workload.notices],
-            )
+            made.as_read, made.notices = listed.as_read, made.remarks
             named, chosen = listed.workload.target, reader.basis.target
             if named and (named.gfx, named.cu_num) != (chosen.gfx, chosen.cu_num):
                 made.notices = [f"This workload is from {named}, but the rows will be for {chosen}.", *made.notices]

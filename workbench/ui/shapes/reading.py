@@ -40,25 +40,31 @@ class Reader:
             return None
         target = None if self.gpu_is_fixed else workload.target
         made = replace(self, basis=self.basis._replace(target=target or self.basis.target)).audit(workload, origin)
-        made.notices, made.as_read = [brief(notice, origin.paths) for notice in workload.notices], True
+        made.notices, made.as_read = made.remarks, not origin.text
         return made
 
     def audit(self, workload: Workload, origin: Origin) -> WorkloadList:
         from engine.workflows.audit import audit_workload  # not needed at start-up
 
         tree = open_tree(self.basis.aiter, self.basis.ck, self.report)
-        return WorkloadList(workload, audit_workload(workload, tree, self.basis.target).audited, self.basis, origin)
+        found = audit_workload(workload, tree, self.basis.target)
+        made = WorkloadList(workload, found.audited, self.basis, origin)
+        made.remarks = [*(brief(notice, origin.paths) for notice in workload.notices), *found.notes]
+        return made
 
     def _read(self, origin: Origin) -> Workload:
         """What the files leave open is taken from the selectors, and a notice says so."""
-        from engine.shapes.workload import read_workload
+        from engine.shapes.workload import parse_workload, read_workload
 
         target: Target | None = self.basis.target if self.gpu_is_fixed or origin.is_model else None
         op = dtype = None
         notices: list[str] = []
         while True:
             try:
-                workload = read_workload(origin.paths, op, dtype, target, origin.tp, origin.ep)
+                if origin.text:
+                    workload = parse_workload(origin.text, op, dtype, target)
+                else:
+                    workload = read_workload(origin.paths, op, dtype, target, origin.tp, origin.ep)
                 if dtype or not any(entry.unsupported.endswith("pass --dtype") for entry in workload.entries):
                     return replace(workload, notices=(*workload.notices, *notices))
                 dtype = self.dtype

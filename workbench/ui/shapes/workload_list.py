@@ -31,6 +31,7 @@ class Origin:
     is_model: bool = False  # so that `tp` and `ep` apply
     tp: int = 1
     ep: int = 1
+    text: str = ""  # a pasted log, in the place of files
 
 
 class WorkloadList:
@@ -39,7 +40,8 @@ class WorkloadList:
     def __init__(self, workload: Workload, audited: Sequence[Audited], basis: Basis, origin: Origin) -> None:
         self.workload, self.audited, self.basis, self.origin = workload, tuple(audited), basis, origin
         self.as_read = False  # the user has added and removed nothing
-        self.notices: Sequence[str] = ()
+        self.remarks: Sequence[str] = ()  # of the readers and of the audit
+        self.notices: Sequence[str] = ()  # those that are still to be shown
         self.audits = {_line(each.entry, at): each for at, each in enumerate(audited)}
         self.layers = {line: group_of(each.entry) for line, each in self.audits.items()}
         self.headings = {line: Line("", (), f"{layer} {line.op}") for line, layer in self.layers.items()}
