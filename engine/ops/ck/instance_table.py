@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 from engine.core.errors import UserError
 from engine.core.model import Instance, Target
+from engine.ops.stubbing import stubbed_imports
 
 
 class _Entries(dict[Any, Any]):
@@ -47,8 +48,14 @@ def run_table(path: Path, target: Target | None = None) -> Mapping[str, Any]:
     if not path.is_file():
         raise UserError(f"{path}: AITER's table of instances is missing")
     chip_info = SimpleNamespace(get_gfx=lambda: target and target.gfx)
-    with _reading(path), patch.dict(sys.modules, chip_info=chip_info), patch.object(sys, "path", list(sys.path)):
-        return _Entries(path, runpy.run_path(str(path)))
+    with _reading(path), stubbed_imports({"chip_info": chip_info}), patch.object(sys, "path", list(sys.path)):
+        known = set(sys.modules.copy())
+        try:
+            return _Entries(path, runpy.run_path(str(path)))
+        finally:  # another tree has other modules of the same names
+            for name, module in sys.modules.copy().items():
+                if name not in known and "csrc" in Path(getattr(module, "__file__", None) or "").parts:
+                    del sys.modules[name]
 
 
 def listed_instances(kernels: Mapping[int, Any], only: int | None = None, **more: str) -> list[Instance]:

@@ -17,7 +17,8 @@ from engine.compiler import cache
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.errors import UserError
 from engine.core.model import Target
-from engine.ops.triton.stubs import TORCH_STUB, stubbed_imports
+from engine.ops.stubbing import stubbed_imports
+from engine.ops.triton.stubs import TORCH_STUB
 from engine.tables.triton_dialect import spelled
 from engine.tables.triton_probes import KernelProbe, TritonFamily, kernel_files
 

@@ -1,11 +1,7 @@
 """Stubs that let AITER's Triton wrappers compile their kernels with no torch and no GPU."""
 
 import math
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 from unittest.mock import MagicMock
 
 
@@ -51,16 +47,3 @@ class TensorStub:
 # belong to, and AITER's wrapper for types and for the buffer of a split-K config.
 _DTYPES = {name: f"torch.{name}" for name in ("float32", "float16", "bfloat16")}
 TORCH_STUB = MagicMock(Tensor=type("Tensor", (), {}), dtype=str, **_DTYPES)
-
-
-@contextmanager
-def stubbed_imports(modules: Mapping[str, Any]) -> Iterator[None]:
-    """Within this context, importing one of these names gives its stub."""
-    real = {name: sys.modules[name] for name in modules if name in sys.modules}
-    sys.modules.update(modules)
-    try:
-        yield
-    finally:
-        for name in modules:
-            del sys.modules[name]
-        sys.modules.update(real)
