@@ -269,10 +269,10 @@ class ResultsModel(LineModel[Line]):
         if line.is_heading:
             return self._heading(listed, *self._groups[line])
         audited = listed.audits.get(line) or listed.audits[self.whole(line)]
-        return workload_row(board, audited, line, self.titles, listed.layers[line] if line in listed.alone else "")
+        return workload_row(board, listed, audited, line, self.titles)
 
     def _heading(self, workload: WorkloadList, members: Sequence[Line], totals: Totals) -> RowText:
-        return totals.heading(workload.layers[members[0]], members[0].op, self.titles, self.estimated)
+        return totals.heading(workload, members[0], self.titles, self.estimated)
 
     def _touch(self, lines: Iterable[Line]) -> None:
         self._stale.update(lines)

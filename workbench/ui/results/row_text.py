@@ -16,6 +16,7 @@ from workbench.ui.results import columns, notes
 from workbench.ui.results.columns import INSTANCE, LOCK, NOTE, OTHER_BACKEND, SIZES, TICK
 from workbench.ui.shapes.line import Line
 from workbench.ui.shapes.shape_list import ShapeList
+from workbench.ui.shapes.workload_list import WorkloadList
 from workbench.ui.support.text import figure, marked, spread
 
 State = Literal["ready", "unverified", "blocked", "left out", "not swept", "not to be swept", "heading"]
@@ -66,9 +67,11 @@ def plain_row(board: Leaderboard | None, shape_list: ShapeList, line: Line, titl
     return RowText("not swept", *laid_out("not swept", False, cells, titles), calls)
 
 
-def workload_row(board: Leaderboard | None, audited: Audited, line: Line, titles: Sequence[str], layer: str) -> RowText:
-    """`line` is the entry's own, or one of its parts. `layer` is empty if a heading names it and the op."""
-    entry, cells = audited.entry, Cells()
+def workload_row(
+    board: Leaderboard | None, workload: WorkloadList, audited: Audited, line: Line, titles: Sequence[str]
+) -> RowText:
+    """`line` is the entry's own, or one of its parts. Under a heading, it does not repeat the layer and the op."""
+    entry, cells, layer = audited.entry, Cells(), workload.layers[line] if line in workload.alone else ""
     if line.problems and line.problems != entry.problems:
         cells[SIZES] = part_name(load_op(line.op), line.problems[0]), 0
     else:
@@ -79,7 +82,7 @@ def workload_row(board: Leaderboard | None, audited: Audited, line: Line, titles
         if entry.calls is not None:
             cells[columns.CALLS] = f"{entry.calls:,}", entry.calls
         if audited.share is not None:
-            cells[columns.SHARE] = share_cell(audited.share, audited.source == "estimate")
+            cells[columns.SHARE] = share_cell(audited.share, workload.shares_are_estimates)
     if board and is_swept(board, line):
         row = _swept(board, line, cells, titles, entry.calls, audited)
     else:

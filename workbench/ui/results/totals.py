@@ -9,6 +9,10 @@ from engine.core.text import counted
 from engine.search.speedup import TotalSpeedup
 from workbench.ui.results import columns
 from workbench.ui.results.row_text import Cells, RowText, State, gain_cell, laid_out, share_cell, word
+from workbench.ui.shapes.line import Line
+from workbench.ui.shapes.workload_list import WorkloadList
+
+_MOST_URGENT = ("broken", "untuned", "unsupported", "padded", "tuned")
 
 
 @dataclass
@@ -28,7 +32,7 @@ class Totals:
     # The rest are of a workload's audit.
     today: Counter[str] = field(default_factory=Counter)
     dtypes: Counter[str] = field(default_factory=Counter)
-    time_sources: Counter[str] = field(default_factory=Counter)  # of the rows that have a share
+    timed: int = 0  # rows that have a share
     share: float = 0.0
 
     def add(self, row: RowText, times: int = 1) -> None:
@@ -49,7 +53,7 @@ class Totals:
                 self.dtypes[problem.dtype] += times
             if audited.share is not None:
                 self.share += times * audited.share
-                self.time_sources[audited.source] += times
+                self.timed += times
 
     @property
     def swept(self) -> int:
@@ -59,13 +63,13 @@ class Totals:
         """How many rows are in each state, of those that a sweep takes."""
         return [f"{n:,} {state}" for state, n in sorted(self.states.items()) if n and state != "not to be swept"]
 
-    def heading(self, layer: str, op: str, titles: Sequence[str], estimated: bool) -> RowText:
-        """The row that heads a group with these totals."""
+    def heading(self, workload: WorkloadList, member: Line, titles: Sequence[str], estimated: bool) -> RowText:
+        """The row that heads this line's group, which has these totals."""
         rows = self.states.total()
         worst = next((each for each in _MOST_URGENT if self.today[each]), "")
         cells: Cells = {
-            columns.LAYER: word(layer),
-            columns.OP: word(op),
+            columns.LAYER: word(workload.layers[member]),
+            columns.OP: word(member.op),
             columns.SIZES: (counted(rows, "shape"), rows),
             columns.DTYPE: word(", ".join(+self.dtypes)),
             columns.TODAY: (worst if self.today[worst] == rows else f"{self.today[worst]:,} {worst}", worst),
@@ -73,13 +77,10 @@ class Totals:
         }
         if self.calls:
             cells[columns.CALLS] = f"{self.calls:,}", self.calls
-        if self.time_sources.total():
-            cells[columns.SHARE] = share_cell(self.share, self.time_sources["estimate"] > 0)
+        if self.timed:
+            cells[columns.SHARE] = share_cell(self.share, workload.shares_are_estimates)
         if kernels := len(+self.kernels):
             cells[columns.INSTANCE] = counted(kernels, "kernel"), kernels
         if ratio := self.over_aiter.ratio:
             cells[columns.GAIN] = gain_cell(ratio, estimated)
         return RowText("heading", *laid_out("", False, cells, titles))
-
-
-_MOST_URGENT = ("broken", "untuned", "unsupported", "padded", "tuned")
