@@ -60,6 +60,9 @@ def on_shapes(window: Window, folder: Path, problems: list[Problem]) -> Iterator
     def listed(number: int) -> Callable[[], bool]:
         return lambda: len(shapes.problems) == number
 
+    def is_model() -> bool:
+        return bool(shapes.workload and shapes.workload.origin.is_model)
+
     def grid_ready() -> bool:
         return bool(dialogs["grid"].main_button.isEnabled())
 
@@ -69,7 +72,10 @@ def on_shapes(window: Window, folder: Path, problems: list[Problem]) -> Iterator
     yield Action("open a CSV of shapes", partial(window.open, [table]), listed(len(rows)))
     yield Action("clear the shapes", menus.clear_shapes.trigger, listed(0))
     yield Action("open a server log", partial(window.open, [log]), listed(len(rows)))
-    yield Action("open a config.json", partial(window.open, [config]), grid_ready)
+    yield Action("open a config.json", partial(window.open, [config]), is_model)
+    yield Action("", partial(window.open, [table]), lambda: not shapes.workload)
+    yield Action("show the grid dialog", menus.grid.trigger)
+    yield Action("", partial(dialogs["grid"].config.set_path, config), grid_ready)
     ms = " ".join(map(str, range(1, len(rows) // 4 + 1)))
     yield Action("preview a grid", partial(dialogs["grid"].ms.setText, ms), grid_ready)
     yield Action("add a grid", dialogs["grid"].main_button.click, lambda: len(shapes.problems) > len(rows))
