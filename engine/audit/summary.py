@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from engine.audit.times import weight
-from engine.core.workload import Audited, State
+from engine.core.workload import Audited, State, layer_calls
 from engine.shapes.workload import group_of
 
 COLUMNS = ("op", "layer", "sizes", "dtype", "calls", "state", "kernel", "us", "share")
@@ -35,8 +35,7 @@ class Group:
 
     @property
     def calls(self) -> int | None:
-        counts = [each.entry.calls for each in self.members if each.entry.calls is not None]
-        return sum(counts) if counts else None
+        return layer_calls(each.entry for each in self.members)
 
     @property
     def us(self) -> float:

@@ -22,4 +22,4 @@ def estimated_us(op: Op, target: Target, problem: Problem, instance: Instance | 
 
 def weight(found: Audited) -> float:
     """The µs of all its calls. One whose calls were not counted stands for a single call."""
-    return (found.us or 0) * (1 if found.entry.calls is None else found.entry.calls)
+    return (found.us or 0) * (found.entry.chance if found.entry.expected_calls is None else found.entry.expected_calls)

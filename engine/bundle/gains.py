@@ -31,7 +31,7 @@ def gain_of(outcomes: Iterable[Outcome]) -> Gain | None:
     total, before, after = TotalSpeedup(), 0.0, 0.0
     for each in timed:
         if each.source == source and each.before_us and each.after_us:
-            calls = each.audited.entry.calls
+            calls = each.audited.entry.expected_calls
             total.add(Speedup(each.before_us, each.after_us), calls)
             weight = 1 if calls is None else calls
             before, after = before + weight * each.before_us, after + weight * each.after_us

@@ -43,12 +43,12 @@ class TotalSpeedup:
 
     rows: int = 0
     _counted: int = 0  # rows with a call count
-    _calls: int = 0
+    _calls: float = 0.0
     _before_us: float = 0.0
     _after_us: float = 0.0
     _logs: float = 0.0
 
-    def add(self, speedup: Speedup, calls: int | None, times: int = 1) -> None:
+    def add(self, speedup: Speedup, calls: float | None, times: int = 1) -> None:
         """A row that was added is taken out again with `times` = -1."""
         weight = times * (1 if calls is None else calls)
         self.rows += times
@@ -64,7 +64,7 @@ class TotalSpeedup:
 
     @property
     def ratio(self) -> float | None:
-        if not self._calls:
+        if self._calls < 1e-6:  # fractions of calls that were taken out again may leave a trace
             return None
         return self._before_us / self._after_us if self.weighted else math.exp(self._logs / self.rows)
 

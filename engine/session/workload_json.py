@@ -39,15 +39,23 @@ def audit_from(text: str, shipped: dict[str, dict[str, str]]) -> WorkloadAudited
 
 
 def _entry(
-    op: str, listed: list[Any], layer: str, calls: int | None, us: float | None, unsupported: str, missed: bool = False
+    op: str,
+    listed: list[Any],
+    layer: str,
+    calls: int | None,
+    us: float | None,
+    unsupported: str,
+    missed: bool = False,
+    step: int = 0,
+    chance: float = 1.0,
 ) -> Entry:
     problems = tuple(Problem.of(dtype, **dict(sizes)) for sizes, dtype in listed)
     _require_text(op, layer, unsupported, *(each.dtype for each in problems))
-    _require_amounts(calls, us, *(size for each in problems for size in each.shape))
+    _require_amounts(calls, us, step, chance, *(size for each in problems for size in each.shape))
     for problem in problems if op in NAMES and not unsupported else ():
         if fault := problem_fault(load_op(op), problem):
             raise ValueError(fault)
-    return Entry(op, problems, layer, calls, us, unsupported, bool(missed))
+    return Entry(op, problems, layer, calls, us, unsupported, bool(missed), int(step), float(chance))
 
 
 def _audited(entry: list[Any], *fields: Any) -> Audited:

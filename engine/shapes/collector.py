@@ -7,7 +7,7 @@ from dataclasses import replace
 from engine.core.errors import MissingOption, UserError
 from engine.core.model import Problem, Target
 from engine.core.targets import find_target, gfx_of, torch_dtype_name
-from engine.core.workload import Entry
+from engine.core.workload import Entry, joint_chance
 from engine.ops.base import Op
 from engine.tables.cells import BadValue
 from engine.tables.schema import DTYPE_COLUMN
@@ -130,9 +130,10 @@ def _merged(old: Entry, new: Entry) -> Entry:
     """Counts add up, since each mention is another caller's. A trace's count displaces one that was not traced."""
     layer = ", ".join(dict.fromkeys(name for each in (old, new) for name in each.layer.split(", ") if name))
     timed = [each for each in (old, new) if each.traced_us is not None]
-    counts = [each.calls for each in timed or (old, new) if each.calls is not None]
+    counting = [each for each in timed or (old, new) if each.calls is not None]
+    counts = [each.calls or 0 for each in counting]
     total_us = sum((each.traced_us or 0) * (each.calls or 0) for each in timed)
     us = total_us / sum(counts) if timed and sum(counts) else None
-    return replace(
-        old, layer=layer, calls=sum(counts) if counts else None, traced_us=us, missed=old.missed or new.missed
-    )
+    calls, missed = sum(counts) if counts else None, old.missed or new.missed
+    step, chance = 0 if timed else old.step or new.step, joint_chance(counting or (old, new))
+    return replace(old, layer=layer, calls=calls, traced_us=us, missed=missed, step=step, chance=chance)

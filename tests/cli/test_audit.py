@@ -1,7 +1,9 @@
 import csv
+import re
 
 import pytest
 
+from tests.support import models
 from tests.support.traces import Trace
 from workbench.cli.main import main
 
@@ -47,3 +49,14 @@ def test_many_problems_are_summed_up_by_layer(tmp_path, capsys):
     assert "160 problems: 160 broken (100% of the time)." in short and "100% estimated" in short
     main([*audit, "-v"])
     assert capsys.readouterr().out.count("a8w8_rowwise_") == 160
+
+
+def test_a_models_layer_has_the_calls_of_one_step_and_its_keys_share_them(tmp_path, capsys):
+    models.save(tmp_path, models.quantised(models.DEEPSEEK_V3, models.BLOCKS))
+    audit = ["audit", "config.json", "--tp", "8", "--gpu", "MI300X"]
+    main(audit)
+    assert re.search(r"^experts +moe-2stage +fp8-block +58 ", capsys.readouterr().out, re.MULTILINE)
+    main([*audit, "--csv"])
+    timed = (row for row in csv.DictReader(capsys.readouterr().out.splitlines()) if "=8192 " in row["sizes"])
+    per_call = {row["layer"]: float(row["share"]) / float(row["us"]) / int(row["calls"]) for row in timed}
+    assert per_call["experts"] == pytest.approx(per_call["o_proj"] / 2, rel=0.01)

@@ -44,6 +44,11 @@ class Layer:
     plain: bool = False  # whether it stays unquantised in any model
     why: str = ""  # it is unquantised in a quantised model
     unsupported: str = ""
+    alternatives: tuple[range, ...] = ()  # the `ms` of every call that a server may make for it, with its own
+
+    def chance(self, m: int) -> float:
+        """That a server makes this call at `m`, if each alternative is as likely."""
+        return 1 / max(1, sum(m in ms for ms in self.alternatives))
 
     def problems(self) -> list[Problem]:
         """Its problems at M = 1."""
@@ -62,10 +67,10 @@ def serve(model: Model, parallel: Parallel) -> list[Layer]:
     }
     for part in model.parts:
         if isinstance(part, Linear):
-            calls.update(_linear(part, model.half))
+            calls.update(_one_of(_linear(part, model.half)))
         else:  # a shared expert can be folded in only if it is stored as the others are
             folds = shared.get(part.module.rpartition(".")[0]) == part.format.kind
-            calls.update(_experts(part if folds else replace(part, shared=0), model.half, parallel))
+            calls.update(_one_of(_experts(part if folds else replace(part, shared=0), model.half, parallel)))
     return [replace(layer, calls=count if model.counted else None) for layer, count in calls.items()]
 
 
@@ -84,9 +89,16 @@ def notices(model: Model, layers: list[Layer]) -> Iterator[str]:
     if len({(layer.sizes, layer.dtype) for layer in layers if layer.op == MOE}) > 1:
         yield (
             "The experts have several keys, as servers differ in folding the shared expert, in padding and in the "
-            "tokens' type. All are listed and counted, though a deployment uses one. A log or a trace settles which."
+            "tokens' type. A deployment uses one, so they share the calls. A log or a trace settles which."
         )
     yield from (*model.remarks, *model.notices)
+
+
+def _one_of(layers: Iterator[Layer]) -> list[Layer]:
+    """These calls as alternatives, of which a server makes one."""
+    found = list(layers)
+    alternatives = tuple(each.ms for each in found if not each.unsupported)
+    return [replace(each, alternatives=alternatives) for each in found] if len(found) > 1 else found
 
 
 def _linear(part: Linear, half: str) -> Iterator[Layer]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.core.model import Problem, Target
-from engine.core.workload import Entry, Workload
+from engine.core.workload import Entry, Workload, joint_chance
 from engine.ops import load_op
 from engine.shapes import grid
 from engine.shapes.models.parts import Parallel
@@ -30,11 +30,13 @@ def _entries(layer: Layer, target: Target | None) -> list[Entry]:
     if not reason and target and not load_op(layer.op).runs_on(target):
         reason = f"{layer.op} does not run on {target}"
     if reason:
-        return [Entry(layer.op, (Problem(layer.sizes, layer.dtype),), layer.name, layer.calls, unsupported=reason)]
+        problem = Problem(layer.sizes, layer.dtype)
+        return [Entry(layer.op, (problem,), layer.name, layer.calls, unsupported=reason, chance=layer.chance(1))]
     op, problems = load_op(layer.op), layer.problems()
     axis = grid.require_axis(op)
+    entry = Entry(op.name, (), layer.name, layer.calls)
     return [
-        Entry(op.name, tuple(each.resized(**{axis: m}) for each in problems), layer.name, layer.calls)
+        replace(entry, problems=tuple(each.resized(**{axis: m}) for each in problems), step=m, chance=layer.chance(m))
         for m in grid.read_ms(grid.USUAL, op, problems[0])
         if m in layer.ms
     ]
@@ -42,7 +44,8 @@ def _entries(layer: Layer, target: Target | None) -> list[Entry]:
 
 def _joined(first: Entry, second: Entry) -> Entry:
     layer = ", ".join(dict.fromkeys([*first.layer.split(", "), second.layer]))
-    return replace(first, layer=layer, calls=first.calls and first.calls + (second.calls or 0))
+    calls = first.calls and first.calls + (second.calls or 0)
+    return replace(first, layer=layer, calls=calls, chance=joint_chance((first, second)))
 
 
 def _name(path: Path) -> str:

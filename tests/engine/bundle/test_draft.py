@@ -95,3 +95,9 @@ def test_the_users_text_stays_text_and_the_report_loads_nothing(aiter, tmp_path)
     assert page.text.count(text) >= 5 and not page.tags & {"script", "img", "link"}
     assert not page.attributes & {"src", "href", "onerror"} and "url(" not in page.text
     assert "true" not in (tmp_path / "out/env.sh").read_text()
+
+
+def test_an_alternative_key_counts_for_its_part_of_the_calls(recorder, tmp_path):
+    wins, other = bundle(recorder, tmp_path / "out", preview=True).outcomes
+    half = replace(wins, audited=replace(wins.audited, entry=replace(wins.audited.entry, chance=0.5)))
+    assert gain_of([half, other]).ratio == pytest.approx((1.5 * 20 + 20) / (1.5 * 10 + 20))

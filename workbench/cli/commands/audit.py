@@ -99,6 +99,8 @@ def _totals(found: Audit) -> Iterator[str]:
     if total := sum(group.us for group in groups(audited)):
         sources = ", ".join(f"{share:.0%} {words}" for words, share in shares.items() if share)
         yield f"{total:,.0f} µs in all: {sources}."
+    if any(each.entry.step for each in audited):
+        yield "A model's calls are those of one step. Its µs add up one step at each M, so the large Ms weigh most."
     if uncounted := sum(each.entry.calls is None and each.us is not None for each in audited):
         yield f"{uncounted:,} of them have no count of calls, and weigh as one call each."
 

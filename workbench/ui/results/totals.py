@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from engine.core.model import Instance
 from engine.core.text import counted
+from engine.core.workload import Entry, layer_calls
 from engine.search.speedup import TotalSpeedup
 from workbench.ui.results import columns
 from workbench.ui.results.row_text import Cells, RowText, State, gain_cell, laid_out, share_cell, word
@@ -28,7 +29,8 @@ class Totals:
     over_vendor: TotalSpeedup = field(default_factory=TotalSpeedup)
     baselines: int = 0  # rows for which it is known what AITER runs
     other_backends: int = 0
-    calls: int = 0
+    calls: int = 0  # but for those of a model
+    of_model: Counter[Entry] = field(default_factory=Counter)
     # The rest are of a workload's audit.
     today: Counter[str] = field(default_factory=Counter)
     dtypes: Counter[str] = field(default_factory=Counter)
@@ -40,13 +42,17 @@ class Totals:
         self.states[row.state] += times
         self.baselines += times * row.has_baseline
         self.other_backends += times * row.has_other_backend
-        self.calls += times * (row.calls or 0)
+        entry = row.audited.entry if row.audited and row.calls is not None else None
+        if entry and entry.step:
+            self.of_model[entry] += times
+        else:
+            self.calls += times * (row.calls or 0)
         if row.state == "ready":
             for instance in row.instances:
                 self.kernels[instance] += times
             for total, speedup in ((self.over_aiter, row.over_aiter), (self.over_vendor, row.over_vendor)):
                 if speedup:
-                    total.add(speedup, row.calls, times)
+                    total.add(speedup, entry.expected_calls if entry else row.calls, times)
         if audited := row.audited:
             self.today[audited.state] += times
             for problem in audited.entry.problems[:1]:
@@ -75,8 +81,8 @@ class Totals:
             columns.TODAY: (worst if self.today[worst] == rows else f"{self.today[worst]:,} {worst}", worst),
             columns.NOTE: word(" · ".join(self.progress()) if self.swept else ""),
         }
-        if self.calls:
-            cells[columns.CALLS] = f"{self.calls:,}", self.calls
+        if calls := self.calls + (layer_calls(+self.of_model) or 0):
+            cells[columns.CALLS] = f"{calls:,}", calls
         if self.timed:
             cells[columns.SHARE] = share_cell(self.share, workload.shares_are_estimates)
         if kernels := len(+self.kernels):

@@ -6,6 +6,7 @@ import pytest
 
 from engine.core.errors import UserError
 from engine.core.targets import find_target
+from engine.core.workload import layer_calls
 from engine.shapes.models import read_model
 from tests.support import models as m
 from tests.support.models import BLOCKS, CHANNELS, QUARK, compressed, layers, quantised, read, save, sizes_of
@@ -119,3 +120,19 @@ def test_an_op_that_the_gpu_cannot_run_is_unsupported(tmp_path):
 def test_a_split_that_cannot_be_made_is_refused(tmp_path, tp, ep, words):
     with pytest.raises(UserError, match=words):
         read(tmp_path, m.MIXTRAL, tp, ep)
+
+
+@pytest.mark.parametrize(
+    ("config", "ep", "layer", "calls"),
+    [
+        (quantised(m.DEEPSEEK_V3, BLOCKS), 1, "experts", 58),
+        (quantised(m.DEEPSEEK_V3, BLOCKS), 8, "experts", 58),
+        (m.GPT_OSS, 1, "experts", 36),
+        (quantised(m.LLAMA, QUARK), 1, "o_proj", 80),
+    ],
+)
+def test_the_alternatives_of_a_layer_share_its_calls(tmp_path, config, ep, layer, calls):
+    entries = [each for each in read(tmp_path, config, 8, ep).entries if each.layer.startswith(layer)]
+    for step in (16, 256):
+        assert sum(each.expected_calls for each in entries if each.step == step) == pytest.approx(calls)
+    assert min(each.chance for each in entries) < 1 and layer_calls(entries) == calls
