@@ -297,9 +297,8 @@ def main(scratch: Path) -> None:
         measure_launch(args.launches)
     make_application("try xvfb-run").setQuitOnLastWindowClosed(False)
     pulse = Pulse()
-    if args.results:
-        measure_workload(pulse, scratch, args.results, args.rate)
     if args.only_workload:
+        measure_workload(pulse, scratch, args.results, args.rate)
         return
     measure_search(pulse, args.searched, args.search_rate)
     if not args.results:
@@ -322,6 +321,7 @@ def main(scratch: Path) -> None:
     print(f"peak memory        {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
     window.close()
     measure_opening(pulse, scratch, args.shapes, problems, args.candidates)
+    measure_workload(pulse, scratch, args.results, args.rate)
 
 
 if __name__ == "__main__":
