@@ -6,8 +6,9 @@ from PySide6.QtWidgets import QApplication
 from engine.core import events
 from engine.core.commands import ExportBundle
 from engine.ops import NAMES, load_op
-from tests.support.swept_workload import swept_workload
+from tests.support.swept_workload import QuietEngine, swept_workload
 from tests.support.window_driver import MI355X
+from workbench.ui.sessions import EXAMPLE
 
 ROOM = QSize(1366, 700)  # of 1366×768, less a title bar and the desktop's own
 NOTICES = [f"Layer {number} is left out, " + "and here is why " * 12 for number in range(30)]
@@ -32,6 +33,12 @@ def test_every_op_fits_with_every_banner_full(launch):
         ui.settle()
         assert_fits(window)
     assert window.status.message.is_cut
+
+
+def test_the_example_session_does_not_widen_the_window(launch):
+    ui = launch(QuietEngine, file=EXAMPLE)
+    ui.until(lambda: ui.window.selectors.budget.isVisible() and ui.model.totals.swept)
+    assert_fits(ui.window)
 
 
 def test_a_long_message_can_be_read_whole(ui):

@@ -271,7 +271,7 @@ class Window(QMainWindow):
     def _begin_bundle(self) -> None:
         audit, workload = self.feed.boards.audit, self.shapes.model.workload
         if audit and workload and audit.workload.entries == workload.workload.entries:
-            self.dialogs["bundle"].ask_where(workload.workload.name, allow_estimates=False)
+            self.dialogs["bundle"].ask_where(workload.workload.name)
         else:
             self.results.banner.show_message("warning", _CHANGED)
 

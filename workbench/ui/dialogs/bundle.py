@@ -49,11 +49,11 @@ class BundleDialog(Dialog):
         self.folder_button = self.add_button("Open the folder", "", lambda: open_on_desktop(self._path))
         self.source_button = self.add_button(f"Copy “source {ENV}”", "For the server's shell", self._copy_source)
 
-    def ask_where(self, name: str, allow_estimates: bool) -> None:
+    def ask_where(self, name: str) -> None:
         """Ask for a folder. One that holds other files gets the bundle as a folder inside it, after `name`."""
 
         def take(paths: list[Path]) -> None:
-            self.begin(ExportBundle(_bundle_in(paths[0], name), allow_estimates))
+            self.begin(ExportBundle(_bundle_in(paths[0], name)))
 
         dialog = file_dialog(self.parentWidget() or self, "Folder for the bundle", (), take, FileMode.Directory)
         dialog.setLabelText(QFileDialog.DialogLabel.Accept, "Export")

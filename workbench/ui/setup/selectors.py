@@ -271,11 +271,15 @@ class Selectors(QWidget):
         self.gpu_box.setEnabled(not busy and self.gpu_box.count() > 1)
         self.split_k.setEnabled(not busy and any(op.has_split_k for op in self._ops))
         wide = self.search_box.value == _WIDE
-        self.budget.setVisible(wide)
-        self.split_k.setVisible(not wide)  # these two are for the fixed list
-        self.filter_button.setVisible(not (wide or self._workload))
         self.bias.setEnabled(not busy)
-        self.bias.setVisible(any(op.has_bias for op in self._ops))
+        shown: dict[QWidget, bool] = {
+            self.budget: wide,
+            self.split_k: not wide,  # these two are for the fixed list
+            self.filter_button: not (wide or self._workload),
+            self.bias: any(op.has_bias for op in self._ops),
+        }
+        for each in sorted(shown, key=shown.__getitem__):  # hide first, or the window would grow to hold them all
+            each.setVisible(shown[each])
 
     @property
     def _ops(self) -> Sequence[Op]:

@@ -89,7 +89,7 @@ class CompactDropdown(Dropdown):
         return QSize(metrics.horizontalAdvance(self.currentText()) + _AROUND_ENTRY, super().sizeHint().height())
 
     def minimumSizeHint(self) -> QSize:
-        return self.sizeHint().boundedTo(QSize(self.fontMetrics().horizontalAdvance("0" * 14), 1000))
+        return self.sizeHint().boundedTo(QSize(self.fontMetrics().horizontalAdvance("0" * 12), 1000))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         option, room = QStyleOptionComboBox(), self.width() - _AROUND_ENTRY
