@@ -69,6 +69,10 @@ class ModelFile(UserError):
     """JSON that is no trace and no log, and so may describe a model."""
 
 
+class NoShapes(UserError):
+    """A file that lists nothing, such as the log of a process that missed no row."""
+
+
 class FileReader:
     """Reads files into one collector."""
 
@@ -150,12 +154,12 @@ class FileReader:
             if not into.found:
                 self._refuse(head, listing)
         if not into.found:
-            raise UserError(f"{into.name}: holds no shapes")
+            raise NoShapes(f"{into.name}: holds no shapes")
 
     def _refuse(self, head: str, listing: ShapeList | None) -> NoReturn:
         name, self.into.line = self.into.name, 1
         if not head.strip():
-            raise UserError(f"{name}: holds no shapes")
+            raise NoShapes(f"{name}: holds no shapes")
         if "\0" in head[:100]:
             raise BadValue("not UTF-8 text: unpack it, or save it as UTF-8")
         if '"BLOCK_SIZE_M"' in head:
@@ -163,7 +167,7 @@ class FileReader:
         if name.lower().endswith(".json") and self._choice.only:
             raise UserError(f"{name}: to make shapes of a model, run: ck-workbench shapes {name} --tp N")
         if "[aiter]" in head or name.endswith(".log") or re.search(r"\d:\d\d:\d\d|\bINFO\b", head):
-            raise UserError(f"{name}: the log has no '{MARK}' line: take N and K from the model's config.json")
+            raise NoShapes(f"{name}: the log has no '{MARK}' line: take N and K from the model's config.json")
         if listing:
             raise listing.refusal()
         raise MissingOption(f"{name}: is no log, trace or model, and names no op", "op", "for plain shapes, pass --op")

@@ -8,8 +8,8 @@ from engine.core.model import Target
 from engine.core.workload import Entry, Workload
 from engine.ops import load_op
 from engine.shapes.collector import Collector
-from engine.shapes.models import is_model, read_model
-from engine.shapes.read import FileReader, ModelFile
+from engine.shapes.models import distinct_models, is_model, read_model
+from engine.shapes.read import FileReader, ModelFile, NoShapes
 
 AXES = ("M", "token")  # the sizes in which the calls of one layer differ
 _VARYING = (*AXES, "stage")
@@ -29,7 +29,8 @@ def read_workload(
     `target` is the GPU that the user has chosen, if any. What the files leave open raises `MissingOption`.
     """
     reader = FileReader(load_op(op) if op else None, dtype, target)
-    names, models = {path: path.name for path in {path.resolve(): path for path in paths}.values()}, []
+    names = {path: path.name for path in distinct_models({path.resolve(): path for path in paths}.values())}
+    models, empty = [], {}
     for path in names:
         try:
             if is_model(path):
@@ -37,8 +38,17 @@ def read_workload(
             else:
                 reader.read_file(path)
         except ModelFile:
+            if not path.is_file():  # a pipe, whose start is gone
+                raise
             models.append(path)
+        except NoShapes as error:
+            empty[path] = error
+    if empty and len(empty) == len(names):
+        raise next(iter(empty.values()))
     found = reader.finish(last=not models)
+    for path in empty:
+        found.tell(f"{path}: holds no shapes, and was left out")
+        del names[path]
     for path in models:  # last, since a model's layers can depend on the GPU that the other files name
         model = read_model(path, tp, ep, target or found.gpu())
         found.begin(str(path))
@@ -49,6 +59,8 @@ def read_workload(
         names[path] = model.name
     if not models and (tp, ep) != (1, 1):
         found.tell("--tp and --ep split only a model's layers: these files have the shapes of one GPU already")
+    if len(models) == len(names) and (op or dtype):
+        found.tell("A model's layers have its own ops and dtypes. For others, list them with `shapes --op --dtype`.")
     return _workload(found, list(names.values()))
 
 

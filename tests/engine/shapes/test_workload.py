@@ -1,12 +1,15 @@
 import gzip
 import json
+import os
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from engine.core.errors import MissingOption, UserError
 from engine.core.model import Target
 from engine.shapes.workload import parse_workload, read_workload
+from tests.support import models
 from tests.support.table_boards import MI300X
 from tests.support.traces import Trace
 
@@ -178,3 +181,36 @@ def test_all_of_the_sample_log_has_an_op(samples):
         **{"a8w8-blockscale": 4, "a8w8-blockscale-bpreshuffle": 2, "a8w8-bpreshuffle": 2, "a8w8": 1},
         **{"bf16": 5, "bf16-batched": 1, "moe-2stage": 4},
     }
+
+
+def test_a_file_with_no_shapes_is_left_out_if_another_has_some(tmp_path):
+    texts = {"api.log": "INFO started\n", "idle.log": "", "worker.log": miss("a8w8_blockscale_tuned_gemm.csv")}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    paths = [tmp_path / name for name in texts]
+    workload = read_workload(paths)
+    assert (workload.name, len(workload.entries)) == ("worker.log", 1)
+    assert workload.notices == tuple(f"{path}: holds no shapes, and was left out" for path in paths[:2])
+    with pytest.raises(UserError, match="the log has no"):
+        read_workload(paths[:2])
+
+
+def test_a_containers_log_of_json_lines_is_no_model(tmp_path):
+    lines = ("INFO started\n", miss("a8w8_blockscale_tuned_gemm.csv"))
+    (tmp_path / "pod.json").write_text("".join(json.dumps({"log": line}) + "\n" for line in lines))
+    assert listed(read_workload([tmp_path / "pod.json"])) == [("a8w8-blockscale", "16×1280×8192 fp8", None)]
+
+
+def test_a_config_in_a_pipe_is_not_blamed_for_bad_json():
+    out, into = os.pipe()
+    with os.fdopen(out):
+        with os.fdopen(into, "w") as pipe:
+            json.dump(models.LLAMA, pipe)
+        with pytest.raises(UserError, match="must be given as a file"):
+            read_workload([Path(f"/dev/fd/{out}")])
+
+
+def test_a_dtype_that_a_model_does_not_take_is_not_ignored_silently(tmp_path):
+    config = models.save(tmp_path, models.LLAMA)
+    (added,) = set(read_workload([config], dtype="fp8").notices) - set(read_workload([config]).notices)
+    assert "its own ops and dtypes" in added

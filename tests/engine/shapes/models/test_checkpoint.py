@@ -7,6 +7,7 @@ import pytest
 
 from engine.core.errors import UserError
 from engine.shapes.models import read_model
+from engine.shapes.workload import read_workload
 from tests.support import models as m
 from tests.support.models import BLOCKS, compressed, layers, quantised, read, save
 
@@ -178,3 +179,12 @@ def test_a_folder_with_no_weights_is_read_by_its_config(tmp_path):
         read_model(tmp_path)
     assert read(tmp_path, SMALL).entries == read_model(tmp_path).entries
     assert "only its config.json" in read_model(tmp_path).notices[-1]
+
+
+def test_a_model_that_is_named_by_several_of_its_files_counts_once(tmp_path):
+    config, tensors = save(tmp_path, SMALL), list(llama("blocks").items())
+    shards = [tmp_path / f"model-0000{number}-of-00002.safetensors" for number in (1, 2)]
+    for number, shard in enumerate(shards):
+        write(shard, dict(tensors[number::2]))
+    for paths in (shards, [config, *shards], [tmp_path, config]):
+        assert read_workload(paths).entries == read_model(tmp_path).entries
