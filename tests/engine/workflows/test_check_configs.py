@@ -129,3 +129,9 @@ def test_a_stop_keeps_what_was_found(tree, tmp_path):
     (tmp_path / NAME).write_text(json.dumps({"M_LEQ_64": GOOD}))
     checked = check_configs(tmp_path / NAME, tree, stopped=lambda: True)
     assert checked.summary == "1 file, 0 of 1 config tried on the emulator before the stop: 1 no-bucket"
+
+
+def test_a_table_beside_the_configs_does_not_pass_for_checked(check):
+    files = {f"out/triton/{NAME}": {"any": GOOD}, "out/bf16_tuned_gemm.csv": b"M,N,K\n"}
+    rows, said = check(files, "--sample", 0, path="out")
+    assert not rows and "out/bf16_tuned_gemm.csv is not checked" in said

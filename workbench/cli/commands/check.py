@@ -34,6 +34,8 @@ def _configs(arguments: Namespace) -> int:
     for flag in compress(("--shapes", "--repair", "--with", "--errRatio"), given):
         raise UserError(f"{flag} is for tuned tables, and not for Triton configs")
     options, path, line, stop = shared_options(arguments), arguments.table, ProgressLine(), Event()
+    for table in sorted(path.glob("*.csv")):  # as in a bundle
+        tell(f"{table} is not checked with its folder: name it to check it.")
     tree = open_tree(options.aiter, options.ck, tell)
     with on_interrupt(stop.set):
         chosen = arguments.op, options.target, arguments.dtype, arguments.sample
