@@ -4,7 +4,7 @@
 
 AITER's kernel has four compile-time constants that change with the shape, so that this would take hours. Here a copy of
 it takes them at run time, and one binary serves all shapes. Nothing is verified. So these times only screen configs:
-`benchmarks.searching` compiles the best of them as AITER does, and times those.
+`benchmarks.measuring` compiles the best of them as AITER does, and times those.
 """
 
 import hashlib

@@ -199,6 +199,7 @@ def measure_workload(pulse: Pulse, scratch: Path, results: int, rate: float) -> 
     assert listed
     total = workload_results(listed.workload)
     print(f"{'':<18} {len(listed.lines):,} shapes of {len(listed.ops)} ops")
+    pulse.reset()  # counting the results is the benchmark's own work
     for line in model.lines[::2]:
         model.unfold(line)
     measure_stream(window, pulse, total)

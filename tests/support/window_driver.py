@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QPlainTextEd
 from engine.core import commands, events
 from engine.core.model import Candidate, Problem, Target
 from tests.support.made_up import GPU, INSTANCES, make_plan, make_result
+from workbench.ui.dialogs.steps import StepsView
 from workbench.ui.results.chooser import Chooser
 from workbench.ui.shapes.line import Line
 from workbench.ui.support.tasks import scheduler
@@ -211,6 +212,8 @@ class Driver:
         pages = dialog.pages
         assert pages.isVisible()
         (view,) = (pages.widget(at) for at in range(pages.count()) if pages.tabText(at).startswith(title))
+        if isinstance(view, StepsView):
+            return "\n".join(task.text for task in view.tasks)
         if not isinstance(view, QTableView):
             return (view.findChild(QPlainTextEdit) or view).toPlainText()
         model = view.model()

@@ -38,6 +38,6 @@ def test_a_measured_row_is_exported_with_its_config(launch, tree, tmp_path, monk
     ui.click(ui.window.sweep_button)
     ui.until_idle()
     dialog = ui.export(tmp_path / "tuned.csv")
-    assert "Wrote 1 row" in ui.press(dialog) and "tuned-triton/*.json into AITER's" in ui.page(dialog, "Notes")
+    assert "Wrote 1 row" in ui.press(dialog) and "tuned-triton/*.json into AITER's" in ui.page(dialog, "Next steps")
     assert [(row["libtype"], row["bias"]) for row in rows_of(tmp_path / "tuned.csv")] == [("triton", "True")]
     assert len(list((tmp_path / "tuned-triton").glob("*.json"))) == 1
