@@ -51,9 +51,10 @@ class ConfigChanges:
                 self.held_back |= dict.fromkeys(problems, why)
         for problem in ready:
             config = self.new.get(self._now.bucket(problem)) or self._now.config(problem)
-            for bucket, ends in reach.spread(problem).items() if config else ():
+            if not config:
+                continue
+            for bucket, ends in reach.spread(problem).items():
                 if bucket not in self.new and config != self._now.config(ends[0]):
-                    assert config
                     self._offer(bucket, config, [problem], ends)
         self.after = self.only(self.new)
 

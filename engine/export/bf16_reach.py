@@ -60,8 +60,9 @@ class Reach:
         """
         ends: dict[Bucket, tuple[Problem, Problem]] = {}
         dialect, own = self.configs.dialect, self.configs.bucket(problem)
+        default = dialect.shipped_for(dialect.default)
         for size in self.lookup.captured(problem):
-            bucket, default = self.configs.bucket(size), dialect.shipped_for(dialect.default)
+            bucket = self.configs.bucket(size)
             untuned = self.configs.config(size) == dialect.config(default, size.shape[0])
             if bucket != own and bucket not in self._swept and untuned:
                 ends[bucket] = ends.get(bucket, (size,))[0], size

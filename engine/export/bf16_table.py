@@ -83,7 +83,8 @@ class _Export(CsvExport):
                 continue
             sped_up = self._served_already(decisions)
             used = (decisions.used | set(map(changes.after.bucket, sped_up))) & changes.new.keys()
-            self._checker = self._after.using(changes.only(used))
+            configs = changes.only(used)
+            self._checker = self._after.using(configs)
             renamed = self._renamed(used, decisions)
             content, findings, faulty = self.draft(decisions, renamed)
             if not faulty:
@@ -111,7 +112,7 @@ class _Export(CsvExport):
             "These rows share a bucket with a new one, and now name its config", [f"line {at}" for at in renamed]
         )
         names = sorted({name for name, _ in used})
-        files = {self._destination.file(name): file_content(changes.only(used).buckets(name)) for name in names}
+        files = {self._destination.file(name): file_content(configs.buckets(name)) for name in names}
         self.review(decisions, findings, json.dumps([self._reach.configs.buckets(name) for name in names]).encode())
         self._write_all(outcome, content, files)
         outcome.steps += [] if options.in_bundle else map(NextStep, self._config_steps(bool(files)))

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from engine.core.model import Problem
 from engine.core.workload import Entry
-from engine.ops import NAMES
 from engine.ops.bf16.kind import CallKind
 
 OUTSIDE_AITER = "a tuned row helps only where the server calls AITER for it"
@@ -32,7 +31,7 @@ class Product(NamedTuple):
         elif not self.along_k:
             why = "AITER's GEMMs need both operands contiguous in K, and these are not known to be"
         elif batched:
-            if kind[:2] == ("bf16", "bf16") and "bf16-batched" in NAMES:
+            if kind[:2] == ("bf16", "bf16"):
                 return Entry("bf16-batched", (Problem.of("bf16", **sizes),))
             why = f"there is no op for batches of {kind}"
         elif not (why := kind.refusal):

@@ -180,7 +180,9 @@ class ShapeList:
             self._into.notice(f"command lines for other ops were left out: {others}")
 
     def _commanded(self, line: str) -> Sequence[Problem]:
-        first, last = (self._schema.command(line, self._default or self._op.dtypes[at]) for at in (0, -1))
+        if self._default:
+            return self._schema.command(line, self._default)
+        first, last = (self._schema.command(line, self._op.dtypes[at]) for at in (0, -1))
         if first != last:
             raise BadValue(f"the command names no dtype of {self._op.name}: pass --dtype")
         return first

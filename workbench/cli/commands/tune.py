@@ -3,7 +3,6 @@
 import csv
 import sys
 from argparse import Namespace
-from dataclasses import replace
 
 from engine.audit.summary import row_of
 from engine.bundle.draft import count_fates
@@ -28,8 +27,8 @@ def run(arguments: Namespace) -> int:
     for notice in workload.notices:
         tell(notice)
     tune = tune_request(workload, options, arguments.err_ratio, arguments.all)
-    export_options = ExportOptions(preview=arguments.dry_run, force=arguments.force)
-    export = ExportBundle(folder, arguments.allow_estimates, replace(export_options, min_gain_pct=arguments.min_gain))
+    export_options = ExportOptions(preview=arguments.dry_run, force=arguments.force, min_gain_pct=arguments.min_gain)
+    export = ExportBundle(folder, arguments.allow_estimates, export_options)
     is_spare = not (arguments.session or session.path.exists())  # as long as this run adds nothing to it
     tuned = tune_headless(session, tune, export, arguments.verbose)
     is_spare = not (arguments.session or arguments.dry_run) if tuned.bundled else is_spare and not tuned.audited

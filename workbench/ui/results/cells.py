@@ -1,7 +1,7 @@
 """The painting of the table's cells. The style would ask the model seven things about each, which is slower."""
 
 from PySide6.QtCore import QRect, QRectF, Qt
-from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter
+from PySide6.QtGui import QFont, QFontMetrics, QPainter
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from workbench.ui.results import columns
@@ -110,5 +110,5 @@ def _paint_state(painter: QPainter, box: QRect, text: str, state: str, metrics: 
         painter.setBrush(theme.color(f"{tone}_ground"))
         painter.drawRoundedRect(pill, pill.height() / 2, pill.height() / 2)
         painter.restore()
-    painter.setPen(QColor(theme.color(tone or "dim")))
+    painter.setPen(theme.color(tone or "dim"))
     painter.drawText(box, CENTRE, metrics.elidedText(text, _ELIDE, box.width()))

@@ -48,7 +48,7 @@ def _notes(board: Leaderboard, row: ChosenRow) -> list[str]:
     others = " and ".join(other.dtype for other in board.group(row.problem) if other != row.problem)
     chosen_part = board.hand_chosen_part(row.problem)
     chosen = f"follows {part_name(board.op, chosen_part)}" if chosen_part else "chosen by hand"
-    notes = [
+    return [
         f"blocked: {row.blocker}" if is_blocked(row) else row.blocker,
         row.result.reason if row.result and row.result.status is Status.OK else "",  # a doubt about its time
         _vendor_wins(board, row),
@@ -57,7 +57,6 @@ def _notes(board: Leaderboard, row: ChosenRow) -> list[str]:
         f"{chosen}{_slowdown_note(board, row)}" if row.by_hand else "",
         f"{SHARES} with {others}" if row.shared else "",
     ]
-    return notes
 
 
 def _vendor_wins(board: Leaderboard, row: ChosenRow) -> str:

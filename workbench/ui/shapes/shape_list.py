@@ -51,8 +51,8 @@ class ShapeList:
         entries, shapes = read_entries(lambda dtype: read_shapes(paths, self.op, dtype, target), self.op)
         return self.of(entries, [brief(notice, paths) for notice in shapes.notices])
 
-    def plus(self, entries: Iterable[Entry], notices: Sequence[str] = ()) -> ShapeList:
-        return self.of((entry for some in (self.entries.items(), entries) for entry in some), notices)
+    def plus(self, entries: Iterable[Entry]) -> ShapeList:
+        return self.of(entry for some in (self.entries.items(), entries) for entry in some)
 
     def without(self, lines: Container[Line]) -> ShapeList:
         return self.of(each for each in self.entries.items() if Line.of(self.op, self.resolve(each[0])) not in lines)

@@ -10,7 +10,7 @@ from engine.core.model import Instance, Problem
 from engine.ops.base import Op
 from workbench.ui.plots.chart import Axis, Band, Chart, Line, Point, WinnerRange
 from workbench.ui.plots.charts.base import ESTIMATED, ChartOptions, planned, select, spread_of, thinned
-from workbench.ui.plots.charts.series import series_for
+from workbench.ui.plots.charts.series import ByInstance, series_for
 from workbench.ui.plots.focus import Focus
 from workbench.ui.plots.marks import Mark
 from workbench.ui.support.candidates import CandidateView, least_us, view_of
@@ -62,7 +62,7 @@ def make(focus: Focus, options: ChartOptions) -> Steps[Chart]:
             if (each := field.get(instance)) and best and each.us and not each.trouble
         ]
         if instance in instances:
-            _add_line(chart, focus, instance, labels[instance], points, xs)
+            _add_line(chart, focus, series, instance, labels[instance], points, xs)
         else:
             _add_faint_line(chart, focus, points, xs)
         yield None
@@ -137,10 +137,16 @@ def _stretches(points: Sequence[Point], xs: Sequence[int]) -> list[list[tuple[fl
 
 
 def _add_line(
-    chart: Chart, focus: Focus, instance: Instance, label: str, points: Sequence[Point], xs: Sequence[int]
+    chart: Chart,
+    focus: Focus,
+    series: ByInstance,
+    instance: Instance,
+    label: str,
+    points: Sequence[Point],
+    xs: Sequence[int],
 ) -> None:
     if points:
-        measured, series = focus.board.setup.source == "measured", series_for(focus)
+        measured = focus.board.setup.source == "measured"
         weight = 2.6 if focus.candidate and series.of(focus.candidate.instance) == instance else 1.0
         color = focus.palette.color(instance)
         chart.lines += (Line(corners, color, weight, dashed=not measured) for corners in _stretches(points, xs))
