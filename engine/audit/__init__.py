@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.audit.csv_tables import audit_in_tables
-from engine.audit.times import estimated_us, weight
+from engine.audit.times import untuned_us, weight
 from engine.audit.triton_configs import audit_in_configs
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.errors import UserError
@@ -48,7 +48,7 @@ def _audit_op(op: Op, entries: Sequence[Entry], tree: AiterTree, target: Target)
             return audit_in_configs(op, entries, tree, target)
     except UserError as error:  # this AITER or this GPU lacks the op, which says nothing of the others
         return [Audited(entry, "unsupported", reason=str(error)) for entry in entries]
-    times = (sum(estimated_us(op, target, problem) for problem in entry.problems) for entry in entries)
+    times = (untuned_us(op, target, entry) for entry in entries)
     return [
         Audited(entry, "untuned", us=us, source="estimate", reason="AITER has no table for this op")
         for entry, us in zip(entries, times, strict=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from engine.audit.in_use import Unusable, narrowed, tables_in_use
-from engine.audit.times import estimated_us
+from engine.audit.times import estimated_us, untuned_us
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import TableRow, Target
 from engine.core.workload import Audited, Entry, State, TimeSource
@@ -22,9 +22,8 @@ def audit_in_tables(op: Op, entries: Sequence[Entry], tree: AiterTree, target: T
     try:
         tables = narrowed(tables_in_use(reader, tree), reader, problems)
     except Unusable as error:
-        times = (sum(estimated_us(op, target, problem) for problem in entry.problems) for entry in entries)
-        pairs = zip(entries, times, strict=True)
-        return [Audited(entry, "broken", "", us, "estimate", reason=str(error)) for entry, us in pairs]
+        why = str(error)
+        return [Audited(each, "broken", "", untuned_us(op, target, each), "estimate", reason=why) for each in entries]
     return list(map(_Auditor(op, reader, tables).audited, entries))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from engine.audit.times import weight
+from engine.core.text import counted
 from engine.core.workload import Audited, State, layer_calls
 from engine.shapes.workload import group_of
 
@@ -83,4 +84,4 @@ def headline(audited: Sequence[Audited]) -> str:
         share = sum(each.share or 0 for each in members)
         of_what = " of the time" * (not any("%" in part for part in parts))
         parts.append(f"{len(members):,} {state}" + f" ({share:.0%}{of_what})" * bool(share))
-    return f"{len(audited):,} problem{'s' * (len(audited) != 1)}: {', '.join(parts)}."
+    return f"{counted(len(audited), 'problem')}: {', '.join(parts)}."

@@ -3,7 +3,7 @@
 import itertools
 
 from engine.core.model import Instance, Problem, Target
-from engine.core.workload import Audited
+from engine.core.workload import Audited, Entry
 from engine.ops.base import Op
 
 _SIDES = (16, 32, 64, 128, 256)
@@ -18,6 +18,11 @@ def estimated_us(op: Op, target: Target, problem: Problem, instance: Instance | 
     if instance and not instance.vendor:
         return float(tile_time_us(target, shape, op.tile(instance)[:3], splits))
     return float(tile_time_us(target, shape, _USUAL_TILES).min())
+
+
+def untuned_us(op: Op, target: Target, entry: Entry) -> float:
+    """The estimate for one call of an entry, with all its parts, whose kernels are not known."""
+    return sum(estimated_us(op, target, problem) for problem in entry.problems)
 
 
 def weight(found: Audited) -> float:

@@ -66,7 +66,7 @@ class Fates:
         why = self._missing[missing[0]]
         for problem in (each for each in missing if board.row(each).blocker):
             tried = [each for each in board.results(problem).values() if each.candidate.instance.kernel_id is not None]
-            refused = not board.plans[problem].estimates and board.plans[problem].search == "none"
+            refused = board.plans[problem].refused
             if self._failure:
                 return "failed", self._failure
             if refused or (tried and all(each.status is Status.UNSUPPORTED for each in tried)):

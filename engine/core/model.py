@@ -241,6 +241,11 @@ class Plan:
     displaced: tuple[Displaced, ...] = ()  # on a GPU, the row's kernel is raced against each of these
     search: Literal["none", "growing", "ended"] = "none"  # in a wide search, whether it has had all its candidates
 
+    @property
+    def refused(self) -> bool:
+        """Whether no instance supports the problem. A wide search that has yet to propose any is not that."""
+        return not self.estimates and self.search == "none"
+
 
 @dataclass(frozen=True, slots=True)
 class Target:
@@ -253,6 +258,10 @@ class Target:
     @property
     def amd(self) -> bool:
         return self.gfx.startswith("gfx")
+
+    @property
+    def wave_size(self) -> int:
+        return 64 if self.gfx.startswith("gfx9") else 32
 
     def __str__(self) -> str:
         return f"{self.name} · {self.gfx}" if self.name else f"{self.gfx}, {self.cu_num} CUs"

@@ -32,6 +32,8 @@ def with_ends(results: Sequence[Result], ends: Sequence[Problem]) -> Sequence[Re
 
     One that was not timed at an end is taken to be as far behind there as it is at the problem's own size.
     """
+    if not ends:
+        return results
     checked = {at: each for at, each in enumerate(results) if each.checks}
     timed = {end: {at: us for at, each in checked.items() if (us := each.us_at(end))} for end in ends}
     ranked, least = list(results), min((each.ranking_us for each in results), default=0.0)

@@ -69,7 +69,8 @@ class WideSearch:
     def claim_last_race(self, problem: Problem) -> bool:
         """Whether its search has stopped and its last race is yet to be run, which the caller then sees to."""
         due = problem in self._last_race_due and not self.is_searched(problem)
-        self._last_race_due.difference_update([problem] * due)
+        if due:
+            self._last_race_due.remove(problem)
         return due
 
     def advance(self, ask: Ask, unplanned: int) -> None:

@@ -1,5 +1,6 @@
 """Decides which candidates and checks a problem still needs, given its results so far."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -66,14 +67,14 @@ class Planner:
     def last_race(self, problem: Problem) -> list[Result]:
         """The results to time together when a search ends, since they come from many races: the best, and AITER's."""
         timed, results = self.board.contenders(problem), self.board.results(problem)
-        close = [each for each in timed[:_IN_LAST_RACE] if each.ranking_us <= timed[0].ranking_us * _DRIFT]
+        close = _fastest(timed, _IN_LAST_RACE, _DRIFT)
         references = (results[each] for each in self._references(problem) if each in results)
         return [*close, *(each for each in references if close and each.samples and each not in close)]
 
     def finals(self, problem: Problem) -> list[Task]:
         """What follows that race: the fastest candidates, and the row's, at both ends of the problem's bucket."""
         timed, chosen = self.board.contenders(problem), self.board.row(problem).result
-        close = [each for each in timed[:FINALISTS] if each.ranking_us <= timed[0].ranking_us * _FINALIST_MARGIN]
+        close = _fastest(timed, FINALISTS, _FINALIST_MARGIN)
         # Where there is a kernel to displace, `follow_ups` times the row's for as long as that could be a gain.
         also = chosen in timed and chosen not in close and not self.board.plans[problem].displaced
         finalists = [*close, chosen] if chosen and also else close
@@ -112,7 +113,7 @@ class Planner:
     def leaders(self, problem: Problem) -> list[Result]:
         """The fastest results so far. New candidates are timed in turns with them, as clocks drift between batches."""
         timed = [each for each in self.board.contenders(problem) if each.samples]
-        return [each for each in timed[:_LEADERS] if each.ranking_us <= timed[0].ranking_us * _LEADER_MARGIN]
+        return _fastest(timed, _LEADERS, _LEADER_MARGIN)
 
     def _references(self, problem: Problem) -> list[Candidate]:
         plan = self.board.plans[problem]
@@ -194,6 +195,11 @@ class Planner:
     def _was_refused(self, problem: Problem, candidate: Candidate) -> bool:
         result = self.board.results(problem).get(candidate)
         return result is not None and result.status is Status.UNSUPPORTED
+
+
+def _fastest(ranked: Sequence[Result], most: int, margin: float) -> list[Result]:
+    """Of the first `most` results, those that take at most `margin` times as long as the first."""
+    return [each for each in ranked[:most] if each.ranking_us <= ranked[0].ranking_us * margin]
 
 
 def _is_untimed(result: Result, case: Case) -> bool:

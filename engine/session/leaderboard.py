@@ -283,7 +283,7 @@ class Leaderboard:
             if self.in_parts(problem):
                 return "none of its verified kernels goes with one that is verified for the rest of its row"
             return "no kernel is verified yet for both dtypes of this shape, which AITER gives one kernel"
-        if problem in self.plans and not self.plans[problem].estimates and self.plans[problem].search == "none":
+        if problem in self.plans and self.plans[problem].refused:
             return f"no instance supports it: {self.plans[problem].caveat}"
         named = [result for result in self.results(problem).values() if result.candidate.instance.kernel_id is not None]
         if not named:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.core.model import Target
+from engine.core.text import first_few
 from engine.core.workload import Entry, Workload
 from engine.ops import load_op
 from engine.shapes.collector import Collector
@@ -91,9 +92,7 @@ def _workload(found: Collector, names: Sequence[str]) -> Workload:
         observed = (entry.op, entry.problems) in found.observed
         return replace(entry, layer=entry.layer or layers.get(_weights(entry)) or group_of(entry) * observed)
 
-    more = len(names) - _NAMED_FILES
-    name = ", ".join(names[:_NAMED_FILES]) + f" and {more} more" * (more > 0)
-    return Workload(tuple(map(placed, found.entries)), name, gpu, found.notices)
+    return Workload(tuple(map(placed, found.entries)), first_few(names, _NAMED_FILES), gpu, found.notices)
 
 
 def _weights(entry: Entry) -> Hashable:

@@ -69,7 +69,7 @@ class TritonBuilder(Builder):
 
         gfx = self._target.gfx
         backend, arch = ("hip", gfx) if self._target.amd else ("cuda", int(gfx.removeprefix("sm_")))
-        gpu = GPUTarget(backend, arch, 64 if gfx.startswith("gfx9") else 32)
+        gpu = GPUTarget(backend, arch, self._target.wave_size)
         driver = SimpleNamespace(get_current_device=lambda: 0, get_current_stream=lambda _: 0)
         driver.get_current_target = lambda: gpu
         triton.runtime.driver.set_active(driver)

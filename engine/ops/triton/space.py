@@ -93,4 +93,4 @@ def fits(target: Target, operand_bytes: float, config: Mapping[str, Any]) -> Any
 
 
 def _threads(target: Target, config: Mapping[str, Any]) -> Any:
-    return config["num_warps"] * (64 if target.gfx.startswith("gfx9") else 32)
+    return config["num_warps"] * target.wave_size

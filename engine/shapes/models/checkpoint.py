@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from engine.core.text import first_few
 from engine.shapes.models.architecture import describe
 from engine.shapes.models.by_name import Names
 from engine.shapes.models.config import Config, half_type
@@ -149,4 +150,4 @@ def _left_out(modules: Iterable[str], why: str) -> str:
 
 def _listed(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:_LISTED]) + f" and {len(distinct) - _LISTED} more" * (len(distinct) > _LISTED)
+    return first_few(distinct, _LISTED)

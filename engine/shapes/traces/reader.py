@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from engine.core.errors import UserError
-from engine.core.text import counted
+from engine.core.text import counted, first_few
 from engine.shapes.collector import Collector
 from engine.shapes.products import OUTSIDE_AITER
 from engine.shapes.traces.operators import TORCH, entry_of, rank
@@ -75,7 +75,7 @@ class TraceReader:
                 for site, count in capture.calls.items():
                     self._add(site, Tally(0 if joined else count))
         if outside := list(self._outside):
-            listed = ", ".join(outside[:_LISTED]) + f" and {len(outside) - _LISTED} more" * (len(outside) > _LISTED)
+            listed = first_few(outside, _LISTED)
             into.tell(f"The traced GEMMs with N×K of {listed} bypass AITER: {OUTSIDE_AITER}.")
 
     def _add_replayed(self, capture: Capture, replays: Tally) -> float:
