@@ -1,20 +1,49 @@
-"""Scores ways of ranking a8w8's candidates against AMD's published winners, on rows that they have not seen."""
+"""Scores ways of ranking an op's candidates against AMD's published winners, on rows that they have not seen."""
 
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
+from typing import NamedTuple
 
 from engine.core.model import Candidate, Instance, Measurement, Problem
-from engine.ops.a8w8.spec import OP
+from engine.ops.ck.op import CkOp
 from engine.ops.ck.ranker import Ranker, tunable
 
 Rows = Sequence[Measurement]
-Outcome = tuple[int, float | None]  # the winner's rank from 0, and the relative error of its estimated latency
-Method = Callable[[Sequence[Instance], Rows, Rows], Iterator[Outcome]]  # instances, training rows, test rows
-
 FOLDS = 5
+_MOST_TESTED = 200  # rows of a fold, evenly spread
+_MISS = 1 << 30
+
+
+class Field(NamedTuple):
+    """An op with its instances on one arch. Rows of other archs are learnt from, and not tested."""
+
+    op: CkOp
+    instances: Sequence[Instance]
+    gfx: str = ""  # empty to test every row
+
+    def layer(self, row: Measurement) -> tuple[int, ...]:
+        """The sizes of the weights: N and K for a GEMM."""
+        return tuple(size for name, size in row.problem.sizes if name not in (self.op.table.axis, "stage"))
+
+    def offers(self, row: Measurement) -> bool:
+        target, problem, winner, _ = row
+        splits_enough = winner.split_k <= self.op.most_split_k(problem, winner.instance, target)
+        return self.op.serves(problem, winner.instance) and splits_enough and tunable(self.op, problem, winner)
+
+
+class Outcome(NamedTuple):
+    """Where a method puts one published winner. Ranks count from 0."""
+
+    backend: str
+    rank: int
+    tile_rank: int  # among the distinct tiles, each at the place of its best candidate
+    error: float | None  # of its estimated latency, relative
+
+
+Method = Callable[[Field, Rows, Rows], Iterator[Outcome]]  # on training rows and test rows
 
 
 @dataclass(frozen=True)
@@ -22,65 +51,63 @@ class Score:
     rows: int
     first: float
     top_8: float
+    top_32: float
+    tile_top_4: float
     median_error: float | None
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome]) -> "Score":
-        errors = [error for _, error in outcomes if error is not None]
-        first, top_8 = (statistics.fmean(rank < top for rank, _ in outcomes) for top in (1, 8))
-        return cls(len(outcomes), first, top_8, statistics.median(errors) if errors else None)
+        errors = [each.error for each in outcomes if each.error is not None]
+        first, top_8, top_32 = (statistics.fmean(each.rank < top for each in outcomes) for top in (1, 8, 32))
+        tiles = statistics.fmean(each.tile_rank < 4 for each in outcomes)
+        return cls(len(outcomes), first, top_8, top_32, tiles, statistics.median(errors) if errors else None)
 
 
-def learned(instances: Sequence[Instance], train: Rows, test: Rows) -> Iterator[Outcome]:
+def learned(field: Field, train: Rows, test: Rows) -> Iterator[Outcome]:
     """A split winner has to beat every candidate; an unsplit one, the unsplit. A refused winner is a miss."""
-    ranker = Ranker(OP, instances, train)
+    ranker = Ranker(field.op, field.instances, train)
     for target, problem, winner, us in test:
         estimates = dict(next(ranker.ordered(target, [problem], split_k=winner.split_k > 0)))
         error = abs(estimates[winner] / us - 1) if winner in estimates else None
-        yield _rank(problem, winner, list(estimates)), error
+        yield _outcome(field.op, problem, winner, list(estimates), error)
 
 
-def analytic(instances: Sequence[Instance], _: Rows, test: Rows) -> Iterator[Outcome]:
-    return learned(instances, [], test)
+def analytic(field: Field, _: Rows, test: Rows) -> Iterator[Outcome]:
+    return learned(field, [], test)
 
 
-def popularity(instances: Sequence[Instance], train: Rows, test: Rows) -> Iterator[Outcome]:
-    wins = Counter(dict.fromkeys(map(Candidate, instances), 0))
+def popularity(field: Field, train: Rows, test: Rows) -> Iterator[Outcome]:
+    wins = Counter(dict.fromkeys(map(Candidate, field.instances), 0))
     wins.update(winner for _, _, winner, _ in train)
     order = [candidate for candidate, _ in wins.most_common()]
-    for target, problem, winner, us in test:
-        field = [each for each in order if winner.split_k or not each.split_k]
-        yield (
-            _rank(problem, winner, [each for each in field if is_offered(Measurement(target, problem, each, us))]),
-            None,
-        )
+    for row in test:
+        entrants = (each for each in order if row.candidate.split_k or not each.split_k)
+        offered = [each for each in entrants if field.offers(row._replace(candidate=each))]
+        yield _outcome(field.op, row.problem, row.candidate, offered, None)
 
 
 METHODS: dict[str, Method] = {"estimator": learned, "analytic model alone": analytic, "popularity alone": popularity}
 
 
-def folds(rows: Rows, count: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
-    """Training and test rows. All rows of one (N, K), whatever their M, dtype and card, fall on the same side."""
-    groups = sorted({weight_shape(row) for row in rows})
-    Random(seed).shuffle(groups)
-    for fold in range(min(count, len(groups))):
-        held = set(groups[fold::count])
-        yield [row for row in rows if weight_shape(row) not in held], [row for row in rows if weight_shape(row) in held]
+def folds(field: Field, rows: Rows, seed: int) -> Iterator[tuple[Rows, Rows]]:
+    """Training and test rows. All rows of one layer, whatever their M, dtype and card, fall on the same side."""
+    layers = sorted(set(map(field.layer, rows)))
+    Random(seed).shuffle(layers)
+    for fold in range(min(FOLDS, len(layers))):
+        held = set(layers[fold::FOLDS])
+        test = [row for row in rows if field.layer(row) in held and field.gfx in ("", row.target.gfx)]
+        if test:
+            yield [row for row in rows if field.layer(row) not in held], test[:: -(-len(test) // _MOST_TESTED)]
 
 
-def cross_validate(method: Method, instances: Sequence[Instance], rows: Rows, seed: int) -> Score:
-    return Score.of([each for train, test in folds(rows, FOLDS, seed) for each in method(instances, train, test)])
+def cross_validate(method: Method, field: Field, rows: Rows, seed: int) -> list[Outcome]:
+    return [each for train, test in folds(field, rows, seed) for each in method(field, train, test)]
 
 
-def weight_shape(row: Measurement) -> tuple[int, ...]:
-    return row[1].shape[1:]
-
-
-def is_offered(row: Measurement) -> bool:
-    target, problem, winner, _ = row
-    return tunable(OP, problem, winner) and winner.split_k <= OP.most_split_k(problem, winner.instance, target)
-
-
-def _rank(problem: Problem, winner: Candidate, order: Sequence[Candidate]) -> int:
-    field = [candidate for candidate in order if tunable(OP, problem, candidate)]
-    return field.index(winner) if winner in field else 1 << 30
+def _outcome(op: CkOp, problem: Problem, winner: Candidate, order: Sequence[Candidate], error: float | None) -> Outcome:
+    entrants, backend = [each for each in order if tunable(op, problem, each)], winner.instance.backend
+    if winner not in entrants:
+        return Outcome(backend, _MISS, _MISS, error)
+    rank = entrants.index(winner)
+    tiles = [(each.instance.backend, op.tile(each.instance)[:3]) for each in entrants[: rank + 1]]
+    return Outcome(backend, rank, list(dict.fromkeys(tiles)).index(tiles[-1]), error)

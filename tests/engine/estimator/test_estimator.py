@@ -13,7 +13,7 @@ from engine.estimator.lbfgs import minimise
 from engine.ops.a8w8.instances import read_instances, tile
 from engine.ops.a8w8.spec import OP
 from engine.ops.ck.ranker import Ranker
-from tests.support.cross_validation import cross_validate, folds, learned, popularity
+from tests.support.cross_validation import Field, Score, cross_validate, folds, learned, popularity
 
 MI300X, MI355X, H100 = (find_target(name, None, None) for name in ("MI300X", "MI355X", "H100"))
 
@@ -103,15 +103,16 @@ def test_a_user_time_below_the_roofline_does_not_drag_estimates_under_it(instanc
 
 
 def test_held_out_winners_are_predicted(instances, rows):
-    score, baseline = (cross_validate(method, instances, rows, seed=0) for method in (learned, popularity))
+    field = Field(OP, instances)
+    score, baseline = (Score.of(cross_validate(method, field, rows, seed=0)) for method in (learned, popularity))
     assert score.rows == len(rows)
     assert score.first > 0.6 > 2 * baseline.first
     assert score.top_8 > 0.93 > baseline.top_8
     assert score.median_error < 0.075
 
 
-def test_no_weight_matrix_is_on_both_sides_of_a_fold(rows):
-    for train, test in folds(rows, 5, seed=0):
+def test_no_weight_matrix_is_on_both_sides_of_a_fold(instances, rows):
+    for train, test in folds(Field(OP, instances), rows, seed=0):
         assert test and len(train) + len(test) == len(rows)
         assert not {row[1].shape[1:] for row in train} & {row[1].shape[1:] for row in test}
 
