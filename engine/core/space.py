@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from engine.core.model import Instance
 
 Columns = Mapping[str, NDArray[Any]]
 Constraints = Callable[[Columns], Iterable[NDArray[np.bool_]]]
+_APART = 4  # a distance in features at which nothing is shared
 
 
 class Space(ABC):
@@ -56,3 +58,44 @@ class Space(ABC):
     def suggestions(self) -> list[int]:
         """Points that are worth trying first, such as those nearest to what AITER ships, best first."""
         return []
+
+
+class JointSpace(Space):
+    """The spaces of several back ends as one, in which a point's speed says nothing of another back end's points."""
+
+    def __init__(self, spaces: Sequence[Space]) -> None:
+        self._spaces, self._starts = spaces, np.cumsum([0, *map(len, spaces)])
+        self.prior_us = np.concatenate([each.prior_us for each in spaces])
+        self.features = self._apart(0), self._apart(1)
+        self.columns = {
+            f"{at} {name}": np.pad(column, self._margins(at), constant_values=-1)
+            for at, space in enumerate(spaces)
+            for name, column in space.columns.items()
+        }
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def instance(self, point: int) -> Instance:
+        at = int(self._starts.searchsorted(point, side="right")) - 1
+        return self._spaces[at].instance(point - int(self._starts[at]))
+
+    def find(self, params: Mapping[str, Any]) -> int | None:
+        found = zip(self._starts.tolist(), (each.find(params) for each in self._spaces), strict=False)
+        return next((start + point for start, point in found if point is not None), None)
+
+    def suggestions(self) -> list[int]:
+        """Those of each back end, in turns."""
+        lists = [
+            [int(self._starts[at]) + each for each in space.suggestions()] for at, space in enumerate(self._spaces)
+        ]
+        return [point for turn in zip_longest(*lists) for point in turn if point is not None]
+
+    def _margins(self, at: int) -> tuple[int, int]:
+        """How many points come before those of one back end, and how many after."""
+        return int(self._starts[at]), len(self) - int(self._starts[at + 1])
+
+    def _apart(self, kind: int) -> NDArray[np.float32]:
+        """Each back end's features in columns of its own, with one more that sets it far from the others."""
+        own = (np.pad(each.features[kind], ((0, 0), (0, 1)), constant_values=_APART) for each in self._spaces)
+        return np.hstack([np.pad(each, (self._margins(at), (0, 0))) for at, each in enumerate(own)])
