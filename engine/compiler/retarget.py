@@ -7,13 +7,21 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from engine.compiler.retarget_rules import ASSEMBLY, TIMING_ASSEMBLY, TIMING_INTRINSIC, Intrinsic, implementation
+from engine.compiler.retarget_rules import (
+    ASSEMBLY,
+    ASSEMBLY_AS_IR,
+    TIMING_ASSEMBLY,
+    TIMING_INTRINSIC,
+    Intrinsic,
+    implementation,
+)
 from engine.compiler.toolchain import BuildError
 
 _DECLARATION = re.compile(r"^declare .*?(<[^>]+>|\{[^}]+\}|\w+) @llvm\.amdgcn\.([\w.]+)\((.*)\).*\n", re.M)
 _ASSEMBLY = re.compile(r'^ +(?:(%\S+) = )?.*\bcall (.*?) asm [\w ]*"([^"]*)", "[^"]*"\((.*)\)$', re.M)
 _KERNEL = re.compile(r"^define [\w ]*amdgpu_kernel void @([\w.$]+)\((.*)\)[\w ]* \{$", re.M)
 _PARAMETER = re.compile(r'(?:"[^"]*"|\((?:"[^"]*"|[^()])*\)|[^,])+')
+_OPERAND = re.compile(r"(?:<[^>]*>|\((?:[^()]|\([^()]*\))*\)|[^,])+")  # a constant may have commas of its own
 _BY_REFERENCE = re.compile(r'byref\((?:"[^"]*"|[^()])*\)')
 _DYNAMIC_LDS = re.compile(r"^(@\S+) = external .*addrspace\(3\).*\n", re.M)
 _LDS_POINTER = re.compile(r"= inttoptr (i32|i64) (\S+) to ptr addrspace\(3\)")
@@ -117,12 +125,18 @@ def _adapter(intrinsic: Intrinsic, refused: list[str]) -> str:
 
 
 def _assembly(call: re.Match[str], intrinsics: dict[str, Intrinsic], refused: list[str]) -> str:
-    """What takes its place: nothing, or a call to an intrinsic of our own, which is added to `intrinsics`."""
+    """What takes its place: nothing, plain IR, or a call to an intrinsic of our own, which joins `intrinsics`."""
     output, result, text, inputs = call.groups()
     statements = [" ".join(line.replace(r"\09", " ").split()) for line in text.split(r"\0A")]
     effects = "; ".join(statement for statement in statements if not TIMING_ASSEMBLY.fullmatch(statement))
     if not (effects or output):
         return ""
+    for pattern, template in ASSEMBLY_AS_IR.items():
+        if re.fullmatch(pattern, effects):
+            line = template.format(*map(str.strip, _OPERAND.findall(inputs)), output=output, result=result)
+            if own := re.fullmatch(r"call void @llvm\.amdgcn\.([\w.]+)\((.*)\)", line):
+                intrinsics[own[1]] = Intrinsic(own[1], "void", _types(own[2]))
+            return f"  {line}"
     for pattern, template in ASSEMBLY.items():
         if match := re.fullmatch(pattern, effects):
             name, inputs = match.expand(template), inputs if "$" in effects else ""

@@ -84,7 +84,7 @@ _RULES: list[tuple[str, str, _Constants]] = [
     (rf"{_BUFFER}\.load\.{_ANY}", "buffer_load", _result_size),
     (rf"{_BUFFER}\.store\.{_ANY}", "buffer_store", lambda _, call: [_bytes(call.operands[0])]),
     (rf"{_BUFFER}\.atomic\.(?P<op>f?add|fmax)\.(v(?P<count>2))?(?P<format>b?f16|[fi]32|f64)", "buffer_atomic", _atomic),
-    (rf"{_BUFFER}\.load(\.async)?\.lds", "buffer_load_lds", _nothing),
+    (rf"{_BUFFER}\.load(\.async)?\.lds|own\.load_to_lds", "buffer_load_lds", _nothing),
     (r"global\.load(\.async)?\.lds", "global_load_lds", _nothing),
     (rf"ds\.read\.tr(?P<bits>4|8|16)\.b64\.{_ANY}", "read_transposed", _groups),
     (r"own\.(lds_pointer|set_m0|add_to_m0)(\.\w+)?", r"\1", _nothing),
@@ -124,6 +124,18 @@ ASSEMBLY = {
     r"s_mov_b32 m0, \$0": "own.set_m0",
     r"s_add_u32 m0, \$0, m0": "own.add_to_m0",
     r"buffer_load_(dword|dwordx[34]) \$1, \$2, 0 offen offset:\$3 lds": r"own.load_at_m0.\1",
+}
+_COHERENCE = r"(?: sc[01]| nt)*"  # one thread runs every work-item, so no cache stands between them
+# Assembly that IR can say, and that IR. The numbered fields are the inputs, each with its type.
+ASSEMBLY_AS_IR = {
+    rf"global_store_dword(?:x[234])? \$0, \$1, off{_COHERENCE}": "store volatile {1}, {0}, align 1",
+    rf"global_load_dword(?:x[234])? \$0, \$1, off{_COHERENCE}": "{output} = load volatile {result}, {0}, align 1",
+    **{
+        rf"s_mov_b32 m0, \$0; buffer_load_{width} \$1, \$2, 0 offen{_COHERENCE} lds": (
+            f"call void @llvm.amdgcn.own.load_to_lds({{2}}, {{0}}, i32 {size}, {{1}}, i32 0, i32 0)"
+        )
+        for width, size in (("dword", 4), ("dwordx4", 16))
+    },
 }
 
 
