@@ -7,6 +7,7 @@ from hypothesis import settings
 from engine.compiler import kit
 from engine.compiler.aiter_tree import AiterTree
 from engine.devices.driver import has_driver
+from tests.support import emulated_aiter
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -55,3 +56,15 @@ def newer(today):
     if not (path := os.environ.get("CK_WORKBENCH_TEST_CK")):
         pytest.skip("CK_WORKBENCH_TEST_CK names no newer CK")
     return AiterTree(today.root, "option", Path(path))
+
+
+@pytest.fixture
+def install_aiter(tmp_path, monkeypatch):
+    """A function after which child processes have the kit's AITER, running on the emulator. It returns the folder."""
+
+    def install(target, beside=None):
+        for name, value in emulated_aiter.environment(tmp_path / "emulated-aiter", target, beside).items():
+            monkeypatch.setenv(name, value)
+        return tmp_path / "emulated-aiter"
+
+    return install

@@ -10,6 +10,9 @@ struct Tensor {
     long size(long axis) const;
     const long* sizes() const;
     void* data_ptr() const;
+
+    void* data;
+    long lengths[2];
 };
 int size_to_dim_(long axis, const long* sizes);
 int device_of(const Tensor& tensor);

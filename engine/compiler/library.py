@@ -62,6 +62,10 @@ class EmulatedLibrary(Library):
     def kernels_for(self, sizes: Sequence[int]) -> tuple[str, ...]:
         """The mangled names of the kernels that the host code launches for these sizes."""
         self.launch([0] * 32, sizes)
+        return self.launched()
+
+    def launched(self) -> tuple[str, ...]:
+        """The mangled names of the kernels of the latest launch."""
         return tuple(sorted(set(self._library.ckw_emulator_launched().decode().split())))
 
 

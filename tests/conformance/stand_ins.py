@@ -5,11 +5,12 @@ import importlib.machinery
 import logging
 import sys
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 
 import torch
 
 from tests.conformance.modules import Ran
+from tests.support.absent_gpu import show_to_torch, write_rocminfo
 
 _EXPORTING = (
     "ops.enum",
@@ -81,14 +82,8 @@ def _exported(name):
 
 def install(root, target):
     rocminfo = Path("rocminfo").absolute()
-    agent = f"Agent 1\\n  Name: {target.gfx}\\n  Device Type: GPU\\n  Compute Unit: {target.cu_num}\\n"
-    rocminfo.write_text(f"#!/bin/sh\nprintf '{agent}'\n")
-    rocminfo.chmod(0o755)
-    device = SimpleNamespace(multi_processor_count=target.cu_num, gcnArchName=target.gfx)
-    torch.version.hip = "7.0.0"
-    torch.cuda.is_available, torch.cuda.current_device = lambda: True, lambda: 0
-    torch.cuda.get_device_properties = lambda _=None: device
-    torch.cuda.current_stream = lambda _=None: SimpleNamespace(cuda_stream=0)
+    write_rocminfo(rocminfo.parent, target)
+    show_to_torch(target)
 
     logging.disable()
     sys.path.insert(0, str(root))
