@@ -1,8 +1,9 @@
 """Latency estimates for a family of tiled GEMM kernels: the analytic model, corrected by whatever was measured."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,12 @@ from engine.estimator.features import (
     Point,
     Points,
     ShapeOf,
-    between_kernels,
     between_points,
     card_name,
     describe,
 )
 from engine.estimator.fitting import Evidence, fit
+from engine.estimator.kernels import Params, kernel_vectors
 from engine.estimator.weights_cache import cached_fit
 
 CandidateIndex = tuple[int, int]  # a kernel's index, and a splitK
@@ -37,7 +38,8 @@ class Observation:
     target: Target
     problem: Problem
     us: Mapping[CandidateIndex, float]  # at least the winner's
-    entrants: Sequence[CandidateIndex] = ()  # those that ran, whether or not their times were kept
+    # Those that ran, whether or not their times were kept. In a sample of them, each stands for this many.
+    entrants: Mapping[CandidateIndex, float] = field(default_factory=dict)
 
 
 class Estimator:
@@ -46,6 +48,7 @@ class Estimator:
     def __init__(
         self,
         kernels: Sequence[Tile],
+        params: Sequence[Params],
         gemm_shape: ShapeOf,
         observations: Sequence[Observation],
         cache: Path | None = None,
@@ -57,6 +60,7 @@ class Estimator:
         self._dtypes: dict[str, set[str]] = {}
         for target, problem in self._known:
             self._dtypes.setdefault(card_name(target), set()).add(problem.dtype)
+        self._vectors = kernel_vectors(kernels, params, _by_merit(observations))
         evidence = self._evidence(observations)
         self._weights = cached_fit(evidence, cache) if cache else fit(evidence)
 
@@ -64,7 +68,7 @@ class Estimator:
         """The latency of each call, whose point is an index into `problems`."""
         points = Points([(target, problem) for problem in problems], self._known, self._gemm_shape)
         costs, features = describe(self._kernels, points, calls)
-        log_us = self._weights.log_us(calls, costs, features, between_points(points, self._points))
+        log_us = self._weights.log_us(calls, costs, features, between_points(points, self._points), self._vectors)
         return np.maximum(np.exp(log_us), roofline(costs)).round(4)
 
     def caveat(self, target: Target, problem: Problem) -> str:
@@ -94,5 +98,15 @@ class Estimator:
         analytic = total(costs)
         kept = np.isfinite(log_us) | (analytic < _FAR_BEHIND * np.minimum.reduceat(analytic, calls.starts)[calls.point])
         costs, features = costs.compress(kept, axis=1), features.compress(kept, axis=1)
-        similarities = between_points(self._points, self._points), between_kernels(self._kernels)
-        return Evidence(calls[kept], log_us[kept], costs, features, *similarities)
+        counts = np.array([each.entrants.get(c, 1) for each, row in zip(observations, times, strict=True) for c in row])
+        similarity = between_points(self._points, self._points)
+        return Evidence(calls[kept], log_us[kept], counts[kept], costs, features, similarity, self._vectors)
+
+
+def _by_merit(observations: Sequence[Observation]) -> list[int]:
+    """The kernels that were timed, those that came nearest to winning most often first."""
+    merit = Counter[int]()
+    for observation in observations:
+        for place, (kernel, _) in enumerate(sorted(observation.us, key=observation.us.__getitem__), 1):
+            merit[kernel] += 1000 // place
+    return [kernel for kernel, _ in merit.most_common()]

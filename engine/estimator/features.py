@@ -1,4 +1,4 @@
-"""The arrays that the estimator learns from: features of calls, and similarities of points and of kernels."""
+"""The arrays that the estimator learns from: features of calls, and similarities of points."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -108,13 +108,6 @@ def between_points(these: Points, those: Points) -> Floats:
     card = _OTHER_CARD + (1 - _OTHER_CARD) * these.card.T @ those.card
     dtype = _OTHER_DTYPE + (1 - _OTHER_DTYPE) * these.dtype.T @ those.dtype
     return np.asarray((near + shared) / (1 + 3 * _SHARED_SIZE) * card * dtype)
-
-
-def between_kernels(kernels: Sequence[Tile]) -> Floats:
-    """Covariances from 0 to 1. Kernels are a little alike if their tiles are near, and more so if they are equal."""
-    tiles = np.log([kernel[:3] for kernel in kernels])
-    distance = ((tiles[:, None] - tiles) ** 2).sum(-1)
-    return np.asarray((0.3 * np.exp(-distance) + 0.5 * (distance == 0) + np.eye(len(kernels))) / 1.8)
 
 
 def _coordinates(points: Points) -> Floats:

@@ -32,10 +32,11 @@ class Evidence:
 
     calls: Calls
     log_us: Floats  # NaN for a call that is known only to have lost
+    counts: Floats  # how many like it each call stands for
     costs: Floats
     features: Floats
     point_similarity: Floats
-    kernel_similarity: Floats
+    kernel_vectors: Floats
 
 
 @dataclass(frozen=True)
@@ -44,29 +45,28 @@ class Weights:
 
     by_feature: Floats  # cost × feature: the log of a factor on that cost
     by_kernel: Floats  # cost × kernel: the same
-    local: Floats  # observation × (kernel, then splitK): log time added at points like that observation's
+    local: Floats  # observation × (a kernel's vector, then splitK): log time added at points like that observation's
+    level: Floats  # by observation: the same, for every call
 
-    def log_us(self, calls: Calls, costs: Floats, features: Floats, similarity: Floats) -> Floats:
+    def log_us(self, calls: Calls, costs: Floats, features: Floats, similarity: Floats, vectors: Floats) -> Floats:
         """The calls' estimated log times. `similarity` is that of their points to the observed ones."""
         scaled = _scaled(costs, features, calls, self.by_feature, self.by_kernel)
-        return np.log(total(scaled)) + _local(similarity @ self.local, calls)
+        local = _local(similarity @ self.local, vectors, calls) + (similarity @ self.level)[calls.point]
+        return np.asarray(np.log(total(scaled)) + local)
 
 
 def fit(evidence: Evidence) -> Weights:
-    observations, kernels = len(evidence.point_similarity), len(evidence.kernel_similarity)
-    if not observations:
-        by_feature, by_kernel = np.zeros((len(COSTS), len(evidence.features))), np.zeros((len(COSTS), kernels))
-        return Weights(by_feature, by_kernel, np.zeros((0, kernels + _SPLITS)))
+    similarity, vectors = evidence.point_similarity, evidence.kernel_vectors
+    if not len(similarity):
+        by_feature, by_kernel = np.zeros((len(COSTS), len(evidence.features))), np.zeros((len(COSTS), len(vectors)))
+        return Weights(by_feature, by_kernel, np.zeros((0, vectors.shape[1] + _SPLITS)), np.zeros(0))
     loss, calls = _Loss(evidence), evidence.calls
     by_feature, by_kernel = _fit_costs(evidence, loss)
     log_us = np.log(total(_scaled(evidence.costs, evidence.features, calls, by_feature, by_kernel)))
     local = _fit_order(evidence, loss, log_us)
-    log_us += _local(evidence.point_similarity @ local, calls)
-    misses = (evidence.log_us - log_us)[loss.winners]
-    local[:, :kernels] += np.linalg.solve(evidence.point_similarity + _LEVEL_RIDGE * np.eye(observations), misses)[
-        :, None
-    ]
-    return Weights(by_feature, by_kernel, local)
+    misses = (evidence.log_us - log_us - _local(similarity @ local, vectors, calls))[loss.winners]
+    level = np.linalg.solve(similarity + _LEVEL_RIDGE * np.eye(len(similarity)), misses)
+    return Weights(by_feature, by_kernel, local, np.asarray(level, float))
 
 
 class _Loss:
@@ -75,6 +75,7 @@ class _Loss:
     def __init__(self, evidence: Evidence) -> None:
         self._point, self._starts, self._log_us = evidence.calls.point, evidence.calls.starts, evidence.log_us
         self.winners: Indices = np.lexsort((self._log_us, self._point))[self._starts]
+        self._stands_for = evidence.counts
         self._timed = np.flatnonzero(np.isfinite(self._log_us))
         self._counts = np.bincount(self._point[self._timed])
 
@@ -84,7 +85,7 @@ class _Loss:
         Each gap counts less by the number of times in its observation, to the power `discount`.
         """
         lead = (np.minimum.reduceat(log_us, self._starts)[self._point] - log_us) / _RANK_NOISE
-        odds = np.exp(lead)
+        odds = np.exp(lead) * self._stands_for
         total_odds = np.add.reduceat(odds, self._starts)
         gradient = -odds / total_odds[self._point] / _RANK_NOISE
         gradient[self.winners] += 1 / _RANK_NOISE
@@ -108,18 +109,19 @@ class _Loss:
 
 def _fit_costs(evidence: Evidence, loss: _Loss) -> tuple[Floats, Floats]:
     """Factors on the analytic costs, which hold at every point."""
-    calls, features, kernels = evidence.calls, evidence.features, len(evidence.kernel_similarity)
-    prior = np.repeat([_FEATURE_PRIOR, _KERNEL_PRIOR], [len(features), kernels])
+    calls, features, vectors = evidence.calls, evidence.features, evidence.kernel_vectors
+    prior = np.repeat([_FEATURE_PRIOR, _KERNEL_PRIOR], [len(features), vectors.shape[1]])
 
     def unpack(x: Floats) -> tuple[Floats, Floats]:
         weights = x.reshape(len(COSTS), -1) * prior
-        return weights[:, : len(features)], weights[:, len(features) :]
+        return weights[:, : len(features)], weights[:, len(features) :] @ vectors.T
 
     def objective(x: Floats) -> tuple[float, Floats]:
         costs = _scaled(evidence.costs, features, calls, *unpack(x))
         value, by_call = loss.order_and_level(np.log(total(costs)))
         by_cost = shares(costs) * by_call
-        gradient = np.hstack([by_cost @ features.T, [np.bincount(calls.kernel, row, kernels) for row in by_cost]])
+        by_kernel = np.array([np.bincount(calls.kernel, row, len(vectors)) for row in by_cost])
+        gradient = np.hstack([by_cost @ features.T, by_kernel @ vectors])
         return value + float(x @ x) / 2, x + (gradient * prior).ravel()
 
     return unpack(minimise(objective, len(COSTS) * len(prior), steps=150))
@@ -127,35 +129,35 @@ def _fit_costs(evidence: Evidence, loss: _Loss) -> tuple[Floats, Floats]:
 
 def _fit_order(evidence: Evidence, loss: _Loss, log_us: Floats) -> Floats:
     """A Gaussian process over points and candidates, for what the costs leave of the order unexplained."""
-    calls, observations, kernels = evidence.calls, len(evidence.point_similarity), len(evidence.kernel_similarity)
-    point_root = np.linalg.cholesky(evidence.point_similarity + 1e-4 * np.eye(observations))
-    candidate_root = _LOCAL_PRIOR * np.eye(kernels + _SPLITS)
-    candidate_root[:kernels, :kernels] = _LOCAL_PRIOR * np.linalg.cholesky(evidence.kernel_similarity)
-    cells = np.concatenate(_cells(calls, len(candidate_root)))
+    calls, vectors, observations = evidence.calls, evidence.kernel_vectors, len(evidence.point_similarity)
+    root = np.linalg.cholesky(evidence.point_similarity + 1e-4 * np.eye(observations))
+    cells, width = np.concatenate(_cells(calls, len(vectors))), len(vectors) + _SPLITS
 
     def objective(x: Floats) -> tuple[float, Floats]:
-        corrections = point_root @ x.reshape(observations, -1) @ candidate_root.T
-        value, by_call = loss.order(log_us + _local(corrections, calls))
-        by_cell = np.bincount(cells, np.tile(by_call, 2), x.size).reshape(observations, -1)
-        return value + float(x @ x) / 2, x + (point_root.T @ by_cell @ candidate_root).ravel()
+        corrections = _LOCAL_PRIOR * root @ x.reshape(observations, -1)
+        value, by_call = loss.order(log_us + _local(corrections, vectors, calls))
+        by_cell = np.bincount(cells, np.tile(by_call, 2), observations * width).reshape(observations, width)
+        by_column = np.hstack([by_cell[:, :-_SPLITS] @ vectors, by_cell[:, -_SPLITS:]])
+        return value + float(x @ x) / 2, x + _LOCAL_PRIOR * (root.T @ by_column).ravel()
 
-    x = minimise(objective, observations * len(candidate_root), steps=30)
-    return np.asarray(np.linalg.solve(point_root.T, x.reshape(observations, -1) @ candidate_root.T), float)
+    x = minimise(objective, observations * (vectors.shape[1] + _SPLITS), steps=30)
+    return np.asarray(np.linalg.solve(root.T, _LOCAL_PRIOR * x.reshape(observations, -1)), float)
 
 
 def _scaled(costs: Floats, features: Floats, calls: Calls, by_feature: Floats, by_kernel: Floats) -> Floats:
     return np.asarray(costs * np.exp(by_feature @ features + by_kernel.take(calls.kernel, axis=1)))
 
 
-def _cells(calls: Calls, width: int) -> tuple[Indices, Indices]:
+def _cells(calls: Calls, kernels: int) -> tuple[Indices, Indices]:
     """Where a flattened point × (kernel, then splitK) table holds each call's two corrections."""
-    row = calls.point * width
-    return row + calls.kernel, row + width - _SPLITS + calls.split_k.clip(0, _SPLITS - 1)
+    row = calls.point * (kernels + _SPLITS)
+    return row + calls.kernel, row + kernels + calls.split_k.clip(0, _SPLITS - 1)
 
 
-def _local(corrections: Floats, calls: Calls) -> Floats:
-    of_kernel, of_split = _cells(calls, corrections.shape[1])
-    return np.asarray(corrections.take(of_kernel) + corrections.take(of_split))
+def _local(corrections: Floats, vectors: Floats, calls: Calls) -> Floats:
+    table = np.hstack([corrections[:, :-_SPLITS] @ vectors.T, corrections[:, -_SPLITS:]])
+    of_kernel, of_split = _cells(calls, len(vectors))
+    return np.asarray(table.take(of_kernel) + table.take(of_split))
 
 
 def _robust(errors: Floats, noise: float) -> tuple[Floats, Floats]:

@@ -52,6 +52,19 @@ class Shipped:
                 found.append(Measurement(Target(row.gfx, row.cu_num), row.problem, candidate, us))
         return [each for each in found if self._is_plausible(each.target, each.problem, each.us)]
 
+    def entered(self) -> dict[tuple[Target, Problem], set[str]]:
+        """The back ends that each row was tuned among: CK, and those that win a row of its file on its GPU.
+
+        A table may be older than a back end, and its rows then say nothing against that one.
+        """
+        files: dict[Hashable, set[str]] = {}
+        entered = {}
+        for row in self.every_row:
+            backends = files.setdefault((row.file, row.gfx, row.cu_num), {"ck"})
+            backends.add(row.choice.backend)
+            entered[Target(row.gfx or "", row.cu_num or 0), row.problem] = backends
+        return entered
+
     def rival(self, problem: Problem) -> OtherBackendRow | None:
         row = self.lookup.exact_row(problem)
         return self.reader.rival(row) if row and row.problem == problem else None

@@ -2,12 +2,13 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
+from types import MappingProxyType
 from typing import NamedTuple
 
-from engine.core.model import Candidate, Instance, Measurement, Problem
+from engine.core.model import Candidate, Instance, Measurement, Problem, Target
 from engine.ops.ck.op import CkOp
 from engine.ops.ck.ranker import Ranker, tunable
 
@@ -23,10 +24,22 @@ class Field(NamedTuple):
     op: CkOp
     instances: Sequence[Instance]
     gfx: str = ""  # empty to test every row
+    entered: Mapping[tuple[Target, Problem], Collection[str]] = MappingProxyType({})  # see `Shipped.entered`
 
     def layer(self, row: Measurement) -> tuple[int, ...]:
         """The sizes of the weights: N and K for a GEMM."""
         return tuple(size for name, size in row.problem.sizes if name not in (self.op.table.axis, "stage"))
+
+    def outcome(self, row: Measurement, order: Sequence[Candidate], error: float | None = None) -> "Outcome":
+        """Where this order puts the row's winner, among the candidates that AITER's tuner timed for it."""
+        winner, backends = row.candidate, self.entered.get((row.target, row.problem))
+        entered = (each for each in order if backends is None or each.instance.backend in backends)
+        entrants = [each for each in entered if tunable(self.op, row.problem, each)]
+        if winner not in entrants:
+            return Outcome(winner.instance.backend, _MISS, _MISS, error)
+        rank = entrants.index(winner)
+        tiles = [(each.instance.backend, self.op.tile(each.instance)[:3]) for each in entrants[: rank + 1]]
+        return Outcome(winner.instance.backend, rank, list(dict.fromkeys(tiles)).index(tiles[-1]), error)
 
     def offers(self, row: Measurement) -> bool:
         target, problem, winner, _ = row
@@ -65,11 +78,12 @@ class Score:
 
 def learned(field: Field, train: Rows, test: Rows) -> Iterator[Outcome]:
     """A split winner has to beat every candidate; an unsplit one, the unsplit. A refused winner is a miss."""
-    ranker = Ranker(field.op, field.instances, train)
-    for target, problem, winner, us in test:
+    ranker = Ranker(field.op, field.instances, train, entered=field.entered)
+    for row in test:
+        target, problem, winner, us = row
         estimates = dict(next(ranker.ordered(target, [problem], split_k=winner.split_k > 0)))
         error = abs(estimates[winner] / us - 1) if winner in estimates else None
-        yield _outcome(field.op, problem, winner, list(estimates), error)
+        yield field.outcome(row, list(estimates), error)
 
 
 def analytic(field: Field, _: Rows, test: Rows) -> Iterator[Outcome]:
@@ -83,7 +97,7 @@ def popularity(field: Field, train: Rows, test: Rows) -> Iterator[Outcome]:
     for row in test:
         entrants = (each for each in order if row.candidate.split_k or not each.split_k)
         offered = [each for each in entrants if field.offers(row._replace(candidate=each))]
-        yield _outcome(field.op, row.problem, row.candidate, offered, None)
+        yield field.outcome(row, offered)
 
 
 METHODS: dict[str, Method] = {"estimator": learned, "analytic model alone": analytic, "popularity alone": popularity}
@@ -102,12 +116,3 @@ def folds(field: Field, rows: Rows, seed: int) -> Iterator[tuple[Rows, Rows]]:
 
 def cross_validate(method: Method, field: Field, rows: Rows, seed: int) -> list[Outcome]:
     return [each for train, test in folds(field, rows, seed) for each in method(field, train, test)]
-
-
-def _outcome(op: CkOp, problem: Problem, winner: Candidate, order: Sequence[Candidate], error: float | None) -> Outcome:
-    entrants, backend = [each for each in order if tunable(op, problem, each)], winner.instance.backend
-    if winner not in entrants:
-        return Outcome(backend, _MISS, _MISS, error)
-    rank = entrants.index(winner)
-    tiles = [(each.instance.backend, op.tile(each.instance)[:3]) for each in entrants[: rank + 1]]
-    return Outcome(backend, rank, list(dict.fromkeys(tiles)).index(tiles[-1]), error)

@@ -57,7 +57,8 @@ class CkCatalog(Catalog):
     def _ranker(self) -> Ranker:
         swept = recall(self._op.name, self.instances, _MOST_RECALLED, partial(is_valid, self._op))
         unsplit = {each for each in self.instances if not self._op.splits_k(self._tree, each)}
-        return Ranker(self._op, self.instances, self._winners, swept, cache_dir() / "estimators", unsplit)
+        folder, entered = cache_dir() / "estimators", self._shipped.entered()
+        return Ranker(self._op, self.instances, self._winners, swept, folder, unsplit, entered)
 
     def _estimates(self, problems: Sequence[Problem], split_k: bool) -> Iterator[tuple[Problem, Iterator[Estimate]]]:
         """Each problem's estimates, fastest first. They are lazy, as making the objects costs more than estimating."""

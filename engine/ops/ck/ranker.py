@@ -1,18 +1,33 @@
-"""Applies the estimator to a CK op."""
+"""Applies the estimator to an op's instances."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from types import MappingProxyType
+from typing import Protocol
 
 import numpy as np
 
 from engine.core.model import Candidate, Instance, Measurement, Problem, Target
+from engine.core.tiling import GemmShape, Tile
 from engine.estimator.estimator import CandidateIndex, Estimator, Observation
-from engine.estimator.features import Calls, Point
+from engine.estimator.features import Calls, Indices, Point
 from engine.ops.ck.op import CkOp
 
 _MOST_WINNERS = 800  # a larger table is thinned, as the fit grows with the square of its observations
 _BATCH = 128  # problems estimated at once
+_OF_A_TILE, _OF_THE_WINNERS = 3, 32  # the losers that an observation takes of one tile's variants, if it has many
+
+
+class Ranked(Protocol):
+    """What a ranker asks of an op. `CkOp` describes each method."""
+
+    def tile(self, instance: Instance) -> Tile: ...
+    def gemm_shape(self, problem: Problem) -> GemmShape: ...
+    def dtype_error(self, dtype: str, target: Target) -> str: ...
+    def serves(self, problem: Problem, instance: Instance) -> bool: ...
+    def unsupported_reason(self, problem: Problem, candidate: Candidate) -> str: ...
+    def most_split_k(self, problem: Problem, instance: Instance, target: Target) -> int: ...
 
 
 class Ranker:
@@ -20,20 +35,30 @@ class Ranker:
 
     def __init__(
         self,
-        op: CkOp,
+        op: Ranked,
         instances: Sequence[Instance],
         winners: Sequence[Measurement],
         swept: Sequence[Measurement] = (),
         cache_folder: Path | None = None,
         unsplit: Collection[Instance] = (),
+        entered: Mapping[Point, Collection[str]] = MappingProxyType({}),
     ) -> None:
-        """Learn from the rows of a tuned table, and from sweeps, which timed the losers too."""
+        """Learn from the rows of a tuned table, and from sweeps, which timed the losers too.
+
+        `entered` has the back ends that each row's winner was tuned against; by default, all that win any row.
+        """
         self._op, self._instances = op, list(dict.fromkeys(instances))
-        self._unsplit = np.array([instance in unsplit for instance in self._instances], bool)
+        self._splittable = [index for index, instance in enumerate(self._instances) if instance not in unsplit]
         self._index = {instance: index for index, instance in enumerate(self._instances)}
         self._candidate = cache(lambda index, split_k: Candidate(self._instances[index], split_k))
-        observations = [*self._table_observations(winners), *self._sweep_observations(swept)]
-        self.estimator = Estimator(list(map(op.tile, self._instances)), op.gemm_shape, observations, cache_folder)
+        tiles = list(map(op.tile, self._instances))
+        self._backends = np.array([instance.backend for instance in self._instances], str)
+        kinds: dict[Hashable, int] = {}
+        keys = zip(self._backends.tolist(), tiles, strict=True)
+        self._kinds = np.array([kinds.setdefault((backend, tile[:3]), len(kinds)) for backend, tile in keys], np.intp)
+        observations = [*self._table_observations(winners, entered), *self._sweep_observations(swept)]
+        params = [instance.params for instance in self._instances]
+        self.estimator = Estimator(tiles, params, op.gemm_shape, observations, cache_folder)
 
     def ordered(
         self, target: Target, problems: Sequence[Problem], split_k: bool
@@ -51,26 +76,42 @@ class Ranker:
         op, instances = self._op, self._instances
         most = np.zeros((len(problems), len(instances)), np.intp)  # each pair's largest splitK, or -1 for no call
         if split_k:
-            most[:] = [[op.most_split_k(problem, each, target) for each in instances] for problem in problems]
-            most[:, self._unsplit] = 0
+            splittable = [instances[index] for index in self._splittable]
+            most[:, self._splittable] = [[op.most_split_k(p, each, target) for each in splittable] for p in problems]
         if type(op).serves is not CkOp.serves:
             most[[[not op.serves(problem, each) for each in instances] for problem in problems]] = -1
         most[[bool(op.dtype_error(problem.dtype, target)) for problem in problems]] = -1
         return Calls(*np.nonzero(np.arange(most.max(initial=0) + 1) <= most[..., None]))
 
-    def _table_observations(self, winners: Sequence[Measurement]) -> Iterator[Observation]:
+    def _table_observations(
+        self, winners: Sequence[Measurement], entered: Mapping[Point, Collection[str]]
+    ) -> Iterator[Observation]:
         # A table does not say whether split-K was tried. It was for a weight matrix that has a split winner at any M.
         def weights(target: Target, problem: Problem) -> Hashable:
             return target, self._op.gemm_shape(problem)[1:], problem.dtype
 
         split = {weights(target, problem) for target, problem, candidate, _ in winners if candidate.split_k}
-        tried = {candidate.instance.backend for _, _, candidate, _ in winners}  # a table may predate a back end
+        winning = {candidate.instance.backend for _, _, candidate, _ in winners}
+        random = np.random.default_rng(0)
         for target, problem, candidate, us in winners[:: 1 + len(winners) // (_MOST_WINNERS + 1)]:
-            calls = self._calls(target, [problem], weights(target, problem) in split)
-            choices = zip(calls.kernel.tolist(), calls.split_k.tolist(), strict=True)
-            entered = (choice for choice in choices if self._instances[choice[0]].backend in tried)
-            entrants = [choice for choice in entered if tunable(self._op, problem, self._candidate(*choice))]
-            yield Observation(target, problem, {self._choice(candidate): us}, entrants)
+            calls, winner = self._calls(target, [problem], weights(target, problem) in split), self._choice(candidate)
+            calls = calls[np.isin(self._backends, list(entered.get((target, problem), winning)))[calls.kernel]]
+            calls = calls[(calls.kernel != winner[0]) | (calls.split_k != winner[1])]
+            taken, counts = self._sample(calls, winner[0], random)
+            losers = zip(calls.kernel[taken].tolist(), calls.split_k[taken].tolist(), strict=True)
+            pairs = zip(losers, counts, strict=True)
+            entrants = {loser: count for loser, count in pairs if tunable(self._op, problem, self._candidate(*loser))}
+            yield Observation(target, problem, {winner: us}, entrants)
+
+    def _sample(self, calls: Calls, winner: int, random: np.random.Generator) -> tuple[Indices, list[float]]:
+        """A few of each tile's calls, for each splitK, and how many each of them stands for."""
+        kinds = self._kinds[calls.kernel]
+        _, group, sizes = np.unique(kinds * 32 + calls.split_k, return_inverse=True, return_counts=True)
+        order = np.lexsort((random.random(len(group)), group))
+        group, size = group[order], sizes[group[order]]
+        few = np.where((kinds[order] == self._kinds[winner]) | (size <= 8), _OF_THE_WINNERS, _OF_A_TILE)
+        taken = np.arange(len(group)) - group.searchsorted(group) < few
+        return order[taken], (size / np.minimum(size, few))[taken].tolist()
 
     def _sweep_observations(self, swept: Sequence[Measurement]) -> list[Observation]:
         times: dict[Point, dict[CandidateIndex, float]] = {}
@@ -82,6 +123,6 @@ class Ranker:
         return self._index[candidate.instance], candidate.split_k
 
 
-def tunable(op: CkOp, problem: Problem, candidate: Candidate) -> bool:
-    """Whether AITER's own tuner can time this candidate: it has an id, and CK takes it."""
+def tunable(op: Ranked, problem: Problem, candidate: Candidate) -> bool:
+    """Whether AITER's own tuner can time this candidate: it has an id, and the kernel takes the problem."""
     return candidate.instance.kernel_id is not None and not op.unsupported_reason(problem, candidate)
