@@ -1,9 +1,11 @@
 """Builds for the emulator: its runtime, and x86 code from a kernel's AMDGPU IR."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from engine.compiler import cache
+from engine.compiler.launches import Launch
 from engine.compiler.library import FILE_NAME
 from engine.compiler.retarget import retarget
 from engine.compiler.retarget_syntax import in_older_syntax
@@ -73,6 +75,13 @@ class EmulatorCompiler:
             code.unlink()
 
         return cache.ensure(cache.digest(self.identity, ir), make)
+
+    def link_launch(self, folder: Path, launch: Launch, ir: str) -> str:
+        """Give an artefact the library of one of its launches, whose kernel is in this IR. Returns the build's log."""
+        others = rf"^define [^\n]*amdgpu_kernel void @(?!{re.escape(launch.name)}\().*?^}}\n"
+        built = self.lone_kernel(re.sub(others, "", ir, flags=re.M | re.S))
+        (folder / launch.library).symlink_to(Path("..", built.name, FILE_NAME))
+        return (built / "build.log").read_text(encoding="utf-8")
 
     @staticmethod
     def _sources() -> Path:

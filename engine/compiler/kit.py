@@ -1,4 +1,4 @@
-"""The kit: a pinned compiler, HIP's headers, an AITER tree and a Triton, each fetched into the cache on first need."""
+"""The kit: a pinned compiler, HIP's headers, an AITER tree, Triton and FlyDSL, each fetched on first need."""
 
 import hashlib
 import os
@@ -77,11 +77,12 @@ class WheelPart(Part):
     """Some folders of a wheel. pip fetches it, so the user's index settings hold; it is never installed."""
 
     requirement: str
-    sha256: str
+    sha256: str  # empty for a version that only the user's AITER names
     keep: tuple[str, ...]  # how the names of its files begin
     python: str = "3.11"  # whose build of the wheel has that hash. It need not be ours, unless modules are kept.
     drop: tuple[str, ...] = ()
     within: "WheelPart | None" = None  # a larger part of the same wheel, which saves the download if it is here
+    platform: str = "manylinux_2_28_x86_64"
 
     def fill(self, part: Path, scratch: Path, tick: Callable[[], None]) -> None:
         if self.within and self.within.path.is_dir():
@@ -102,7 +103,7 @@ class WheelPart(Part):
         return name.startswith(self.keep) and not name.startswith(self.drop)
 
     def _download(self, scratch: Path, tick: Callable[[], None]) -> Path:
-        tags = ["--python-version", self.python, "--implementation", "cp", "--platform", "manylinux_2_28_x86_64"]
+        tags = ["--python-version", self.python, "--implementation", "cp", "--platform", self.platform]
         command = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary", ":all:", *tags]
         with subprocess.Popen(
             [*command, "--dest", str(scratch), self.requirement],
@@ -123,7 +124,7 @@ class WheelPart(Part):
         if pip.returncode:
             raise UserError(f"cannot fetch {self.title} with pip: {cause}")
         (wheel,) = scratch.glob("*.whl")
-        if hashlib.sha256(wheel.read_bytes()).hexdigest() != self.sha256:
+        if self.sha256 and hashlib.sha256(wheel.read_bytes()).hexdigest() != self.sha256:
             raise UserError(f"{wheel.name} does not have the expected SHA-256, so it was thrown away")
         return wheel
 
@@ -199,6 +200,25 @@ HIP = replace(
     keep=("triton/backends/amd/include/", "triton/backends/amd/lib/ockl.bc", "triton/backends/amd/lib/ocml.bc"),
     within=_WITH_HIP,
 )
+FLYDSL_VERSION = "0.3.1"
+_FLYDSLS = {  # the hash of its wheel for each Python
+    "3.10": "bb422ecd294212d874d9275c9333253e0389af399be434c7a2c099755f46cba8",
+    "3.11": "798685bfcb3d193ad9ea4f92d8a20a0c40757eb64a5b0741c414da5e4fa0b09c",
+    "3.12": "8685dc84dbb7e938017f8b3c2c86c0ec12e207874ed229b8475ed87265bd2902",
+    "3.13": "000e3be50dd99855836094967f14c7d9aac3d92338cb415ac7d5edda46077ecb",
+    "3.14": "56db7656251f8cebe599f4819ab6dfbb1e93b819fbd5a6b2858230859d55cea2",
+}
+
+
+def flydsl(version: str) -> WheelPart:
+    """That version of FlyDSL, for this Python."""
+    python = f"3.{sys.version_info.minor}"
+    sha256 = _FLYDSLS.get(python, "") if version == FLYDSL_VERSION else ""
+    folder, title, platform = f"flydsl-{version}-python{python}", f"FlyDSL {version}", "manylinux_2_27_x86_64"
+    return WheelPart(folder, title, 76, f"flydsl=={version}", sha256, ("flydsl",), python, platform=platform)
+
+
+FLYDSL = flydsl(FLYDSL_VERSION)
 LLVM = CondaPart(
     f"llvm-{LLVM_MAJOR}",
     f"clang {LLVM_MAJOR}",

@@ -20,9 +20,11 @@ from engine.compiler.toolchain import BuildError
 _DECLARATION = re.compile(r"^declare .*?(<[^>]+>|\{[^}]+\}|\w+) @llvm\.amdgcn\.([\w.]+)\((.*)\).*\n", re.M)
 _ASSEMBLY = re.compile(r'^ +(?:(%\S+) = )?.*\bcall (.*?) asm [\w ]*"([^"]*)", "[^"]*"\((.*)\)$', re.M)
 _KERNEL = re.compile(r"^define [\w ]*amdgpu_kernel void @([\w.$]+)\((.*)\)[\w ]* \{$", re.M)
-_PARAMETER = re.compile(r'(?:"[^"]*"|\((?:"[^"]*"|[^()])*\)|[^,])+')
+_STRUCT = r"<\{[^%]*\}>"  # packed, and perhaps nested. Only a kernel takes one, and its parameters have names.
+_PARAMETER = re.compile(rf'(?:{_STRUCT}|"[^"]*"|\((?:"[^"]*"|[^()])*\)|[^,])+')
 _OPERAND = re.compile(r"(?:<[^>]*>|\((?:[^()]|\([^()]*\))*\)|[^,])+")  # a constant may have commas of its own
 _BY_REFERENCE = re.compile(r'byref\((?:"[^"]*"|[^()])*\)')
+_STATIC_LDS = re.compile(r"^(@\S+ = )external (.*addrspace\(3\) global \[[1-9].*\])", re.M)  # as FlyDSL declares it
 _DYNAMIC_LDS = re.compile(r"^(@\S+) = external .*addrspace\(3\).*\n", re.M)
 _LDS_POINTER = re.compile(r"= inttoptr (i32|i64) (\S+) to ptr addrspace\(3\)")
 _LDS_CONSTANT = re.compile(r"inttoptr \(i\d+ ptrtoint \((.*?) to i\d+\)(?= to ptr addrspace\(3\)\))")
@@ -67,6 +69,7 @@ def retarget(ir: str) -> str:
 
 def _with_lds_addresses(ir: str) -> str:
     """Dynamic LDS becomes the emulator's one array, and the emulator turns integers back into LDS pointers."""
+    ir = _STATIC_LDS.sub(r"\1\2 undef", ir)
     for name in _DYNAMIC_LDS.findall(ir):
         ir = re.sub(rf"{re.escape(name)}(?![\w.$])", "@emu_dynamic_lds", ir)
     ir = _LDS_CONSTANT.sub(r"addrspacecast (\1", ir)
@@ -169,4 +172,4 @@ def _function(head: str, body: Sequence[str]) -> str:
 def _types(parameters: str) -> list[str]:
     while (bare := re.sub(r'"[^"]*"|\([^()"]*\)', "", parameters)) != parameters:
         parameters = bare
-    return re.findall(r"(?:^|, )(<[^>]+>|\w+)", parameters)
+    return re.findall(rf"(?:^|, )({_STRUCT}|<[^>]+>|\w+)", parameters)

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 DeviceKind = Literal["gpu", "emulator"]
 SPLIT_KS = range(31)  # the exponents that `Candidate.split_k` can have
 Source = Literal["measured", "estimated"]
+_PREFIXES = {"cktile": "t", "flydsl": "f"}  # of a label, since each back end has ids of its own
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +79,7 @@ class Instance:
     @property
     def label(self) -> str:
         number = "default" if self.kernel_id is None else str(self.kernel_id)
-        return self.vendor or (f"t{number}" if self.backend == "cktile" else number)
+        return self.vendor or _PREFIXES.get(self.backend, "") + number
 
 
 @dataclass(frozen=True, slots=True)

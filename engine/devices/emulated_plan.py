@@ -4,7 +4,7 @@ Which workgroup has which tile is the kernel's own affair, and differs by family
 the output and the workspaces read-only, a workgroup's first work-item runs alone, and faults at its first store.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -26,10 +26,13 @@ class Misplaced(Exception):
 
 
 class EmulatedPlan:
-    """The kernels of one artefact, with its workspaces. A workspace holds partial sums, each shaped as the output."""
+    """The kernels of one artefact, with its workspaces. In a sample, any not zeroed has sums shaped as the output."""
 
-    def __init__(self, folder: Path, target: Target, sample: Sample | None) -> None:
-        self._plan, self._sample = LaunchPlan.read(folder), sample
+    def __init__(
+        self, folder: Path, target: Target, sample: Sample | None, on_clear: Callable[[int, int], None] | None = None
+    ) -> None:
+        """`on_clear` is given the address and the size of each buffer that the call sets to zero."""
+        self._plan, self._sample, self._on_clear = LaunchPlan.read(folder), sample, on_clear
         if sum(self._plan.workspaces) > _MOST_WORKSPACE:
             raise Unsupported(f"its workspace is larger than the {_MOST_WORKSPACE >> 30} GiB that the emulator allows")
         self._kernels = [EmulatedKernel(folder, launch, target) for launch in self._plan.launches]
@@ -39,31 +42,39 @@ class EmulatedPlan:
 
     def launch(self, buffers: Sequence[torch.Tensor]) -> None:
         """Launch on the output and the inputs, which are tensors of `GuardedBuffer`s."""
-        for workspace in self._workspaces:
+        tensors, zeroed = [*buffers, *self._partial_sums(len(buffers))], self._plan.zeroed
+        for number, workspace in enumerate(self._workspaces, len(buffers)):
             workspace.poison()
-        output, written = buffers[0], [buffers[0], *self._partial_sums(len(buffers))]
-        addresses = [buffer.data_ptr() for buffer in (*buffers, *written[1:])]
+            if number in zeroed:
+                workspace.tensor.zero_()
+        cleared = {*zeroed, *(number for launch in self._plan.launches for number in launch.clears)}
+        sums = [tensors[number] for number in range(len(buffers), len(tensors)) if number not in cleared]
+        output, written, addresses = buffers[0], [buffers[0], *sums], [tensor.data_ptr() for tensor in tensors]
         if not self._chosen:
             with read_only(written):
                 pairs = zip(self._plan.launches, self._kernels, strict=True)
                 self._chosen = [self._choose(launch, kernel, addresses, written) for launch, kernel in pairs]
-        for kernel, workgroups in zip(self._kernels, self._chosen, strict=True):
+        for launch, kernel, workgroups in zip(self._plan.launches, self._kernels, self._chosen, strict=True):
+            for number in launch.clears:
+                tensors[number].view(torch.uint8).zero_()
+                if self._on_clear:
+                    self._on_clear(addresses[number], tensors[number].nbytes)
             try:
                 kernel.run(addresses, workgroups)
             except KernelFault as fault:
-                raise KernelFault(f"{fault}{_near(fault.address, buffers, written[1:])}") from fault
+                raise KernelFault(f"{fault}{_near(fault.address, buffers, tensors[len(buffers) :])}") from fault
         if self._gap:
             raise Misplaced(self._gap)
         if not all(workspace.margins_intact() for workspace in self._workspaces):
             raise Misplaced("it wrote outside its workspace")
-        if self._sample and any(self._strays_in(sums, output.shape) for sums in written[1:]):
+        if self._sample and any(self._strays_in(each, output.shape) for each in sums):
             raise Misplaced("it wrote partial sums that belong to other workgroups")
 
     def _partial_sums(self, first: int) -> list[torch.Tensor]:
         """The workspaces, as the types that the kernels take them for. `first` is the number of the first."""
         kinds = {value: kind for each in self._plan.launches for kind, value in each.arguments if kind in _DTYPES}
         numbered = enumerate(self._workspaces, first)
-        return [each.tensor.view(_DTYPES[kinds.get(number, "*fp32")]) for number, each in numbered]
+        return [each.tensor.view(_DTYPES.get(kinds.get(number, ""), torch.uint8)) for number, each in numbered]
 
     def _choose(
         self, launch: Launch, kernel: EmulatedKernel, addresses: Sequence[int], written: Sequence[torch.Tensor]

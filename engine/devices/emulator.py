@@ -49,7 +49,7 @@ class EmulatorBench(Bench):
         return launch
 
     def bind_launches(self, artefact: str, sample: Sample | None) -> Kernel:
-        return Kernel(EmulatedPlan(cache.entry(artefact), self.environment.target, sample).launch)
+        return Kernel(EmulatedPlan(cache.entry(artefact), self.environment.target, sample, self._mark_cleared).launch)
 
     def measure(self, job: Measure, begin: Callable[[int | None], None]) -> Iterator[Result]:
         if self._prepare(job.case):

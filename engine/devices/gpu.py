@@ -57,13 +57,16 @@ class GpuBench(Bench):
             raise Unsupported("its workspace does not fit in the GPU's memory") from error
 
         def launch(buffers: Sequence[torch.Tensor]) -> None:
-            addresses = [buffer.data_ptr() for buffer in (*buffers, *workspaces)]
-            for kernel in kernels:
+            tensors = *buffers, *workspaces
+            addresses = [tensor.data_ptr() for tensor in tensors]
+            for kernel, step in zip(kernels, plan.launches, strict=True):
+                for number in step.clears:
+                    tensors[number].zero_()
                 kernel.launch(addresses)
 
-        def poison(_: object) -> None:
-            for workspace in workspaces:
-                workspace.fill_(POISON)
+        def poison(buffers: Sequence[torch.Tensor]) -> None:
+            for number, workspace in enumerate(workspaces, len(buffers)):
+                workspace.fill_(0 if number in plan.zeroed else POISON)
 
         return Kernel(launch, prepare=poison)
 

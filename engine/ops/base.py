@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from engine.compiler.aiter_tree import AiterTree
     from engine.core.space import Space
 
+Layout = tuple[tuple[int, ...], str]  # a contiguous tensor's shape, and torch's name for its dtype
+
 
 class Catalog(ABC):
     """The instances and candidates that one AITER tree offers for an op on one target."""
@@ -83,6 +85,7 @@ class Builder(ABC):
     """Compiles an op's kernels. Creating one finds the compiler, or fetches it."""
 
     versions: Mapping[str, str]  # of the compiler and the sources
+    remark = ""  # what the user should know before a sweep, such as that a back end is left out
 
     @abstractmethod
     def build(self, calls: Sequence[tuple[Case, Candidate]]) -> list[Built]:
@@ -91,6 +94,24 @@ class Builder(ABC):
     def variant(self, case: Case, candidate: Candidate) -> Hashable:
         """A key that is equal for calls of a build unit that compile the same code, and so fail together."""
         return None
+
+
+class Backend(ABC):
+    """A further back end of an op, with a compiler of its own. Its builder records a `LaunchPlan` for each call."""
+
+    title: str
+    build_seconds: Mapping[DeviceKind, float]  # a unit, roughly
+
+    @abstractmethod
+    def is_in(self, tree: AiterTree, target: Target) -> bool:
+        """Whether this AITER has its kernels for this target."""
+
+    @abstractmethod
+    def builder(self, environment: Environment, report: Callable[[str], None]) -> Builder: ...
+
+    def compiled_in(self, case: Case, candidate: Candidate) -> Hashable:
+        """What of a call, beside its instance, is a constant of the kernel."""
+        return case
 
 
 class Op(ABC):
@@ -103,6 +124,7 @@ class Op(ABC):
     dtypes: tuple[str, ...]  # the first is the default
     archs: tuple[str, ...] | None  # None: any GPU
     build_seconds: Mapping[DeviceKind, float] = MappingProxyType({"emulator": 20.0, "gpu": 50.0})  # a unit, roughly
+    backends: Mapping[str, Backend] = MappingProxyType({})  # by `Instance.backend`: those that `own_builder` lacks
     has_wide_space = False  # whether a search can go beyond its list of instances
     has_split_k = False
     has_bias = False  # whether `production_cases` heeds a bias
@@ -148,7 +170,15 @@ class Op(ABC):
     def catalog(self, tree: AiterTree, target: Target) -> Catalog: ...
 
     @abstractmethod
-    def builder(self, environment: Environment, report: Callable[[str], None]) -> Builder: ...
+    def own_builder(self, environment: Environment, report: Callable[[str], None]) -> Builder: ...
+
+    def builder(self, environment: Environment, report: Callable[[str], None]) -> Builder:
+        """The builder of all the instances that the op has in this environment."""
+        from engine.ops.backends import MixedBuilder
+
+        own, tree, target = self.own_builder(environment, report), environment.tree, environment.target
+        others = {name: backend for name, backend in self.backends.items() if backend.is_in(tree, target)}
+        return MixedBuilder(own, others, environment, report) if others else own
 
     def warm_up(self) -> None:
         """Import whatever building will need and is slow to load. A builder does so while it has nothing else to do."""
@@ -217,6 +247,11 @@ class Op(ABC):
         """A library call to time beside the op's kernels on a GPU. It needs no build."""
         return None
 
-    @abstractmethod
     def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
         """A key that is equal for calls that share much of their compiling, and so are built together."""
+        if backend := self.backends.get(candidate.instance.backend):
+            return candidate.instance, backend.compiled_in(case, candidate)
+        return self.own_build_unit(case, candidate)
+
+    @abstractmethod
+    def own_build_unit(self, case: Case, candidate: Candidate) -> Hashable: ...

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,4 +20,21 @@ def stubbed_imports(modules: Mapping[str, Any]) -> Iterator[None]:
         finally:
             for name in modules:
                 del sys.modules[name]
+            sys.modules.update(real)
+
+
+@contextmanager
+def own_modules(packages: Collection[str], modules: dict[str, Any]) -> Iterator[None]:
+    """Within this context, `modules` has all that is loaded of these packages, and keeps what is imported of them."""
+
+    def take_out() -> dict[str, Any]:
+        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in packages}
+
+    with _ONE_AT_A_TIME:
+        real = take_out()
+        sys.modules.update(modules)
+        try:
+            yield
+        finally:
+            modules.update(take_out())
             sys.modules.update(real)

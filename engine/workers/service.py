@@ -181,6 +181,7 @@ class Service:
             raise UserError(detect.WIDE_NEEDS_A_GPU)
         context = self._context_for(options)
         versions = {**context.bench_versions(gpus), **context.builder.versions}
+        remark = f"{remark} {context.builder.remark}".strip()
         if versions.get(TIMER) == EVENTS:
             remark = f"{remark} {detect.BY_EVENTS}".strip()
         else:

@@ -9,7 +9,8 @@ from typing import Any
 from engine.core.model import Case, Problem, Target
 from engine.core.tiling import GemmShape
 from engine.ops.a4w4_blockscale.spec import OP as CK
-from engine.ops.triton.op import Layout, TritonOp
+from engine.ops.base import Layout
+from engine.ops.triton.op import TritonOp
 from engine.tables.format import JsonFormat
 from engine.tables.triton_probes import TritonFamily
 

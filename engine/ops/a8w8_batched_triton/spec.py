@@ -6,8 +6,9 @@ from typing import Any
 from engine.core.model import Case, Problem, Target
 from engine.core.tiling import GemmShape
 from engine.ops.a8w8_batched.spec import OP as CK
+from engine.ops.base import Layout
 from engine.ops.gemm import operand_dtypes
-from engine.ops.triton.op import Layout, TritonOp
+from engine.ops.triton.op import TritonOp
 from engine.tables.format import JsonFormat
 from engine.tables.triton_probes import TritonFamily
 

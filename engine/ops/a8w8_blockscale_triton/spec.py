@@ -6,7 +6,8 @@ from typing import Any
 from engine.core.model import Case, Target
 from engine.core.targets import torch_dtype_name
 from engine.ops.a8w8_blockscale.spec import OP as CK
-from engine.ops.triton.op import Layout, TritonOp
+from engine.ops.base import Layout
+from engine.ops.triton.op import TritonOp
 from engine.tables.format import JsonFormat
 from engine.tables.triton_probes import TritonFamily
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from engine.core.model import Case, Target
+from engine.ops.base import Layout
 from engine.ops.gemm import SCHEMA, RowwiseGemm, operand_dtypes
-from engine.ops.triton.op import Layout, TritonOp
+from engine.ops.triton.op import TritonOp
 from engine.tables.format import JsonFormat
 from engine.tables.registry import A8W8
 from engine.tables.triton_dialect import A8W8_FAMILY

@@ -8,12 +8,12 @@ from engine.core.dialect import Dialect
 from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.core.targets import torch_dtype_name
 from engine.core.tiling import GemmShape
-from engine.ops.base import Catalog
+from engine.ops.base import Catalog, Layout
 from engine.ops.bf16.kind import kind_of
 from engine.ops.bf16.schema import SCHEMA
 from engine.ops.bf16.table import FAMILY, TABLE, TORCH, Bf16Reader, TritonConfigs
 from engine.ops.miss_line import MissLine
-from engine.ops.triton.op import Layout, TritonOp
+from engine.ops.triton.op import TritonOp
 from engine.tables.dialect import read_dialect
 from engine.tables.triton_dialect import dialect_in
 

@@ -99,12 +99,12 @@ class CkOp(Op):
 
         return CkCatalog(self, tree, target)
 
-    def builder(self, environment: Environment, report: Callable[[str], None]) -> Builder:
+    def own_builder(self, environment: Environment, report: Callable[[str], None]) -> Builder:
         from engine.ops.ck.build import CkBuilder
 
         return CkBuilder(self, environment, report)
 
-    def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
+    def own_build_unit(self, case: Case, candidate: Candidate) -> Hashable:
         return candidate.instance, case.problem.dtype
 
 

@@ -2,6 +2,7 @@
 
 from engine.core.model import Candidate, Case
 from engine.ops.ck.op import CkOp
+from engine.ops.plan_sample import sample_of_plan
 from engine.ops.runner import Kernel, Runner, Sample, sample_random
 
 _DIES, _BAND = 8, 4  # CK deals workgroups to eight dies in turn, and each walks down bands of four rows of tiles
@@ -13,11 +14,15 @@ class CkRunner(Runner):
     op: CkOp
 
     def kernel(self, case: Case, candidate: Candidate, artefact: str, sample: Sample | None = None) -> Kernel:
+        if candidate.instance.backend in self.op.backends:
+            return self.device.bind_launches(artefact, sample)
         sizes = self.op.call(case, candidate, self.environment).sizes
         return Kernel(self.device.bind(artefact, sizes, sample.workgroups if sample else ()))
 
     def sample(self, case: Case, candidate: Candidate, artefact: str, operations: int) -> Sample | None:
         """For a grid whose x runs over the tiles of one product, and y and z over the batch and the splits."""
+        if candidate.instance.backend in self.op.backends:
+            return sample_of_plan(self.op, case, candidate, artefact, operations)
         shape, tile = self.op.gemm_shape(case.problem), self.op.tile(candidate.instance)
         rows, columns = -(-shape.m // tile.m), -(-shape.n // tile.n)
         corners = {(row, column) for row in (0, rows - 1) for column in (0, columns - 1)}

@@ -15,7 +15,6 @@ from unittest.mock import patch
 from engine.compiler import cache
 from engine.compiler.emulation import EmulatorCompiler
 from engine.compiler.launches import LaunchPlan
-from engine.compiler.library import FILE_NAME
 from engine.compiler.toolchain import stock_toolchain
 from engine.compiler.triton_package import triton_in_use, version_of
 from engine.core.errors import UserError
@@ -96,9 +95,7 @@ class TritonBuilder(Builder):
             (folder / launch.binary).write_bytes(compiled.kernel)
             log += f"{launch}\n"
             if self._emulator:
-                built = self._emulator.lone_kernel(compiled.asm["llir"])
-                (folder / launch.library).symlink_to(Path("..", built.name, FILE_NAME))
-                log += (built / "build.log").read_text(encoding="utf-8")
+                log += self._emulator.link_launch(folder, launch, compiled.asm["llir"])
         (folder / "build.log").write_text(log, encoding="utf-8")
         LaunchPlan(recording.launches, recording.workspaces).write(folder)
 

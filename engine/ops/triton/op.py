@@ -13,12 +13,11 @@ from engine.core.errors import UserError
 from engine.core.model import Candidate, Case, DeviceKind, Instance, Problem, Setup, Target
 from engine.core.text import counted
 from engine.core.tiling import Tile
-from engine.ops.base import Bucket, Builder, Catalog, Environment, Op
+from engine.ops.base import Bucket, Builder, Catalog, Environment, Layout, Op
 from engine.ops.shrinking import small_gemm
 from engine.ops.triton.configs import FIRST_WIDE_ID, combination_of
 from engine.tables.triton_dialect import TritonFamily, dialect_of, unusual
 
-Layout = tuple[tuple[int, ...], str]  # a contiguous tensor's shape, and torch's name for its dtype
 _UNSTATED = {"num_warps": 4, "num_stages": 2}  # Triton's defaults on AMD, for a config from a file that leaves them out
 _WORDS = {"NUM_KSPLIT": "split ", "GROUP_SIZE_M": "group ", "waves_per_eu": "eu ", "matrix_instr_nonkdim": "mfma "}
 
@@ -73,7 +72,7 @@ class TritonOp(Op):
 
         return TritonCatalog(self, tree, target)
 
-    def builder(self, environment: Environment, report: Callable[[str], None]) -> Builder:
+    def own_builder(self, environment: Environment, report: Callable[[str], None]) -> Builder:
         from engine.ops.triton.build import TritonBuilder
 
         return TritonBuilder(self, environment, report)
@@ -105,7 +104,7 @@ class TritonOp(Op):
         tile, splits = self.tile(candidate.instance), candidate.instance.params.get("NUM_KSPLIT") or 1
         return small_gemm(problem, tile._replace(m=max(tile.m, 16), k=tile.k * splits), 0, unrolled=1)
 
-    def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
+    def own_build_unit(self, case: Case, candidate: Candidate) -> Hashable:
         return candidate, case  # the size of the grid is a compile-time constant
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from unittest.mock import patch
 
 from engine.compiler.launches import Launch
+from engine.ops.base import Layout
 from engine.ops.stubbing import stubbed_imports
-from engine.ops.triton.op import Layout
 from engine.ops.triton.stubs import TORCH_STUB, TensorStub
 
 

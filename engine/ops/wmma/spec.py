@@ -107,7 +107,7 @@ class _Wmma(CkOp):
     def details(self, instance: Instance) -> str:
         return "transposed C" if instance.params["TRANSPOSED_C"] else ""
 
-    def build_unit(self, case: Case, candidate: Candidate) -> Hashable:
+    def own_build_unit(self, case: Case, candidate: Candidate) -> Hashable:
         """Most of the compiling is the warp GEMM's, which all tiles share."""
         return case.problem.dtype
 

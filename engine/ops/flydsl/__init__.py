@@ -1,0 +1,1 @@
+"""FlyDSL as a back end: what every family of its kernels shares."""
