@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 from engine.core.dialect import Dialect
@@ -11,25 +10,11 @@ from engine.core.model import Displaced, Incumbent, Instance, Plan, Problem, Set
 from engine.export.contest import Contest
 from engine.export.existing import ExistingTable
 from engine.ops.bf16.kind import kind_of
-from engine.ops.bf16.table import FAMILY, TABLE, Bf16Reader, TritonConfigs
+from engine.ops.bf16.table import TABLE, Bf16Reader, TritonConfigs
 from engine.tables.lookup import Lookup
-from engine.tables.triton_config import Destination
-from engine.tables.triton_dialect import CONFIGS, dialect_of
+from engine.tables.triton_dialect import dialect_of
 
 Bucket = tuple[str, str]  # a file's name and a key in it
-
-
-def config_folder(table: Path) -> Path:
-    """Where a table's configs go: into its AITER, if it lies in one's configs, and else into a folder beside it."""
-    folder = table.resolve().parent
-    folder = folder.parent if folder.name == "model_configs" else folder
-    if folder.match("aiter/configs") and (folder.parents[1] / CONFIGS).is_dir():
-        return folder.parents[1] / CONFIGS
-    return table.with_name(f"{table.stem}-triton")
-
-
-def configs_at(destination: Destination) -> TritonConfigs:
-    return TritonConfigs(destination.dialect, cache(destination.buckets))
 
 
 class Reach:
@@ -115,10 +100,8 @@ def read_for_sweep(
     assert dialect
     if path and (why := TABLE.export_refusal(dialect)):
         raise UserError(f"{path}: {why}")
-    configs = TritonConfigs.shipped(dialect_of(setup))
-    if path:
-        configs = configs_at(Destination(config_folder(path), setup, FAMILY))
-    reader = Bf16Reader(TABLE, dialect, setup.target, instances).using(configs)
+    reader = Bf16Reader(TABLE, dialect, setup.target, instances)
+    reader = reader.for_table(path, setup) if path else reader.using(TritonConfigs.shipped(dialect_of(setup)))
     existing = ExistingTable(reader, path, setup.err_ratio) if path else None
     incumbents = {}
     if existing:

@@ -12,10 +12,10 @@ from engine.core.model import Problem, Result, Status
 from engine.core.trust import by_events
 from engine.export.bf16_configs import ConfigChanges
 from engine.export.bf16_decisions import Bf16Decisions
-from engine.export.bf16_reach import Bucket, Reach, config_folder, configs_at
+from engine.export.bf16_reach import Bucket, Reach
 from engine.export.csv_table import CsvExport, reader_of
 from engine.export.report import ONLY_ESTIMATED, ExportReport
-from engine.ops.bf16.table import FAMILY, TABLE, TORCH, Bf16Reader
+from engine.ops.bf16.table import FAMILY, TABLE, TORCH, Bf16Reader, TritonConfigs
 from engine.session.leaderboard import Leaderboard
 from engine.session.vendor_win import vendor_win
 from engine.tables.triton_config import Destination, check_config, create_folder
@@ -26,8 +26,8 @@ def export_bf16(
     board: Leaderboard, problems: Sequence[Problem], path: Path, allow_estimates: bool, export_options: ExportOptions
 ) -> Exported:
     require_writable(path)
-    check_config(config_folder(path))
-    destination, reader = Destination(config_folder(path), board.setup, FAMILY), reader_of(board)
+    check_config(TABLE.config_folder(path))
+    destination, reader = Destination(TABLE.config_folder(path), board.setup, FAMILY), reader_of(board)
     assert isinstance(reader, Bf16Reader)
     unwanted = ONLY_ESTIMATED if board.setup.source == "estimated" and not allow_estimates else ""
     if why := TABLE.export_refusal(reader.dialect) or _unread(board, destination) or unwanted:
@@ -38,7 +38,7 @@ def export_bf16(
         for folder in dict.fromkeys((path.resolve().parent, destination.folder.resolve())):
             if folder.is_dir():
                 locks.enter_context(locked(folder))
-        reader = reader.using(configs_at(destination))
+        reader = reader.using(TritonConfigs.at(destination))
         return _Export(board, problems, path, export_options, reader, destination).run(allow_estimates)
 
 

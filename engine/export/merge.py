@@ -7,14 +7,12 @@ from engine.compiler.aiter_tree import AiterTree, locate_tree
 from engine.core.dialect import Trait
 from engine.core.errors import MissingOption, UserError
 from engine.core.files import locked, require_writable, write_with_backup
-from engine.export.bf16_reach import config_folder
 from engine.export.displacing import held_back
 from engine.export.merge_options import Merged, MergeOptions
 from engine.export.merged_rows import MergedRows, Rules
 from engine.export.new_faults import culprits
 from engine.export.triton_merge import merge_configs
 from engine.ops import load_op
-from engine.ops.bf16.table import TABLE as BF16
 from engine.ops.readers import op_of, readers_for
 from engine.ops.triton_files import is_config
 from engine.tables.cells import dtype_option
@@ -55,14 +53,21 @@ def merge_files(paths: Sequence[Path], output: Path, options: MergeOptions = _DE
             [converted(table, header, options.target, dtype, readers, told) for table in tables]
             for tables, told in ((own, notes), (shipped, {}))
         )
-        apart = [str(each) for each in map(config_folder, paths) if each.is_dir() and each != config_folder(output)]
-        if kind == BF16.aiter and apart and not options.over_shipped:
+        if not options.over_shipped and (apart := _configs_apart(kind, paths, output)):
             notes[f"The triton rows rely on the configs in {' and '.join(apart)}, which are not merged here."] = None
         rows = _merged(own, shipped, readers, options, output)
         content = rows.content(header)
         changed = not there or content != there[0].content
         backup = write_with_backup(output, content) if changed and not options.preview else None
         return Merged(*rows.account(), tuple(notes), changed, backup)
+
+
+def _configs_apart(kind: AiterTable, paths: Sequence[Path], output: Path) -> list[str]:
+    """The folders of configs that these tables' rows rely on, other than the output's."""
+    if not (op := op_of(kind.name)):
+        return []
+    folders = filter(None, map(op.table.config_folder, paths))
+    return [str(each) for each in folders if each.is_dir() and each != op.table.config_folder(output)]
 
 
 def shipped_as_one(contents: Mapping[Path, bytes], reader: Reader) -> bytes:

@@ -9,7 +9,7 @@ from engine.core.dialect import Dialect
 from engine.core.events import Exported
 from engine.core.files import require_writable
 from engine.core.model import Incumbent, Instance, Problem, Setup
-from engine.export.bf16_reach import config_folder, read_for_sweep
+from engine.export.bf16_reach import read_for_sweep
 from engine.export.bf16_table import export_bf16
 from engine.export.contest import Contest
 from engine.export.csv_table import export_csv
@@ -62,18 +62,15 @@ def _writer(op: Op) -> _Writer:
     if isinstance(op.table, JsonFormat):
         return _Writer(lambda _, path: triton_config.check_config(path), _read_configs, export_config)
     if isinstance(op.table, Bf16Format):
-        return _Writer(_require_bf16, read_for_sweep, export_bf16)
+        return _Writer(_require_csv, read_for_sweep, export_bf16)
     return _Writer(_require_csv, _read_csv, export_csv)
 
 
 def _require_csv(op: Op, path: Path) -> None:
     require_writable(path)
     open_table(op.table, path)
-
-
-def _require_bf16(op: Op, path: Path) -> None:
-    _require_csv(op, path)
-    triton_config.check_config(config_folder(path))
+    if folder := op.table.config_folder(path):
+        triton_config.check_config(folder)
 
 
 def _read_csv(

@@ -14,7 +14,6 @@ from engine.tables.tuned_csv import is_spaced, untrimmed
 _LARGEST = 2**31 - 1  # AITER's C++ takes sizes as 32-bit integers
 _SIZES = ("cu_num", "B", "M", "N", "K", "b", "m", "n", "k", "token", "model_dim", "inter_dim", "expert", "topk")
 _INTEGERS = (*_SIZES, "splitK", "block_m", "ksplit")
-_FLAGS = ("bias", "scaleAB", "bpreshuffle")
 
 
 def header_faults(table: TunedTable, siblings: Sequence[TunedTable], reader: Reader | None) -> Iterator[Finding]:
@@ -46,7 +45,7 @@ def malformed_rows(table: TunedTable, reader: Reader | None) -> dict[int, str]:
         cells, strict = table.column(name), name in ("splitK", "block_m") or (raw_sizes and name in _SIZES[1:])
         if odd := {cell: why for cell in set(cells) if (why := _misread(name, cell, strict))}:
             causes |= {line.number: odd[cell] for line, cell in zip(table.rows, cells, strict=True) if cell in odd}
-    for name in _FLAGS if "scaleAB" in table.columns else ():
+    for name in table.kinds[0].flags:
         cells = table.column(name, "False")
         if not set(cells) <= {"0", "1"}:  # which equal False and True
             wrong = (each for each in zip(table.rows, cells, strict=True) if each[1].lower() not in ("true", "false"))

@@ -6,6 +6,7 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from engine.core.dialect import Dialect
@@ -63,6 +64,7 @@ class TableFormat:
     first_row_wins = False  # of rows with one key
     drops_equal_rows = True  # before it looks for keys that repeat
     needs_rebuild = True  # of AITER's module, before a changed table takes effect
+    dtype_columns: tuple[str, ...] = (DTYPE_COLUMN,)  # that a problem's dtype is spread over
 
     def __init__(self, name: str, header: str, schema: ShapeSchema) -> None:
         """`name` is the file's, with no suffix. `header` is that of the latest AITER that we know."""
@@ -77,6 +79,10 @@ class TableFormat:
     def file_name(self) -> str:
         """What an export is called by default."""
         return f"{self.name}.csv"
+
+    def config_folder(self, table: Path) -> Path | None:
+        """The folder of the Triton configs that this table's rows rely on; None if no row can rely on any."""
+        return None
 
     @cached_property
     def latest(self) -> Dialect:

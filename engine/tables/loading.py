@@ -9,7 +9,6 @@ from engine.core.model import TableRow
 from engine.tables.cells import number, whole
 from engine.tables.format import Cells
 from engine.tables.reader import Reader
-from engine.tables.schema import DTYPE_COLUMN
 from engine.tables.tuned_csv import TunedCsv, plain_cell, untrimmed
 
 RowId = tuple[str, int]  # a row's `file` and `line`
@@ -59,7 +58,7 @@ def load(reader: Reader, tables: Tables, rows: Sequence[TableRow] | None = None)
         own = cells[row_id]
         if merging and "libtype" in columns and "libtype" not in own and "libtype" in dialect.required:
             row = row._replace(choice=row.choice._replace(backend="0"))  # what the merge fills the gap with
-        if not _is_found(reader, row, own, not columns.isdisjoint((DTYPE_COLUMN, "outdtype"))):
+        if not _is_found(reader, row, own, columns.issuperset(form.dtype_columns)):
             loaded.unmatched.add(row_id)
         loaded.rows.append(row)
         if why := reader.build_error(row.choice):

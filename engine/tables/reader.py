@@ -6,7 +6,7 @@ from pathlib import Path
 
 from engine.core.dialect import Dialect, Trait
 from engine.core.errors import UserError
-from engine.core.model import Candidate, Instance, KernelChoice, OtherBackendRow, Problem, TableRow, Target
+from engine.core.model import Candidate, Instance, KernelChoice, OtherBackendRow, Problem, Setup, TableRow, Target
 from engine.core.targets import gfx_of
 from engine.tables.cells import BadValue, share, whole
 from engine.tables.format import TableFormat
@@ -81,6 +81,10 @@ class Reader:
         numbered = [each for each in instances if each.kernel_id is not None]
         self._by_id = {(each.backend, each.kernel_id): each for each in numbered}
         self._by_name = {each.name: each for each in reversed(numbered)}
+
+    def for_table(self, path: Path, setup: Setup) -> "Reader":
+        """A reader that also knows what is in this table's `config_folder`."""
+        return self
 
     def rows(self, table: TunedCsv, file: str = "") -> list[TableRow]:
         """The table's rows, for every GPU."""

@@ -19,6 +19,7 @@ class AiterTable:
     kernels: str = ""  # a pattern that finds the names of kernels that only it has
     instances: str = ""  # under csrc, the table of ids, where the id picks the kernel
     err_ratio: float = 0.05  # its tuner's limit
+    flags: tuple[str, ...] = ()  # the columns of its key that are True or False
 
 
 A8W8 = AiterTable("a8w8_tuned_gemm", "AITER_CONFIG_GEMM_A8W8", "", "^a8w8_rowwise", "ck_gemm_a8w8/gemm_a8w8_common.py")
@@ -26,7 +27,7 @@ _KINDS = (
     AiterTable("tuned_grouped_fmoe", "AITER_CONFIG_GROUPED_FMOE", "max_m", err_ratio=0.1),
     AiterTable("tuned_fhmoe", "AITER_CONFIG_FHMOE", "shared_expert_id", err_ratio=0.1),
     AiterTable("tuned_fmoe", "AITER_CONFIG_FMOE", "token", err_ratio=0.1),
-    AiterTable("bf16_tuned_gemm", "AITER_CONFIG_GEMM_BF16", "solidx"),
+    AiterTable("bf16_tuned_gemm", "AITER_CONFIG_GEMM_BF16", "solidx", flags=("bias", "scaleAB", "bpreshuffle")),
     AiterTable("asm_a8w8_gemm", "", "outdtype"),
     AiterTable("chunk_gdn_h_opt_tuned", "AITER_CONFIG_GDN_K5_OPT", "BV"),
     AiterTable("batched_gemm_a8w8_blockscale_mxscale_tuned", "AITER_CONFIG_BATCHED_GEMM_A8W8_BLOCKSCALE_MXSCALE", "b"),

@@ -10,14 +10,11 @@ from engine.core.commands import DEFAULT_EXPORT, ExportOptions
 from engine.core.errors import UserError
 from engine.core.files import write_with_backup
 from engine.core.model import Problem, Result
-from engine.export.bf16_reach import config_folder, configs_at
 from engine.export.csv_table import reader_of
 from engine.ops.base import Op
-from engine.ops.bf16.table import FAMILY, Bf16Reader
 from engine.session.leaderboard import Leaderboard
 from engine.tables.reader import problem_rows
 from engine.tables.registry import shipped_tables
-from engine.tables.triton_config import Destination
 from engine.tables.tuned_csv import TunedCsv
 from engine.workflows.retune import open_csv
 
@@ -87,9 +84,7 @@ def write_untuned(op: Op, files: ModelFiles) -> None:
 def pull_request_table(board: Leaderboard, problems: Sequence[Problem], files: ModelFiles) -> str:
     """A Markdown table of the model's rows, each against what AITER runs without it."""
     op, setup, table = board.op, board.setup, open_csv(board.op, files.tuned)
-    reader = reader_of(board)
-    if isinstance(reader, Bf16Reader):
-        reader = reader.using(configs_at(Destination(config_folder(files.tuned), setup, FAMILY)))
+    reader = reader_of(board).for_table(files.tuned, setup)
     rows = {row.problem: row for row in reader.rows(table) if row.serves(setup.target)}
     columns = (*op.sizes, "dtype", "Kernel before", "Kernel after", "µs before", "µs after", "Speed-up")
     lines = [f"| {' | '.join(columns)} |", "|---" * len(columns) + "|"]

@@ -7,9 +7,7 @@ from engine.core.commands import ExportOptions
 from engine.core.errors import UserError
 from engine.core.files import locked, write_with_backup
 from engine.core.model import Problem, Target
-from engine.export.bf16_reach import config_folder
 from engine.ops.base import Op
-from engine.ops.bf16.table import Bf16Format
 from engine.shapes.read import MOST_SHAPES
 from engine.tables.format import JsonFormat
 from engine.tables.reader import open_table, read_rows
@@ -39,13 +37,8 @@ def start_from(op: Op, source: Path, table: Path) -> None:
     with locked(table.resolve().parent):
         if open_csv(op, table).new:
             write_with_backup(table, open_csv(op, source).content)
-            theirs, ours = map(config_folder, (source, table))
-            if (
-                isinstance(op.table, Bf16Format)
-                and theirs.parent == source.parent
-                and theirs.is_dir()
-                and not ours.exists()
-            ):
+            theirs, ours = map(op.table.config_folder, (source, table))
+            if theirs and ours and theirs.parent == source.parent and theirs.is_dir() and not ours.exists():
                 shutil.copytree(theirs, ours)  # its triton rows mean nothing without them
 
 

@@ -13,7 +13,6 @@ from engine.core.ties import HOLD, SIGMAS, standard_error
 from engine.core.trust import by_events, was_disturbed
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
-from engine.ops.bf16.table import Bf16Format
 from engine.ops.triton.op import TritonOp
 from engine.ops.triton_files import is_config
 from engine.session.leaderboard import Leaderboard
@@ -65,7 +64,7 @@ def read_timing_sets(*sets: Path | TimingSet) -> list[TimingSet]:
     """Read several files so that their keys match: by an op's problems, if any of them is read that way."""
     read = [read_timing_set(each) if isinstance(each, Path) else each for each in sets]
     op = next((each.op for each in read if each.op), None)
-    again = op and (_in_parts(op) or isinstance(op.table, Bf16Format))  # whose dtype takes several columns
+    again = op and (_in_parts(op) or len(op.table.dtype_columns) > 1)
     return [
         read_timing_set(given, op) if again and isinstance(given, Path) and not timing_set.op else timing_set
         for given, timing_set in zip(sets, read, strict=True)

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
 
 from engine.compiler.aiter_tree import AiterTree, parse_source, read_source
 from engine.core.dialect import Dialect, Trait
 from engine.core.errors import UserError
-from engine.core.model import Candidate, Instance, KernelChoice, Problem, Result, TableRow, Target
+from engine.core.model import Candidate, Instance, KernelChoice, Problem, Result, Setup, TableRow, Target
 from engine.ops.bf16.kind import kind_of
 from engine.ops.bf16.schema import SCHEMA
 from engine.tables.a8w8 import split_k_ms
@@ -15,7 +17,8 @@ from engine.tables.cells import quoted, whole
 from engine.tables.format import Cells, Counted, Launch, TableFormat
 from engine.tables.reader import Reader
 from engine.tables.source_probes import function_text
-from engine.tables.triton_dialect import Buckets, Config, TritonDialect, TritonFamily
+from engine.tables.triton_config import Destination
+from engine.tables.triton_dialect import CONFIGS, Buckets, Config, TritonDialect, TritonFamily
 
 FAMILY = TritonFamily("GEMM-A16W16", "gemm/basic/gemm_a16w16.py", "bf16_triton")
 TORCH = Candidate(Instance({"vendor": "torch", "libtype": "torch"}, None, "native"))  # as AITER's tuner names it
@@ -38,6 +41,10 @@ class TritonConfigs:
     def shipped(cls, dialect: TritonDialect) -> "TritonConfigs":
         return cls(dialect, dialect.shipped_for)
 
+    @classmethod
+    def at(cls, destination: Destination) -> "TritonConfigs":
+        return cls(destination.dialect, cache(destination.buckets))
+
     def config(self, problem: Problem) -> Config | None:
         return self.dialect.config(self.buckets(self.dialect.file_name(problem)), problem.shape[0])
 
@@ -56,6 +63,9 @@ class Bf16Reader(Reader):
         reader = Bf16Reader(self.form, self.dialect, self.target, self.instances)
         reader.configs = configs
         return reader
+
+    def for_table(self, path: Path, setup: Setup) -> "Bf16Reader":
+        return self.using(TritonConfigs.at(Destination(TABLE.config_folder(path), setup, FAMILY)))
 
     def held(self, problem: Problem) -> Candidate | None:
         """The config with which Triton's kernel runs this problem, whoever calls it."""
@@ -87,6 +97,15 @@ class Bf16Format(TableFormat):
 
     backends = ("triton", "torch")
     needs_rebuild = False
+    dtype_columns = ("dtype", "outdtype")
+
+    def config_folder(self, table: Path) -> Path:
+        """In its AITER, if it lies in one's configs, and else beside it."""
+        folder = table.resolve().parent
+        folder = folder.parent if folder.name == "model_configs" else folder
+        if folder.match("aiter/configs") and (folder.parents[1] / CONFIGS).is_dir():
+            return folder.parents[1] / CONFIGS
+        return table.with_name(f"{table.stem}-triton")
 
     def dialect_of(self, columns: Sequence[str]) -> Dialect:
         key = tuple(name for name in ("gfx", "cu_num", "bpreshuffle") if name in columns)
@@ -124,7 +143,7 @@ class Bf16Format(TableFormat):
         return _KEY
 
     def key_words(self, dialect: Dialect) -> Sequence[str]:
-        return "dtype", "outdtype"
+        return self.dtype_columns
 
     def lookups(self, problem: Problem, dialect: Dialect) -> Sequence[Problem]:
         return [problem.resized(M=m) for m in dict.fromkeys(split_k_ms(*problem.shape[:2]))]
