@@ -47,7 +47,8 @@ def _fields(op: CkOp, tree: AiterTree) -> Iterator[tuple[Field, Rows]]:
     for gfx, target in {each.gfx: each for each in amd_targets() if op.runs_on(each)}.items():
         shipped = op.shipped(tree, target)
         if any(row.target.gfx == gfx for row in shipped.winners()):
-            yield Field(op, shipped.reader.instances, gfx, shipped.entered()), shipped.winners()
+            tried = op.worth_trying(tree, target, list(dict.fromkeys(shipped.reader.instances)))
+            yield Field(op, shipped.reader.instances, gfx, shipped.entered(), tried), shipped.winners()
 
 
 def _report_cross_validation(op: CkOp, tree: AiterTree, seeds: range) -> None:

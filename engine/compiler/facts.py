@@ -53,18 +53,19 @@ def _of_library(folder: Path) -> CodeFacts:
 
 
 def _of_launches(folder: Path) -> CodeFacts:
-    """Triton's kernels, whose LDS is all dynamic. Of NVIDIA's binaries there is only the log."""
+    """The kernels of Triton or FlyDSL. Of NVIDIA's binaries there is only the log."""
     gfx, kernels = "", []
     for launch in LaunchPlan.read(folder).launches:
         if launch.binary.endswith(".hsaco"):
-            gfx, (kernel,) = _read(_any_toolchain(), folder / launch.binary, launch.name.encode())
+            gfx, alike = _read(_any_toolchain(), folder / launch.binary, launch.name.encode())
+            kernel = max(alike, key=lambda each: len(each.name))  # another's name may be a part of this one's
             name = re.split(r"_[A-Z]", kernel.name)[0]  # AITER appends each constant to it
             kernels.append(replace(kernel, name=name, lds_bytes=kernel.lds_bytes + launch.shared_bytes))
     return CodeFacts(gfx, tuple(kernels), True, _log(folder))
 
 
 def _any_toolchain() -> Toolchain:
-    """Triton brings no disassembler, so the emulator's or ROCm's serves. Nothing is fetched for this."""
+    """Neither brings a disassembler, so the emulator's or ROCm's serves. Nothing is fetched for this."""
     clang = installed_clang() or kit.LLVM.path / "bin/clang++"
     try:
         return Toolchain(clang, Path()) if clang.exists() else rocm_toolchain()

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from engine.compiler.kit import AITER, HIP, LLVM, TRITON, Part, Report
+from engine.compiler.kit import AITER, FLYDSL, HIP, LLVM, TRITON, Part, Report
 from engine.core.errors import UserError
 from engine.core.files import replacing, require_replaceable
 
-PARTS = (AITER, TRITON, HIP, LLVM)
+PARTS = (AITER, TRITON, HIP, LLVM, FLYDSL)
+_FOR_ONE_PYTHON = (TRITON, FLYDSL)
 
 
 def pack(path: Path, report: Report, parts: Sequence[Part] = PARTS) -> None:
@@ -36,10 +37,10 @@ def unpack(path: Path, report: Report, parts: Sequence[Part] = PARTS) -> None:
                 archive.extractall(name, filter="data")
             stream.seek(0, os.SEEK_END)  # where gzip has its checksum
             absent = [part for part in parts if not Path(name, part.folder).is_dir()]
-            if needed := [part.title for part in absent if part != TRITON]:
+            if needed := [part.title for part in absent if part not in _FOR_ONE_PYTHON]:
                 raise UserError(f"{path}: lacks {needed[0]} at the version needed: pack it with this same release")
-            if absent:
-                report(f"{TRITON.title}: packed for another Python. If you have none, pack with {TRITON.python}.")
+            for each in (each for each in _FOR_ONE_PYTHON if each in absent):
+                report(f"{each.title}: packed for another Python. If you have none, pack with {each.python}.")
             for part in (each for each in parts if each not in absent):
                 with FileLock(kit / f"{part.folder}.lock"):
                     if not part.path.is_dir():

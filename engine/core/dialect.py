@@ -1,6 +1,9 @@
 """The rules of an AITER version's tables. `engine/tables/dialect.py` works them out from its source."""
 
+import re
 from dataclasses import dataclass
+
+from engine.core.model import KernelChoice
 
 
 class Trait:
@@ -33,3 +36,15 @@ class Dialect:
     flydsl_names: tuple[str, ...] = ()  # patterns of the FlyDSL names that it can parse; none if not known
     merge_key: tuple[str, ...] = ()  # the columns by which its merge of several tables finds duplicates
     rules: tuple[str, ...] = ()  # `name = expression`, for an op whose choice of kernel changes between versions
+
+    def parses(self, choice: KernelChoice) -> bool:
+        """False for a FlyDSL name that this AITER cannot parse, so that the row's kernel never runs."""
+        names = self.flydsl_names if choice.backend == "flydsl" else ()
+        return not names or any(_matches(pattern, choice.name) for pattern in names)
+
+
+def _matches(pattern: str, name: str) -> bool:
+    try:
+        return bool(re.match(pattern, name))
+    except re.error:  # from a damaged session
+        return False

@@ -3,6 +3,7 @@
 from typing import Any
 
 from engine.core.model import Instance, Problem
+from engine.core.text import counted
 from engine.ops.base import Op
 
 _SCHEDULES = {
@@ -44,6 +45,16 @@ def in_words(instance: Instance) -> list[str]:
         said.append(f"Up to {splits} workgroups share each tile's K, and their partial sums are added afterwards.")
     if value("cache_modifier") == ".cg":
         said.append("The weights are loaded with .cg, a hint not to keep them in the nearest cache.")
+    if instance.backend == "flydsl":
+        said.append("It is a FlyDSL kernel, which AITER compiles for each layer when that is first called.")
+        if stages := value("lds_stage"):
+            said.append(f"X passes through {'two buffers in LDS, in turns' if stages == 2 else 'one buffer in LDS'}.")
+        if value("use_async_copy"):
+            said.append("Loads go straight to LDS, and not through registers.")
+        if waves := value("waves_per_eu"):
+            said.append(f"The compiler is asked to leave room for {counted(waves, 'wave')} on each SIMD.")
+        if group := value("xcd_swizzle"):
+            said.append(f"Tiles are dealt to the dies in groups of {group} rows, so that neighbours share a cache.")
     return said
 
 

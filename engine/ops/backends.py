@@ -20,6 +20,7 @@ class MixedBuilder(Builder):
             except UserError as error:
                 self._others[name] = _Absent(f"there is no {backend.title} to compile it with")
                 remarks.append(f"{backend.title}'s candidates are left out: {str(error).rstrip('.')}.")
+        self.left_out = tuple(name for name, builder in self._others.items() if isinstance(builder, _Absent))
         self.remark = " ".join(remarks)
         self.versions = {key: value for each in (own, *self._others.values()) for key, value in each.versions.items()}
 

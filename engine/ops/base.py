@@ -86,6 +86,7 @@ class Builder(ABC):
 
     versions: Mapping[str, str]  # of the compiler and the sources
     remark = ""  # what the user should know before a sweep, such as that a back end is left out
+    left_out: tuple[str, ...] = ()  # the back ends that have no compiler here
 
     @abstractmethod
     def build(self, calls: Sequence[tuple[Case, Candidate]]) -> list[Built]:

@@ -7,6 +7,7 @@ from engine.core import commands, events
 from engine.core.commands import Options, Query
 from engine.core.errors import UserError
 from engine.core.location import Location
+from engine.ops import load_op
 from engine.session.recorder import Recorder
 from engine.workers import jobs
 from engine.workers.pool import Pool
@@ -58,7 +59,10 @@ def _job(query: Query, recorder: Recorder) -> jobs.Job:
         setup = board.setup
         if options.device in (None, setup.device) and options.target in (None, setup.target):
             known = sum(len(board.results(problem)) for problem in problems)
-    return jobs.EstimateCost(options, tuple(sample), len(problems), known, query.number)
+    axis = load_op(options.op).dynamic_axis
+    whole, sampled = ({each.resized(**{axis: 1}) if axis else each for each in some} for some in (problems, sample))
+    layers_each = len(whole) / max(1, len(sampled))
+    return jobs.EstimateCost(options, tuple(sample), len(problems), known, query.number, layers_each)
 
 
 def _failure(query: Query, reason: str) -> events.Event:

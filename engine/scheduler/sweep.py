@@ -115,7 +115,7 @@ class SweepRun:
     def _begin(self, answers: list[jobs.Described]) -> None:
         (described,) = answers
         setup, self._instances, self._catalog = described.setup, described.instances, described.catalog
-        self._machine = self.pool.link.machine
+        self._machine, self._left_out = self.pool.link.machine, described.left_out
         if self._machine:
             setup = replace(setup, versions={**setup.versions, "machine": self._machine})
         if self._existing and setup != self._existing:
@@ -178,6 +178,8 @@ class SweepRun:
         for ranked in answers:
             problem = ranked.plan.problem
             estimates = tuple(Estimate(candidate(index, split), *rest) for index, split, *rest in ranked.estimates)
+            if self._left_out:
+                estimates = tuple(each for each in estimates if each.candidate.instance.backend not in self._left_out)
             plan = replace(ranked.plan, estimates=estimates, calls=self._calls.get(problem))
             if held := self._incumbents.get(problem):
                 baseline = None if held.rival else plan.baseline  # with that table, AITER runs the rival

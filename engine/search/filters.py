@@ -1,7 +1,7 @@
 """Which instances take part in a sweep: `--instances`, and filters such as `m<=64 n=64,128 intrawave v3,v4`.
 
 An instance must meet every term of a filter. A term compares the tile's m, n, k or threads with a number, or names a
-word of the instance's summary. Commas give alternatives.
+word of the instance's summary or its back end. Commas give alternatives.
 """
 
 import operator
@@ -63,8 +63,10 @@ def parse(text: str) -> tuple[Term, ...]:
 
 @lru_cache(maxsize=2**14)
 def admits(op: Op, instance: Instance, text: str) -> bool:
+    backend = op.table.libtype(instance)
+
     def values(term: Term) -> Sequence[str]:
-        return [str(getattr(op.tile(instance), term.dimension))] if term.dimension else words(op, instance)
+        return [str(getattr(op.tile(instance), term.dimension))] if term.dimension else (*words(op, instance), backend)
 
     return all(any(map(term.allows, values(term))) for term in parse(text))
 
@@ -100,8 +102,9 @@ def words(op: Op, instance: Instance) -> tuple[str, ...]:
 
 
 def _joined(text: str) -> str:
-    """In lower case, with a count and its noun, such as `4 warps`, made one word."""
-    return re.sub(r"(?<![^ ])([0-9]+) (?=warp|waves|stage)", r"\1", " ".join(text.lower().split()))
+    """In lower case, with a count and its noun, such as `4 warps`, made one word, and `CK Tile` too."""
+    plain = " ".join(text.lower().split()).replace("ck tile", "cktile")
+    return re.sub(r"(?<![^ ])([0-9]+) (?=warp|waves|stage)", r"\1", plain)
 
 
 class Facet(NamedTuple):
@@ -118,9 +121,10 @@ class Facet(NamedTuple):
 
 
 def facets(op: Op, instances: Sequence[Instance]) -> list[Facet]:
-    """The tile's dimensions, then each set of words of which every instance has exactly one, such as the pipelines."""
+    """The tile's dimensions, the back ends, then each set of words of which every instance has exactly one."""
     tiles = [op.tile(each) for each in instances]
     found = [Facet(name, tuple(map(str, sorted({getattr(tile, name) for tile in tiles})))) for name in DIMENSIONS]
+    found.append(Facet("", tuple(dict.fromkeys(map(op.table.libtype, instances)))))
     summaries = [[word for word in words(op, each) if "×" not in word] for each in instances]
     for column in zip(*summaries, strict=False):
         if all(len(set(column).intersection(some)) == 1 for some in summaries):

@@ -30,7 +30,7 @@ class GemmFormat(TableFormat):
         dialect = super().dialect_of(columns)
         if "libtype" not in columns or "libtype" not in self.header:
             return dialect
-        routes = (*self.backends, "asm", "flydsl", "opus", "triton")
+        routes = tuple(dict.fromkeys((*self.backends, "asm", "flydsl", "opus", "triton")))
         return replace(dialect, routes=routes, traits=(Trait.BUILDS_OWN_ROWS,))
 
     @property
@@ -53,8 +53,7 @@ class GemmFormat(TableFormat):
         if backend not in dialect.routes:
             rejected = Trait.REJECTS_OTHER_LIBTYPES in dialect.traits
             return "" if rejected else "ck", f"{aiter} has no back end {backend!r} for this op"
-        names = dialect.flydsl_names
-        if backend == "flydsl" and names and not any(_matches(pattern, choice.name) for pattern in names):
+        if not dialect.parses(choice):
             return "ck", f"{aiter} cannot parse the FlyDSL name {choice.name[:200]!r}"
         return backend, ""
 
@@ -69,10 +68,3 @@ class GemmFormat(TableFormat):
     def split_k_error(self, choice: KernelChoice) -> str:
         """Why the row's splitK makes the result wrong; empty if it does not."""
         return ""
-
-
-def _matches(pattern: str, name: str) -> bool:
-    try:
-        return bool(re.match(pattern, name))
-    except re.error:  # from a damaged session
-        return False

@@ -131,7 +131,9 @@ class Lookup:
         backend, note = form.route(found.choice, dialect) if found else (form.default_backend, "")
         if found and (why := self._loaded.row_error or form.row_error(found.choice, dialect)):
             return self._failure(problem, f"{why} ({found.where})")
-        if backend not in dialect.backends:
+        if found and backend == "flydsl" and (named := self.reader.candidate(found.choice)):  # Python passes the name
+            return Run(problem, named, found, None, Launch(backend, found.choice.name, named.instance), dialect.aiter)
+        if backend not in dialect.backends or backend == "flydsl":
             return Run(problem, None, found, found, Launch(backend, found.choice.name if found else ""), dialect.aiter)
         if why := self._loaded.build_errors.get(backend, ""):
             return self._failure(problem, f"the op's module does not build: {why}")

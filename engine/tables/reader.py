@@ -130,7 +130,7 @@ class Reader:
 
     def module_of(self, choice: KernelChoice) -> str:
         """The back end whose module AITER builds this row's kernel into; empty if none."""
-        if choice.backend != "ck" and choice.backend in self.dialect.backends:
+        if choice.backend not in ("ck", "flydsl") and choice.backend in self.dialect.backends:
             return choice.backend
         return "ck" if choice.backend == "ck" or Trait.BUILDS_OWN_ROWS not in self.dialect.traits else ""
 
@@ -153,9 +153,9 @@ class Reader:
         return f"it has no kernel {repr(choice.name[:200]) if by_name else f'with the id {choice.kernel_id}'}"
 
     def rival(self, row: TableRow) -> OtherBackendRow | None:
-        """The row, if it is measured and its kernel cannot be built here. CK Tile's kernels differ by tree."""
+        """The row, if it is measured and names a kernel that is not built here. CK Tile's kernels differ by tree."""
         choice = row.choice
-        foreign = choice.backend != "ck" and not self.candidate_for(row)
+        foreign = choice.backend != "ck" and not self.candidate_for(row) and self.dialect.parses(choice)
         return (
             OtherBackendRow(choice.backend, choice.name, choice.us) if foreign and row.measured and choice.us else None
         )

@@ -1,11 +1,12 @@
 """What a sweep would cost, worked out with no compiler."""
 
 from collections.abc import Hashable
+from itertools import cycle, islice
 
 from engine.compiler import cache
 from engine.core.events import Forecast, Planned, Started
 from engine.core.model import Case, Setup
-from engine.ops.base import Catalog, Environment, Op
+from engine.ops.base import Backend, Catalog, Environment, Op
 from engine.search.filters import named_instances
 from engine.search.planner import Planner
 from engine.session.leaderboard import Leaderboard
@@ -31,20 +32,25 @@ def forecast(job: EstimateCost, op: Op, environment: Environment, catalog: Catal
     board.apply(Planned(tuple(catalog.plans(job.problems, options.split_k))))
     named = named_instances(catalog.instances, options.instances)
     planner = Planner(board, options, named, search=True)
-    units: set[Hashable] = set()
+    units: dict[Hashable, Backend | None] = {}  # with the further back end that builds each, if any
     tried = 0
     for problem, plan in board.plans.items():
         refused = {estimate.candidate for estimate in plan.estimates if estimate.unsupported}
         candidates = planner.candidates(problem)
         tried += len(candidates)
         compiled = (each for each in candidates if each not in refused and not each.instance.vendor)
-        units.update(op.build_unit(Case(problem), candidate) for candidate in compiled)
-    built = sum(cache.entry(_key(op, environment, unit)).is_dir() for unit in units)
+        units |= {op.build_unit(Case(problem), each): op.backends.get(each.instance.backend) for each in compiled}
+    cached = {unit for unit in units if cache.entry(_key(op, environment, unit)).is_dir()}
+    # A further back end compiles a layer's sizes in, so the layers that the sample lacks have builds of their own.
+    unseen = [backend for backend in units.values() if backend]
+    costs = [(backend or op).build_seconds[device] for unit, backend in units.items() if unit not in cached]
+    costs += [each.build_seconds[device] for each in islice(cycle(unseen), round(len(unseen) * (job.layers_each - 1)))]
     to_run = max(0, round(tried * job.count / max(1, len(job.problems))) - job.known)
-    capacity, to_build = local_capacity(), len(units) - built
-    building = op.build_seconds[device] * -(-to_build // capacity.builders)
+    capacity, built = local_capacity(), len(cached)
+    building = sum(costs) / max(1, len(costs)) * -(-len(costs) // capacity.builders)
     running = _RUN_S[device] * to_run / min(max(1, job.count), gpus if device == "gpu" else capacity.emulators)
-    return Forecast(len(units), built, to_run, _START_S + max(building, running), tuple(catalog.instances), job.number)
+    seconds = _START_S + max(building, running)
+    return Forecast(built + len(costs), built, to_run, seconds, tuple(catalog.instances), job.number)
 
 
 def _key(op: Op, environment: Environment, unit: Hashable) -> str:

@@ -24,6 +24,7 @@ class EstimateCost:
     count: int  # of all the problems
     known: int  # results that the session has of them
     number: int  # for `Forecast.number`
+    layers_each: float = 1.0  # how many layers each layer of the sample stands for
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,7 @@ class Described:
     catalog: Mapping[str, str] = field(default_factory=dict)  # for `Rank.versions`
     dialect: Dialect | None = None
     aiter: str = ""  # its version
+    left_out: tuple[str, ...] = ()  # the back ends that have no compiler
 
 
 @dataclass(frozen=True)

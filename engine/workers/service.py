@@ -189,8 +189,8 @@ class Service:
         setup = Setup(options.op, target, device, context.catalog.table_layout, options.err_ratio, versions)
         cards = tuple(jobs.Card(number, detect.gpu_name(number)) for number in gpus)
         instances, dialect = tuple(context.catalog.instances), context.catalog.table_dialect
-        aiter = context.environment.tree.version
-        self._send(jobs.Described(setup, instances, cards, remark, context.catalog_versions(), dialect, aiter))
+        rest = context.environment.tree.version, context.builder.left_out
+        self._send(jobs.Described(setup, instances, cards, remark, context.catalog_versions(), dialect, *rest))
 
     def _rank(self, job: jobs.Rank) -> None:
         catalog = self._matching(job.options, job.versions, OpContext.catalog_versions).catalog

@@ -11,7 +11,7 @@ COMPARED = Counter()  # answers, by tree
 
 
 def agrees(run, answer):
-    """Names are compared where AITER passes one on. FlyDSL's GEMMs, Opus's and Triton's are started with numbers."""
+    """Names are compared where AITER passes one on. The bf16 GEMMs of FlyDSL, Opus and Triton are given numbers."""
     launch = run.launch
     if answer.fails or launch.error:
         return answer.fails and bool(launch.error)

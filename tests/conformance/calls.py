@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections import defaultdict
+from contextlib import suppress
 from importlib import import_module
 from unittest.mock import patch
 
@@ -31,6 +32,22 @@ def _gemm(module, function):
         gemm(*operands, *scales, *given)
 
     return call
+
+
+def _bpreshuffle(**call):
+    """FlyDSL's kernels are started with numbers. These are spelled as the name that they should have come from."""
+
+    def four_waves(x, w, x_scale, w_scale, out, m, n, k, copy, waves, xcd, lds_stage, enable_scheduler):
+        options = f"{copy}x{waves}x{xcd}x{lds_stage}_{'default' if enable_scheduler else 'off'}"
+        raise Ran("flydsl", f"flydsl_bpreshuflle_{m}x{n}x{k}_F8_F8_B16_{options}")
+
+    def eight_waves(x, w, x_scale, w_scale, out, m, n, waves_per_eu, xcd_swizzle):
+        raise Ran("flydsl", f"flydsl_bpreshuffle_8w_{m}x{n}x128_F8_F8_B16_{waves_per_eu}x{xcd_swizzle}")
+
+    import_module("aiter.ops.flydsl.gemm_kernels").flydsl_preshuffle_gemm_a8 = four_waves
+    with suppress(ModuleNotFoundError):
+        import_module("aiter.ops.flydsl.gemm_a8w8_bpreshuffle_8wave").flydsl_8wave_gemm_a8 = eight_waves
+    _gemm("gemm_op_a8w8", "gemm_a8w8_bpreshuffle")(**call)
 
 
 def _ends_in(backend):
@@ -111,7 +128,7 @@ def _moe(dtype, token, model_dim, inter_dim, expert, topk, stage):
 
 CALLS = {
     "a8w8": _gemm("gemm_op_a8w8", "gemm_a8w8"),
-    "a8w8-bpreshuffle": _gemm("gemm_op_a8w8", "gemm_a8w8_bpreshuffle"),
+    "a8w8-bpreshuffle": _bpreshuffle,
     "a8w8-blockscale": _gemm("gemm_op_a8w8", "gemm_a8w8_blockscale"),
     "a8w8-blockscale-bpreshuffle": _gemm("gemm_op_a8w8", "gemm_a8w8_blockscale_bpreshuffle"),
     "a4w4-blockscale": _gemm("gemm_op_a4w4", "gemm_a4w4"),

@@ -29,7 +29,9 @@ _FOREIGN = {
     "aiter.ops.opus.gemm": "opus",
     "aiter.utility.fp4_utils": "triton",
 }
-_REAL = tuple(f"aiter.ops.flydsl.{name}" for name in ("moe_common", "moe_kernels", "mxfp4_kname"))
+_REAL = tuple(
+    f"aiter.ops.flydsl.{name}" for name in ("moe_common", "moe_kernels", "mxfp4_kname", "gemm_a8w8_bpreshuffle_8wave")
+)
 
 
 def _module(name, path=None, **members):

@@ -25,6 +25,7 @@ class Field(NamedTuple):
     instances: Sequence[Instance]
     gfx: str = ""  # empty to test every row
     entered: Mapping[tuple[Target, Problem], Collection[str]] = MappingProxyType({})  # see `Shipped.entered`
+    worth_trying: Callable[[Problem], Sequence[bool]] | None = None  # see `CkOp.worth_trying`
 
     def layer(self, row: Measurement) -> tuple[int, ...]:
         """The sizes of the weights: N and K for a GEMM."""
@@ -78,7 +79,7 @@ class Score:
 
 def learned(field: Field, train: Rows, test: Rows) -> Iterator[Outcome]:
     """A split winner has to beat every candidate; an unsplit one, the unsplit. A refused winner is a miss."""
-    ranker = Ranker(field.op, field.instances, train, entered=field.entered)
+    ranker = Ranker(field.op, field.instances, train, entered=field.entered, worth_trying=field.worth_trying)
     for row in test:
         target, problem, winner, us = row
         estimates = dict(next(ranker.ordered(target, [problem], split_k=winner.split_k > 0)))

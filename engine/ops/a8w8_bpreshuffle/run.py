@@ -1,4 +1,4 @@
-"""Runs a built instance of either back end."""
+"""Runs a built instance of any back end."""
 
 from dataclasses import replace
 

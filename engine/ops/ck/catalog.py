@@ -1,6 +1,6 @@
 """The candidates of a CK op that one AITER tree offers on one target, with their estimates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice
 
@@ -58,7 +58,21 @@ class CkCatalog(Catalog):
         swept = recall(self._op.name, self.instances, _MOST_RECALLED, partial(is_valid, self._op))
         unsplit = {each for each in self.instances if not self._op.splits_k(self._tree, each)}
         folder, entered = cache_dir() / "estimators", self._shipped.entered()
-        return Ranker(self._op, self.instances, self._winners, swept, folder, unsplit, entered)
+        return Ranker(self._op, self.instances, self._winners, swept, folder, unsplit, entered, self._worth_trying())
+
+    def _worth_trying(self) -> Callable[[Problem], Sequence[bool]] | None:
+        """What AITER's tuner would try, and what AITER runs now: a padded size's kernel may be no such one."""
+        places = {instance: place for place, instance in enumerate(dict.fromkeys(self.instances))}
+        if not (tried := self._op.worth_trying(self._tree, self._target, list(places))):
+            return None
+
+        def with_baseline(problem: Problem) -> list[bool]:
+            answers = list(tried(problem))
+            if baseline := self._shipped.lookup.find(problem).candidate:
+                answers[places[baseline.instance]] = True
+            return answers
+
+        return with_baseline
 
     def _estimates(self, problems: Sequence[Problem], split_k: bool) -> Iterator[tuple[Problem, Iterator[Estimate]]]:
         """Each problem's estimates, fastest first. They are lazy, as making the objects costs more than estimating."""

@@ -42,6 +42,12 @@ class CkOp(Op):
         """Whether the instance is meant for this kind of problem at all, as by its dtype."""
         return True
 
+    def worth_trying(
+        self, tree: AiterTree, target: Target, instances: Sequence[Instance]
+    ) -> Callable[[Problem], Sequence[bool]] | None:
+        """For a list too long to try whole: a function that says which of these AITER's tuner tries on a problem."""
+        return None
+
     def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
         """The condition of CK's `IsSupportedArgument` that this call fails, in words; empty if it fails none.
 

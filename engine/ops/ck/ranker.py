@@ -1,6 +1,6 @@
 """Applies the estimator to an op's instances."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from types import MappingProxyType
@@ -42,11 +42,14 @@ class Ranker:
         cache_folder: Path | None = None,
         unsplit: Collection[Instance] = (),
         entered: Mapping[Point, Collection[str]] = MappingProxyType({}),
+        worth_trying: Callable[[Problem], Sequence[bool]] | None = None,
     ) -> None:
         """Learn from the rows of a tuned table, and from sweeps, which timed the losers too.
 
         `entered` has the back ends that each row's winner was tuned against; by default, all that win any row.
+        `worth_trying` has an answer for each distinct instance.
         """
+        self._worth_trying = worth_trying
         self._op, self._instances = op, list(dict.fromkeys(instances))
         self._splittable = [index for index, instance in enumerate(self._instances) if instance not in unsplit]
         self._index = {instance: index for index, instance in enumerate(self._instances)}
@@ -80,6 +83,8 @@ class Ranker:
             most[:, self._splittable] = [[op.most_split_k(p, each, target) for each in splittable] for p in problems]
         if type(op).serves is not CkOp.serves:
             most[[[not op.serves(problem, each) for each in instances] for problem in problems]] = -1
+        if self._worth_trying:
+            most[~np.array([self._worth_trying(problem) for problem in problems], bool)] = -1
         most[[bool(op.dtype_error(problem.dtype, target)) for problem in problems]] = -1
         return Calls(*np.nonzero(np.arange(most.max(initial=0) + 1) <= most[..., None]))
 

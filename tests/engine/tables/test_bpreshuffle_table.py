@@ -7,6 +7,7 @@ import pytest
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Problem, Target
 from engine.ops import load_op
+from engine.ops.a8w8_bpreshuffle import flydsl
 from engine.ops.a8w8_bpreshuffle.classic import default_id
 from tests.support.kernels import MI300X, MI355X
 from tests.support.op_boards import exported_rows
@@ -126,9 +127,24 @@ class TestWithARecentAiter:
     @pytest.mark.parametrize(("target", "count"), [(MI300X, 265), (MI355X, 259)], ids=str)
     def test_it_has_our_own_tiles_under_the_same_ids_and_names(self, tree, today, target, count):
         ours, theirs = ({(each, each.label, each.name) for each in OP.instances(at, target)} for at in (tree, today))
-        assert ours < theirs and len(theirs) == 159 + count
+        assert ours < theirs and sum(each.backend != "flydsl" for each, _, _ in theirs) == 159 + count
 
-    def test_split_k_and_another_back_ends_row(self, today):
-        assert offered(today) == {("ck", False), ("ck", True), ("cktile", False)}
+    def test_split_k_and_a_flydsl_row(self, today):
+        assert offered(today) == {("ck", False), ("ck", True), ("cktile", False), ("flydsl", False)}
         (plan,) = OP.catalog(today, MI355X).plans([gemm(1, 576, 7168)], split_k=False)
-        assert (plan.baseline, plan.rival.backend) == (None, "flydsl")
+        assert (plan.baseline.instance.backend, plan.rival) == ("flydsl", None)
+        assert next(each for each in plan.estimates if each.candidate == plan.baseline).published_us
+
+    def test_a_row_whose_name_aiter_cannot_parse_is_neither_baseline_nor_rival(self, today):
+        catalog, problem = OP.catalog(today, MI355X), gemm(32768, 4096, 2048)
+        assert OP.shipped(today, MI355X).lookup.exact_row(problem).choice.name.endswith("_1x0x0x2x4_default")
+        (plan,) = catalog.plans([problem], split_k=False)
+        assert (plan.baseline.instance.backend, plan.rival) == ("ck", None)
+
+    @pytest.mark.parametrize("target", [MI300X, MI355X], ids=str)
+    def test_the_flydsl_candidates_are_those_that_aiters_test_lets_through(self, today, target):
+        problems = [gemm(m, n, k) for m in (1, 40, 1000, 9000) for n, k in ((1280, 8192), (1472, 384))]
+        for plan in OP.catalog(today, target).plans(problems, split_k=True):
+            fitting = {each for each, fits in flydsl.listed(today, target).items() if fits(*plan.problem.shape)}
+            planned = {each.candidate.instance for each in plan.estimates if each.candidate != plan.baseline}
+            assert {each for each in planned if each.backend == "flydsl"} == fitting - {plan.baseline.instance}

@@ -97,7 +97,7 @@ def _install(script: dict[str, Any]) -> None:
     def builder(context: Any) -> SimpleNamespace:
         if context.op.name in script.get("lacks", ()):
             raise UserError("there is no compiler for it")
-        return SimpleNamespace(versions={"compiler": "simulated"}, build=build, remark="")
+        return SimpleNamespace(versions={"compiler": "simulated"}, build=build, remark="", left_out=())
 
     vars(detect).update(
         find_gpus=lambda: tuple(find_target(script["gpus"][number], None, None) for number in seen),

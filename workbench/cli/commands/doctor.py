@@ -10,6 +10,7 @@ from pathlib import Path
 
 from engine.compiler import kit
 from engine.compiler.aiter_tree import AiterTree, locate_tree, open_tree
+from engine.compiler.flydsl_package import installed_flydsl, pinned_flydsl
 from engine.compiler.toolchain import Toolchain, installed_clang, rocm_toolchain
 from engine.compiler.triton_package import installed_triton, version_of
 from engine.core.commands import Options
@@ -105,6 +106,8 @@ def _sources(findings: Findings, tree: AiterTree, amd: bool) -> None:
         "HIP headers": lambda: _state(kit.HIP),
         "Triton": _triton,
     }
+    if (tree.package / "ops/flydsl").is_dir():
+        checks["FlyDSL"] = lambda: _flydsl(tree)
     for subject, check in checks.items():
         try:
             findings.add(subject, check())
@@ -134,6 +137,13 @@ def _triton() -> str:
     if package := installed_triton():
         return f"{package}: {version_of(package)}"
     return f"none is installed, so the kit's {kit.TRITON.title}: {_state(kit.TRITON)}"
+
+
+def _flydsl(tree: AiterTree) -> str:
+    if package := installed_flydsl():
+        return f"{package}: {version_of(package)}"
+    pinned = pinned_flydsl(tree)
+    return f"none is installed, so the kit's {pinned.title}: {_state(pinned)}"
 
 
 def _emulator_clang() -> str:

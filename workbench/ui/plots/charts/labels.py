@@ -8,7 +8,9 @@ from engine.ops.base import Op
 
 
 def tile_label(op: Op, instance: Instance) -> str:
-    """As in 16×64×512."""
+    """As in 16×64×512, or 16×64×512 FlyDSL."""
+    if backend := op.backends.get(instance.backend):
+        return f"{_words(op, instance)[0]} {backend.title}"
     return instance.vendor or _words(op, instance)[0]
 
 
@@ -17,7 +19,9 @@ def tile_labels(op: Op, instances: Iterable[Instance]) -> dict[Instance, str]:
     sharing: dict[str, list[Instance]] = {}
     labels = {each: tile_label(op, each) for each in instances}
     for instance, tile in labels.items():
-        if instance.kernel_id is not None:
+        if instance.backend in op.backends:  # a tile has dozens of these, which no one word tells apart
+            labels[instance] = f"{_words(op, instance)[0]} {instance.label}"
+        elif instance.kernel_id is not None:
             sharing.setdefault(tile, []).append(instance)
         elif not instance.vendor:
             labels[instance] = f"{tile} default"
