@@ -3,7 +3,15 @@
 
 #FIND_CONFIGS
 
-# _ckw_use VARIABLE TABLE CONFIG...: sets the variable, but only if the configs that the table relies on are installed.
+# _ckw_patched PATCH: whether AITER has every line that the patch adds.
+_ckw_patched() {
+    _ckw_theirs=$(_ckw_configs)/../../../.. || return
+    _ckw_file=$(sed -n 's|^+++ b/||p' "$1")
+    [ -f "$_ckw_theirs/$_ckw_file" ] || _ckw_theirs=$_ckw_theirs/aiter_meta
+    [ -f "$_ckw_theirs/$_ckw_file" ] && ! sed -n 's/^+ / /p' "$1" | grep -qvxFf "$_ckw_theirs/$_ckw_file"
+}
+
+# _ckw_use VARIABLE TABLE CONFIG...: sets the variable, but only if AITER has the configs and the patch that the table relies on.
 _ckw_use() {
     _ckw_variable=$1 _ckw_table=$_ckw_here/$2 _ckw_why=
     shift 2
@@ -14,6 +22,9 @@ _ckw_use() {
             break
         fi
     done
+    if [ -f "$_ckw_table.patch" ] && ! _ckw_patched "$_ckw_table.patch"; then
+        _ckw_why="AITER lacks the instances of $_ckw_table.patch: apply it, as report.html says"
+    fi
     [ -f "$_ckw_table" ] || _ckw_why="there is no $_ckw_table: source env.sh from its own folder"
     if [ -n "$_ckw_why" ]; then
         printf 'env.sh: %s is not set: %s\n' "$_ckw_variable" "$_ckw_why" >&2
@@ -30,6 +41,6 @@ fi
 
 #FILES
 
-unset -f _ckw_use _ckw_configs
+unset -f _ckw_use _ckw_patched _ckw_configs
 unset _ckw_here _ckw_variable _ckw_table _ckw_why _ckw_file _ckw_theirs
 [ "$_ckw_status" = 0 ]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from engine.bundle.draft import Draft
 from engine.bundle.op_export import CONFIG_FOLDER
 from engine.core.paths import ASSETS
+from engine.export.instance_patch import SOURCES, apply_command
 
 ENV, INSTALLER = "env.sh", "triton-configs.sh"
 
@@ -42,6 +43,8 @@ def deploy_steps(draft: Draft) -> tuple[Step, ...]:
     if _configs(draft):
         where = "AITER has no variable for them. If python3 does not find that AITER, set AITER_DIR to its checkout"
         steps.append(Step(f"Install the Triton configs first. {where}.", f"sh {INSTALLER} install"))
+    for name in _patches(draft):
+        steps.append(Step(f"Add the new CK instances of {name} to AITER. {SOURCES}", apply_command(name)))
     if variables:
         steps.append(Step("Point AITER at the tables, in the shell that starts the server.", f". ./{ENV}"))
     return (*steps, _restart(draft))
@@ -53,6 +56,7 @@ def undo_steps(draft: Draft) -> tuple[Step, ...]:
         steps.append(Step(f"Stop sourcing {ENV}, and clear its variables.", f"unset {' '.join(variables)}"))
     if _configs(draft):
         steps.append(Step("Put AITER's own Triton configs back.", f"sh {INSTALLER} undo"))
+    steps += [Step(f"Take back {name}.", apply_command(name, reverse=True)) for name in _patches(draft)]
     return (*steps, _restart(draft)) if steps else ()
 
 
@@ -68,6 +72,10 @@ def _variables(draft: Draft) -> list[str]:
 
 def _configs(draft: Draft) -> list[str]:
     return [name for each in draft.exports.values() for name in each.configs if draft.audit.target.amd]
+
+
+def _patches(draft: Draft) -> list[str]:
+    return [each.patch for each in draft.exports.values() if each.patch]
 
 
 def _below_configs(name: str) -> str:

@@ -11,6 +11,7 @@ from engine.bundle.deploying import ENV, INSTALLER
 from engine.bundle.op_export import CONFIG_FOLDER
 from engine.core.errors import UserError
 from engine.core.files import locked, require_writable
+from engine.export.instance_patch import SUFFIX
 from engine.ops import NAMES, load_op
 from engine.session.store import require_unused
 
@@ -70,7 +71,7 @@ def _replace(real: Path, draft: Path, files: Mapping[str, bytes]) -> Path | None
         draft.rename(real)  # which fails on a folder that is not empty
         return None
     require_unused(real / SESSION)
-    tables = {load_op(name).table.file_name for name in NAMES}
+    tables = {load_op(name).table.file_name + ending for name in NAMES for ending in ("", SUFFIX)}
     deployed = [each for each in (*map(real.joinpath, tables), *(real / CONFIG_FOLDER).rglob("*")) if each.is_file()]
     differs = any(files.get(each.relative_to(real).as_posix()) != each.read_bytes() for each in deployed)
     names = (real.with_name(f"{real.name}{f'.{number}' * (number > 1)}.bak") for number in itertools.count(1))

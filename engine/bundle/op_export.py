@@ -10,6 +10,7 @@ from engine.core.commands import ExportOptions
 from engine.core.events import Exported
 from engine.core.model import Problem
 from engine.export.csv_table import reader_of
+from engine.export.instance_patch import SUFFIX, patch_beside
 from engine.export.merge import shipped_as_one
 from engine.export.writers import export
 from engine.session.leaderboard import Leaderboard
@@ -39,7 +40,12 @@ class OpExport:
     @property
     def configs(self) -> list[str]:
         """Its Triton configs, on which its table relies if it has one."""
-        return [name for name in self.files if name != self.table]
+        return [name for name in self.files if name not in (self.table, self.patch)]
+
+    @property
+    def patch(self) -> str:
+        """The patch of AITER on which its table relies; empty if there is none."""
+        return next((name for name in self.files if name.endswith(SUFFIX)), "")
 
 
 def export_op(
@@ -61,7 +67,11 @@ def export_op(
         done = export(board, problems, path, allow_estimates, options)
         files = {}
         for file in done.files if done.written else ():
-            in_bundle = name if file == path else f"{CONFIG_FOLDER}/{dialect_of(board.setup).folder}/{file.name}"
+            in_bundle = (
+                file.name
+                if file in (path, patch_beside(path))
+                else f"{CONFIG_FOLDER}/{dialect_of(board.setup).folder}/{file.name}"
+            )
             files[in_bundle] = file.read_bytes()
     table = name if name in files else ""
     return OpExport(done, table, kind.variable if kind and table else "", form.needs_rebuild, files)

@@ -30,6 +30,7 @@ class Options:
     budget_s: float = 0.0  # for the whole of a wide sweep; 0 to search each problem until little is left to gain
     top: int | None = None
     instances: tuple[int | str, ...] = ()  # only these ids, or labels such as `t5`
+    tiles: tuple[str, ...] = ()  # also try the CK instances that can be derived for these, such as `48x64x256`
     split_k: bool = False
     bias: bool = True  # production may pass a bias, so a row must be right with one
     err_ratio: float = 0.05  # an op may have its own

@@ -37,7 +37,7 @@ def require_writable(path: Path) -> None:
 def require_replaceable(path: Path, what: str, start: bytes) -> None:
     """Like `require_writable`, and also refuse to overwrite a file whose first bytes do not match `start`."""
     require_writable(path)
-    if (head := _read(path, _HEAD)).strip() and not re.match(start, head):
+    if (head := read_bytes(path, _HEAD)).strip() and not re.match(start, head):
         raise UserError(f"{path}: exists and is not {what}, so it is not overwritten: name another file")
 
 
@@ -63,7 +63,7 @@ def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
 def write_with_backup(path: Path, content: bytes) -> Path | None:
     """Write the file, and return its backup if it held anything. An earlier backup is never overwritten."""
     require_writable(path)
-    backup = _back_up(path, old) if (old := _read(path)).strip() else None
+    backup = _back_up(path, old) if (old := read_bytes(path)).strip() else None
     with replacing(path) as draft:
         draft.write_bytes(content)
     return backup
@@ -72,14 +72,14 @@ def write_with_backup(path: Path, content: bytes) -> Path | None:
 @contextmanager
 def restoring(paths: Sequence[Path]) -> Iterator[None]:
     """If the block fails, put these files back as they were: for files that must change together or not at all."""
-    before = {path: _read(path) if path.exists() else None for path in paths}
+    before = {path: read_bytes(path) if path.exists() else None for path in paths}
     try:
         yield
     except BaseException:
         for path, content in before.items():
             if content is None:
                 path.unlink(missing_ok=True)
-            elif content != _read(path):
+            elif content != read_bytes(path):
                 with replacing(path) as draft:
                     draft.write_bytes(content)
         raise
@@ -124,7 +124,8 @@ def _flock(folder: Path, handle: int) -> None:
             raise UserError(f"{folder}: cannot be locked: {error.strerror}: export to a local folder") from error
 
 
-def _read(path: Path, size: int = -1) -> bytes:
+def read_bytes(path: Path, size: int = -1) -> bytes:
+    """What the file holds; nothing if it is absent."""
     try:
         with path.open("rb") as file:
             return file.read(size)
@@ -134,10 +135,14 @@ def _read(path: Path, size: int = -1) -> bytes:
         raise UserError(f"{path}: cannot be read: {error.strerror}") from error
 
 
+def outside_model_configs(table: Path) -> Path:
+    """The folder for a table's backup or patch. AITER 0.1.7 would read either as a table, in model_configs."""
+    folder = table.resolve().parent
+    return folder.parent if folder.name == "model_configs" else folder
+
+
 def _back_up(path: Path, content: bytes) -> Path:
-    # AITER 0.1.7 takes any file in model_configs whose name holds a table's name, whatever its ending.
-    real = path.resolve()
-    folder = real.parent.parent if real.parent.name == "model_configs" else real.parent
+    real, folder = path.resolve(), outside_model_configs(path)
     names = (folder / f"{real.name}{f'.{number}' if number > 1 else ''}.bak" for number in itertools.count(1))
     backup = next(name for name in names if not name.exists() and not name.is_symlink())
     with replacing(backup, like=real) as draft:

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 DeviceKind = Literal["gpu", "emulator"]
 SPLIT_KS = range(31)  # the exponents that `Candidate.split_k` can have
+FIRST_NEW_ID = 10**6  # from here up, an id stands in for the one that a patch of AITER will give a new CK instance
 Source = Literal["measured", "estimated"]
 _PREFIXES = {"cktile": "t", "flydsl": "f"}  # of a label, since each back end has ids of its own
 
@@ -77,7 +78,14 @@ class Instance:
         return str(self.params.get("libtype", "ck"))
 
     @property
+    def is_new(self) -> bool:
+        """Whether it is a CK instance that was derived here, and that AITER can build only once it is patched."""
+        return (self.kernel_id or 0) >= FIRST_NEW_ID and self.backend == "ck"
+
+    @property
     def label(self) -> str:
+        if self.kernel_id and self.is_new:
+            return f"n{self.kernel_id - FIRST_NEW_ID}"
         number = "default" if self.kernel_id is None else str(self.kernel_id)
         return self.vendor or _PREFIXES.get(self.backend, "") + number
 

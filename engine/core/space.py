@@ -59,6 +59,17 @@ class Space(ABC):
         """Points that are worth trying first, such as those nearest to what AITER ships, best first."""
         return []
 
+    def open_points(self, leaders: Sequence[int], seeds: Sequence[int]) -> NDArray[np.intp]:
+        """The points that a search may try next, in order, given the fastest so far and those that it would like."""
+        return np.arange(len(self))
+
+    @staticmethod
+    def weighted(features: Sequence[tuple[Any, float, float]]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """`features`, from each one's values and its two weights. The first has a value for each point."""
+        values, between, within = zip(*features, strict=True)
+        table = np.stack([np.broadcast_to(each, values[0].shape) for each in values], axis=1, dtype=np.float32)
+        return table * np.float32(between), table * np.float32(within)
+
 
 class JointSpace(Space):
     """The spaces of several back ends as one, in which a point's speed says nothing of another back end's points."""

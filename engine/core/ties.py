@@ -27,6 +27,12 @@ def tie_band(best: Result, other: Result | None = None) -> float:
     return max(TIE * best.us, SIGMAS * math.hypot(standard_error(best), doubt))
 
 
+def beats(ours: Sequence[Result], theirs: Sequence[Result]) -> bool:
+    """Whether one row's kernels are faster than another's beyond noise, and so worth a change."""
+    new, old = (sum(result.ranking_us for result in each) for each in (ours, theirs))
+    return old - new > sum(map(tie_band, ours, theirs)) + HOLD * new
+
+
 def with_ends(results: Sequence[Result], ends: Sequence[Problem]) -> Sequence[Result]:
     """One problem's results, ranked also by their times at the ends of its bucket.
 

@@ -16,7 +16,7 @@ from engine.devices.driver import has_driver
 from engine.ops.base import Op
 
 BY_EVENTS = "torch's profiler sees no kernels here, so times are taken with events, and run longer than AITER's would."
-WIDE_NEEDS_A_GPU = "a wide search is steered by measured times, so it needs a GPU: use --space list"
+WIDE_NEEDS_A_GPU = "a wide search is steered by measured times, so it needs a GPU: use --space list, or --tile for CK"
 
 
 class DeviceChoice(NamedTuple):

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from engine.core.commands import ExportOptions
 from engine.core.events import Exported, Finding
-from engine.core.files import locked, require_writable
+from engine.core.files import locked, require_writable, restoring
 from engine.core.model import Problem, Result
 from engine.export.decisions import Decisions, Proposal
 from engine.export.existing import ExistingTable
+from engine.export.instance_patch import InstancePatch
 from engine.export.new_faults import culprits
 from engine.export.report import ExportReport, steps_to_use
+from engine.ops.ck.tiles.list_end import list_end_from
 from engine.session.leaderboard import Leaderboard
 from engine.tables.reader import Reader
 from engine.tables.registry import merged_with
@@ -53,6 +55,11 @@ class CsvExport:
         self, board: Leaderboard, problems: Sequence[Problem], path: Path, export_options: ExportOptions, reader: Reader
     ) -> None:
         self._board, self._problems, self._path, self._export_options = board, problems, path, export_options
+        rules = board.op.tile_rules
+        end = list_end_from(board.started.settings.get("list_end"), rules) if rules else None
+        self._patch = InstancePatch(rules, reader, path, end)
+        self._former_patch: Path | None = None
+        reader = self._patch.reader()
         self._reader, self._kind = reader, board.op.table.aiter
         self._checker = reader  # for the findings of the draft
         self._order = {problem: at for at, problem in enumerate(dict.fromkeys(problems))}
@@ -68,14 +75,23 @@ class CsvExport:
         decisions.outcome.confirm(self._path, self.existing.table.content + beside, self._export_options.shown)
 
     def write(self, outcome: ExportReport, content: bytes) -> None:
-        table = self.existing.table
+        table, preview, changed = self.existing.table, self._export_options.preview, {}
         # A table with no rows is still made, for the merge over the shipped rows that follows.
         if content != table.content and (outcome.written or not table.new or (outcome.kept and not self.siblings)):
-            outcome.write(self._path, content, self._export_options.preview)
+            changed[self._path] = content
+        if self._patch.changed:
+            changed[self._patch.path] = self._patch.text()
+        with restoring([] if preview or len(changed) < 2 else list(changed)):
+            for path, new in changed.items():
+                backups = len(outcome.backups)
+                outcome.write(path, new, preview)
+                if path != self._path:  # a table's own backup is the one that an export is undone with
+                    self._former_patch = outcome.backups.pop() if len(outcome.backups) > backups else None
 
     def concluded(self, outcome: ExportReport) -> Exported:
         if self._kind and (outcome.written or outcome.kept) and not self._export_options.in_bundle:
             op = self._board.op
+            outcome.steps += self._patch.steps(self._former_patch)
             outcome.steps += steps_to_use(self._path, self._kind, self.siblings, op.name, op.table.needs_rebuild)
         return outcome.event(self._problems)
 
@@ -88,6 +104,11 @@ class CsvExport:
         """
         table = self.existing.table
         writes = sorted(decisions.writes, key=lambda each: self._order.get(each.problems[0], 0))
+        if unpatchable := self._patch.take(result.candidate.instance for each in writes for result in each.results):
+            results = (result for each in writes for result in each.results)
+            return b"", (), {r.problem: why for r in results if (why := unpatchable.get(r.candidate.instance))}
+        if self._patch.lacking:
+            self._checker = self._patch.reader()
         texts = self._texts(writes, decisions)
         replaced = {line.number: table.trimmed(line) for line in (table.header, *table.rows) if is_spaced(table.header)}
         replaced |= edited
@@ -116,6 +137,10 @@ class CsvExport:
         results = [result for each in decisions.writes for result in each.results]
         untimed = [result.problem for result in results if decisions.us_of(result) is None]
         outcome.note("Written as you asked, though it may be slower", decisions.forced)
+        new = {r.candidate.instance: self._patch.as_patched(r).candidate.instance for r in results}
+        renamed = [f"{ours.label} is {theirs.label}" for ours, theirs in new.items() if ours.is_new]
+        outcome.note("In the table, a new instance has the id that the patch gives it", renamed)
+        outcome.note("The patch was left as it is", [self._patch.fault] * bool(self._patch.fault))
         losers = filter(None, map(self._board.passed_over, (*outcome.written, *outcome.kept)))
         passed_over = [
             f"{each.problem}: kernel {each.candidate}, since {self._board.drawback(each)}" for each in losers
@@ -147,7 +172,8 @@ class CsvExport:
         dialect = replace(self._reader.dialect, header=tuple(table.columns))
         for each in writes:
             timed = all(map(decisions.us_of, each.results))
-            cells = board.op.table.row(board.op, board.setup.target, each.results, dialect, timed)
+            results = list(map(self._patch.as_patched, each.results))
+            cells = board.op.table.row(board.op, board.setup.target, results, dialect, timed)
             texts.append(table.format({**(table.named(lines[each.lines[-1]]) if each.lines else {}), **cells}))
         return texts
 

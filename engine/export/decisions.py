@@ -119,6 +119,8 @@ class Decisions:
             return f"its row also needs {part}, which is {'left out' if row else 'not swept yet'}"
         if row.blocker or row.candidate is None:
             return row.blocker
+        if row.result and not self._export_options.force and (why := self._board.needless_patch(row.result)):
+            return f"{why}: choose that kernel, or pass --force"
         if row.candidate.split_k and "splitK" not in self._existing.table.columns:
             return "the table has no splitK column: choose a kernel with no split-K, or export to a new file"
         return self._form.export_error(row.candidate, self._reader.dialect) or self._refused.get(part, "")

@@ -8,6 +8,7 @@ from engine.core.dialect import Trait
 from engine.core.errors import MissingOption, UserError
 from engine.core.files import locked, require_writable, write_with_backup
 from engine.export.displacing import held_back
+from engine.export.instance_patch import patch_beside
 from engine.export.merge_options import Merged, MergeOptions
 from engine.export.merged_rows import MergedRows, Rules
 from engine.export.new_faults import culprits
@@ -55,6 +56,8 @@ def merge_files(paths: Sequence[Path], output: Path, options: MergeOptions = _DE
         )
         if not options.over_shipped and (apart := _configs_apart(kind, paths, output)):
             notes[f"The triton rows rely on the configs in {' and '.join(apart)}, which are not merged here."] = None
+        if patches := [str(patch_beside(each)) for each in paths if each != output and patch_beside(each).is_file()]:
+            notes[f"Some rows may rely on {' and '.join(patches)}, which the AITER that reads them must have."] = None
         rows = _merged(own, shipped, readers, options, output)
         content = rows.content(header)
         changed = not there or content != there[0].content

@@ -9,7 +9,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from engine.core.model import Candidate, Check, Problem, Result, Status, TableRow
-from engine.core.ties import BETWEEN_RACES, HOLD, tie_band
+from engine.core.ties import BETWEEN_RACES, beats, tie_band
 from engine.core.trust import by_events
 from engine.session.leaderboard import Leaderboard
 from engine.tables.lookup import Run
@@ -49,7 +49,7 @@ def by_race(ours: Sequence[Result], theirs: Sequence[Result], min_gain_pct: floa
     new, old = (sum(result.ranking_us for result in each) for each in (ours, theirs))
     if new > old + sum(map(tie_band, theirs, ours)):
         return Speed.SLOWER
-    gains = old - new > sum(map(tie_band, ours, theirs)) + HOLD * new and new <= old * (1 - min_gain_pct / 100)
+    gains = beats(ours, theirs) and new <= old * (1 - min_gain_pct / 100)
     return Speed.FASTER if gains else Speed.LEVEL
 
 

@@ -14,6 +14,7 @@ from engine.export.bf16_table import export_bf16
 from engine.export.contest import Contest
 from engine.export.csv_table import export_csv
 from engine.export.existing import ExistingTable
+from engine.export.instance_patch import InstancePatch
 from engine.export.triton_json import export_config
 from engine.ops import load_op
 from engine.ops.base import Op
@@ -78,6 +79,7 @@ def _read_csv(
 ) -> Standing:
     op = load_op(setup.op)
     reader = op.reader(dialect or op.table.latest, setup.target, instances)
+    reader = InstancePatch(op.tile_rules, reader, path).reader() if path else reader
     existing = ExistingTable(reader, path, setup.err_ratio) if path else None
     contest = Contest(existing.lookup if existing else Lookup(reader), problems) if dialect and op.table.aiter else None
     return existing.incumbents(problems) if existing else {}, contest

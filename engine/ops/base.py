@@ -30,6 +30,7 @@ from engine.tables.schema import ShapeSchema
 if TYPE_CHECKING:
     from engine.compiler.aiter_tree import AiterTree
     from engine.core.space import Space
+    from engine.ops.ck.tiles.rules import TileRules
 
 Layout = tuple[tuple[int, ...], str]  # a contiguous tensor's shape, and torch's name for its dtype
 
@@ -40,13 +41,18 @@ class Catalog(ABC):
     instances: Sequence[Instance]  # every id, in order, so equal instances may repeat; then those with no id
     table_layout: str  # for `Setup.table_layout`
     table_dialect: Dialect | None = None  # of an op whose table is a CSV
+    list_end: Sequence[object] | None = None  # where a patch can add instances to AITER's list; see ck/tiles
+
+    def add_tiles(self, tiles: Sequence[str]) -> Sequence[Instance]:
+        """Before anything is planned, offer the instances of `Options.tiles` too. Returns them."""
+        return ()
 
     @abstractmethod
     def plans(self, problems: Sequence[Problem], split_k: bool) -> list[Plan]:
         """Each problem's candidates, with their estimates and the baseline."""
 
     def wide_space(self, problem: Problem) -> Space:
-        """All the instances that a search may try on the problem. Only an op that `has_wide_space` has this."""
+        """All the instances that a search may try on the problem. See `Op.can_search_wide`."""
         raise NotImplementedError
 
     def ranking(
@@ -126,13 +132,19 @@ class Op(ABC):
     archs: tuple[str, ...] | None  # None: any GPU
     build_seconds: Mapping[DeviceKind, float] = MappingProxyType({"emulator": 20.0, "gpu": 50.0})  # a unit, roughly
     backends: Mapping[str, Backend] = MappingProxyType({})  # by `Instance.backend`: those that `own_builder` lacks
-    has_wide_space = False  # whether a search can go beyond its list of instances
+    has_wide_space = False  # whether a search goes beyond its list of instances by default, on a GPU
+    tile_rules: TileRules | None = None  # of an op whose CK instances can be derived from a tile
     has_split_k = False
     has_bias = False  # whether `production_cases` heeds a bias
     split_k_by_default = False  # for an op that is of little use unsplit
     quantisation = ""  # of the linear layers that AITER runs on it. Ops with the same take the same layers.
     miss_line: MissLine | None = None  # how a server's log reports its untuned shapes
     table: TableFormat
+
+    @property
+    def can_search_wide(self) -> bool:
+        """An op with `tile_rules` does so only when asked, since what it finds needs a patch of AITER."""
+        return self.has_wide_space or self.tile_rules is not None
 
     @property
     def dynamic_axis(self) -> str | None:

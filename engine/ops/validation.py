@@ -94,6 +94,7 @@ def _settings_fault(settings: Mapping[str, Any]) -> str:
     tests: dict[str, Callable[[object], bool]] = {
         "top": lambda value: value is None or _is_whole(value),
         "instances": lambda value: isinstance(value, list) and all(_is_whole(v) or _is_word(v) for v in value),
+        "tiles": lambda value: isinstance(value, list) and all(map(_is_line, value)),
         "split_k": lambda value: isinstance(value, bool),
         "warmup": _is_whole,
         "iters": _is_whole,

@@ -225,7 +225,7 @@ class Engine:
         swept_with: dict[str, Any] = {**board.started.settings}
         options = replace(self._options, **{name: swept_with[name] for name in {"warmup", "iters"} & {*swept_with}})
         options = replace(options, op=op, err_ratio=setup.err_ratio, bias=board.bias)
-        options = replace(options, space="list", budget_s=0.0, instances=(), only="")
+        options = replace(options, space="list", budget_s=0.0, instances=(), only="", tiles=())
         options = options.settled(setup.device, setup.target)
         run = SweepRun(commands.Sweep(lacking, options), self._recorder, self._pool(options.location), setup)
         for some, again in revisits:

@@ -10,11 +10,12 @@ from engine.core.commands import Sweep
 from engine.core.errors import UserError
 from engine.core.events import Notice, Planned, Preparing, Progress, Recorded, Skipped, Started
 from engine.core.location import HERE
-from engine.core.model import Candidate, Case, Check, Estimate, Incumbent, Problem, Result, Setup, Status
+from engine.core.model import Candidate, Case, Check, Estimate, Incumbent, Plan, Problem, Result, Setup, Status
 from engine.core.trust import was_disturbed
 from engine.export.contest import Contest
 from engine.export.writers import read_standing
 from engine.ops import load_op
+from engine.ops.ck.tiles.request import requested_instances
 from engine.scheduler.asking import ask, warm_up
 from engine.scheduler.pending import PendingTasks
 from engine.scheduler.pipeline import Pipeline
@@ -31,7 +32,7 @@ from engine.workers.worker import Worker
 _IN_FLIGHT = 256  # problems; the rest wait unplanned, so that each step costs the same however many there are
 # These may have been the machine's fault and not the kernel's, so each run gives them one more try.
 _RETRIED = (Status.BUILD_FAILED, Status.CRASHED, Status.TIMEOUT)
-_SETTINGS = ("top", "instances", "split_k", "warmup", "iters", "only", "space", "budget_s")
+_SETTINGS = ("top", "instances", "split_k", "warmup", "iters", "only", "space", "budget_s", "tiles")
 
 
 class SweepRun:
@@ -121,11 +122,13 @@ class SweepRun:
         if self._existing and setup != self._existing:
             raise UserError(f"this session cannot be added to, since {differences(self._existing, setup)}")
         options = self._options = self._options.settled(setup.device, setup.target, self._op.has_wide_space)
-        require_some(self._op, self._instances, options.only)
-        named = named_instances(self._instances, options.instances)
+        listed = tuple(each for each in self._instances if not each.is_new)
+        require_some(self._op, listed, options.only)
+        named = named_instances(listed, options.instances)
+        self._tiled = tuple(requested_instances(self._op.tile_rules, options.tiles, setup.target, listed))
         if not self._existing:
             races = setup.device == "gpu" and not options.force
-            standing = read_standing(options.table, setup, described.dialect, self._instances, self._asked)
+            standing = read_standing(options.table, setup, described.dialect, listed, self._asked)
             self._incumbents, self._contest = standing[0], standing[1] if races else None
         tuned = {problem for problem, held in self._incumbents.items() if held.tuned and options.skip_tuned}
         if tuned:
@@ -142,12 +145,13 @@ class SweepRun:
             self._waiting.extend(self._order)
             settings, dialect = {name: getattr(options, name) for name in _SETTINGS}, described.dialect
             settings["aiter"] = described.aiter
-            instances = self._instances if dialect else ()
+            settings |= {"list_end": described.list_end} if described.list_end else {}
+            instances = listed if dialect else ()
             self._recorder.whole.start(Started(setup, options.bias, settings, dialect, instances))
         board = self._recorder.board
         earlier = (result.found_s or 0.0 for problem in board.plans for result in board.results(problem).values())
         self._swept_before_s = max(earlier, default=0.0)
-        self._planner = Planner(self._recorder.board, options, named, search=not self._existing)
+        self._planner = Planner(self._recorder.board, options, named, search=not self._existing, tiled=self._tiled)
         pending = PendingTasks(setup.source, self._record, lambda message: self._recorder.emit(Notice(message)))
         self._pipeline = Pipeline(self._planner, pending, self.pool, described)
         if options.space == "wide":
@@ -180,11 +184,13 @@ class SweepRun:
             estimates = tuple(Estimate(candidate(index, split), *rest) for index, split, *rest in ranked.estimates)
             if self._left_out:
                 estimates = tuple(each for each in estimates if each.candidate.instance.backend not in self._left_out)
+            estimates += self._earlier_tiles(problem, estimates)
             plan = replace(ranked.plan, estimates=estimates, calls=self._calls.get(problem))
             if held := self._incumbents.get(problem):
                 baseline = None if held.rival else plan.baseline  # with that table, AITER runs the rival
                 plan = replace(plan, baseline=baseline, incumbent=held.candidate, rival=held.rival or plan.rival)
             plans.append(replace(plan, displaced=self._contest.displaced(plan)) if self._contest else plan)
+        self._tell_of_refused_tiles(plans)
         if search := self._search:
             plans = [search.opened(plan) if plan.estimates else plan for plan in plans]  # else the op refuses it
         if new := tuple(plan for plan in plans if plan != self._recorder.board.plans.get(plan.problem)):
@@ -193,6 +199,23 @@ class SweepRun:
             search.add(plans)
         self._changed.update(plan.problem for plan in plans)
         self._planning = False
+
+    def _earlier_tiles(self, problem: Problem, estimates: Sequence[Estimate]) -> tuple[Estimate, ...]:
+        """The estimates of the new instances that earlier sweeps tried, which stay in the plan."""
+        board = self._recorder.board
+        tried = {each for each in board.results(problem) if each.instance.is_new}
+        tried = tried and tried - {each.candidate for each in estimates}
+        return tuple(each for each in board.plans[problem].estimates if each.candidate in tried) if tried else ()
+
+    def _tell_of_refused_tiles(self, plans: Sequence[Plan]) -> None:
+        tiled, refused = set(self._tiled), []
+        for plan in plans if tiled else ():
+            reasons = [each.unsupported for each in plan.estimates if each.candidate.instance in tiled]
+            if reasons and all(reasons):
+                refused.append(f"{plan.problem}: {reasons[0]}")
+        if refused:
+            more = f" (and {len(refused) - 1:,} more)" * (len(refused) > 1)
+            self._recorder.emit(Notice(f"No instance of the tile supports {refused[0]}{more}."))
 
     def _review(self, problem: Problem, pipeline: Pipeline) -> None:
         """Queue whatever this problem still needs."""

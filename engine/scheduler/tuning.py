@@ -12,6 +12,7 @@ from engine.core.location import HERE
 from engine.core.workload import Audited
 from engine.ops import load_op
 from engine.ops.base import Op
+from engine.ops.ck.tiles.request import request_fault
 from engine.scheduler.asking import ask, warm_up
 from engine.scheduler.stopwatch import Stopwatch
 from engine.scheduler.sweep import SweepRun
@@ -102,11 +103,23 @@ class Tuning:
             err_ratio=op.err_ratio if self._tune.err_ratio is None else self._tune.err_ratio,
             split_k=op.split_k_by_default or (given.split_k and op.has_split_k),
             table=None,
+            tiles=self._tiles(op),
         )
+
+    def _tiles(self, op: Op) -> tuple[str, ...]:
+        """The tiles that are valid for this op. The user is told of the others."""
+        assert self.audit
+        rules, target = op.tile_rules, self.audit.target
+        faults = {text: request_fault(rules, text, [target]) for text in self._tune.options.tiles} if rules else {}
+        for fault in filter(None, faults.values()):
+            self._recorder.emit(Notice(f"For {op.name}, {fault}."))
+        return tuple(text for text, fault in faults.items() if not fault)
 
     def _is_searched(self, op: Op) -> bool:
         assert self.audit
-        can_be = op.has_wide_space and self.audit.device == "gpu"
+        can_be = (
+            op.can_search_wide if self._tune.options.space == "wide" else op.has_wide_space
+        ) and self.audit.device == "gpu"
         return can_be and self._tune.options.settled("gpu", self.audit.target, has_wide_space=True).space == "wide"
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from engine.core.commands import Options
+from engine.core.commands import QUICK, Options
 from engine.core.events import Notice, Planned, Progress
-from engine.core.model import Candidate, Displaced, Plan, Problem
+from engine.core.model import Candidate, Displaced, Estimate, Plan, Problem
 from engine.core.text import counted
 from engine.scheduler.pipeline import Pipeline
 from engine.scheduler.stopwatch import Stopwatch
@@ -53,6 +53,8 @@ class WideSearch:
         board, problem = self._board, plan.problem
         earlier, tried = board.plans.get(problem, Plan(problem, ())), board.results(problem)
         kept = tuple(each for each in earlier.estimates if earlier.search != "none" or each.candidate in tried)
+        if board.op.tile_rules:
+            kept = tuple({each.candidate: each for each in (*kept, *self._to_beat(plan))}.values())
         ended = earlier.search == "ended" and not self._options.budget_s
         baseline, incumbent = (each and self._with_id(each) for each in (plan.baseline, plan.incumbent))
         displaced = [replace(each, candidate=self._with_id(each.candidate)) for each in plan.displaced]
@@ -100,6 +102,11 @@ class WideSearch:
         grown = replace(progress, builds=progress.builds + later, candidates=progress.candidates + later)
         return replace(grown, seconds_left=left)
 
+    def _to_beat(self, plan: Plan) -> list[Estimate]:
+        """What a search of CK's tiles starts with: AITER's list or, if it is limited, the best estimates of that."""
+        top, supported = self._options.top, [each for each in plan.estimates if not each.unsupported]
+        return supported[: -(-top // 2) if top else QUICK if self._options.budget_s else None]
+
     def _take(self, request: Request, answers: list[Proposal]) -> None:
         self._awaited -= request.count
         self._record(self._rounds.take(request.problem, answers[0]))
@@ -141,4 +148,4 @@ class WideSearch:
 
     def _with_id(self, candidate: Candidate) -> Candidate:
         """A file's config that a search could also propose has that one's id, so that it can keep its row."""
-        return Candidate(self._board.op.with_id(self._board.setup.target, candidate.instance))
+        return replace(candidate, instance=self._board.op.with_id(self._board.setup.target, candidate.instance))

@@ -1,6 +1,6 @@
 """Decides which candidates and checks a problem still needs, given its results so far."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -38,6 +38,7 @@ class Planner:
     options: Options
     named: tuple[Instance, ...]  # by `options.instances`
     search: bool  # False to do no more than complete the row as it stands
+    tiled: tuple[Instance, ...] = ()  # by `options.tiles`
 
     def candidates(self, problem: Problem) -> list[Candidate]:
         """The candidates that should have a result, best first."""
@@ -46,7 +47,10 @@ class Planner:
         plan = self.board.plans[problem]
         if not self.search or (plan.search != "none" and not plan.estimates):  # its search has not had a turn yet
             return chosen
+        if (tiled := self._of_tiles(problem)) and self.options.device == "emulator" and not self.named:
+            return list(dict.fromkeys([*tiled, *chosen]))  # nothing is timed, so there is no list to beat
         searched = self._searched_in_combinations(problem) if self.board.in_parts(problem) else self._searched(problem)
+        searched += tiled  # last, so that a sweep which is cut short has timed what they must beat
         # A disturbed time competes for the row whatever is searched now, so it is always taken again.
         disturbed = [each for each, result in self.board.results(problem).items() if was_disturbed(result)]
         return list(dict.fromkeys([*searched[:1], *chosen, *self._references(problem), *searched[1:], *disturbed]))
@@ -126,8 +130,15 @@ class Planner:
         references = filter(None, (*incumbents, plan.baseline, *displaced, vendor))
         return [each for each in references if vendor or not each.instance.vendor]  # the baseline may be a library
 
+    def _of_tiles(self, problem: Problem) -> list[Candidate]:
+        """The best candidates of the tiles that were asked for. `top` counts them apart from the list's."""
+        if not self.tiled:
+            return []
+        likely = self._ranked(problem, lambda each: each.instance in self.tiled and self._may_split(each))[0]
+        return likely[: self.options.top or None]
+
     def _searched(self, problem: Problem) -> list[Candidate]:
-        likely, doubtful = self._ranked(problem)
+        likely, doubtful = self._ranked(problem, self._allows)
         if self.named:
             labelled = {instance: instance for instance in self.named}  # equal instances have several ids
             likely, doubtful = (
@@ -143,14 +154,14 @@ class Planner:
         unsplit = [each for each in open_ if not each.split_k][:1]  # every split may well fail its checks
         return open_[:top] + unsplit if open_ else doubtful[:top]
 
-    def _ranked(self, problem: Problem) -> tuple[list[Candidate], list[Candidate]]:
+    def _ranked(self, problem: Problem, allows: Callable[[Candidate], bool]) -> tuple[list[Candidate], list[Candidate]]:
         """Candidates by their estimated slowdown over the whole group: those likely to be supported, and the rest."""
         slowdown: dict[Candidate, float] = {}
         doubtful: dict[Candidate, None] = {}
         for member in self.board.group(problem):
             estimates = self.board.plans[member].estimates
             for estimate in estimates:
-                if not self._allows(estimate.candidate):
+                if not allows(estimate.candidate):
                     continue
                 if estimate.unsupported:
                     doubtful[estimate.candidate] = None
@@ -188,9 +199,12 @@ class Planner:
         return [each for each in allowed if each.candidate.instance in self.named] or allowed
 
     def _allows(self, candidate: Candidate) -> bool:
-        if candidate.split_k and not self.options.split_k:  # planned by an earlier sweep
+        if not self._may_split(candidate) or (candidate.instance.is_new and self.options.space != "wide"):
             return False
         return not self.options.only or admits(self.board.op, candidate.instance, self.options.only)
+
+    def _may_split(self, candidate: Candidate) -> bool:
+        return self.options.split_k or not candidate.split_k  # an earlier sweep may have planned it
 
     def _was_refused(self, problem: Problem, candidate: Candidate) -> bool:
         result = self.board.results(problem).get(candidate)

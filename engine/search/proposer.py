@@ -33,7 +33,10 @@ class Proposer:
         seeds = [point for point in dict.fromkeys(found) if point is not None and point not in own]
         best = dict(sorted(own.items(), key=lambda item: item[1])[:_MOST_OWN])
         random = np.random.default_rng([zlib.crc32(str(problem).encode()), len(own)])
-        points = _to_score(space, own, [*seeds, *list(best)[:_LEADERS]], random)
+        leaders = list(best)[:_LEADERS]
+        untried = np.setdiff1d(space.open_points(leaders, seeds), np.array(list(own), np.intp))
+        seeds = [point for point in seeds if point in untried]
+        points = _to_score(space, untried, [*seeds, *leaders], random)
         if not len(points):
             return Proposal((), 0.0)
         model = Surrogate(space, points, best, others)
@@ -59,12 +62,18 @@ class Proposer:
 
 
 def _times(space: Space, timings: list[Timing]) -> dict[int, float]:
-    return {point: us or math.inf for params, us in timings if (point := space.find(params)) is not None}
+    """Each point's first time, which is its best: a CK instance has one for each split-K."""
+    times: dict[int, float] = {}
+    for params, us in timings:
+        if (point := space.find(params)) is not None:
+            times.setdefault(point, us or math.inf)
+    return times
 
 
-def _to_score(space: Space, tried: Times, centres: list[int], random: np.random.Generator) -> NDArray[np.intp]:
-    """The untried points, in order. Of very many, those around the `centres` and a sample that favours quick ones."""
-    points = np.setdiff1d(np.arange(len(space)), np.array(list(tried), np.intp))
+def _to_score(
+    space: Space, points: NDArray[np.intp], centres: list[int], random: np.random.Generator
+) -> NDArray[np.intp]:
+    """These points, in order. Of very many, those around the `centres` and a sample that favours quick ones."""
     if len(points) <= _MOST_SCORED:
         return points
     order = np.log(space.prior_us[points]) + 0.3 * random.standard_normal(len(points))

@@ -5,7 +5,7 @@ import math
 import statistics
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from engine.core.commands import Options
 from engine.core.model import Estimate, Plan, Problem, Status
@@ -14,13 +14,23 @@ from engine.session.leaderboard import Leaderboard
 Timing = tuple[Mapping[str, Any], float | None]  # an instance's parameters, and its µs or None if it failed
 
 NEIGHBOURS, BEST_OF_EACH = 8, 32  # other problems that a proposal learns from, and how many of their timings
-ROUND, _LARGEST_ROUND = 12, 64  # candidates
-USUAL_TOTAL = 72  # candidates that a problem takes
+_LARGEST_ROUND = 64  # candidates
 _GAIN = 1.01
-# A search ends when it promises less than this share of the time, and so many candidates have brought no gain.
-_ENDS = ((0.005, 24), (math.inf, 96))
-_ENDS_WITH_A_BUDGET = ((0.001, 96), (math.inf, 1000))
 _SHARED_IN_A_BUCKET = 8  # candidates
+
+
+class _Pace(NamedTuple):
+    """How many candidates a search spends."""
+
+    in_a_round: int
+    usual_total: int  # for a problem
+    # A search ends when it promises less than this share of the time, and so many candidates have brought no gain.
+    ends: tuple[tuple[float, int], ...]
+    ends_with_a_budget: tuple[tuple[float, int], ...]
+
+
+_USUAL = _Pace(12, 72, ((0.005, 24), (math.inf, 96)), ((0.001, 96), (math.inf, 1000)))
+_OF_CK = _Pace(6, 24, ((0.005, 12), (math.inf, 24)), ((0.001, 24), (math.inf, 240)))  # a compile takes 20 to 50 s
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,7 @@ class Rounds:
 
     def __init__(self, board: Leaderboard, options: Options, builders: int) -> None:
         self._board, self._options, self._builders = board, options, builders
+        self._pace = _OF_CK if board.op.tile_rules else _USUAL
         self._promises: dict[Problem, float] = {}  # of those that are still searched
         self._asked: set[Problem] = set()  # a proposal is awaited
         self._buckets: dict[Hashable, list[Problem]] = {}
@@ -77,7 +88,7 @@ class Rounds:
 
     def expected_candidates(self) -> int:
         """Roughly how many more will be proposed."""
-        return sum(max(ROUND, USUAL_TOTAL - len(self._board.plans[each].estimates)) for each in self._promises)
+        return sum(max(self._pace.in_a_round, self._pace.usual_total - self._proposed(each)) for each in self._promises)
 
     def next_request(self, is_busy: Callable[[Problem], bool], affordable: float = math.inf) -> Request | None:
         """A request for the problem with most to gain, of those whose last round is over.
@@ -90,9 +101,9 @@ class Rounds:
             return None
         self._asked.add(problem)
         timings = self._timings(problem)
-        count: float = min(max(ROUND, 2 * self._builders // len(self)), _LARGEST_ROUND)
+        count: float = min(max(self._pace.in_a_round, 2 * self._builders // len(self)), _LARGEST_ROUND)
         unstarted = sum(promise == math.inf for promise in self._promises.values())
-        count = min(count, max(ROUND // 2, affordable / max(1, unstarted)), self._left_of_top(problem))
+        count = min(count, max(self._pace.in_a_round // 2, affordable / max(1, unstarted)), self._left_of_top(problem))
         others = (each for each in self._board.plans if each != problem and self._board.results(each))
         neighbours = tuple((each, self._timings(each)[:BEST_OF_EACH]) for each in nearest(problem, others))
         return Request(problem, max(1, int(count)), timings, neighbours)
@@ -102,7 +113,8 @@ class Rounds:
         self._asked.discard(problem)
         if problem not in self._promises:
             return []
-        ends, fruitless = _ENDS_WITH_A_BUDGET if self._options.budget_s else _ENDS, self._fruitless(problem)
+        ends = self._pace.ends_with_a_budget if self._options.budget_s else self._pace.ends
+        fruitless = min(self._fruitless(problem), self._proposed(problem) if self._pace is _OF_CK else math.inf)
         spent = any(proposal.promise < promise and fruitless >= count for promise, count in ends)
         if spent or not proposal.estimates:
             group = self._board.group(problem)
@@ -144,6 +156,11 @@ class Rounds:
         calls = sum(self._board.plans[each].calls or 0 for each in self._board.group(problem))
         times = (each.ranking_us for each in self._board.results(problem).values() if each.us) if calls else ()
         return max(1, calls) * min(times, default=1.0)
+
+    def _proposed(self, problem: Problem) -> int:
+        """How many candidates the search has added. For CK, whose plan starts with AITER's list, the new instances."""
+        estimates = self._board.plans[problem].estimates
+        return sum(each.candidate.instance.is_new for each in estimates) if self._pace is _OF_CK else len(estimates)
 
     def _left_of_top(self, problem: Problem) -> float:
         return (self._options.top or math.inf) - len(self._board.plans[problem].estimates)

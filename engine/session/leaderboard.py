@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from engine.core.events import BoardRecord, Edited, Planned, Recorded, Started
 from engine.core.model import Candidate, Case, Instance, Plan, Problem, Result, Setup, Status
-from engine.core.ties import BETWEEN_RACES, pick, with_ends
+from engine.core.ties import BETWEEN_RACES, beats, pick, with_ends
 from engine.core.trust import WHOLE, sampled_share
 from engine.ops import load_op
 from engine.ops.base import Bucket
@@ -162,6 +162,20 @@ class Leaderboard:
             if ours and theirs and ours > theirs * (1 + BETWEEN_RACES):
                 times = f"it takes {ours:.2f} µs and AITER's kernel {each.candidate} takes {theirs:.2f}"
                 return f"its row would also serve {each.size}, where {times}"
+        return self.needless_patch(result)
+
+    def needless_patch(self, result: Result) -> str:
+        """If this is a new instance that was timed and does not beat all of AITER's beyond noise, that in words."""
+        plan = self.plans.get(result.problem)
+        if not result.candidate.instance.is_new or result.source != "measured":
+            return ""
+        if plan and plan.incumbent == result.candidate:  # the user's table has it, and its patch
+            return ""
+        listed = (each for each in self.results(result.problem).values() if not each.candidate.instance.is_new)
+        unbeaten = sorted((e for e in listed if e.us and not beats([result], [e])), key=lambda each: each.ranking_us)
+        if rival := next((each for each in unbeaten if not (self.fault(each) or self.drawback(each))), None):
+            times = f"{result.ranking_us:.2f} µs against {rival.ranking_us:.2f}"
+            return f"it needs a patch of AITER, and does not beat kernel {rival.candidate} beyond noise ({times})"
         return ""
 
     def passed_over(self, problem: Problem) -> Result | None:

@@ -86,6 +86,12 @@ class Reader:
         """A reader that also knows what is in this table's `config_folder`."""
         return self
 
+    def with_instances(self, more: Sequence[Instance]) -> "Reader":
+        """A reader for this AITER, were it to list these too."""
+        reader = Reader(self.form, self.dialect, self.target, [*self.instances, *more], self.default_kernel)
+        reader.tile_names = self.tile_names
+        return reader
+
     def rows(self, table: TunedCsv, file: str = "") -> list[TableRow]:
         """The table's rows, for every GPU."""
         return read_rows(self.form, self.dialect, table, file)

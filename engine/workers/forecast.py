@@ -7,6 +7,7 @@ from engine.compiler import cache
 from engine.core.events import Forecast, Planned, Started
 from engine.core.model import Case, Setup
 from engine.ops.base import Backend, Catalog, Environment, Op
+from engine.ops.ck.tiles.request import requested_instances
 from engine.search.filters import named_instances
 from engine.search.planner import Planner
 from engine.session.leaderboard import Leaderboard
@@ -31,7 +32,8 @@ def forecast(job: EstimateCost, op: Op, environment: Environment, catalog: Catal
     board = Leaderboard(Started(setup, options.bias))
     board.apply(Planned(tuple(catalog.plans(job.problems, options.split_k))))
     named = named_instances(catalog.instances, options.instances)
-    planner = Planner(board, options, named, search=True)
+    tiled = requested_instances(op.tile_rules, options.tiles, target, catalog.instances)
+    planner = Planner(board, options, named, search=True, tiled=tuple(tiled))
     units: dict[Hashable, Backend | None] = {}  # with the further back end that builds each, if any
     tried = 0
     for problem, plan in board.plans.items():

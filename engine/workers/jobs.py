@@ -117,6 +117,7 @@ class Described:
     dialect: Dialect | None = None
     aiter: str = ""  # its version
     left_out: tuple[str, ...] = ()  # the back ends that have no compiler
+    list_end: list[Any] = field(default_factory=list)  # `Catalog.list_end`
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,9 @@ class OpContext:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return self.op.catalog(self.environment.tree, self.environment.target)
+        catalog = self.op.catalog(self.environment.tree, self.environment.target)
+        catalog.add_tiles(self.options.tiles)
+        return catalog
 
     @cached_property
     def proposer(self) -> Proposer:
@@ -162,7 +164,7 @@ class Service:
         if not locate_tree(options.aiter, options.ck).root.is_dir():
             raise UserError("the first sweep fetches AITER")
         device, target, gpus, _ = self._choose(options)
-        context = self._context_for(Options(options.op, device, target, options.aiter, options.ck))
+        context = self._context_for(Options(options.op, device, target, options.aiter, options.ck, tiles=options.tiles))
         return forecast(job, context.op, context.environment, context.catalog, len(gpus))
 
     def _audit(self, job: jobs.Audit) -> None:
@@ -180,6 +182,7 @@ class Service:
         if options.space == "wide" and device != "gpu":
             raise UserError(detect.WIDE_NEEDS_A_GPU)
         context = self._context_for(options)
+        instances, dialect = tuple(context.catalog.instances), context.catalog.table_dialect  # before any compiler
         versions = {**context.bench_versions(gpus), **context.builder.versions}
         remark = f"{remark} {context.builder.remark}".strip()
         if versions.get(TIMER) == EVENTS:
@@ -188,8 +191,7 @@ class Service:
             versions.pop(TIMER, None)
         setup = Setup(options.op, target, device, context.catalog.table_layout, options.err_ratio, versions)
         cards = tuple(jobs.Card(number, detect.gpu_name(number)) for number in gpus)
-        instances, dialect = tuple(context.catalog.instances), context.catalog.table_dialect
-        rest = context.environment.tree.version, context.builder.left_out
+        rest = context.environment.tree.version, context.builder.left_out, list(context.catalog.list_end or ())
         self._send(jobs.Described(setup, instances, cards, remark, context.catalog_versions(), dialect, *rest))
 
     def _rank(self, job: jobs.Rank) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engine.compiler.aiter_tree import AiterTree
@@ -10,6 +10,7 @@ from engine.core.errors import UserError
 from engine.core.events import Finding
 from engine.core.files import locked, require_writable, write_with_backup
 from engine.core.model import Problem, Target
+from engine.export.instance_patch import SOURCES, InstancePatch, apply_command
 from engine.ops.base import Op
 from engine.ops.ck.op import CkOp
 from engine.ops.readers import full_reader, op_of, readers_for, unpredictable, with_refusal
@@ -63,8 +64,39 @@ def check_file(
         notes.append(f"{tree.label} reads this table only if {table.kind.variable} names it.")
     op = op_of(table.kind.name)
     findings = find_faults(table, readers, siblings, err_ratio, target, op.ck_rejects if isinstance(op, CkOp) else None)
+    if op and op.tile_rules and readers:
+        patch = InstancePatch(op.tile_rules, readers[0], path)
+        findings = _blamed_on(patch, findings, table, tree)
+        notes += _patch_notes(patch, tree)
     repairable = len(_repairs(table, readers)) if any(each.rule == "stale-id" for each in findings) else 0
     return Checked(table.kind.name, len(table.rows), findings, tuple(siblings), repairable, tuple(notes))
+
+
+def _blamed_on(
+    patch: InstancePatch, findings: Sequence[Finding], table: TunedTable, tree: AiterTree
+) -> tuple[Finding, ...]:
+    """The findings, in which a row that only lacks the table's patch says so."""
+    reader, lacking = patch.reader(), {}
+    for row in reader.rows(table) if patch.lacking else ():
+        if (
+            (named := reader.candidate(row.choice))
+            and named.instance in patch.lacking
+            and not reader.is_stale(row.choice)
+        ):
+            lacking[row.line] = f"{tree.label} has no kernel {named.instance.label} until {patch.path.name} is applied"
+    return tuple(
+        replace(each, message=lacking.get(each.line, each.message)) if each.rule == "stale-id" else each
+        for each in findings
+    )
+
+
+def _patch_notes(patch: InstancePatch, tree: AiterTree) -> list[str]:
+    if patch.fault:
+        return [f"{patch.fault}."]
+    if not patch.lacking:
+        return [f"{tree.label} has the instances of {patch.path.name}."] if patch.content.strip() else []
+    folder = "" if tree.origin == "kit" else str(tree.csrc.parent)
+    return [f"To give AITER the table's new instances: {apply_command(patch.path, folder)}", *[SOURCES] * (not folder)]
 
 
 def kit_note(tree: AiterTree) -> str:

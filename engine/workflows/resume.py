@@ -12,7 +12,7 @@ from engine.core.events import Planned, Started
 from engine.session.store import Session
 from engine.shapes.read import Shapes
 
-_SEARCH = {"space", "top", "instances", "only"}
+_SEARCH = {"space", "top", "instances", "only", "tiles"}
 _DEVICE = {"target", "device", "gpus"}
 
 
@@ -43,7 +43,7 @@ def resumed_options(options: Options, started: Started, given: Collection[str] =
     setup = started.setup
     earlier: dict[str, Any] = {**started.settings, "err_ratio": setup.err_ratio}
     earlier |= {"target": setup.target, "device": setup.device, "bias": options.bias and started.bias}
-    earlier["instances"] = tuple(earlier.get("instances", options.instances))
+    earlier |= {name: tuple(earlier.get(name, getattr(options, name))) for name in ("instances", "tiles")}
     dropped = {*given, *(_SEARCH if _SEARCH & {*given} else ())} - {"bias"}
     if _DEVICE & dropped:
         dropped |= {*_DEVICE, "top", "space"}  # their defaults go with the device

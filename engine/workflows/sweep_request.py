@@ -8,10 +8,12 @@ from engine.core.commands import Options, Sweep
 from engine.core.errors import UserError
 from engine.core.files import require_writable
 from engine.core.model import Problem
+from engine.core.targets import amd_targets
 from engine.export.listings import require_listing
 from engine.export.writers import require_exportable
 from engine.ops import NAMES, load_op
 from engine.ops.base import Op
+from engine.ops.ck.tiles.request import request_fault
 from engine.workers.transport.launch import require_plain
 
 
@@ -45,6 +47,7 @@ def sweep_request(
     if options.split_k and not op.has_split_k:
         raise UserError(f"{op.name} has no split-K to try: leave out -k")
     _require_searchable(op, options)
+    require_tiles([op], options)
     roles = {
         "the shapes": shapes,
         "the table": options.table,
@@ -63,12 +66,32 @@ def sweep_request(
     return Sweep(tuple(problems), options, dict(calls or {}))
 
 
+def require_tiles(ops: Sequence[Op], options: Options) -> None:
+    """Refuse a tile that is invalid for all of these ops. While the GPU is not known, any that they run on will do."""
+    if not options.tiles:
+        return
+    if options.space == "wide":
+        raise UserError("--tile names what to try, and a wide search chooses that itself: leave out one of them")
+    if not (derivable := {op: op.tile_rules for op in ops if op.tile_rules}):
+        others = ", ".join(name for name in NAMES if load_op(name).tile_rules)
+        raise UserError(f"--tile is for {others}, and not for {', '.join(op.name for op in ops)}")
+    for text in options.tiles:
+        faults = [
+            request_fault(rules, text, [options.target] if options.target else filter(op.runs_on, amd_targets()))
+            for op, rules in derivable.items()
+        ]
+        if all(faults):
+            raise UserError(faults[0])
+
+
 def _require_searchable(op: Op, options: Options) -> None:
     if options.budget_s and options.space == "list":
         raise UserError("--budget is for a wide search, and --space list tries its whole list: leave out one of them")
     if options.space == "wide" or options.budget_s:
-        if not op.has_wide_space:
-            others = ", ".join(name for name in NAMES if load_op(name).has_wide_space)
+        if op.tile_rules and options.space != "wide":
+            raise UserError(f"--budget is for a wide search, which {op.name} makes only with --space wide")
+        if not op.can_search_wide:
+            others = ", ".join(name for name in NAMES if load_op(name).can_search_wide)
             raise UserError(f"{op.name} has only a fixed list of instances: --space wide and --budget are for {others}")
         if options.instances or options.only:
             raise UserError("--instances and --only choose from the fixed list, so they cannot go with a wide search")

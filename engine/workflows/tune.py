@@ -7,7 +7,8 @@ from engine.core.commands import Options, Tune, UseSession
 from engine.core.errors import UserError
 from engine.core.files import require_writable
 from engine.core.workload import Workload
-from engine.workflows.sweep_request import require_reachable
+from engine.ops import load_op
+from engine.workflows.sweep_request import require_reachable, require_tiles
 
 
 def tune_request(workload: Workload, options: Options, err_ratio: float | None = None, every: bool = False) -> Tune:
@@ -15,6 +16,7 @@ def tune_request(workload: Workload, options: Options, err_ratio: float | None =
     require_reachable(options)
     if not workload.entries:
         raise UserError(f"{workload.name}: has nothing to tune")
+    require_tiles([load_op(op) for op in dict.fromkeys(e.op for e in workload.entries if not e.unsupported)], options)
     return Tune(workload, options, err_ratio, frozenset(workload.entries) if every else None)
 
 

@@ -114,6 +114,8 @@ def _search(parser: argparse.ArgumentParser, top_default: str) -> None:
     add = parser.add_argument
     add("--top", type=_number(int, 0), metavar="N", help=f"candidates per problem; 0 for all (default: {top_default})")
     add("-k", "--splitK", dest="split_k", action="store_true", help="try split-K too")
+    tile = "try the CK instances that can be derived for this tile, such as 48x64x256 or 48x64x256,1x4,v3; may repeat"
+    add("--tile", dest="tiles", action="append", default=[], metavar="MxNxK", help=tile)
 
 
 def _sweeping(parser: argparse.ArgumentParser, budget_for: str) -> Callable[..., object]:

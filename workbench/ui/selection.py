@@ -48,7 +48,7 @@ class Selection(QObject):
         self._task = IdleTask(self, self._draw)
         shapes.added.connect(lambda line, _: self._reveal(line))
         results.table.picked.connect(self._go_to)
-        results.table.chosen.connect(lambda *_: self._pick(None))
+        results.table.chosen.connect(lambda *_: self.pick(None))
         results.model.modelReset.connect(self._keep)
         results.model.rowsInserted.connect(self._keep)
         results.model.updated.connect(self._follow_group)
@@ -119,7 +119,8 @@ class Selection(QObject):
                 self._selectors.follow(op)
             self.redraw()
 
-    def _pick(self, candidate: Candidate | None) -> None:
+    def pick(self, candidate: Candidate | None) -> None:
+        """Inspect this candidate of the current shape, or for None the row's own."""
         self._picked = candidate
         self.redraw()
 
@@ -128,7 +129,7 @@ class Selection(QObject):
             part, model = Line(self._op, (point.problem,)), self._results.model
             whole = model.whole(part)
             self._reveal(whole if whole.problems[0] == point.problem and part not in model.rows else part)
-        self._pick(point.candidate if point else None)
+        self.pick(point.candidate if point else None)
 
     def _choose_point(self, point: Point) -> None:
         if point.candidate:
@@ -144,7 +145,7 @@ class Selection(QObject):
 
     def _choose(self, candidate: Candidate | None) -> None:
         if self.problem and (candidate is None or candidate.instance.kernel_id is not None):
-            self._pick(None)
+            self.pick(None)
             self.chosen.emit([Line(self._op, (self.problem,))], candidate)
 
     def _workload_focus(self) -> WorkloadFocus | None:

@@ -1,6 +1,7 @@
 """The Sweep, Pause and Stop buttons, and the state of the running sweep."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Signal
@@ -11,6 +12,7 @@ from engine.core.commands import Command, FindGpu, Options, Pause, Resume, Stop,
 from engine.core.errors import UserError
 from engine.core.model import Problem
 from engine.ops import load_op
+from engine.session.leaderboard import Leaderboard
 from engine.workflows.sweep_request import require_reachable, sweep_request
 from workbench.ui.command_text import sweep_command, tune_command
 from workbench.ui.cost_preview import CostPreview
@@ -48,6 +50,7 @@ class SweepControls(QWidget):
         self._paused = self._failed = False
         self._waits = False  # for the search for a GPU to end, or for shapes to be read
         self._only: Sequence[Line] = ()  # of a workload, if the user has picked the rows to sweep
+        self._trial: tuple[Sequence[Problem], str] | None = None  # the problems and the tile, in a sweep of one tile
         self._edit = ""  # describes the edit that the engine is working on, if this is no sweep
         self._then: Callable[[], None] | None = None  # what follows the running sweep
         self._starter, self._copier = IdleTask(self), IdleTask(self)
@@ -73,6 +76,16 @@ class SweepControls(QWidget):
         """Sweep these lines of the workload, tuned or not."""
         self._only = lines
         self.sweep()
+
+    def try_tile(self, board: Leaderboard, problems: Sequence[Problem], tile: str) -> None:
+        """Sweep these problems of the results that are shown, with this one of `Options.tiles`."""
+        if self.busy:
+            raise UserError("A sweep is running. Wait for it to end, or stop it.")
+        if self._results.model.boards.get(board.setup.op) is not board:
+            raise UserError("The results that this instance came from are no longer shown.")
+        self._trial, workload = (problems, tile), self._shapes.workload
+        lines = (Line.of(board.op, each) for each in problems)
+        self.sweep_lines([each for each in lines if each in workload.audits] if workload else ())
 
     def sweep(self, anew: Sequence[Problem] = (), then: Callable[[], None] | None = None) -> None:
         """Sweep the listed shapes, or those of `anew` in a new session. `then` follows if the sweep completes."""
@@ -163,6 +176,10 @@ class SweepControls(QWidget):
         except UserError as error:  # the sweep still runs, with its results in memory
             self.banner.show_message("error", str(error))
         options, calls = self._selectors.options(), self._shapes.shape_list.calls.copy()
+        if self._trial:
+            problems, tile = tuple(self._trial[0]), self._trial[1]
+            named = options.instances if options.device == "gpu" else ()
+            options = replace(options, tiles=(tile,), space="list", budget_s=0.0, instances=named)
         request: Sweep | Tune
         try:
             if workload := self._shapes.workload:
@@ -178,7 +195,7 @@ class SweepControls(QWidget):
             return
         if use:
             self._post(use)
-        if options.space == "wide" and (options.budget_s or not self._shapes.workload):  # else each op has its own end
+        if options.budget_s or (options.space == "wide" and not self._shapes.workload):  # else each op has its own end
             self.status.expect_search(options.budget_s)
         self._post(request)
 
@@ -200,7 +217,7 @@ class SweepControls(QWidget):
             self._post(Stop())
 
     def _finish(self, stopped: bool) -> None:
-        self._only = ()
+        self._only, self._trial = (), None
         self._show_pause(False)
         self.status.end("Failed" if self._failed else "Stopped" if stopped else "Done", self._edit)
         self._set_busy(False)

@@ -73,7 +73,9 @@ class Window(QMainWindow):
         self._baselines, self._background = BaselineLookup(self.selectors), Background(self)
         self._selection = Selection(self.panes, self.shapes, self.selectors, self._baselines)
         parts = self.selectors, self.shapes, self.panes, self.sweeps, self.feed
-        workspace = Workspace(*parts, post=self.post, open_files=self.open, begin_export=self._begin_export)
+        workspace = Workspace(
+            *parts, post=self.post, open_files=self.open, begin_export=self._begin_export, inspect=self._selection.pick
+        )
         self.dialogs = Dialogs(self, workspace)
         self.menus = Menus(workspace, self.dialogs, self.panes, self.rows, self.sweeps, self.settings)
         self.set_dark({"dark": True, "light": False}.get(self.settings.text("theme"), theme.desktop_is_dark()))
@@ -223,6 +225,7 @@ class Window(QMainWindow):
         self.editor.message.connect(self.results.banner.show_message)
         self.editor.noted.connect(self.status.note)
         self._selection.chosen.connect(self.editor.choose)
+        self.inspector.duplicated.connect(lambda *focus: self.dialogs["duplicate"].duplicate(*focus))
         self.sweeps.busy_changed.connect(self.refresh)
         self.menus.theme_picked.connect(self.set_dark)
 

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from engine.core.commands import Command, Export, Options
-from engine.core.model import Instance
+from engine.core.model import Candidate, Instance
 from engine.ops.base import Op
 from engine.session.leaderboard import Leaderboard
 from workbench.ui.feed import EventFeed
@@ -32,6 +32,7 @@ class Workspace:
         post: Callable[[Command], None],
         open_files: Callable[[Sequence[Path]], None],
         begin_export: Callable[[Export, Callable[[], None] | None], None],
+        inspect: Callable[[Candidate], None],
     ) -> None:
         self._selectors, self._panes, self._sweeps, self._feed = selectors, panes, sweeps, feed
         self._shapes = shapes
@@ -40,6 +41,7 @@ class Workspace:
         # Commands and files.
         self.post, self.open_files, self.sweep_anew = post, open_files, sweeps.sweep
         self.export_command, self.begin_export = panes.results.export_command, begin_export
+        self.try_tile, self.inspect = sweeps.try_tile, inspect
         # Changes to the next sweep.
         self.use_table, self.use_filter, self.move_to = selectors.use_table, selectors.use_filter, selectors.move_to
         self.paste_shapes, self.open_examples = shapes.paste, shapes.open_examples

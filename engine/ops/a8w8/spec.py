@@ -7,6 +7,7 @@ from engine.core.model import Candidate, Case, Instance, Problem, Target
 from engine.ops.a8w8.instances import RowwiseCkOp, read_instances, template_arguments
 from engine.ops.base import Environment
 from engine.ops.ck.op import Call
+from engine.ops.ck.tiles.families import RowwiseRules
 from engine.ops.gemm import SCHEMA, RowwiseGemm
 from engine.tables.a8w8 import A8w8Format, default_id
 from engine.tables.registry import A8W8
@@ -18,6 +19,7 @@ class _A8w8(RowwiseGemm, RowwiseCkOp):
     name = "a8w8"
     title = "CK a8w8 rowwise GEMM"
     has_split_k = True
+    tile_rules = RowwiseRules()
     has_bias = True
     table = A8w8Format(A8W8.name, HEADER, SCHEMA, GemmSources("gemm_op_a8w8.py", "gemm_a8w8_CK", "ck_gemm_a8w8"))
 

@@ -9,6 +9,7 @@ from engine.ops.a8w8_blockscale.cktile import FOLDER, aiter_has, ck_has
 from engine.ops.a8w8_blockscale.family import BlockScaledFp8
 from engine.ops.a8w8_blockscale.table import HEADER, PlainFormat, fp8_sources
 from engine.ops.ck.instance_table import listed_instances, run_table
+from engine.ops.ck.tiles.families import BlockscaleRules
 from engine.ops.miss_line import MissLine
 
 _DEVICE_OP = "ck/tensor_operation/gpu/device/impl/device_gemm_multiple_d_xdl_cshuffle_v3_ab_scale.hpp"
@@ -19,6 +20,7 @@ class _A8w8Blockscale(BlockScaledFp8):
     title = "CK a8w8 block-scaled GEMM"
     shuffled = False
     has_split_k = True
+    tile_rules = BlockscaleRules()
     miss_line = MissLine(name, "blockscale", priority=2)
     table = PlainFormat("a8w8_blockscale_tuned_gemm", HEADER, "fp8", fp8_sources("gemm_a8w8_blockscale"))
     default_classic_id = 7

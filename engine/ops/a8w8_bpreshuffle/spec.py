@@ -12,6 +12,7 @@ from engine.core.tiling import Tile
 from engine.ops.a8w8_bpreshuffle import cktile, classic, flydsl
 from engine.ops.base import Environment
 from engine.ops.ck.op import Call, CkOp, beyond_2_gib, padded_past_2_gib
+from engine.ops.ck.tiles.families import PreshuffleRules
 from engine.ops.flydsl.family import LIBTYPE
 from engine.ops.miss_line import MissLine
 from engine.tables.padded_m import PaddedMFormat
@@ -55,6 +56,7 @@ class _A8w8Bpreshuffle(CkOp):
     backends = MappingProxyType({LIBTYPE: flydsl.FAMILY})
     dtypes = ("fp8", "int8")
     has_split_k = True
+    tile_rules = PreshuffleRules()
     quantisation = "rowwise"
     miss_line = MissLine(name, "bpreshuffle", priority=4)
     aiter_modules = (("flatmm", "module_gemm_a8w8_bpreshuffle_cktile"),)

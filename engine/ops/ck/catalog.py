@@ -5,13 +5,17 @@ from functools import cached_property, partial
 from itertools import islice
 
 from engine.compiler.aiter_tree import AiterTree
-from engine.core.model import Candidate, Estimate, Plan, Problem, Target
+from engine.core.model import Candidate, Estimate, Instance, Plan, Problem, Target
 from engine.core.paths import cache_dir
+from engine.core.space import Space
 from engine.estimator.features import card_name
 from engine.estimator.history import recall
 from engine.ops.base import Catalog
 from engine.ops.ck.op import CkOp
 from engine.ops.ck.ranker import Ranker
+from engine.ops.ck.tiles.list_end import find_list_end
+from engine.ops.ck.tiles.request import requested_instances
+from engine.ops.ck.tiles.space import Designs, TileSpace
 from engine.ops.validation import is_valid
 
 _MOST_RECALLED = 200  # problems from the user's own sweeps, latest first
@@ -26,11 +30,24 @@ class CkCatalog(Catalog):
         reader = self._shipped.reader
         self.instances, self.table_dialect = reader.instances, reader.dialect
         self.table_layout = ",".join(reader.dialect.header)
+        self.list_end = find_list_end(op.tile_rules, tree) if op.tile_rules else None
         self._winners = self._shipped.winners()
         self._published: dict[Problem, dict[Candidate, float]] = {}
         for card, problem, candidate, us in self._winners:
             if card_name(card) == card_name(target):
                 self._published.setdefault(problem, {})[candidate] = us
+
+    def add_tiles(self, tiles: Sequence[str]) -> Sequence[Instance]:
+        asked = requested_instances(self._op.tile_rules, tiles, self._target, self.instances)
+        self.instances = [*self.instances, *(each for each in asked if each.is_new)]
+        return asked
+
+    def wide_space(self, problem: Problem) -> Space:
+        return TileSpace(self._designs, problem)
+
+    @cached_property
+    def _designs(self) -> Designs:
+        return Designs(self._op, self._target, self._shipped.reader.instances, self._tree.ck)
 
     def plans(self, problems: Sequence[Problem], split_k: bool) -> list[Plan]:
         return [self._plan(problem, list(estimates)) for problem, estimates in self._estimates(problems, split_k)]

@@ -92,7 +92,11 @@ class CkOp(Op):
         return ""
 
     def summary(self, instance: Instance) -> str:
-        return "{}×{}×{} {}".format(*self.tile(instance)[:3], self.details(instance)).rstrip()
+        words = "{}×{}×{} {}".format(*self.tile(instance)[:3], self.details(instance)).rstrip()
+        if instance.is_new and self.tile_rules:  # one tile gives many that differ in these alone
+            design = self.tile_rules.design(instance)
+            return "{} {}×{} xdl{}".format(words, *design.waves, design.xdl)
+        return words
 
     def reader_of(self, tree: AiterTree, target: Target) -> Reader:
         return self.reader(read_dialect(tree, self.table), target, self.instances(tree, target))

@@ -130,4 +130,5 @@ class Ranker:
 
 def tunable(op: Ranked, problem: Problem, candidate: Candidate) -> bool:
     """Whether AITER's own tuner can time this candidate: it has an id, and the kernel takes the problem."""
-    return candidate.instance.kernel_id is not None and not op.unsupported_reason(problem, candidate)
+    listed = candidate.instance.kernel_id is not None and not candidate.instance.is_new
+    return listed and not op.unsupported_reason(problem, candidate)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.core.model import Target
-from engine.core.space import Columns
+from engine.core.space import Columns, Space
 from engine.core.tiling import GemmShape
 from engine.tables.triton_dialect import TILE
 
@@ -43,6 +43,4 @@ def features_of(
     if target.amd:  # nothing was measured to fit these weights to
         hints = (config["cache_modifier"], log(config["waves_per_eu"]), log(config["matrix_instr_nonkdim"]))
         weighted += [(each, 0.25, 0.25) for each in hints]
-    values, between, within = zip(*weighted, strict=True)
-    table = np.stack([np.broadcast_to(each, m.shape) for each in values], axis=1, dtype=np.float32)
-    return table * np.float32(between), table * np.float32(within)
+    return Space.weighted(weighted)

@@ -140,8 +140,10 @@ def test_a_check_that_fails_at_an_end_disqualifies(simulate):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (Options(space="wide"), "a8w8 has only a fixed list"),
-        (Options(budget_s=5), "a8w8 has only a fixed list"),
+        (Options("a8w8-batched", space="wide"), "a8w8-batched has only a fixed list"),
+        (Options("a8w8-batched", budget_s=5), "a8w8-batched has only a fixed list"),
+        (Options(budget_s=5), "only with --space wide"),
+        (Options(space="wide", tiles=("48x64x256",)), "leave out one of them"),
         (replace(OPTIONS, space="list", budget_s=5), "leave out one of them"),
         (replace(OPTIONS, space="wide", instances=(3,)), "choose from the fixed list"),
     ],

@@ -60,14 +60,18 @@ def test_it_is_the_default_on_a_gpu_and_takes_a_budget(launch):
 
 
 def test_other_ops_and_the_emulator_do_not_offer_it_and_keep_their_own_search(launch):
-    ui = on_gpu(launch, op="a8w8")
+    ui = on_gpu(launch, op="a8w8-batched")
     selectors = ui.window.selectors
     ui.pick(selectors.search_box, "Top 2")
     assert selectors.search_box.findText("Wide search") < 0 and not selectors.budget.isVisible()
     ui.pick(selectors.op_box, WIDE.op)
     assert search_of(ui) == ("wide", None, 0)
-    ui.pick(selectors.op_box, "a8w8")
+    ui.pick(selectors.op_box, "a8w8-batched")
     assert search_of(ui) == (None, 2, 0)
+    ui.pick(selectors.op_box, "a8w8")  # which searches only when asked
+    assert search_of(ui) == ("list", 2, 0)
+    ui.pick(selectors.search_box, "Wide search")
+    assert search_of(ui) == ("wide", None, 0)
     ui = launch(op=WIDE.op, device="emulator")
     ui.find_gpu(WIDE.target)
     assert ui.window.selectors.search_box.findText("Wide search") < 0 and search_of(ui)[0] is None

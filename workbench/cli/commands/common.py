@@ -78,7 +78,7 @@ def sweeping_options(arguments: Namespace) -> Options:
     """The options that `sweep` and `tune` share, but for those whose default goes by op."""
     as_given = ("device", "space", "budget_s", "top", "split_k", "warmup", "iters", "force")
     options = replace(shared_options(arguments), **{name: getattr(arguments, name) for name in as_given})
-    return replace(options, bias=not arguments.no_bias, timeout_s=arguments.timeout)
+    return replace(options, bias=not arguments.no_bias, timeout_s=arguments.timeout, tiles=tuple(arguments.tiles))
 
 
 def problems_in(files: Sequence[Path | None], options: Options, dtype: str | None) -> tuple[Problem, ...]:

@@ -121,7 +121,8 @@ class ExportDialog(Dialog):
         if step.merged:
             text = f"{step.text}, merge it over them into {step.merged.name}."
             return Task(text, verb="Merge over the shipped tables…", run=partial(self._merge, step.merged))
-        return Task(f"{step.text}, in the shell that starts the server:" if step.command else step.text, step.command)
+        where = ", in the shell that starts the server" * step.command.startswith("export ")
+        return Task(f"{step.text}{where}:" if step.command else step.text, step.command)
 
     def _merge(self, output: Path) -> None:
         """The dialog is this one's child, so that the remaining steps are still there when it is closed."""

@@ -28,6 +28,7 @@ class Inspector(Panel):
 
     chosen = Signal(object)  # the Candidate, or None for the best
     pinned = Signal(object)  # the Candidate, to pin or to unpin
+    duplicated = Signal(object, object, object)  # the Leaderboard, the Problem and the Instance
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,6 +39,7 @@ class Inspector(Panel):
         self.pin_button = button(
             "Pin", "Keep it in the Compare tab (or Ctrl-click its point)", lambda: self.pinned.emit(self._candidate)
         )
+        self.duplicate_button = button("Duplicate…", "Try it with another tile, waves or pipeline", self._duplicate)
         self.summary, self.kernel, self.samples = RichText("Summary"), RichText("Kernel"), RichText("Samples")
         self.isa = TextView("Disassembly", "Find: main loop, mfma…", wrap=False)
         self.build = TextView("Build log", "Find", wrap=True)
@@ -58,7 +60,7 @@ class Inspector(Panel):
         self.best_button = button("Back to the best", "Unlock this row", lambda: self.chosen.emit(None))
         self._resized = IdleTask(self, self._write)
         self.body.setContentsMargins(10, 5, 10, 8)
-        self.body.addLayout(row(self.title, self.pin_button, stretch=self.title))
+        self.body.addLayout(row(self.title, self.duplicate_button, self.pin_button, stretch=self.title))
         self.body.addWidget(self.tabs)
         self.body.addWidget(self._pages)
         self.body.addWidget(self.reproducer_button)
@@ -77,6 +79,10 @@ class Inspector(Panel):
         self._reproducer = focus.board.op.reproducer(focus.problem, candidate) if focus and candidate else ""
         self.title.setText(_title(focus.board.op, candidate) if focus and candidate else "Inspector")
         self.reproducer_button.setVisible(bool(self._reproducer))
+        self.duplicate_button.setVisible(bool(focus and focus.board.op.tile_rules))
+        self.duplicate_button.setEnabled(
+            bool(candidate and candidate.instance.backend == "ck" and not candidate.instance.vendor)
+        )
         self.pin_button.setEnabled(candidate is not None)
         self.pin_button.setText("Unpin" if focus and candidate in focus.pins else "Pin")
         self.best_button.setEnabled(bool(current and current.by_hand))
@@ -87,6 +93,10 @@ class Inspector(Panel):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._resized.start(50)  # the pictures are as wide as the page
+
+    def _duplicate(self) -> None:
+        if self._focus and self._candidate:
+            self.duplicated.emit(self._focus.board, self._focus.problem, self._candidate.instance)
 
     def _make_room(self) -> None:
         """Borrow width from the panel on the left while code is in view, so that its lines are whole."""

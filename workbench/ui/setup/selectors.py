@@ -8,7 +8,7 @@ from typing import Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from engine.core.commands import EVERY, FEW, QUICK, Options
+from engine.core.commands import EVERY, FEW, QUICK, Options, SpaceKind
 from engine.core.events import GpuFound, Started
 from engine.core.model import DeviceKind, Target
 from engine.core.targets import amd_targets
@@ -84,6 +84,7 @@ class Selectors(QWidget):
         usual_space = "list" if options.top is not None or options.instances or options.only else settings.text("space")
         usual_space = "wide" if options.budget_s else usual_space
         self._wants_wide = (options.space or usual_space) != "list"  # where it is on offer
+        self._wants_tiles = options.space == "wide"  # likewise for CK's search, which is never the default
         self._wanted: dict[Dropdown, Any] = {
             self.op_box: options.op,
             self.dtype_box: dtype or settings.text("dtype"),
@@ -167,11 +168,12 @@ class Selectors(QWidget):
             table=self.tables.get(key.op),
             device=key.device,
             target=key.target if key.device == "emulator" else None,
-            space="wide" if wide else "list" if self._can_search_wide else None,
+            space=self._space(wide),
             budget_s=self.budget.seconds if wide else 0.0,
             top=None if wide else base.top if named else search,
             instances=search if named else (),
             only="" if wide else self.only,
+            tiles=(),
             split_k=self.split_k.isChecked() and any(op.has_split_k for op in self._ops),
             bias=self.bias.isChecked(),
         )
@@ -249,6 +251,8 @@ class Selectors(QWidget):
         wide = started.settings.get("space") == "wide"
         if load_op(options.op).has_wide_space and started.setup.device == "gpu":
             self._wants_wide = wide
+        elif load_op(options.op).tile_rules:
+            self._wants_tiles = wide
         if wide:
             self.budget.seconds = 0 if self._workload else options.budget_s  # an op had only a share of a workload's
         else:
@@ -274,7 +278,7 @@ class Selectors(QWidget):
         self.bias.setEnabled(not busy)
         shown: dict[QWidget, bool] = {
             self.budget: wide,
-            self.split_k: not wide,  # these two are for the fixed list
+            self.split_k: not (wide and self._is_wide_by_default),  # these two are for the fixed list
             self.filter_button: not (wide or self._workload),
             self.bias: any(op.has_bias for op in self._ops),
         }
@@ -297,7 +301,17 @@ class Selectors(QWidget):
 
     @property
     def _can_search_wide(self) -> bool:
-        return any(op.has_wide_space for op in self._ops) and self.setup_key.device == "gpu"
+        return any(op.can_search_wide for op in self._ops) and self.setup_key.device == "gpu"
+
+    @property
+    def _is_wide_by_default(self) -> bool:
+        return any(op.has_wide_space for op in self._ops)
+
+    def _space(self, wide: bool) -> SpaceKind | None:
+        """In a workload that has other ops to search, CK's keep to their lists, as on the command line by default."""
+        if wide and self._is_wide_by_default and any(op.tile_rules for op in self._ops) and not self._wants_tiles:
+            return None
+        return "wide" if wide else "list" if self._can_search_wide else None
 
     def _launch_options(self, op: str) -> Options:
         """Those that the window was started with, as far as they apply to this op."""
@@ -323,7 +337,9 @@ class Selectors(QWidget):
         else:
             if box is self.op_box and value != self._wanted[box]:
                 self.split_k.setChecked(self._usual_split_k())
-            if box is self.search_box and self._can_search_wide:
+            if box is self.search_box and self._can_search_wide and not self._is_wide_by_default:
+                self._wants_tiles = value == _WIDE
+            elif box is self.search_box and self._can_search_wide:
                 self._wants_wide = value == _WIDE
                 self._settings.keep("space", "wide" if self._wants_wide else "list")
             if value != _WIDE:  # other ops keep their last search
@@ -395,7 +411,7 @@ class Selectors(QWidget):
         searches.setdefault(wanted, f"Top {wanted}")
         if self._can_search_wide:
             searches = {_WIDE: "Wide search", **searches, EVERY: "Fixed list"}
-            wanted = _WIDE if self._wants_wide else wanted
+            wanted = _WIDE if (self._wants_wide if self._is_wide_by_default else self._wants_tiles) else wanted
         self.search_box.offer(((text, search) for search, text in searches.items()), wanted)
         limits = f"The errRatio limit is {base.err_ratio:g}, and a GPU takes up to {base.iters} samples of each."
         self.search_box.setToolTip(tooltip(f"{_WIDE_TIP if self._can_search_wide else _LIST_TIP} {limits}"))
