@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,8 +39,8 @@ class Observation:
     target: Target
     problem: Problem
     us: Mapping[CandidateIndex, float]  # at least the winner's
-    # Those that ran, whether or not their times were kept. In a sample of them, each stands for this many.
-    entrants: Mapping[CandidateIndex, float] = field(default_factory=dict)
+    # Lists a sample of the losers whose times were not kept, with how many each stands for. Only a fit needs them.
+    losers: Callable[[], Mapping[CandidateIndex, float]] = dict
 
 
 class Estimator:
@@ -61,8 +62,9 @@ class Estimator:
         for target, problem in self._known:
             self._dtypes.setdefault(card_name(target), set()).add(problem.dtype)
         self._vectors = kernel_vectors(kernels, params, _by_merit(observations))
-        evidence = self._evidence(observations)
-        self._weights = cached_fit(evidence, cache) if cache else fit(evidence)
+        evidence = partial(self._evidence, observations)
+        facts = kernels, params, self._known, [each.us for each in observations]
+        self._weights = cached_fit(facts, evidence, cache) if cache else fit(evidence())
 
     def us(self, target: Target, problems: Sequence[Problem], calls: Calls) -> Floats:
         """The latency of each call, whose point is an index into `problems`."""
@@ -91,14 +93,15 @@ class Estimator:
         return "; ".join(reasons)
 
     def _evidence(self, observations: Sequence[Observation]) -> Evidence:
-        times = [{**dict.fromkeys(observation.entrants, math.nan), **observation.us} for observation in observations]
+        losers = [observation.losers() for observation in observations]
+        times = [{**dict.fromkeys(lost, math.nan), **each.us} for lost, each in zip(losers, observations, strict=True)]
         calls = Calls.of([list(row) for row in times])
         log_us = np.log([us for row in times for us in row.values()])
         costs, features = describe(self._kernels, self._points, calls)
         analytic = total(costs)
         kept = np.isfinite(log_us) | (analytic < _FAR_BEHIND * np.minimum.reduceat(analytic, calls.starts)[calls.point])
         costs, features = costs.compress(kept, axis=1), features.compress(kept, axis=1)
-        counts = np.array([each.entrants.get(c, 1) for each, row in zip(observations, times, strict=True) for c in row])
+        counts = np.array([lost.get(choice, 1) for lost, row in zip(losers, times, strict=True) for choice in row])
         similarity = between_points(self._points, self._points)
         return Evidence(calls[kept], log_us[kept], counts[kept], costs, features, similarity, self._vectors)
 

@@ -1,7 +1,7 @@
 """Applies the estimator to an op's instances."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Protocol
@@ -97,16 +97,21 @@ class Ranker:
 
         split = {weights(target, problem) for target, problem, candidate, _ in winners if candidate.split_k}
         winning = {candidate.instance.backend for _, _, candidate, _ in winners}
-        random = np.random.default_rng(0)
         for target, problem, candidate, us in winners[:: 1 + len(winners) // (_MOST_WINNERS + 1)]:
-            calls, winner = self._calls(target, [problem], weights(target, problem) in split), self._choice(candidate)
-            calls = calls[np.isin(self._backends, list(entered.get((target, problem), winning)))[calls.kernel]]
-            calls = calls[(calls.kernel != winner[0]) | (calls.split_k != winner[1])]
-            taken, counts = self._sample(calls, winner[0], random)
-            losers = zip(calls.kernel[taken].tolist(), calls.split_k[taken].tolist(), strict=True)
-            pairs = zip(losers, counts, strict=True)
-            entrants = {loser: count for loser, count in pairs if tunable(self._op, problem, self._candidate(*loser))}
-            yield Observation(target, problem, {winner: us}, entrants)
+            winner, backends = self._choice(candidate), entered.get((target, problem), winning)
+            losers = partial(self._losers, (target, problem), winner, backends, weights(target, problem) in split)
+            yield Observation(target, problem, {winner: us}, losers)
+
+    def _losers(
+        self, point: Point, winner: CandidateIndex, backends: Collection[str], split_k: bool
+    ) -> dict[CandidateIndex, float]:
+        target, problem = point
+        calls = self._calls(target, [problem], split_k)
+        calls = calls[np.isin(self._backends, list(backends))[calls.kernel]]
+        calls = calls[(calls.kernel != winner[0]) | (calls.split_k != winner[1])]
+        taken, counts = self._sample(calls, winner[0], np.random.default_rng(problem.shape))
+        pairs = zip(zip(calls.kernel[taken].tolist(), calls.split_k[taken].tolist(), strict=True), counts, strict=True)
+        return {loser: count for loser, count in pairs if tunable(self._op, problem, self._candidate(*loser))}
 
     def _sample(self, calls: Calls, winner: int, random: np.random.Generator) -> tuple[Indices, list[float]]:
         """A few of each tile's calls, for each splitK, and how many each of them stands for."""

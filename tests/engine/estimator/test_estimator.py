@@ -146,7 +146,7 @@ def test_the_fit_follows_true_gradients(monkeypatch):
 
     monkeypatch.setattr(fitting, "minimise", check)
     kernels = [Tile(side, side, 128, 256, 1, (side > 32,)) for side in (32, 64, 128)]
-    table = Observation(MI355X, gemm(256, 1024, 4096), {(1, 0): 12.0}, {(0, 0): 1, (2, 0): 1, (2, 1): 3})
+    table = Observation(MI355X, gemm(256, 1024, 4096), {(1, 0): 12.0}, lambda: {(0, 0): 1, (2, 0): 1, (2, 1): 3})
     sweep = Observation(MI300X, gemm(64, 2048, 2048), {(0, 0): 9.0, (1, 0): 8.0, (1, 2): 11.0})
     Estimator(kernels, [{"stages": 1}, {"stages": 2}, {"libtype": "flydsl"}], OP.gemm_shape, [table, sweep])
     assert len(checked) == 2
