@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from random import Random
+from typing import cast
 
 from engine.compiler import kit
 from engine.compiler.aiter_tree import AiterTree, open_tree
@@ -17,6 +18,9 @@ from engine.core.model import Problem
 from engine.core.targets import amd_targets
 from engine.ops import NAMES, load_op
 from engine.ops.a8w8.spec import OP as A8W8
+from engine.ops.base import Op
+from engine.ops.bf16.catalog import Bf16Catalog
+from engine.ops.bf16.spec import OP as BF16
 from engine.ops.ck.op import CkOp
 from engine.ops.ck.ranker import Ranker
 from tests.support.cross_validation import METHODS, Field, Outcome, Rows, Score, cross_validate
@@ -51,8 +55,14 @@ def _fields(op: CkOp, tree: AiterTree) -> Iterator[tuple[Field, Rows]]:
             yield Field(op, shipped.reader.instances, gfx, shipped.entered(), tried), shipped.winners()
 
 
-def _report_cross_validation(op: CkOp, tree: AiterTree, seeds: range) -> None:
-    if fields := list(_fields(op, tree)):
+def _bf16_fields(tree: AiterTree) -> Iterator[tuple[Field, Rows]]:
+    """Its FlyDSL kernels. Their list is made of the winners, those of the layers that are held out among them."""
+    if flydsl := Bf16Catalog(BF16, tree, next(each for each in amd_targets() if each.gfx == "gfx950")).flydsl:
+        yield Field(cast(CkOp, flydsl.ranked), flydsl.ranked.instances, "gfx950"), flydsl.winners
+
+
+def _report_cross_validation(op: Op, tree: AiterTree, seeds: range) -> None:
+    if fields := list(_fields(op, tree) if isinstance(op, CkOp) else _bf16_fields(tree)):
         runs = {
             name: [[each for field, rows in fields for each in cross_validate(method, field, rows, s)] for s in seeds]
             for name, method in METHODS.items()
@@ -104,7 +114,7 @@ def main() -> None:
     try:
         tree = open_tree(options.aiter) if options.aiter else AiterTree(kit.AITER.ensure(), "kit")
         for op in map(load_op, options.op or NAMES):
-            if isinstance(op, CkOp) and op.table.aiter:
+            if op is BF16 or (isinstance(op, CkOp) and op.table.aiter):
                 _report_cross_validation(op, tree, range(100, 100 + options.shuffles))
         if options.unseen:
             _report_unseen(tree, open_tree(options.unseen))

@@ -27,3 +27,4 @@ class Tile(NamedTuple):
     threads: int = 256
     lds_buffers: int = 1
     traits: tuple[bool, ...] = ()  # whatever else may bear on speed, such as the pipeline; as many for every instance
+    splits: int = 1  # of K, where the instance fixes them

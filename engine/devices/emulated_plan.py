@@ -38,15 +38,14 @@ class EmulatedPlan:
         self._kernels = [EmulatedKernel(folder, launch, target) for launch in self._plan.launches]
         self._workspaces = [GuardedBuffer([size], torch.uint8) for size in self._plan.workspaces]
         self._chosen: list[Sequence[int]] = [] if sample else [kernel.workgroups for kernel in self._kernels]
-        self._gap = ""
+        self._gap, self._is_new = "", True
 
     def launch(self, buffers: Sequence[torch.Tensor]) -> None:
         """Launch on the output and the inputs, which are tensors of `GuardedBuffer`s."""
         tensors, zeroed = [*buffers, *self._partial_sums(len(buffers))], self._plan.zeroed
         for number, workspace in enumerate(self._workspaces, len(buffers)):
-            workspace.poison()
-            if number in zeroed:
-                workspace.tensor.zero_()
+            if self._is_new or number not in zeroed:  # a second call finds a semaphore as the first has left it
+                workspace.poison()
         cleared = {*zeroed, *(number for launch in self._plan.launches for number in launch.clears)}
         sums = [tensors[number] for number in range(len(buffers), len(tensors)) if number not in cleared]
         output, written, addresses = buffers[0], [buffers[0], *sums], [tensor.data_ptr() for tensor in tensors]
@@ -54,6 +53,9 @@ class EmulatedPlan:
             with read_only(written):
                 pairs = zip(self._plan.launches, self._kernels, strict=True)
                 self._chosen = [self._choose(launch, kernel, addresses, written) for launch, kernel in pairs]
+        for number in zeroed if self._is_new else ():  # only now, so that no lone work-item waited for a signal
+            tensors[number].zero_()
+        self._is_new = False
         for launch, kernel, workgroups in zip(self._plan.launches, self._kernels, self._chosen, strict=True):
             for number in launch.clears:
                 tensors[number].view(torch.uint8).zero_()

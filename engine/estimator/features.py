@@ -70,10 +70,10 @@ def describe(kernels: Sequence[Tile], points: Points, calls: Calls) -> tuple[Flo
 
     Every feature is bounded whatever the shape, so that far from the data the analytic costs still set the trend.
     """
-    table = np.array([(*each[:-1], *each.traits) for each in kernels], float)
-    tile_m, tile_n, tile_k, threads, lds_buffers, *traits = table.T[:, calls.kernel]
+    table = np.array([(*each[:5], each.splits, *each.traits) for each in kernels], float)
+    tile_m, tile_n, tile_k, threads, lds_buffers, splits, *traits = table.T[:, calls.kernel]
     card, shape = list(points.figures[:, calls.point]), list(points.gemm_shapes[:, calls.point])
-    tiling = Tiling(card, shape, (tile_m, tile_n, tile_k), 1 << calls.split_k, threads, lds_buffers)
+    tiling = Tiling(card, shape, (tile_m, tile_n, tile_k), splits * (1 << calls.split_k), threads, lds_buffers)
     busy = tiling.workgroups / (tiling.waves * tiling.cus)
     used_m, used_n = tiling.m / (tiling.rows * tile_m), tiling.n / (tiling.columns * tile_n)
     used_k = tiling.k / (tiling.steps * tile_k * tiling.splits)
@@ -87,8 +87,8 @@ def describe(kernels: Sequence[Tile], points: Points, calls: Calls) -> tuple[Flo
         1 / tiling.waves,
         1 / tiling.rows,
         1 / np.sqrt(tiling.steps),
-        calls.split_k > 0,
-        calls.split_k / 2,
+        tiling.splits > 1,
+        np.log2(tiling.splits) / 2,
         *2 * points.card[:, calls.point],
         *points.dtype[:, calls.point],
     ]

@@ -1,15 +1,17 @@
-"""Deciding a bf16 export's rows: whether each says `triton` or `torch`, and whether it goes out."""
+"""Deciding a bf16 export's rows: whether each says `triton`, `flydsl` or `torch`, and whether it goes out."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from engine.core.commands import ExportOptions
 from engine.core.model import Candidate, Problem, Result
+from engine.core.ties import pick
 from engine.export.bf16_configs import ConfigChanges
 from engine.export.bf16_reach import Bucket
 from engine.export.decisions import Decisions, Kept, Missing, Proposal
 from engine.export.existing import ExistingTable
 from engine.export.policy import OVERRIDE, Speed, Verdict, failure
-from engine.ops.bf16.table import TORCH, Bf16Reader
+from engine.ops.bf16.hgemm import is_hgemm
+from engine.ops.bf16.table import TABLE, TORCH, Bf16Reader
 from engine.session.leaderboard import Leaderboard
 from engine.session.vendor_win import beats, vendor_result, vendor_win
 from engine.tables.lookup import Run
@@ -19,7 +21,7 @@ class Bf16Decisions(Decisions):
     """A `triton` row is judged with the config that each size would get after `changes`.
 
     A `torch` row that changes nothing by itself goes out only if it is one of `shields`: it keeps its size from
-    being padded to a `triton` row.
+    being padded to a row of another back end.
     """
 
     def __init__(
@@ -46,20 +48,24 @@ class Bf16Decisions(Decisions):
         if self._runs(parts)[0].candidate != TORCH or parts[0] in self._shields:
             return proposal
         if vendor_win(self._board, parts[0]):
-            return Kept(parts, "no Triton config beats torch, which AITER runs already")
+            return Kept(parts, f"no {contenders_of(self._now)} beats torch, which AITER runs already")
         why = self._changes.kept.get(parts[0], "one config serves all of its bucket")
         return Kept(parts, f"AITER runs torch, and no config that beats it can be used: {why}")
 
     def _chosen(self, part: Problem) -> Result | None:
-        """The faster of torch and the bucket's config; None if a better config is held back, or none can be used."""
+        """The fastest of torch, the bucket's config and FlyDSL; None if a better config is held back, or none fits."""
         board = self._board
         if torch := vendor_win(board, part):
             return torch
-        row, torch, triton = board.row(part), vendor_result(board, part), self._triton(part)
+        row, torch = board.row(part), vendor_result(board, part)
+        usable = [*filter(None, [self._triton(part)]), *self._flydsl(part)]
+        own = next((each for each in usable if each.candidate == row.candidate), None)
         if row.by_hand:
-            return triton if triton and triton.candidate == row.candidate else None
-        if triton and not (torch and beats(torch, triton)):
-            return triton
+            return own
+        others = [[each] for each in usable if not (is_hgemm(each.candidate.instance) and board.drawback(each))]
+        best = own or (pick(others)[0] if others else None)
+        if best and not (torch and beats(torch, best)):
+            return best
         return None if row.blocker or part in self._changes.held_back else torch
 
     def _triton(self, problem: Problem) -> Result | None:
@@ -70,6 +76,11 @@ class Bf16Decisions(Decisions):
             return None
         is_new = self._changes.after.bucket(problem) in self._changes.new  # so it was checked somewhere in the bucket
         return result if is_new or not self._board.unchecked(result) else None
+
+    def _flydsl(self, problem: Problem) -> list[Result]:
+        """The results of the FlyDSL kernels that have passed their checks."""
+        results = (each for each in self._board.contenders(problem) if is_hgemm(each.candidate.instance))
+        return [each for each in results if not self._board.blocker(each)]
 
     def _blocker(self, part: Problem) -> str:
         if self._chosen(part):
@@ -91,7 +102,7 @@ class Bf16Decisions(Decisions):
     def _at_other_size(self, results: Sequence[Result], runs: Sequence[Run]) -> Verdict:
         """In another bucket a `triton` row runs another config, which must have been tried in that bucket."""
         (result,), size, bucket = results, runs[0].problem, self._changes.after.bucket
-        if result.candidate == TORCH or bucket(size) == bucket(result.problem):
+        if not _is_triton(result) or bucket(size) == bucket(result.problem):
             return super()._at_other_size(results, runs)
         candidate, served = self._after.held(size), f"its row would also serve {size}"
         if candidate and candidate == runs[0].candidate:
@@ -127,11 +138,24 @@ class Bf16Decisions(Decisions):
 
     def _write(self, proposal: Proposal, own_line: bool = True, retimed: bool = False) -> None:
         problem = proposal.problems[0]
-        if proposal.results[0].candidate != TORCH:
+        if _is_triton(proposal.results[0]):
             self.used.update(map(self._changes.after.bucket, (problem, *self._captured(problem))))
+        if proposal.results[0].candidate != TORCH:
             padded = (each for each in self._shields if problem in self._form.lookups(each, self._reader.dialect))
             self.shielding.update(padded)
         super()._write(proposal, own_line, retimed)
 
     def _label(self, candidate: Candidate) -> str:
-        return candidate.instance.vendor or candidate.instance.name
+        instance = candidate.instance
+        if is_hgemm(instance):  # whose name fills two lines
+            return f"{instance.label} ({self._board.op.summary(instance)})"
+        return instance.vendor or instance.name
+
+
+def contenders_of(reader: Bf16Reader) -> str:
+    """What is raced against torch, for a message."""
+    return "Triton config or FlyDSL kernel" if reader.has_flydsl else "Triton config"
+
+
+def _is_triton(result: Result) -> bool:
+    return TABLE.libtype(result.candidate.instance) == "triton"

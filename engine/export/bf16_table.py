@@ -11,10 +11,11 @@ from engine.core.files import locked, require_writable, restoring
 from engine.core.model import Problem, Result, Status
 from engine.core.trust import by_events
 from engine.export.bf16_configs import ConfigChanges
-from engine.export.bf16_decisions import Bf16Decisions
+from engine.export.bf16_decisions import Bf16Decisions, contenders_of
 from engine.export.bf16_reach import Bucket, Reach
 from engine.export.csv_table import CsvExport, reader_of
 from engine.export.report import ONLY_ESTIMATED, ExportReport
+from engine.ops.bf16.hgemm import is_hgemm
 from engine.ops.bf16.table import FAMILY, TABLE, TORCH, Bf16Reader, TritonConfigs
 from engine.session.leaderboard import Leaderboard
 from engine.session.vendor_win import vendor_win
@@ -67,7 +68,8 @@ class _Export(CsvExport):
         for plan in board.plans.values():
             self._reach.add_shipped(plan)
         self._asked = ExportReport().admit(board, problems)
-        ready = [problem for problem in self._asked if not board.row(problem).blocker]
+        rows = (row for row in map(board.row, self._asked) if not row.blocker)
+        ready = [row.problem for row in rows if row.candidate and not is_hgemm(row.candidate.instance)]
         self._changes = ConfigChanges(board, self._reach, destination, ready, export_options)
         self._after = reader.using(self._changes.after)
 
@@ -97,11 +99,14 @@ class _Export(CsvExport):
             assert new
             before = old.instance.name if old else "no config"
             outcome.written[problem] = Change(problem, before, new.instance.name, candidate=new)
-        outcome.note("torch beats or ties with every Triton config", list(map(self._margin, torch_wins)))
         outcome.note(
-            "A torch row keeps its size from being padded to a triton row",
+            f"torch beats or ties with every {contenders_of(self._after)}", list(map(self._margin, torch_wins))
+        )
+        outcome.note(
+            "A torch row keeps its size from being padded to a triton" + " or flydsl" * self._after.has_flydsl + " row",
             [each for each in torch_wins if each in shields and each in outcome.written],
         )
+        self._note_flydsl_rows(decisions)
         waiting = (each for each in changes.held_back if each in outcome.written and each not in torch_wins)
         outcome.note("A faster config is held back", [f"{each}, since {changes.held_back[each]}" for each in waiting])
         outcome.note(
@@ -117,6 +122,15 @@ class _Export(CsvExport):
         self._write_all(outcome, content, files)
         outcome.steps += [] if options.in_bundle else map(NextStep, self._config_steps(bool(files)))
         return self.concluded(outcome)
+
+    def _note_flydsl_rows(self, decisions: Bf16Decisions) -> None:
+        written = [each.results[0] for each in decisions.writes if is_hgemm(each.results[0].candidate.instance)]
+        decisions.outcome.note(
+            "A FlyDSL kernel that splits K adds 16-bit parts in any order, so its output may vary from call to call",
+            [each.problem for each in written if each.candidate.instance.params["split_k"] > 1],
+        )
+        if written:
+            decisions.outcome.notes.append("AITER passes over the flydsl rows wherever FlyDSL is not installed.")
 
     def _served_already(self, decisions: Bf16Decisions) -> list[Problem]:
         """The problems that need no new row, since one sends them to Triton, but whose bucket has a new config."""

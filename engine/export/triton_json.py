@@ -151,7 +151,7 @@ class _Update:
         """Why the candidate cannot be written even with `force`. A failure at any swept size of the bucket counts."""
         if by_hand > 1:
             return "different ones were chosen by hand: choose the same for all, or leave some out"
-        if candidate is None:
+        if candidate is None or not self._board.op.fills_bucket(candidate):
             return "none is verified on all of its problems: sweep more candidates"
         board, results = self._board, {each: self._board.results(each).get(candidate) for each in swept}
         # The check at M - 1 is of the kernel for unaligned sizes, so one of the bucket's problems can do it for all.

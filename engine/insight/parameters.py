@@ -27,7 +27,8 @@ def columns_of(candidates: Sequence[Candidate]) -> dict[str, tuple[Any, ...]]:
 
 def splits_of(candidate: Candidate) -> int:
     """Into how many parts it cuts K."""
-    return (1 << candidate.split_k) * max(1, int(candidate.instance.params.get("NUM_KSPLIT") or 1))
+    params = candidate.instance.params
+    return (1 << candidate.split_k) * max(1, int(params.get("NUM_KSPLIT") or params.get("split_k") or 1))
 
 
 def neighbours(result: Result, others: Iterable[Result]) -> dict[str, Result]:

@@ -31,17 +31,21 @@ def in_words(instance: Instance) -> list[str]:
         down, across = value("wave_map_m", "mxdlperwave", "mrepeat"), value("wave_map_n", "nxdlperwave", "nrepeat")
         blocks = f", and each wave owns {down}×{across} such blocks" if down and across else ""
         said.append(f"A matrix instruction makes {rows}×{columns} outputs{blocks}.")
-    if (down := value("mwaves", "waves_m")) and (across := value("nwaves", "waves_n")):
+    if (down := value("mwaves", "waves_m", "block_m_warps")) and (
+        across := value("nwaves", "waves_n", "block_n_warps")
+    ):
         said.append(f"The tile is shared among {down}×{across} waves.")
+    if (slices := value("block_k_warps")) and slices > 1:
+        said.append(f"Each step of K is shared among {slices} such sets of waves.")
     if (version := value("pipeline_version", "gemmpipelineversion")) in _PIPELINES:
         said.append(f"Pipeline v{version} is {_PIPELINES[version]}.")
     if schedule := _SCHEDULES.get(str(value("loop_sched", "pipeline_sched")).lower()):
         said.append(schedule)
-    if stages := value("num_stages"):
+    if stages := value("num_stages", "stages"):
         said.append(f"The loop over K is pipelined {stages} deep.")
     if (group := value("group_size_m")) and group > 1:
         said.append(f"Tiles are taken in groups of {group} rows, so that neighbours share operands in the cache.")
-    if (splits := value("num_ksplit")) and splits > 1:
+    if (splits := value("num_ksplit", "split_k")) and splits > 1:
         said.append(f"Up to {splits} workgroups share each tile's K, and their partial sums are added afterwards.")
     if value("cache_modifier") == ".cg":
         said.append("The weights are loaded with .cg, a hint not to keep them in the nearest cache.")

@@ -221,6 +221,10 @@ class Op(ABC):
         """For an op whose table gives one kernel to a range of sizes: the range that has this problem."""
         return Bucket(problem)
 
+    def fills_bucket(self, candidate: Candidate) -> bool:
+        """Whether the candidate would serve all of a problem's bucket, and not only the sizes padded to its row."""
+        return True
+
     def with_id(self, target: Target, instance: Instance) -> Instance:
         """The instance, given its id in the wide space if it has no id and is in that space."""
         return instance

@@ -83,7 +83,8 @@ class Planner:
         also = chosen in timed and chosen not in close and not self.board.plans[problem].displaced
         finalists = [*close, chosen] if chosen and also else close
         ends = [Case(size) for size in self.board.bucket(problem).ends]
-        return [Task(problem, each.candidate, end) for end in ends for each in finalists if _is_untimed(each, end)]
+        due = ((each, end) for end in ends for each in finalists if _is_untimed(each, end))
+        return [Task(problem, each.candidate, end) for each, end in due if self._bears_on(each, end.problem)]
 
     def is_timed(self, problem: Problem, case: Case) -> bool:
         return case == Case(problem) or case in self.board.captured_cases(problem)
@@ -105,10 +106,15 @@ class Planner:
                 if not board.in_parts(problem) and chosen.ranking_us > other.ranking_us * (1 + BETWEEN_RACES):
                     return []  # it has lost at its own size, as every slower kernel would
                 continue
-            for result in (chosen, other):
+            for result in (chosen, other) if self._bears_on(chosen, each.size) else ():
                 if _is_untimed(result, Case(each.size)):
                     tasks.append(Task(problem, result.candidate, Case(each.size)))
         return tasks
+
+    def _bears_on(self, result: Result, size: Problem) -> bool:
+        """Whether calls of this size could get the result's kernel, if it were exported."""
+        op, dialect = self.board.op, self.board.dialect
+        return op.fills_bucket(result.candidate) or not dialect or result.problem in op.table.lookups(size, dialect)
 
     def kept(self, problem: Problem) -> set[Candidate | None]:
         """The candidates whose latency is shown or compared against even if they lose."""
@@ -152,7 +158,13 @@ class Planner:
         group, numbered = self.board.group(problem), (each for each in likely if each.instance.kernel_id is not None)
         open_ = [each for each in numbered if not any(self._was_refused(member, each) for member in group)]
         unsplit = [each for each in open_ if not each.split_k][:1]  # every split may well fail its checks
-        return open_[:top] + unsplit if open_ else doubtful[:top]
+        return open_[:top] + unsplit + self._best_of_each_compiler(open_) if open_ else doubtful[:top]
+
+    def _best_of_each_compiler(self, ranked: Sequence[Candidate]) -> list[Candidate]:
+        """On a GPU each takes part, since estimates compare worst across back ends."""
+        further = self.board.op.backends
+        best = {each.instance.backend in further: each for each in reversed(ranked)}
+        return list(best.values()) if self.options.device == "gpu" else []
 
     def _ranked(self, problem: Problem, allows: Callable[[Candidate], bool]) -> tuple[list[Candidate], list[Candidate]]:
         """Candidates by their estimated slowdown over the whole group: those likely to be supported, and the rest."""

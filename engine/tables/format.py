@@ -122,6 +122,10 @@ class TableFormat:
         """Whether AITER leaves this row out of its lookup."""
         return False
 
+    def passes_over(self, choice: KernelChoice, dialect: Dialect) -> bool:
+        """Whether AITER, having found a row with this kernel, goes on to the next size."""
+        return False
+
     def prefers_own_row(self, dialect: Dialect) -> bool:
         """Whether, of the rows with one `kernel_key`, it takes the problem's own before the one that wins."""
         return False

@@ -116,13 +116,18 @@ class Lookup:
             return self._failure(problem, self._loaded.error)
         if isinstance(self._form, GemmFormat):
             return self._find_gemm(self._form, problem)
-        row = next(filter(None, map(self.exact_row, self._form.lookups(problem, self._dialect))), None)
+        row = next(filter(None, map(self._taken, self._form.lookups(problem, self._dialect))), None)
         if row and self._loaded.row_error:
             return self._failure(problem, self._loaded.row_error)
         cells = self._loaded.cells.get((row.file, row.line)) if row else None
         launch = self._form.launch(self.reader, problem, row, cells)
         candidate = Candidate(launch.instance, row.choice.split_k if row else 0) if launch.instance else None
         return Run(problem, candidate, row, row, launch, self._dialect.aiter)
+
+    def _taken(self, problem: Problem) -> TableRow | None:
+        """The problem's exact row, unless AITER passes over it."""
+        row = self.exact_row(problem)
+        return None if row and self._form.passes_over(row.choice, self._dialect) else row
 
     def _find_gemm(self, form: GemmFormat, problem: Problem) -> Run:
         dialect = self._dialect
@@ -178,7 +183,7 @@ class Lookup:
         for tried in self._form.lookups(size, self._dialect):
             if tried == problem:
                 return True
-            if self.exact_row(tried) or self._form.kernel_key(tried, self._dialect) in new:
+            if self._taken(tried) or self._form.kernel_key(tried, self._dialect) in new:
                 break
         return False
 
@@ -194,7 +199,7 @@ class Lookup:
                 yield size
 
     def _has_own_row(self, size: Problem, new: Container[Hashable]) -> bool:
-        found = self.exact_row(size) or self._form.kernel_key(size, self._dialect) in new
+        found = self._taken(size) or self._form.kernel_key(size, self._dialect) in new
         return bool(found) and size in self._form.lookups(size, self._dialect)
 
 

@@ -1,10 +1,14 @@
 """A call of each op's public function in AITER, on tensors that have a shape and a type but no data."""
 
+import ast
 import inspect
 import os
+import runpy
 from collections import defaultdict
 from contextlib import suppress
+from functools import cache, partial
 from importlib import import_module
+from pathlib import Path
 from unittest.mock import patch
 
 import torch
@@ -57,12 +61,27 @@ def _ends_in(backend):
     return call
 
 
+def _parsed(source, name):
+    return _hgemm_parser(source)(name)
+
+
+@cache
+def _hgemm_parser(source):
+    """AITER's own, without the rest of its module, which takes seconds to import."""
+    wanted = ("KERNEL_FAMILY_", "_HGEMM_KERNEL_RE", "def _parse_hgemm_kernel_params")
+    statements = [each for each in map(ast.unparse, ast.parse(source.read_text()).body) if each.startswith(wanted)]
+    Path("hgemm_parser.py").write_text("\n".join(["import re", *statements]))
+    names = runpy.run_path("hgemm_parser.py")
+    return names.get("_parse_hgemm_kernel_params", lambda _: defaultdict(int))
+
+
 def _bf16(dtype, M, N, K):
     aiter, kind = import_module("aiter"), kind_of(dtype)
     aiter.hipb_create_extension, aiter.hipb_mm = lambda: None, _ends_in("hipblaslt")
     aiter.gemm_a16w16_asm, aiter.wv_splitk_small_fp16_bf16 = _ends_in("asm"), _ends_in("skinny")
     flydsl = import_module("aiter.ops").flydsl = import_module("aiter.ops.flydsl")
-    import_module(f"{flydsl.__name__}.gemm_kernels").get_flydsl_splitk_hgemm_kernel_params = lambda _: defaultdict(int)
+    source = Path(flydsl.__path__[0], "gemm_kernels.py")
+    import_module(f"{flydsl.__name__}.gemm_kernels").get_flydsl_splitk_hgemm_kernel_params = partial(_parsed, source)
     x, w = _tensor(kind.operands, M, K), _tensor(kind.operands, N, K)
     w.is_shuffled = kind.shuffled
     bias, scale = _tensor(kind.operands, N) if kind.bias else None, _tensor("f32", 1) if kind.scaled else None

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from engine.core.model import Candidate, Problem, Result, Status, Target
+from engine.ops.bf16 import hgemm
 from engine.ops.moe_2stage.layer import TILE_DTYPE, LayerKind
 
 MI300X, MI308X, MI355X = Target("gfx942", 304), Target("gfx942", 80), Target("gfx950", 256)
@@ -77,6 +78,9 @@ def cells_of(op, reader, candidates):
 def _bf16_row(chance, op, reader, problem):
     backend = chance.choice((*reader.dialect.routes, "asm", "triton", "unheard-of"))
     kernel = {"libtype": backend, "solidx": "2", "splitK": "0", "kernelName": f"_ZN5aiter{chance.randrange(99)}E"}
+    plain = hgemm.plainest(reader.target.gfx).name.replace("n_warp1", "n_warp2")
+    if backend == "flydsl" and not hgemm.refusal(hgemm.named(plain, "").params, problem, reader.target):
+        kernel["kernelName"] = plain  # any other name is passed over
     cells = op.schema.cells(problem, reader.target) | {"gfx": reader.target.gfx, "cu_num": str(reader.target.cu_num)}
     return cells | kernel | ({"dtype": "bfloat16"} if chance.random() < 0.05 else {})
 

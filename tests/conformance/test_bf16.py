@@ -34,7 +34,11 @@ def time(candidate, size):
     m, number = size.shape[0], candidate.instance.kernel_id
     if candidate.instance.vendor:
         return 0.1 if 512 < m <= 1024 else 0.5
-    return 0.9 if number is None else 0.2 + 0.1 * ((number + (m - 1).bit_length() * (m > 4)) % 2)
+    return (
+        0.9
+        if number is None or candidate.instance.backend == "flydsl"
+        else 0.2 + 0.1 * ((number + (m - 1).bit_length() * (m > 4)) % 2)
+    )
 
 
 @pytest.mark.parametrize("nested", [False, True])

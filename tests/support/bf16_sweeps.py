@@ -7,8 +7,9 @@ from dataclasses import replace
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.commands import Options
 from engine.core.events import Planned, Recorded, Started
-from engine.core.model import Case, Check, Problem, Result, Setup, Status, Target
+from engine.core.model import Candidate, Case, Check, Problem, Result, Setup, Status, Target
 from engine.export.bf16_reach import read_for_sweep
+from engine.ops.bf16 import hgemm
 from engine.ops.bf16.spec import OP
 from engine.search.planner import Planner, Task
 from engine.session.leaderboard import Leaderboard
@@ -18,6 +19,11 @@ MI300X = Target("gfx942", 304, "MI300X")
 
 def gemm(m, dtype="bf16", n=4096, k=1024):
     return Problem.of(dtype, M=m, N=n, K=k)
+
+
+def flydsl_kernel(*values, gfx="gfx942"):
+    """Given its tile, stages, splits and warps."""
+    return Candidate(hgemm.instance_of(dict(zip(hgemm.PARAMETERS, values, strict=True)), gfx))
 
 
 def times(ours=10.0, aiters=30.0, torch=20.0):

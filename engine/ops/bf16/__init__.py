@@ -1,3 +1,3 @@
-"""AITER's unquantised GEMM: its Triton kernel, raced against torch."""
+"""AITER's unquantised GEMM: its Triton and FlyDSL kernels, raced against torch."""
 
 ORDER = 0

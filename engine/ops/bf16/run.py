@@ -1,14 +1,15 @@
-"""Inputs and reference of the unquantised GEMM, and the call that AITER makes for a `torch` row."""
+"""Inputs and reference of the unquantised GEMM, and what AITER has torch do for a `torch` or a `flydsl` row."""
 
 import math
 from collections.abc import Sequence
 
 import torch
 
-from engine.core.model import Case
+from engine.core.model import Candidate, Case
+from engine.ops.bf16.hgemm import is_hgemm
 from engine.ops.bf16.kind import kind_of
 from engine.ops.operands import EXACT_VARIANCE, Random, matrix, on_device, torch_dtype
-from engine.ops.runner import Block, Dataset, Kernel, Runner
+from engine.ops.runner import Block, Dataset, Kernel, Runner, Sample
 from engine.ops.triton.run import TritonRunner
 
 Rows = tuple[torch.Tensor, torch.Tensor]  # and the scale that is in each
@@ -49,6 +50,13 @@ class UnquantisedRunner(Runner):
 
 
 class Bf16Runner(TritonRunner, UnquantisedRunner):
+    def kernel(self, case: Case, candidate: Candidate, artefact: str, sample: Sample | None = None) -> Kernel:
+        kernel, kind = super().kernel(case, candidate, artefact, sample), kind_of(case.problem.dtype)
+        if not is_hgemm(candidate.instance) or kind.output == kind.operands:
+            return kernel
+        narrow = self.device.empty(case.problem.shape[:2], torch_dtype(kind.operands, self.environment.target))
+        return _widened(kernel, narrow, bool(sample))
+
     def vendor_kernel(self, case: Case) -> Kernel:
         latest: list[torch.Tensor] = []  # AITER lets torch allocate the output
 
@@ -60,6 +68,23 @@ class Bf16Runner(TritonRunner, UnquantisedRunner):
             buffers[0].copy_(latest.pop())
 
         return Kernel(linear, collect)
+
+
+def _widened(kernel: Kernel, narrow: torch.Tensor, sampled: bool) -> Kernel:
+    """A kernel that writes to `narrow`, followed by AITER's own steps: torch adds any bias, and then converts."""
+
+    def prepare(buffers: Sequence[torch.Tensor]) -> None:
+        narrow.fill_(math.nan)
+        if kernel.prepare:
+            kernel.prepare([narrow, *buffers[1:3]])
+
+    def launch(buffers: Sequence[torch.Tensor]) -> None:
+        y, x, w, *bias = buffers
+        kernel.launch([narrow, x, w])
+        sums = narrow + bias[0] if bias else narrow
+        y.copy_(torch.where(narrow.isnan(), y, sums) if sampled else sums)  # a sample leaves the rest as it was
+
+    return Kernel(launch, prepare=prepare)
 
 
 RUNNER = Bf16Runner

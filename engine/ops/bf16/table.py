@@ -1,5 +1,6 @@
-"""AITER's bf16_tuned_gemm.csv. A row names a back end, and for Triton the JSON configs then decide the kernel."""
+"""AITER's bf16_tuned_gemm.csv. A FlyDSL row names its kernel, and for a Triton row the JSON configs decide it."""
 
+import ast
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from engine.compiler.aiter_tree import AiterTree, parse_source, read_source
 from engine.core.dialect import Dialect, Trait
 from engine.core.errors import UserError
 from engine.core.model import Candidate, Instance, KernelChoice, Problem, Result, Setup, TableRow, Target
+from engine.ops.bf16 import hgemm
 from engine.ops.bf16.kind import kind_of
 from engine.ops.bf16.schema import SCHEMA
 from engine.tables.a8w8 import split_k_ms
@@ -67,12 +69,20 @@ class Bf16Reader(Reader):
     def for_table(self, path: Path, setup: Setup) -> "Bf16Reader":
         return self.using(TritonConfigs.at(Destination(TABLE.config_folder(path), setup, FAMILY)))
 
+    @property
+    def has_flydsl(self) -> bool:
+        """Whether this AITER has FlyDSL kernels that we build for this GPU."""
+        return hgemm.BACKEND in self.dialect.backends and self.target.gfx in hgemm.ARCHS
+
     def held(self, problem: Problem) -> Candidate | None:
         """The config with which Triton's kernel runs this problem, whoever calls it."""
         configs = self.configs
         return configs.dialect.candidate_of(configs.config(problem), self.instances) if configs else None
 
     def candidate(self, choice: KernelChoice) -> Candidate | None:
+        if choice.backend == hgemm.BACKEND and self.has_flydsl:
+            instance = hgemm.named(choice.name, self.target.gfx)
+            return Candidate(instance) if instance else None
         return TORCH if choice.backend == "torch" else None
 
     def candidate_for(self, row: TableRow) -> Candidate | None:
@@ -95,7 +105,7 @@ class Bf16Reader(Reader):
 class Bf16Format(TableFormat):
     """The table that `aiter/tuned_gemm.py` reads. Nothing is built from it."""
 
-    backends = ("triton", "torch")
+    backends = ("triton", "torch", hgemm.BACKEND)
     needs_rebuild = False
     dtype_columns = ("dtype", "outdtype")
 
@@ -123,7 +133,11 @@ class Bf16Format(TableFormat):
         skinny = re.search(r"is_skinny_default_shape|eval\(dtype\) in", function_text(module, "get_GEMM_A16W16_config"))
         skips = f"/{self.file_name}" not in read_source(tree.package / "jit/core.py")
         traits = (SKINNY_DEFAULT,) * bool(skinny) + (Trait.SKIPS_SHIPPED_TABLE,) * skips
-        return self._dialect(header, key, tuple(re.findall(r"""["'](\w+)["']""", routes[1])), traits)
+        dialect = self._dialect(header, key, tuple(re.findall(r"""["'](\w+)["']""", routes[1])), traits)
+        names = _flydsl_names(tree)
+        if any(re.fullmatch(each, hgemm.plainest("gfx950").name) for each in names):
+            return replace(dialect, flydsl_names=names)
+        return replace(dialect, backends=tuple(each for each in dialect.backends if each != hgemm.BACKEND))
 
     def _dialect(
         self, header: Sequence[str], key: tuple[str, ...], routes: tuple[str, ...], traits: tuple[str, ...]
@@ -157,13 +171,18 @@ class Bf16Format(TableFormat):
         choice = super().read(row, problem, dialect)
         return choice._replace(backend=row.get("libtype", ""), kernel_id=whole(row.get("solidx", "")))
 
+    def passes_over(self, choice: KernelChoice, dialect: Dialect) -> bool:
+        return not dialect.parses(choice)
+
     def launch(self, reader: Reader, problem: Problem, row: TableRow | None, cells: Cells | None) -> Launch:
         assert isinstance(reader, Bf16Reader)
         if row is None:
             return _default(reader, problem)
         backend = row.choice.backend
-        if why := _route_error(reader, problem, backend):
+        if why := _route_error(reader, problem, row.choice):
             return Launch("", error=f"{why} ({row.where})")
+        if backend == hgemm.BACKEND and (named := reader.candidate(row.choice)):
+            return Launch(backend, row.choice.name, named.instance)
         if backend == "triton":
             held = reader.held(problem)
             return Launch(backend, held.instance.name, held.instance) if held else Launch(backend)
@@ -171,14 +190,17 @@ class Bf16Format(TableFormat):
 
     def faults(self, reader: Reader, problem: Problem, row: Cells) -> Sequence[tuple[str, str]]:
         assert isinstance(reader, Bf16Reader)
-        backend = row.get("libtype", "torch")
-        if why := _route_error(reader, problem, backend):
+        choice = self.read({"libtype": "torch", **row}, problem, reader.dialect)
+        if self.passes_over(choice, reader.dialect):
+            cause = f"{reader.dialect.aiter} cannot parse the FlyDSL name {choice.name[:200]!r}"
+            return [("unused-row", f"{cause}, so it goes on to a padded size's row or to its default")]
+        if why := _route_error(reader, problem, choice):
             return [("bad-row", f"a call that finds this row raises, since {why}")]
-        why = reader.lacks_config(problem, row.get("kernelName", "")) if backend == "triton" else ""
+        why = reader.lacks_config(problem, choice.name) if choice.backend == "triton" else ""
         return [("missing-config", why)] if why else []
 
     def libtype(self, instance: Instance) -> str:
-        return "torch" if instance.vendor else "triton"
+        return instance.backend if instance.vendor or hgemm.is_hgemm(instance) else "triton"
 
     def export_error(self, candidate: Candidate, dialect: Dialect) -> str:
         return ""  # a config is worth timing even for an AITER that takes no row for it: see `export_refusal`
@@ -196,7 +218,16 @@ class Bf16Format(TableFormat):
 
     def listed(self, op: Counted, target: Target, result: Result, us: float | None) -> dict[str, str]:
         cells = super().listed(op, target, result, us)
-        return {**cells, "solidx": "0", "err_ratio": cells["errRatio"]}
+        splits = result.candidate.instance.params.get("split_k", 0)  # a count, as AITER's tuner records it
+        return {**cells, "solidx": "0", "splitK": str(splits), "err_ratio": cells["errRatio"]}
+
+
+def _flydsl_names(tree: AiterTree) -> tuple[str, ...]:
+    """The patterns by which this AITER parses the name of a FlyDSL kernel."""
+    path = tree.package / hgemm.MODULE
+    nodes = ast.walk(parse_source(path)) if path.is_file() else ()
+    strings = (each.value for each in nodes if isinstance(each, ast.Constant) and isinstance(each.value, str))
+    return tuple(each for each in strings if each.startswith("^flydsl_gemm"))
 
 
 _TORCH_LAUNCH = Launch("torch", "F.linear", TORCH.instance)
@@ -217,9 +248,9 @@ def _default(reader: Reader, problem: Problem) -> Launch:
     return _TORCH_LAUNCH
 
 
-def _route_error(reader: Bf16Reader, problem: Problem, backend: str) -> str:
-    """Why a call raises when a row sends it to this back end; empty if it does not."""
-    kind, dialect, configs = kind_of(problem.dtype), reader.dialect, reader.configs
+def _route_error(reader: Bf16Reader, problem: Problem, choice: KernelChoice) -> str:
+    """Why a call raises when a row gives it this kernel; empty if it does not."""
+    kind, dialect, configs, backend = kind_of(problem.dtype), reader.dialect, reader.configs, choice.backend
     if backend not in dialect.routes:
         return f"{dialect.aiter} has no back end {quoted(backend)} for this op"
     if kind.scaled and backend in ("triton", "flydsl", "opus"):
@@ -228,7 +259,9 @@ def _route_error(reader: Bf16Reader, problem: Problem, backend: str) -> str:
         return f"{backend} takes no shuffled weights"
     if backend == "triton" and configs and configs.dialect.shipped is not None and configs.config(problem) is None:
         return f"Triton's kernel has no config for M = {problem.shape[0]} on {reader.target.gfx}"
-    return ""
+    named = reader.candidate(choice) if backend == hgemm.BACKEND else None
+    why = hgemm.refusal(named.instance.params, problem, reader.target) if named else ""
+    return why and f"its FlyDSL kernel refuses the shape, as {why}"
 
 
 TABLE = Bf16Format("bf16_tuned_gemm", _HEADER, SCHEMA)

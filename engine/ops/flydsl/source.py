@@ -17,6 +17,7 @@ from engine.compiler.aiter_tree import AiterTree
 from engine.compiler.cache import digest
 from engine.core.errors import UserError
 from engine.core.model import Target
+from engine.core.targets import rating
 from engine.ops.stubbing import own_modules
 
 _BARE = ("aiter", "aiter.jit", "aiter.jit.utils", "aiter.ops", "aiter.ops.flydsl", "aiter.ops.triton")
@@ -30,7 +31,7 @@ class FlydslSource:
 
     def __init__(self, tree: AiterTree, target: Target, stubbed: bool = False) -> None:
         self._tree, self._target = tree, target
-        self._stubs = _Stubs(("torch", "flydsl", "triton", "pandas") if stubbed else ())
+        self._stubs = _Stubs(("torch", "flydsl", "triton", "pandas") if stubbed else (), target)
         self._modules: dict[str, Any] = {name: self._package(name) for name in _BARE} | _stand_ins(target)
         self._modules["aiter"].logger = logging.getLogger("aiter")
         self._modules["aiter"].__getattr__ = _from_aiter
@@ -84,11 +85,12 @@ def _stand_ins(target: Target) -> dict[str, Any]:
     def unchanged(*_: object, **__: object) -> Any:
         return lambda function: function
 
-    chip = {"get_gfx": target.gfx, "get_gfx_runtime": target.gfx, "get_cu_num": target.cu_num}
+    # Plain functions, since a mock keeps every call, and one of AITER's lists makes hundreds of thousands.
+    chip = dict.fromkeys(("get_gfx", "get_gfx_runtime"), lambda: target.gfx)
     return {
         "aiter.jit.core": MagicMock(compile_ops=unchanged),
         "aiter.jit.utils.torch_guard": MagicMock(torch_compile_guard=unchanged),
-        "aiter.jit.utils.chip_info": MagicMock(**{f"{name}.return_value": value for name, value in chip.items()}),
+        "aiter.jit.utils.chip_info": MagicMock(get_cu_num=lambda: target.cu_num, **chip),
         "aiter.ops.enum": MagicMock(),  # its values come from a compiled module
     }
 
@@ -96,8 +98,8 @@ def _stand_ins(target: Target) -> dict[str, Any]:
 class _Stubs:
     """An importer that gives a stand-in for each of these packages, and for every module in them."""
 
-    def __init__(self, roots: tuple[str, ...]) -> None:
-        self.roots = roots
+    def __init__(self, roots: tuple[str, ...], target: Target) -> None:
+        self.roots, self._target = roots, target
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         return ModuleSpec(name, self, is_package=True) if name.partition(".")[0] in self.roots else None  # type: ignore[arg-type]
@@ -106,6 +108,10 @@ class _Stubs:
         stub = MagicMock(name=spec.name)
         if spec.name == "torch":
             stub.cuda.current_device.side_effect = RuntimeError  # so that AITER takes the limits of the arch
+        elif spec.name == "flydsl.runtime.device":
+            stub.get_rocm_arch = lambda: self._target.gfx
+        elif spec.name == "flydsl.utils.smem_allocator":
+            stub.SMEM_CAPACITY_MAP = {self._target.gfx: rating(self._target).lds_kib * 1024}
         return stub
 
     def exec_module(self, module: object) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.model import Candidate, Estimate, Instance, Plan, Problem, Target
+from engine.core.space import Space
 from engine.estimator.analytic import tile_time_us
 from engine.ops.base import Catalog
 from engine.ops.triton.configs import SIDES, USUAL_GROUP, params_of
@@ -37,7 +38,7 @@ class TritonCatalog(Catalog):
 
     def __init__(self, op: TritonOp, tree: AiterTree, target: Target) -> None:
         self._op, self._tree, self._target, self._dialect = op, tree, target, dialect_in(tree, target.gfx, op.family)
-        self.instances = [
+        self.instances = self._configs = [
             Instance(each, number, self._dialect.name_of(each)) for number, each in enumerate(_configs(op, target))
         ]
         self.table_layout = str(self._dialect)
@@ -45,13 +46,13 @@ class TritonCatalog(Catalog):
     def plans(self, problems: Sequence[Problem], split_k: bool) -> list[Plan]:
         return [self._plan(problem) for problem in problems]
 
-    def wide_space(self, problem: Problem) -> ConfigSpace:
-        return ConfigSpace(self._op, self._target, self._dialect, self.instances, problem)
+    def wide_space(self, problem: Problem) -> Space:
+        return ConfigSpace(self._op, self._target, self._dialect, self._configs, problem)
 
     def _plan(self, problem: Problem) -> Plan:
         """AITER shrinks a tile that is deeper than K. Of the configs that it makes equal, the shallowest is tried."""
         distinct: dict[Hashable, Candidate] = {}
-        for instance in sorted(self.instances, key=lambda instance: instance.params["BLOCK_SIZE_K"]):
+        for instance in sorted(self._configs, key=lambda instance: instance.params["BLOCK_SIZE_K"]):
             distinct.setdefault(self._launched(instance, problem), Candidate(instance))
         candidates = sorted(distinct.values(), key=lambda candidate: candidate.instance.kernel_id or 0)
         tiles = [[each.instance.params[size] for each in candidates] for size in TILE]
@@ -59,7 +60,7 @@ class TritonCatalog(Catalog):
         estimates = (Estimate(candidates[i], float(times[i])) for i in np.argsort(times, kind="stable").tolist())
         if baseline := self._dialect.candidate_of(self._dialect.shipped_config(problem)):
             baseline = distinct.get(self._launched(baseline.instance, problem), baseline)
-        repeats = len(self.instances) - len(candidates)
+        repeats = len(self._configs) - len(candidates)
         left_out = f"; {repeats} configs are left out, which AITER turns into others at this K" if repeats else ""
         return Plan(problem, tuple(estimates), baseline, caveat=_CAVEAT + left_out)
 

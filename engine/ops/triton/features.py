@@ -1,7 +1,9 @@
 """What a search compares Triton configs by: their parameters, and how they cover the problem and fill the card."""
 
+from collections.abc import Iterable
+
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from engine.core.model import Target
 from engine.core.space import Columns, Space
@@ -10,7 +12,7 @@ from engine.tables.triton_dialect import TILE
 
 
 def features_of(
-    target: Target, gemm: GemmShape, config: Columns, prior_us: NDArray[np.float64]
+    target: Target, gemm: GemmShape, config: Columns, prior_us: NDArray[np.float64], hints: Iterable[ArrayLike]
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """`Space.features`. Each has two weights: between problems, and within one. See docs/internals/search.md."""
     log, (m, n, k) = np.log2, (config[size] for size in TILE)
@@ -40,7 +42,5 @@ def features_of(
         (log(gemm.n * gemm.batch), 0.025, 0),
         (log(gemm.k * gemm.operand_bytes), 0.02, 0),
     ]
-    if target.amd:  # nothing was measured to fit these weights to
-        hints = (config["cache_modifier"], log(config["waves_per_eu"]), log(config["matrix_instr_nonkdim"]))
-        weighted += [(each, 0.25, 0.25) for each in hints]
+    weighted += [(each, 0.25, 0.25) for each in hints]  # AMD's own: nothing was measured to fit these weights to
     return Space.weighted(weighted)

@@ -34,7 +34,9 @@ class ConfigSpace(Space):
         super().__init__(parameters(target, op.tile_ks), self._constraints)
         tile = [self.columns[size] for size in TILE]
         self.prior_us = tile_time_us(target, self._gemm, tile, self.columns["NUM_KSPLIT"])
-        self.features = features_of(target, self._gemm, self.columns, self.prior_us)
+        sizes = [np.log2(self.columns[name]) for name in ("waves_per_eu", "matrix_instr_nonkdim") if target.amd]
+        hints = [self.columns["cache_modifier"], *sizes] if target.amd else []
+        self.features = features_of(target, self._gemm, self.columns, self.prior_us, hints)
 
     def instance(self, point: int) -> Instance:
         candidate = self._dialect.candidate_of(params_of(self._target, self.values(point)), self._listed)
