@@ -104,9 +104,8 @@ class CsvExport:
         """
         table = self.existing.table
         writes = sorted(decisions.writes, key=lambda each: self._order.get(each.problems[0], 0))
-        if unpatchable := self._patch.take(result.candidate.instance for each in writes for result in each.results):
-            results = (result for each in writes for result in each.results)
-            return b"", (), {r.problem: why for r in results if (why := unpatchable.get(r.candidate.instance))}
+        if unpatchable := self._patch_for(writes):
+            return b"", (), unpatchable
         if self._patch.lacking:
             self._checker = self._patch.reader()
         texts = self._texts(writes, decisions)
@@ -131,6 +130,14 @@ class CsvExport:
             for problem in written[line].problems
         }
         return after.content, findings, faulty
+
+    def _patch_for(self, writes: Sequence[Proposal]) -> dict[Problem, str]:
+        """Give the patch the new instances of these lines, and return the problems whose instance it cannot take."""
+        instances = {result.problem: result.candidate.instance for each in writes for result in each.results}
+        replaced = {line for each in writes for line in each.lines}
+        staying = [row for row in self.existing.every_row if row.file or row.line not in replaced]
+        refused = self._patch.take(instances.values(), staying)
+        return {problem: refused[instance] for problem, instance in instances.items() if instance in refused}
 
     def _explain(self, decisions: Decisions) -> None:
         outcome, table, target = decisions.outcome, self.existing.table, self._board.setup.target

@@ -10,9 +10,9 @@ from pathlib import Path
 from engine.core.errors import UserError
 from engine.core.events import NextStep
 from engine.core.files import outside_model_configs, read_bytes
-from engine.core.model import Instance, Result
+from engine.core.model import Instance, Result, TableRow
 from engine.ops.ck.tiles.list_end import ListEnd
-from engine.ops.ck.tiles.rules import TileRules, classic
+from engine.ops.ck.tiles.rules import Params, TileRules, classic
 from engine.tables.reader import Reader
 
 SUFFIX = ".patch"
@@ -62,15 +62,19 @@ class InstancePatch:
         """A reader for the AITER in use, once it is patched."""
         return self._stock.with_instances(self.lacking) if self.lacking else self._stock
 
-    def take(self, instances: Iterable[Instance]) -> dict[Instance, str]:
-        """Make it add the new ones among these, and no others but its earlier ones. Returns why any cannot be added."""
+    def take(self, instances: Iterable[Instance], staying: Sequence[TableRow]) -> dict[Instance, str]:
+        """Make it add the new ones among these, beside its earlier ones. Returns why any cannot be added.
+
+        `staying` has the table's other rows, none of which may come to mean another kernel.
+        """
         self._added, refused = [], {}
         for instance in (each for each in dict.fromkeys(instances) if each.is_new):
             if instance not in (known := [*self._listed, *self.lacking]):
-                if why := self._obstacle(instance, known):
+                kernel_id = self._next_id + len(self.lacking)
+                if why := self._obstacle(instance, known) or self._claim(instance, kernel_id, staying):
                     refused[instance] = f"kernel {instance.label} needs a patch of AITER, but {why}"
                 else:
-                    self._added.append(self._numbered(instance.params, self._next_id + len(self.lacking)))
+                    self._added.append(self._numbered(instance.params, kernel_id))
         return refused
 
     def as_patched(self, result: Result) -> Result:
@@ -124,8 +128,15 @@ class InstancePatch:
         twin = next((each for each in known if name(each.params) == name(instance.params)), None)
         return f"AITER would give it the name of kernel {twin.label}, and run one for both" if twin else ""
 
-    def _numbered(self, params: object, kernel_id: int) -> Instance:
-        assert self._rules and isinstance(params, dict)
+    def _claim(self, instance: Instance, kernel_id: int, rows: Sequence[TableRow]) -> str:
+        names = self._stock.form.names(instance)
+        for row in rows:
+            if (row.choice.backend, row.choice.kernel_id) == ("ck", kernel_id) and row.choice.name not in names:
+                return f"{row.where} has the next id, and its patch is missing: put that back, or tune the row again"
+        return ""
+
+    def _numbered(self, params: Params, kernel_id: int) -> Instance:
+        assert self._rules
         return self._rules.instance(params, kernel_id, self._listed)
 
     def _entry(self, instance: Instance) -> str:

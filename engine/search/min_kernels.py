@@ -60,7 +60,7 @@ def _choices(board: Leaderboard, problem: Problem, current: Candidate, can_check
 
 
 def _ties(board: Leaderboard, problem: Problem, can_check: bool) -> dict[Candidate, Result]:
-    timed = board.contenders(problem)
+    timed = [each for each in board.contenders(problem) if not board.needless_patch(each)]
     tied = (each for each in timed if each.ranking_us <= timed[0].ranking_us + tie_band(timed[0], each))
     return {each.candidate: each for each in tied if can_check or not board.blocker(each)}
 

@@ -110,6 +110,13 @@ def test_a_patch_that_does_not_suit_is_left_alone(tree, table, patch, change, wo
     assert words in why and patch.read_text() == text and ids(table) == ["86"]
 
 
+def test_a_row_whose_patch_is_lost_does_not_get_another_kernel(tree, table, patch):
+    export(board_of("a8w8", tree, {A: FIRST}), table)
+    patch.unlink()
+    assert "its patch is missing" in dict(export(board_of("a8w8", tree, {B: SECOND}), table).missing)[B]
+    assert export(board_of("a8w8", tree, {A: FIRST}), table).files[-1] == patch
+
+
 def test_a_patch_reads_the_same_as_an_editor_saves_it(tree, table, patch):
     export(board_of("a8w8", tree, {A: FIRST}), table)
     patch.write_bytes(b"\xef\xbb\xbf" + patch.read_bytes().replace(b"\n", b"\r\n"))

@@ -6,24 +6,24 @@ from engine.scheduler.engine import Engine
 from engine.session.store import read_board
 from tests.support import simulated
 from tests.support.tiles import gemm
+from tests.support.window_driver import miss
 
 PROBLEM = gemm(1280, m=48)
 
 
-@pytest.fixture
-def swept(launch, tmp_path, monkeypatch):
-    """A window in which instance 33, of 16×128×256, has been swept. A tile of 48 rows would be faster."""
+@pytest.fixture(autouse=True)
+def gpu(tmp_path, monkeypatch):
+    """One on which a tile of 48 rows is fastest."""
     for name, value in simulated.environment(tmp_path / "cache", ["MI300X"], optimum={"MPerBLOCK": 48}).items():
         monkeypatch.setenv(name, value)
-    ui = launch(Engine, dtype="fp8", device="gpu", instances=(33,), top=0, force=True)
-    ui.window.shapes.replace([PROBLEM])
-    ui.click(ui.window.sweep_button)
+
+
+def test_a_changed_copy_is_judged_live_then_tried_plotted_saved_and_exported(launch, tmp_path):
+    ui = launch(Engine, dtype="fp8", device="gpu", instances=(33,), top=0, force=True)  # 16×128×256
+    window = ui.window
+    window.shapes.replace([PROBLEM])
+    ui.click(window.sweep_button)
     ui.until_idle()
-    return ui
-
-
-def test_a_changed_copy_is_judged_live_then_tried_plotted_saved_and_exported(swept, tmp_path):
-    ui, window = swept, swept.window
     assert window.selectors.search_box.findText("Wide search") >= 0 and window.selectors.options().space == "list"
     ui.click(window.inspector.duplicate_button)
     dialog = window.dialogs["duplicate"]
@@ -51,3 +51,23 @@ def test_a_changed_copy_is_judged_live_then_tried_plotted_saved_and_exported(swe
     session = window.sessions.path
     window.close()
     assert read_board(session).row(PROBLEM).candidate.instance.label == label
+
+
+@pytest.mark.slow
+def test_in_a_workload_it_is_tried_on_the_current_row_alone(launch, tmp_path):
+    (tmp_path / "server.log").write_text(miss(48, 1280, 4096) + miss(48, 2560, 4096))
+    ui = launch(Engine, file=tmp_path / "server.log", device="gpu", top=2)
+    window = ui.window
+    ui.until(window.sweep_button.isEnabled)
+    ui.click(window.sweep_button)
+    ui.until_idle()
+    ui.click(window.inspector.duplicate_button)
+    dialog = window.dialogs["duplicate"]
+    dialog.m.setValue(48)
+    dialog.n.setValue(128)
+    for box, text in ((dialog.k, "128"), (dialog.waves, "1 × 4"), (dialog.xdl, "16 × 16"), (dialog.pipeline, "v1")):
+        ui.select(box, text)
+    ui.click(dialog.main_button)
+    ui.until_idle()
+    board = window.feed.boards["a8w8"]
+    assert sorted(board.row(each).candidate.instance.is_new for each in board.plans) == [False, True]
