@@ -27,7 +27,7 @@ def audit(workload: Workload, tree: AiterTree, target: Target) -> tuple[Audited,
             by_op[entry.op].append(entry)
     for name, entries in by_op.items():
         op = load_op(name)
-        found |= {each.entry: _if_tunable(op, target, each) for each in _audit_op(op, entries, tree, target)}
+        found |= {each.entry: _if_tunable(op, tree, target, each) for each in _audit_op(op, entries, tree, target)}
     card = workload.target or target
     traced = (card.gfx, card.cu_num) == (target.gfx, target.cu_num)
     audited = [found[entry] for entry in workload.entries]
@@ -55,7 +55,8 @@ def _audit_op(op: Op, entries: Sequence[Entry], tree: AiterTree, target: Target)
     ]
 
 
-def _if_tunable(op: Op, target: Target, found: Audited) -> Audited:
+def _if_tunable(op: Op, tree: AiterTree, target: Target, found: Audited) -> Audited:
     """An entry is not called untuned if a sweep could do nothing for it."""
-    why = found.state == "untuned" and op.dtype_error(found.entry.problems[0].dtype, target)
+    dtype = found.entry.problems[0].dtype
+    why = found.state == "untuned" and (op.dtype_error(dtype, target) or op.lacking_in(tree, dtype))
     return replace(found, state="unsupported", reason=why) if why else found

@@ -136,6 +136,19 @@ ASSEMBLY_AS_IR = {
         )
         for width, size in (("dword", 4), ("dwordx4", 16))
     },
+    r"v_cvt_pk_bf16_f32 \$0, \$1, \$2": """%"{output}.low" = insertelement <2 x float> poison, {0}, i32 0
+        %"{output}.both" = insertelement <2 x float> %"{output}.low", {1}, i32 1
+        %"{output}.rounded" = fptrunc <2 x float> %"{output}.both" to <2 x bfloat>
+        {output} = bitcast <2 x bfloat> %"{output}.rounded" to {result}""",
+    **{  # a byte's low four bits, with their sign, in sixteenths
+        rf"v_cvt_off_f32_i4_sdwa \$0, \$1 dst_sel:DWORD dst_unused:UNUSED_PAD src0_sel:BYTE_{byte}": (
+            f"""%"{{output}}.top" = shl {{0}}, {28 - 8 * byte}
+            %"{{output}}.signed" = ashr i32 %"{{output}}.top", 28
+            %"{{output}}.whole" = sitofp i32 %"{{output}}.signed" to float
+            {{output}} = fmul float %"{{output}}.whole", 0.0625"""
+        )
+        for byte in range(4)
+    },
 }
 
 

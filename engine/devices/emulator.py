@@ -16,6 +16,7 @@ from engine.devices.bench import Bench
 from engine.devices.emulated_plan import EmulatedPlan, Misplaced
 from engine.devices.guarded import GuardedBuffer, make_read_only
 from engine.devices.sampled import judge_scattered, judge_tiles, written_tiles
+from engine.devices.scattered_plan import ScatteredPlan
 from engine.devices.verdict import POISON, Verdict, judge_dataset
 from engine.ops.runner import Dataset, Kernel, Sample, bits_of
 
@@ -49,6 +50,8 @@ class EmulatorBench(Bench):
         return launch
 
     def bind_launches(self, artefact: str, sample: Sample | None) -> Kernel:
+        if sample and sample.scattered:
+            return Kernel(ScatteredPlan(cache.entry(artefact), self.environment.target, sample).launch)
         return Kernel(EmulatedPlan(cache.entry(artefact), self.environment.target, sample, self._mark_cleared).launch)
 
     def measure(self, job: Measure, begin: Callable[[int | None], None]) -> Iterator[Result]:
@@ -68,7 +71,7 @@ class EmulatorBench(Bench):
         for dataset, (poison, zero) in zip(self.datasets, _BLANKS, strict=True):
             self._output.poison(poison)
             self._zero, self._blank = zero if sample else None, _first_bits(self._output.tensor)
-            yield self._judge(kernel, dataset, sample)
+            yield self._judge(kernel, replace(dataset, unrounded=kernel.unrounded), sample)
 
     def _judge(self, kernel: Kernel, dataset: Dataset, sample: Sample | None) -> tuple[Verdict, str]:
         output, limit = self._output.tensor, self.options.err_ratio

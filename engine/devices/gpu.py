@@ -123,6 +123,7 @@ class GpuBench(Bench):
             # Most instances sum in the same order, and one pass that finds the same bits saves the many of `judge`.
             verdict = next((verdict for output, verdict in known if torch.equal(output, self._output)), None)
             if verdict is None:
+                dataset = replace(dataset, unrounded=kernel.unrounded)
                 verdict = judge_dataset(self._output, want, dataset, self.options.err_ratio)
                 known[:] = [(self._output.clone(), verdict), *known[: _KNOWN_OUTPUTS - 1]]
             yield verdict, WHOLE

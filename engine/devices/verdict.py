@@ -25,6 +25,7 @@ class Verdict:
 
 
 def judge_dataset(got: torch.Tensor, want: torch.Tensor, dataset: Dataset, limit: float) -> Verdict:
+    got = dataset.unrounded(got, want) if dataset.unrounded else got
     return judge(got, want, dataset.exact, min(limit, dataset.most_err_ratio), dataset.tolerance)
 
 

@@ -16,6 +16,7 @@ from engine.tables.lookup import Run
 
 MACHINE_MARGIN = 0.10  # cards that share a key, such as MI350X and MI355X, differ by about this much
 OVERRIDE = "choose its kernel by hand, or pass --force"
+_LACKS_WORK = f"alone leaves out the quantising between the stages. Time both in AITER; then {OVERRIDE}"
 _SMALLEST_TILE = 16  # rows; no kernel is faster on fewer
 _FAULTS = (Status.WRONG, Status.UNSUPPORTED, Status.CRASHED, Status.TIMEOUT)
 
@@ -131,6 +132,8 @@ class Policy:
             ours, margin = sum(each.us or 0 for each in results), max(MACHINE_MARGIN, self._min_gain_pct / 100)
             at_this_size = [run._replace(problem=result.problem) for result, run in zip(results, runs, strict=True)]
             verdict = against_record(ours, at_this_size, self._board.op.table.axis, margin)
+            if verdict.passes and self._lacks_work(results):  # AITER's tuner adds it to the time that it records
+                return Verdict(Speed.UNKNOWN, f"{verdict.reason}, but the latter {_LACKS_WORK}")
         if verdict.speed is not Speed.UNKNOWN:
             return verdict
         if all(run.candidate for run in runs):
@@ -157,7 +160,14 @@ class Policy:
     def _by_race(self, ours: Sequence[Result], theirs: Sequence[Result], runs: Sequence[Run]) -> Verdict:
         new, old = (sum(result.ranking_us for result in each) for each in (ours, theirs))
         told = f"AITER runs {in_words(runs)}, which took {old:.2f} µs against {new:.2f}"
-        return Verdict(by_race(ours, theirs, self._min_gain_pct), told)
+        verdict = Verdict(by_race(ours, theirs, self._min_gain_pct), told)
+        ahead, behind = (ours, theirs) if verdict.passes else (theirs, ours)
+        if self._lacks_work(ahead) and not self._lacks_work(behind):
+            return Verdict(Speed.UNKNOWN, f"{told}, but the {'latter' if verdict.passes else 'former'} {_LACKS_WORK}")
+        return verdict
+
+    def _lacks_work(self, results: Sequence[Result | None]) -> bool:
+        return any(each and self._board.untimed_us(each.problem, each.candidate) for each in results)
 
     def _by_checks(self, pairs: Sequence[tuple[Result, Run]]) -> Verdict | None:
         """Judge by the times that the sweep took at a captured size; None if it took none."""
@@ -166,7 +176,7 @@ class Policy:
             if result.candidate != run.candidate:
                 other = self._tried(result.problem, run.candidate)
                 ours, theirs = result.us_at(run.problem), other and other.us_at(run.problem)
-                if not (ours and theirs):
+                if not (ours and theirs) or self._lacks_work([result]) != self._lacks_work([other]):
                     return None
                 new, old = new + ours, old + theirs
         told = f"AITER runs {in_words([run for _, run in pairs])}, which took {old:.2f} µs against {new:.2f}"

@@ -17,6 +17,14 @@ _PIPELINES = {
     4: "meant to keep the matrix units busy, with two buffers in LDS",
     5: "meant to keep the matrix units busy, with loads further ahead",
 }
+_MOE_STAGES = {
+    ("quantises", True): "It quantises its output, which saves AITER a kernel between the stages.",
+    ("sorted_rows", True): "The rows between the stages stay in sorted order, so both stages must be of this kind.",
+    ("mode", "atomic"): "Each expert's share is added to the output atomically.",
+    ("mode", "reduce"): "Each expert's share is stored apart, and a second kernel sums them.",
+    ("persist", True): "A fixed number of workgroups loop over the blocks of tokens.",
+    ("b_nt", 2): "The weights are loaded with a hint not to keep them in the cache.",
+}
 
 
 def in_words(instance: Instance) -> list[str]:
@@ -59,6 +67,9 @@ def in_words(instance: Instance) -> list[str]:
             said.append(f"The compiler is asked to leave room for {counted(waves, 'wave')} on each SIMD.")
         if group := value("xcd_swizzle"):
             said.append(f"Tiles are dealt to the dies in groups of {group} rows, so that neighbours share a cache.")
+        said += [text for (name, setting), text in _MOE_STAGES.items() if value(name) == setting]
+        if (waves := value("k_wave")) and waves > 1:
+            said.append(f"{waves} groups of waves share each tile's K.")
     return said
 
 

@@ -179,6 +179,10 @@ class Op(ABC):
         """Why the op has no kernels for this dtype on this target; empty if it has."""
         return ""
 
+    def lacking_in(self, tree: AiterTree, dtype: str) -> str:
+        """Why this AITER has no kernels for a dtype that a later one serves; empty if it has."""
+        return ""
+
     @abstractmethod
     def catalog(self, tree: AiterTree, target: Target) -> Catalog: ...
 
@@ -213,6 +217,10 @@ class Op(ABC):
         m, n, k, batch, size = self.gemm_shape(problem)
         return 2 * batch * m * n * k, round(batch * ((m + n) * k * size + 2 * m * n))
 
+    def kind_of(self, problem: Problem) -> Hashable:
+        """A key that is equal for problems that the same instances are meant for."""
+        return problem
+
     def group(self, problem: Problem) -> Hashable:
         """A key that is equal for problems whose kernels must be chosen together, with one `coupling_key`."""
         return problem
@@ -232,6 +240,10 @@ class Op(ABC):
     def coupling_key(self, candidate: Candidate) -> Hashable:
         """What the candidates chosen for a group must share. By default they must be the same candidate."""
         return candidate
+
+    def untimed_us(self, problem: Problem, candidate: Candidate, target: Target, dialect: Dialect) -> float:
+        """The least time of work that production adds to this candidate's, and that others do within their own."""
+        return 0
 
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         """The further cases that a row would be called in, and so must pass before it is exported."""

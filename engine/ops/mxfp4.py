@@ -43,3 +43,9 @@ def shuffled_scales(scales: torch.Tensor) -> torch.Tensor:
     rows, groups = scales.shape
     padded = torch.nn.functional.pad(exponents(scales), (0, -groups % 8, 0, -rows % 256), value=_NAN)
     return padded.view(len(padded) // 32, 2, 16, -1, 2, 4).permute(0, 3, 5, 2, 4, 1).reshape(padded.shape)
+
+
+def unshuffled_scales(data: torch.Tensor) -> torch.Tensor:
+    """The inverse, with the padding left in."""
+    exponents = data.view(len(data) // 32, -1, 4, 16, 2, 2).permute(0, 5, 3, 1, 4, 2).reshape(data.shape)
+    return torch.where(exponents == _NAN, torch.nan, (exponents.float() - _BIAS).exp2())

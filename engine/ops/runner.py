@@ -14,6 +14,8 @@ from engine.ops.base import Environment, Op
 
 TOLERANCE = 0.01  # AITER's rtol and atol
 Block = tuple[slice, ...]
+# From an output and its reference: that output, with the reference's value wherever they differ by rounding alone.
+Unrounded = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 class Unsupported(Exception):
@@ -48,6 +50,7 @@ class Dataset:
     exact: bool  # no step rounds, so that any difference is a bug
     tolerance: float = TOLERANCE
     most_err_ratio: float = 1.0  # a limit of its own, which holds however loose the sweep's is
+    unrounded: Unrounded | None = None  # that of the kernel which is being judged
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Kernel:
     launch: Callable[[Sequence[torch.Tensor]], None]  # on the output and then the inputs
     finish: Callable[[Sequence[torch.Tensor]], None] | None = None  # what `launch` leaves undone; checked, not timed
     prepare: Callable[[Sequence[torch.Tensor]], None] | None = None  # what it needs first, likewise
+    unrounded: Unrounded | None = None  # if it stores its output in fewer bits than the reference has
 
     def run(self, buffers: Sequence[torch.Tensor]) -> None:
         for step in filter(None, (self.prepare, self.launch, self.finish)):

@@ -1,6 +1,7 @@
 """Decides which candidates and checks a problem still needs, given its results so far."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from engine.session.leaderboard import Leaderboard
 _LEADERS, _LEADER_MARGIN = 6, 1.03
 FINALISTS, _FINALIST_MARGIN = 4, 1.05
 _IN_LAST_RACE, _DRIFT = 8, 1.12  # a long kernel's time can differ by nearly this much between races
+_MOST_COMBINED = 16  # of a part's candidates that are put in order by their combinations, when all are to be tried
 
 
 class Task(NamedTuple):
@@ -189,10 +191,11 @@ class Planner:
             [each for each in offer if not each.unsupported and not self._was_refused(member, each.candidate)]
             for member, offer in zip(members, offers, strict=True)
         ]
-        key = self.board.op.coupling_key
-        combinations = [combo for combo in product(*open_) if len({key(each.candidate) for each in combo}) == 1]
+        first, *others = (self._leading(offer, _MOST_COMBINED if top == EVERY else top) for offer in open_)
+        coupled = [each for key in first for each in product(first[key], *(other.get(key, ()) for other in others))]
+        heeded = [each for each in coupled if self.board.run_together(problem, [e.candidate for e in each])]
         taken: list[dict[Candidate, None]] = [{} for _ in members]
-        for combo in sorted(combinations, key=lambda combo: sum(each.us for each in combo)):
+        for combo in sorted(heeded or coupled, key=lambda combo: sum(each.us for each in combo)):
             grown = [{**some, each.candidate: None} for some, each in zip(taken, combo, strict=True)]
             if top == EVERY or max(map(len, grown)) <= top:
                 taken = grown
@@ -203,6 +206,17 @@ class Planner:
             return [*taken[index], *offered]
         # With no combination, a few are still tried, since only the kernel's own host code can refuse for certain.
         return list(taken[index]) or offered[: 1 if top == EVERY else top]
+
+    def _leading(self, estimates: Sequence[Estimate], most: int) -> dict[Hashable, list[Estimate]]:
+        """For each coupling key, the first few of each back end. No later one is in a combination that is taken."""
+        leading: dict[Hashable, list[Estimate]] = {}
+        seen = Counter[Hashable]()
+        for each in estimates:
+            key, backend = self.board.op.coupling_key(each.candidate), each.candidate.instance.backend
+            seen[key, backend] += 1
+            if seen[key, backend] <= most:
+                leading.setdefault(key, []).append(each)
+        return leading
 
     def _offered(self, part: Problem) -> list[Estimate]:
         """A part's allowed estimates. If `--instances` names none of them, it does not restrict this part."""

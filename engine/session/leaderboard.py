@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from engine.core.events import BoardRecord, Edited, Planned, Recorded, Started
 from engine.core.model import Candidate, Case, Instance, Plan, Problem, Result, Setup, Status
@@ -218,7 +219,9 @@ class Leaderboard:
     def _best_together(self, problems: Sequence[Problem]) -> dict[Problem, Candidate]:
         first, *others = map(self._best_by_coupling, problems)
         common = (key for key in first if all(key in other for other in others))
-        contenders = [[first[key], *(other[key] for other in others)] for key in common]
+        contenders = [each for key in common for each in product(first[key], *(other[key] for other in others))]
+        heeded = [each for each in contenders if self.run_together(problems[0], [part.candidate for part in each])]
+        contenders = heeded or contenders
         if not contenders:
             return {}
         incumbent = next(filter(None, (self.plans[problem].incumbent for problem in problems)), None)
@@ -226,16 +229,29 @@ class Leaderboard:
             return {result.problem: result.candidate for result in pick(contenders, incumbent, in_turn=True)}
         return dict.fromkeys(problems, pick(contenders, incumbent)[0].candidate)
 
-    def _best_by_coupling(self, problem: Problem) -> Mapping[Hashable, Result]:
-        """The problem's best correct result for each coupling key or, if its row is one part, for each candidate."""
+    def run_together(self, problem: Problem, candidates: Sequence[Candidate]) -> bool:
+        """Whether AITER heeds a row that gives these candidates to the problem's parts."""
+        return not self.dialect or self.op.table.runs_together(problem, candidates, self.dialect)
+
+    def untimed_us(self, problem: Problem, candidate: Candidate) -> float:
+        """The least time of work that production adds to the candidate's, and that others do within their own."""
+        return self.op.untimed_us(problem, candidate, self.setup.target, self.dialect) if self.dialect else 0
+
+    def _best_by_coupling(self, problem: Problem) -> Mapping[Hashable, Sequence[Result]]:
+        """Each back end's best correct result for each coupling key or, if the row is one part, each candidate's."""
         sound = [result for result in self.results(problem).values() if not self.fault(result)]
         sound = [result for result in sound if not self.drawback(result)] or sound
         if not self.in_parts(problem):
-            return {result.candidate: result for result in with_ends(sound, self.bucket(problem).ends)}
-        coupled: dict[Hashable, list[list[Result]]] = {}
+            return {result.candidate: [result] for result in with_ends(sound, self.bucket(problem).ends)}
+        coupled: dict[Hashable, dict[str, list[list[Result]]]] = {}
         for result in sound:
-            coupled.setdefault(self.op.coupling_key(result.candidate), []).append([result])
-        return {key: pick(results, self.plans[problem].incumbent)[0] for key, results in coupled.items()}
+            candidate = result.candidate
+            if result.source == "measured" and (more := self.untimed_us(problem, candidate)):
+                result = replace(result, rank_us=result.ranking_us + more)
+            by_backend = coupled.setdefault(self.op.coupling_key(candidate), {})
+            by_backend.setdefault(candidate.instance.backend, []).append([result])
+        incumbent = self.plans[problem].incumbent
+        return {key: [pick(each, incumbent)[0] for each in lists.values()] for key, lists in coupled.items()}
 
     def _following(self, problem: Problem, by_hand: Mapping[Problem, Candidate]) -> Candidate | None:
         """The candidate that fits the group's latest hand choice: its own, else the fastest, else the best estimate."""
@@ -245,9 +261,13 @@ class Leaderboard:
         key, results = self.op.coupling_key(latest), self.results(problem)
         if problem in by_hand and self.op.coupling_key(by_hand[problem]) == key:
             return by_hand[problem]
-        if best := self._best_by_coupling(problem).get(key):
-            return best.candidate
-        fitting = [each for each in self.plans[problem].estimates if self.op.coupling_key(each.candidate) == key]
+
+        def fits(candidate: Candidate) -> bool:
+            return self.op.coupling_key(candidate) == key and self.run_together(problem, [latest, candidate])
+
+        if best := [[each] for each in self._best_by_coupling(problem).get(key, ()) if fits(each.candidate)]:
+            return pick(best, self.plans[problem].incumbent)[0].candidate
+        fitting = [each for each in self.plans[problem].estimates if fits(each.candidate)]
         untried = [each for each in fitting if not each.unsupported and each.candidate not in results]
         return next((each.candidate for each in untried or fitting), None)
 

@@ -192,6 +192,10 @@ class TableFormat:
             return f"{dialect.aiter} ignores splitK for this op"
         return ""
 
+    def runs_together(self, problem: Problem, candidates: Sequence[Candidate], dialect: Dialect) -> bool:
+        """Whether AITER heeds a row that gives its `parts` these candidates."""
+        return True
+
     def row(
         self, op: Counted, target: Target, results: Sequence[Result], dialect: Dialect, timed: bool
     ) -> dict[str, str]:

@@ -18,11 +18,12 @@ from engine.ops.moe_2stage.layer import LayerKind
 from tests.conformance.modules import Ran
 
 _TYPES = {"int8": "i8", "fp8": "fp8", "bf16": "bf16", "f16": "fp16", "fp4": "fp4x2", "f32": "fp32", "i32": "i32"}
+_TYPES |= {"int4": "i4x2"}
 
 
 def _tensor(dtype, *sizes):
-    """Two fp4 values share an element."""
-    sizes = (*sizes[:-1], sizes[-1] // 2) if dtype == "fp4" else sizes
+    """Two values of four bits share an element."""
+    sizes = (*sizes[:-1], sizes[-1] // 2) if dtype in ("fp4", "int4") else sizes
     return torch.empty(sizes, dtype=getattr(import_module("aiter").dtypes, _TYPES[dtype]), device="meta")
 
 
@@ -103,13 +104,17 @@ def _moe(dtype, token, model_dim, inter_dim, expert, topk, stage):
     def plan(*arguments, **keywords):
         raise _Planned(choose(*arguments, **keywords))
 
-    # Our kernels for bf16 tokens with fp4 weights take gate and up in turns, and the tokens stay bf16 however many.
+    # With fp4 weights, the layout and these settings give the tokens their type, here however many there are.
     layout = (
         {"gate_mode": "interleave"}
-        if kind.uses_ck_tile and "gate_mode" in inspect.signature(moe.fused_moe).parameters
+        if kind.interleaved and "gate_mode" in inspect.signature(moe.fused_moe).parameters
         else {}
     )
-    os.environ["AITER_BF16_FP8_MOE_BOUND"] = str(2**30)
+    os.environ["AITER_BF16_FP8_MOE_BOUND"] = str(2**30 * (kind.tokens == "bf16"))
+    os.environ["AITER_SITUV2_A8W4"], os.environ["AITER_SITUV2_A4W4"] = (
+        str(int(kind.tokens == each)) for each in ("fp8", "fp4")
+    )
+    moe._SWIGLU_MXFP4_BF16_BOUND = 0
     try:
         with patch.object(moe, "get_2stage_cfgs", plan):
             moe.fused_moe(

@@ -56,7 +56,7 @@ def test_refusals_agree_with_ck(tree):
 
 def test_only_gfx950_has_it_and_only_with_swiglu():
     assert [OP.dtype_error(TILE_DTYPE, each) for each in (MI355X, MI300X)] == ["", "only gfx950 has fp4"]
-    for kind in ("bf16+fp4", "bf16+fp4-swiglu-weight1", "fp4-swiglu"):
+    for kind in ("bf16+fp4", "bf16+fp4-swiglu-weight1", "fp4-swiglu-weight1"):
         assert TILE_DTYPE in OP.dtype_error(kind, MI355X)
 
 

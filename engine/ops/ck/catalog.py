@@ -61,10 +61,8 @@ class CkCatalog(Catalog):
     def _plan(self, problem: Problem, estimates: Sequence[Estimate]) -> Plan:
         rival = self._shipped.rival(problem)
         if not estimates:
-            why = (
-                self._op.dtype_error(problem.dtype, self._target) or "this AITER has no kernel for this kind of problem"
-            )
-            return Plan(problem, (), caveat=why, rival=rival)
+            why = self._op.dtype_error(problem.dtype, self._target) or self._op.lacking_in(self._tree, problem.dtype)
+            return Plan(problem, (), caveat=why or "this AITER has no kernel for this kind of problem", rival=rival)
         ordered = tuple(sorted(estimates, key=lambda estimate: bool(estimate.unsupported)))
         baseline = self._shipped.lookup.find(problem).candidate
         caveat = self._ranker.estimator.caveat(self._target, problem)

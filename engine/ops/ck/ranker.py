@@ -25,6 +25,7 @@ class Ranked(Protocol):
     def tile(self, instance: Instance) -> Tile: ...
     def gemm_shape(self, problem: Problem) -> GemmShape: ...
     def dtype_error(self, dtype: str, target: Target) -> str: ...
+    def kind_of(self, problem: Problem) -> Hashable: ...
     def serves(self, problem: Problem, instance: Instance) -> bool: ...
     def unsupported_reason(self, problem: Problem, candidate: Candidate) -> str: ...
     def most_split_k(self, problem: Problem, instance: Instance, target: Target) -> int: ...
@@ -54,6 +55,7 @@ class Ranker:
         self._splittable = [index for index, instance in enumerate(self._instances) if instance not in unsplit]
         self._index = {instance: index for index, instance in enumerate(self._instances)}
         self._candidate = cache(lambda index, split_k: Candidate(self._instances[index], split_k))
+        self._masks: dict[Hashable, np.ndarray] = {}
         tiles = list(map(op.tile, self._instances))
         self._backends = np.array([instance.backend for instance in self._instances], str)
         kinds: dict[Hashable, int] = {}
@@ -82,11 +84,16 @@ class Ranker:
             splittable = [instances[index] for index in self._splittable]
             most[:, self._splittable] = [[op.most_split_k(p, each, target) for each in splittable] for p in problems]
         if type(op).serves is not CkOp.serves:
-            most[[[not op.serves(problem, each) for each in instances] for problem in problems]] = -1
+            most[np.array([self._unserved(problem) for problem in problems], bool).reshape(most.shape)] = -1
         if self._worth_trying:
             most[~np.array([self._worth_trying(problem) for problem in problems], bool)] = -1
         most[[bool(op.dtype_error(problem.dtype, target)) for problem in problems]] = -1
         return Calls(*np.nonzero(np.arange(most.max(initial=0) + 1) <= most[..., None]))
+
+    def _unserved(self, problem: Problem) -> np.ndarray:
+        if (kind := self._op.kind_of(problem)) not in self._masks:
+            self._masks[kind] = np.array([not self._op.serves(problem, each) for each in self._instances], bool)
+        return self._masks[kind]
 
     def _table_observations(
         self, winners: Sequence[Measurement], entered: Mapping[Point, Collection[str]]

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from engine.core.dialect import Dialect
 from engine.core.model import Instance, Target
 from engine.ops.moe_2stage.expression import UnknownRule, evaluate
-from engine.ops.moe_2stage.instances import kernel_name, tile, tile_name
-from engine.ops.moe_2stage.layer import Layer
+from engine.ops.moe_2stage.flydsl_instances import instance_name
+from engine.ops.moe_2stage.instances import kernel_name, serves, sorted_block_m, tile, tile_name
+from engine.ops.moe_2stage.layer import STAGES, Layer
 from engine.tables.format import Launch
 
 # Traits of a dialect.
@@ -19,6 +20,7 @@ OWN_ACTIVATION_FIRST = "own-activation-first"  # but only if no row has the laye
 FIRST_ROW_WINS = "first-row-wins"  # of rows with one key; an earlier AITER raises
 DROPS_FALLBACKS, DROPS_TAGGED = "drops-fallbacks", "drops-tagged"  # rows, by `_tag`
 HAS_FLYDSL = "flydsl"  # a row can name FlyDSL's kernels
+LISTS_FLYDSL = "lists-flydsl"  # in a form that is known here, so that they are among our instances
 FP4_ON_FLYDSL = "fp4-on-flydsl"  # it runs FlyDSL for fp4 layers, even with a row of CK's
 SPLIT_FP4_ON_TILE = "split-fp4-on-tile"  # a ksplit above 1 sends an fp4 layer to CK Tile
 SPLITS_BLOCK_SCALED = "splits-block-scaled"  # and makes CK split K in the first stage of a block-scaled one
@@ -107,10 +109,17 @@ class _Dispatch:
         foreign = next((each for each in ("flydsl", "opus", "cktile") if name.startswith(f"{each}_")), "")
         mixed = config and any(each.startswith(("flydsl_", "opus_moe1_")) for each in config.names)
         if config and mixed and HAS_FLYDSL in traits:
+            if foreign == "flydsl":
+                return self._flydsl(config)
             return Launch(foreign, name) if foreign else self._classic(name, config)
         if layer.kind.uses_ck_tile:
             return self._tile()
-        if layer.kind.dtype_error:
+        if layer.kind.flydsl_family and LISTS_FLYDSL in traits:
+            if layer.kind.biased and layer.kind.interleaved:
+                return Launch("cktile")
+            if FP4_ON_FLYDSL in traits or layer.kind.activation != "silu" or layer.kind.weights == "int4":
+                return self._flydsl(self._flydsl_default())
+        if layer.kind.ck_error:
             return Launch(foreign or ("asm" if name.startswith("_ZN") else "ck" if name else ""), name)
         config = config or self._default()
         if config.one_stage:
@@ -136,6 +145,21 @@ class _Dispatch:
         known = {"run_1stage": one_stage, "BLOCK_SIZE_M": 32, "get_block_size_M": self._block_m()}
         ksplit = self._rule("ksplit", **known, get_ksplit=self._ksplit() if "split_tiles" in self._rules else 0)
         return Config(("", ""), self._rule("block_m", **known), ksplit, one_stage)
+
+    def _flydsl_default(self) -> Config:
+        kind = self._layer.kind
+        first, second = (f"flydsl_moe{stage}_{kind.flydsl_family}_bf16_t" for stage in STAGES)
+        if kind.weights == "int4":
+            m = self._rule("int4_tile_m")
+            return Config((f"{first}{m}x128x128", f"{second}{m}x128x128_atomic"), m, 0, False)
+        m, k = self._rule("flydsl_tile_m"), 128 if self._layer.inter_dim % 256 else 256
+        first += f"{m}x128x256{self._rule('flydsl_s1_sfx')}{'_gui' * kind.interleaved}"
+        return Config((first, f"{second}{m}x128x{k}_atomic{self._rule('flydsl_s2_sfx')}"), m, 0, False)
+
+    def _flydsl(self, config: Config) -> Launch:
+        instance = self._instance(instance_name(config.names, self._layer))
+        fits = instance and serves(self._layer, instance) and sorted_block_m(instance) == config.block_m
+        return Launch("flydsl", config.names[self._layer.stage - 1], instance if fits else None)
 
     def _block_m(self) -> int:
         """The block_m with the fewest rounds of workgroups, and then the fewest idle CUs."""
@@ -171,7 +195,7 @@ class _Dispatch:
         if instance and misled:
             return Launch("ck", name, None, config.ksplit)
         if not instance:
-            if layer.kind.dtype_error:
+            if layer.kind.ck_error:
                 return Launch("ck", name)
             own = f"tile_{family}_{gfx}_{layer.stage}"
             chosen = self._rule(own if own in self._rules else f"tile_{family}_{layer.stage}", block_m=config.block_m)

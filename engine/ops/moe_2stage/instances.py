@@ -6,6 +6,8 @@ from engine.compiler.aiter_tree import AiterTree, read_source
 from engine.core.model import Instance, Target
 from engine.ops.ck.instance_table import listed_fields, run_table
 from engine.ops.ck.op import Call, cpp
+from engine.ops.flydsl.family import LIBTYPE
+from engine.ops.moe_2stage import flydsl_instances
 from engine.ops.moe_2stage.layer import SCALES, STAGES, TILE_FAMILY, Layer
 
 _FAMILIES = ("a8w8", "a16w16", "a8w8blkscale", "a4w4")
@@ -57,9 +59,26 @@ def _transfers(family: str, stage: int, tile: dict[str, int], fixed_lanes: bool)
 def tile(instance: Instance) -> tuple[int, int, int]:
     """The tile's M, N and K in elements. AITER counts fp4's K in bytes, and CK Tile's N over both gate and up."""
     params = instance.params
+    if instance.backend == LIBTYPE:
+        return flydsl_instances.tile(instance)
     if params["family"] == TILE_FAMILY:
         return params["MPerBlock"], params["NPerBlock"] // (2 if params["stage"] == 1 else 1), params["KPerBlock"]
     return params["MPerBlock"], params["NPerBlock"], params["KPerBlock"] * (2 if params["family"] == "a4w4" else 1)
+
+
+def serves(layer: Layer, instance: Instance) -> bool:
+    """Whether the instance is meant for this stage and kind of layer."""
+    params, kind = instance.params, layer.kind
+    if params["stage"] != layer.stage:
+        return False
+    if instance.backend == LIBTYPE:  # AITER gives no biases to a second stage that reads sorted rows
+        return bool(params["family"] == kind.flydsl_family and not (kind.biased and params["sorted_rows"]))
+    return bool(params["family"] == kind.family and not kind.ck_error)
+
+
+def sorted_block_m(instance: Instance) -> int:
+    """The rows of a block of sorted tokens. A second stage of FlyDSL's may take a block in several tiles."""
+    return int(instance.params.get("block_m") or tile(instance)[0])
 
 
 def call(layer: Layer, instance: Instance, tree: AiterTree) -> Call:
@@ -104,7 +123,7 @@ def kernel_name(tile_name: str, layer: Layer, gfx: str, recent: bool) -> str:
 def tile_name(name: str, layer: Layer, gfx: str, recent: bool) -> str | None:
     """The inverse of `kernel_name`. None if AITER would not find this name among the layer's kernels."""
     found = _NAMED_TILE.search(name)
-    if not found or layer.kind.dtype_error or layer.kind.uses_ck_tile:
+    if not found or layer.kind.ck_error or layer.kind.uses_ck_tile:
         return None
     short = f"{layer.kind.family}_gemm{layer.stage}_{found[1]}{found[2]}"
     return short if kernel_name(short, layer, gfx, recent) == name else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from engine.core.model import Problem
@@ -15,6 +15,16 @@ STAGES = (1, 2)
 SCALES = {"unscaled": "No", "tensor": "per_Tensor", "token": "per_Token", "mx": "per_1x32", "block": "per_1x128"}
 HALVES = ("bf16", "f16")
 TILE_DTYPE, TILE_FAMILY = "bf16+fp4-swiglu", "a16w4"  # the one kind that runs on CK Tile, and its list of instances
+# The tokens and weights that FlyDSL has kernels for, and with which activations.
+FLYDSL_TYPES = {
+    ("fp4", "fp4"): ("silu", "swiglu", "situv2"),
+    ("fp8", "fp4"): ("silu", "swiglu", "situv2"),
+    ("fp8", "fp8"): ("silu", "swiglu", "situv2"),
+    ("bf16", "fp4"): ("situv2",),  # the others come with biases or with gate and up in turns, which these ignore
+    ("bf16", "int4"): ("silu",),
+}
+SITU_BETAS = (4.0, 25.0)  # the bounds of gate and up in the activation Situv2, as in Kimi-K3
+_BYTES = {"bf16": 2, "f16": 2, "fp4": 0.5, "int4": 0.5}
 _SCALES_OF = {"fp8": ("token", "tensor", "block"), "int8": ("token", "tensor"), "fp4": ("mx",)}
 
 
@@ -59,9 +69,9 @@ class LayerKind:
         }
         return "-".join((types, *(word for word, unusual in words.items() if unusual)))
 
-    @property
-    def dtype_error(self) -> str:
-        """Why there is no kernel for it here, on any GPU; empty if there is."""
+    @cached_property
+    def ck_error(self) -> str:
+        """Why CK has no kernel for it here, on any GPU; empty if it has."""
         if not self.gated:
             return "CK's kernels need gate and up weights, and use_g1u1 is 0"
         if self.uses_ck_tile:
@@ -81,27 +91,44 @@ class LayerKind:
 
     @property
     def uses_ck_tile(self) -> bool:
-        """Whether its kernels are CK Tile's. They add biases, and take gate and up in turns of 16 rows."""
+        """Whether its kernels are CK Tile's."""
         return self == LayerKind.of(TILE_DTYPE)
+
+    @cached_property
+    def flydsl_family(self) -> str:
+        """Its types as the names of FlyDSL's kernels have them; empty if none of those is built for it."""
+        usual = (self.scales, self.output, self.weighted_stage, self.gated) == ("mx", "bf16", 2, True)
+        served = usual and self.activation in FLYDSL_TYPES.get((self.tokens, self.weights), ())
+        return f"a{self.tokens}_w{self.weights}" if served else ""
+
+    @property
+    def biased(self) -> bool:
+        """Whether it may be gpt-oss, whose experts add biases. A row's key does not tell, so its kernels must."""
+        return (self.weights, self.activation) == ("fp4", "swiglu")
+
+    @property
+    def interleaved(self) -> bool:
+        """Whether its weights have gate and up in turns of 16 rows."""
+        return self.uses_ck_tile or (self.tokens, self.scales) == ("fp8", "mx")
 
     @property
     def quant_type(self) -> str:
         return f"QuantType.{SCALES.get(self.scales, f'per_{self.scales}')}"
 
-    @property
+    @cached_property
     def family(self) -> str:
-        """The name of AITER's list of its instances."""
+        """The name of AITER's list of CK's instances for it."""
         if self.uses_ck_tile:
             return TILE_FAMILY
         return {"unscaled": "a16w16", "block": "a8w8blkscale", "mx": "a4w4"}.get(self.scales, "a8w8")
 
     @property
     def operand_bytes(self) -> float:
-        return 2 if self.weights in HALVES else 0.5 if self.weights == "fp4" else 1
+        return _BYTES.get(self.weights, 1)
 
     @property
     def token_bytes(self) -> float:
-        return 2 if self.tokens in HALVES else self.operand_bytes
+        return _BYTES.get(self.tokens, 1)
 
 
 def _scales_of(weights: str) -> tuple[str, ...]:

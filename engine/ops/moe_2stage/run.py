@@ -9,10 +9,12 @@ import torch
 from engine.core.model import Candidate, Case
 from engine.core.trust import sample_extent
 from engine.ops.ck.run import CkRunner
-from engine.ops.moe_2stage.instances import tile
+from engine.ops.flydsl.family import LIBTYPE
+from engine.ops.moe_2stage.flydsl_run import FlydslStage, Scratch
+from engine.ops.moe_2stage.instances import sorted_block_m, tile
 from engine.ops.moe_2stage.layer import Layer
-from engine.ops.moe_2stage.operands import Operands
-from engine.ops.moe_2stage.routing import Routing
+from engine.ops.moe_2stage.operands import Operands, input_names
+from engine.ops.moe_2stage.routing import Blocks, Routing
 from engine.ops.moe_2stage.spec import FEW_EXPERTS
 from engine.ops.mxfp4 import GROUP, shuffled_scales
 from engine.ops.operands import on_device
@@ -31,21 +33,25 @@ class _Routed(Dataset):
 @dataclass(frozen=True)
 class _Blocks(Sample):
     blocks: tuple[int, ...] = ()  # of sorted tokens; the others are left empty, and their workgroups return at once
+    columns: torch.Tensor | None = None  # of the output
 
 
 class _MoeRunner(CkRunner):
     """Makes the inputs: routing weights, tokens, the experts' weights, and any biases and scales."""
 
+    _scratch: Scratch | None = None
+
     def dataset(self, case: Case, exact: bool) -> Dataset:
         layer = Layer.of(case.problem)
         routing = Routing(layer)
         made = Operands(layer, routing, self._experts(layer, routing), exact, self.environment.target, self.device)
-        inputs = (made.routing_weights, made.tokens, made.weights, made.biases, made.token_scales, made.weight_scales)
-        present = tuple(each for each in inputs if each is not None)
+        present = tuple(getattr(made, name) for name in input_names(layer.kind))
         shape, limit = (layer.output_rows, layer.n), _STAGE_1_ERR_RATIO if layer.stage == 1 else 1.0
         return _Routed(present, shape, made.output_dtype, made.reference, exact, most_err_ratio=limit, operands=made)
 
     def kernel(self, case: Case, candidate: Candidate, artefact: str, sample: Sample | None = None) -> Kernel:
+        if candidate.instance.backend == LIBTYPE:
+            return self._flydsl_kernel(Layer.of(case.problem), candidate, artefact, sample)
         layer, device, block_m = Layer.of(case.problem), self.device, tile(candidate.instance)[0]
         routing = Routing(layer)
         blocks = routing.blocks(block_m)
@@ -76,9 +82,23 @@ class _MoeRunner(CkRunner):
 
         return Kernel(launch, prepare=prepare)
 
+    def _flydsl_kernel(self, layer: Layer, candidate: Candidate, artefact: str, sample: Sample | None) -> Kernel:
+        if not self._scratch or self._scratch.layer != layer:
+            self._scratch = Scratch(self.device, layer)
+        blocks, columns = Routing(layer).blocks(sorted_block_m(candidate.instance)), None
+        if isinstance(sample, _Blocks):  # its workgroups work through an empty block too, so the others are left out
+            blocks, columns = Blocks(*(each[list(sample.blocks)] for each in blocks)), sample.columns
+        stage = FlydslStage(self._scratch, candidate.instance, blocks, columns)
+        return stage.kernel(self.device.bind_launches(artefact, sample))
+
     def sample(self, case: Case, candidate: Candidate, artefact: str, operations: int) -> Sample | None:
         """Some columns of workgroups, for some blocks of tokens: in both, the first and the last."""
-        layer, (m, n, _) = Layer.of(case.problem), tile(candidate.instance)
+        layer, m, (rows, width, _) = (
+            Layer.of(case.problem),
+            sorted_block_m(candidate.instance),
+            tile(candidate.instance),
+        )
+        n = max(width, GROUP) if candidate.instance.backend == LIBTYPE else width
         routing = Routing(layer)
         blocks, made = routing.blocks(m), self._experts(layer, routing)
         total, across = len(blocks.pairs), layer.n // n
@@ -99,10 +119,11 @@ class _MoeRunner(CkRunner):
             rows, values = dataset.operands.outputs(pairs[pairs >= 0], outputs)
             return rows, outputs, values
 
-        extent = sample_extent(len(chosen) * len(columns), total * across, edges=True)
+        each = m // rows * n // width  # workgroups
+        extent = sample_extent(len(chosen) * len(columns) * each, total * across * each, edges=True)
         if layer.kind.uses_ck_tile:  # its grid has one axis
             columns = [block * across + column for block in chosen for column in columns]
-        return _Blocks(tuple(columns), across, (m, n), scattered=scattered, extent=extent, blocks=tuple(chosen))
+        return _Blocks(tuple(columns), across, (m, n), 0, scattered, extent, tuple(chosen), outputs)
 
     def _experts(self, layer: Layer, routing: Routing) -> list[int]:
         """The experts that need weights. A sample needs the first, the last, and two that the last token goes to."""

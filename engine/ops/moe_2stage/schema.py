@@ -14,7 +14,7 @@ from engine.tables.schema import DTYPE_COLUMN, ShapeSchema
 KEY = (*SIZES, "act_type", "dtype", "q_dtype_a", "q_dtype_w", "q_type", "use_g1u1", "doweight_stage1")
 _TYPES = ("fp8", "int8", "bf16", "f16", "fp4", "bf8", "int4")
 _SCALES = {name.lower(): word for word, name in SCALES.items()} | {"per_128x128": "block"}
-_WORDS = (*SCALES, "silu", "gelu", "swiglu", "weight1", "g1u0", "f16out", "bf16out")
+_WORDS = (*SCALES, "silu", "gelu", "swiglu", "situv2", "weight1", "g1u0", "f16out", "bf16out")
 _MOST_TOKENS, _MOST_TOPK = 2**24 - 1, 127  # a sorted id holds both in 32 bits
 
 

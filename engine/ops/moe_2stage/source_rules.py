@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from engine.compiler.aiter_tree import AiterTree, parse_source, read_source
 from engine.ops.moe_2stage import defaults
+from engine.ops.moe_2stage.flydsl_instances import has_lists
 from engine.ops.moe_2stage.layer import STAGES
 from engine.tables.source_probes import function_text
 
@@ -45,6 +46,7 @@ def read_traits(tree: AiterTree) -> tuple[tuple[str, ...], tuple[str, ...]]:
         defaults.DROPS_FALLBACKS: "!= 'flydsl_fallback'" in choosing,
         defaults.DROPS_TAGGED: "['_tag'].fillna('') == ''" in choosing,
         defaults.HAS_FLYDSL: "startswith('flydsl_')" in choosing,
+        defaults.LISTS_FLYDSL: has_lists(tree),
         defaults.FP4_ON_FLYDSL: forced and os.environ.get("AITER_FLYDSL_FORCE", forced[1]) == "1",
         defaults.SPLIT_FP4_ON_TILE: "ksplit > 1" in choosing,
         defaults.SPLITS_BLOCK_SCALED: "blkscaleSplitk" in names,
@@ -76,6 +78,11 @@ def _routing(module: ast.Module) -> Iterator[tuple[str, object]]:
         if ast.unparse(branch.test).startswith("cfg is None") and _final(branch.body, "block_m"):
             for name in ("run_1stage", "block_m", "ksplit"):
                 yield name, plain.text(_final(branch.body, name))
+        if ast.unparse(branch.test) == "use_mxfp4_flydsl":
+            for name in ("_tile_m", "_s1_sfx", "_s2_sfx"):
+                yield f"flydsl{name}", plain.text(_final(branch.body, name))
+        elif "dtypes.i4x2" in ast.unparse(branch.test) and (tile_m := _final(branch.body, "_tile_m")):
+            yield "int4_tile_m", plain.text(tile_m)
         for each in ast.walk(branch):
             if isinstance(each, ast.If) and "'ck2stages' in" in ast.unparse(each.test):
                 yield "first_on_ck", plain.text(each.test)
@@ -148,14 +155,21 @@ class _Plain(ast.NodeTransformer):
 def _final(statements: Sequence[ast.stmt], name: str, before: ast.expr | None = None) -> ast.expr | None:
     """The variable's value after these assignments and ifs, as one expression."""
     for statement in statements:
-        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == name:
-            before = _with_previous(statement.value, name, before)
+        if isinstance(statement, ast.Assign) and (value := _values(statement).get(name)):
+            before = _with_previous(value, name, before)
         elif isinstance(statement, ast.If):
             chosen, otherwise = (_final(branch, name, before) for branch in (statement.body, statement.orelse))
             if chosen is not otherwise:
                 unset = ast.Name("unknown")
                 before = ast.IfExp(statement.test, chosen or unset, otherwise or unset)
     return before
+
+
+def _values(statement: ast.Assign) -> dict[str, ast.expr]:
+    target, value = statement.targets[0], statement.value
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+        return dict(zip(map(ast.unparse, target.elts), value.elts, strict=False))
+    return {ast.unparse(target): value}
 
 
 def _with_previous(value: ast.expr, name: str, previous: ast.expr | None) -> ast.expr:

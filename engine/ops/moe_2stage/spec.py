@@ -1,7 +1,9 @@
-"""CK's two kernels of a mixture-of-experts layer, as AITER's `fused_moe` calls them."""
+"""The two kernels of a mixture-of-experts layer, CK's or FlyDSL's, as AITER's `fused_moe` calls them."""
 
 import math
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from types import MappingProxyType
 
 from engine.compiler.aiter_tree import AiterTree
 from engine.core.dialect import Dialect
@@ -10,9 +12,11 @@ from engine.core.targets import rating
 from engine.core.tiling import GemmShape, Tile
 from engine.ops.base import Environment
 from engine.ops.ck.op import Call, CkOp, beyond_2_gib
+from engine.ops.flydsl.family import LIBTYPE
+from engine.ops.moe_2stage import flydsl_instances, flydsl_limits, tile_instances
 from engine.ops.moe_2stage import instances as kernels
-from engine.ops.moe_2stage import tile_instances
 from engine.ops.moe_2stage.defaults import launch
+from engine.ops.moe_2stage.flydsl_call import MoeFamily
 from engine.ops.moe_2stage.layer import SIZES, TILE_DTYPE, Layer, LayerKind
 from engine.ops.moe_2stage.schema import MoeMissLine, MoeSchema
 from engine.ops.moe_2stage.table import HEADER, MoeFormat
@@ -20,6 +24,14 @@ from engine.ops.moe_2stage.tile_instances import MOST_STREAMED
 from engine.ops.shrinking import shrunk, shrunk_k, shrunk_n
 
 FEW_EXPERTS = 4  # in a layer that is small enough to emulate whole
+_FLYDSL = ("fp4-swiglu", "fp8+fp4", "fp8+fp4-swiglu", "fp8-mx", "bf16+fp4-situv2", "bf16+int4-mx")  # and not CK
+_LAUNCH_US = 2.0  # about the least that any kernel takes
+
+
+class _Fp4AsFp8(GemmShape):
+    @property
+    def widening(self) -> float:
+        return 2
 
 
 class _Fp4AsBf16(GemmShape):
@@ -30,9 +42,10 @@ class _Fp4AsBf16(GemmShape):
 
 class _Moe(CkOp):
     name = "moe-2stage"
-    title = "CK two-stage mixture of experts"
+    title = "Two-stage mixture of experts"
     sizes = (*SIZES, "stage")
-    dtypes = ("fp8", "fp8-block", "fp8-tensor", "int8", "int8-tensor", "bf16", "f16", "fp4", TILE_DTYPE)
+    dtypes = ("fp8", "fp8-block", "fp8-tensor", "int8", "int8-tensor", "bf16", "f16", "fp4", TILE_DTYPE, *_FLYDSL)
+    backends = MappingProxyType({LIBTYPE: MoeFamily()})
     miss_line = MoeMissLine(name)
     aiter_modules = (
         *((family, "module_moe_ck2stages") for family in ("moe", "moe_blockscale", "moe_mx")),
@@ -42,10 +55,19 @@ class _Moe(CkOp):
 
     def dtype_error(self, dtype: str, target: Target) -> str:
         kind = LayerKind.of(dtype)
-        return kind.dtype_error or ("only gfx950 has fp4" if kind.weights == "fp4" and target.gfx != "gfx950" else "")
+        if kind.flydsl_family and target.gfx == flydsl_instances.ARCH:
+            return ""
+        return kind.ck_error or ("only gfx950 has fp4" if kind.weights == "fp4" and target.gfx != "gfx950" else "")
+
+    def lacking_in(self, tree: AiterTree, dtype: str) -> str:
+        kind = LayerKind.of(dtype)
+        if kind.flydsl_family and kind.ck_error and not flydsl_instances.has_lists(tree):
+            return f"{kind.ck_error}, as {tree.label} lacks FlyDSL's"
+        return ""
 
     def instances(self, tree: AiterTree, target: Target) -> Sequence[Instance]:
-        return [*kernels.read_instances(tree, target), *tile_instances.read_instances(tree, target)]
+        lists = kernels, tile_instances, flydsl_instances
+        return [instance for each in lists for instance in each.read_instances(tree, target)]
 
     def is_plausible(self, target: Target, problem: Problem, us: float) -> bool:
         """Some shipped rows have the times of a far smaller layer, which no card could reach."""
@@ -58,9 +80,11 @@ class _Moe(CkOp):
     ) -> Instance | None:
         return launch(Layer.of(problem), None, instances, target, dialect).instance
 
+    def kind_of(self, problem: Problem) -> Hashable:
+        return problem.dtype, _layer(problem).stage
+
     def serves(self, problem: Problem, instance: Instance) -> bool:
-        params = instance.params
-        return bool(params["stage"] == problem.sizes[-1][1] and params["family"] == LayerKind.of(problem.dtype).family)
+        return kernels.serves(_layer(problem), instance)
 
     def call(self, case: Case, candidate: Candidate, environment: Environment) -> Call:
         if candidate.instance.backend == "cktile":
@@ -68,14 +92,20 @@ class _Moe(CkOp):
         return kernels.call(Layer.of(case.problem), candidate.instance, environment.tree)
 
     def ck_rejects(self, problem: Problem, candidate: Candidate) -> str:
-        layer, instance = Layer.of(problem), candidate.instance
+        layer, instance = _layer(problem), candidate.instance
+        if instance.backend == LIBTYPE:
+            return flydsl_limits.refusal(layer, instance)
         n, k = instance.params["NPerBlock"], kernels.tile(instance)[2]
         names = ("inter_dim", "model_dim")[:: 1 if layer.stage == 1 else -1]
         steps = zip(names, (layer.n, layer.k), (n, k), strict=True)
         return next((f"{name} is not a multiple of {step}" for name, size, step in steps if size % step), "")
 
     def we_reject(self, problem: Problem, candidate: Candidate) -> str:
-        layer, instance = Layer.of(problem), candidate.instance
+        layer, instance = _layer(problem), candidate.instance
+        if instance.backend == LIBTYPE:
+            return flydsl_limits.wrong_output(layer, instance)
+        if layer.kind.ck_error:
+            return layer.kind.ck_error
         size = layer.kind.operand_bytes
         if size == 1 and instance.params["LoadWidth"] == 8:
             return "its output is wrong: AITER builds it to load weights by 8 bytes, and shuffles them by 16"
@@ -91,16 +121,20 @@ class _Moe(CkOp):
         """A GEMM for each expert that even routing is expected to reach. Gate and up lie side by side."""
         layer = Layer.of(problem)
         reached = round(layer.experts * (1 - (1 - layer.topk / layer.experts) ** layer.tokens))
-        kind = _Fp4AsBf16 if layer.kind.uses_ck_tile else GemmShape
+        kind = {4: _Fp4AsBf16, 2: _Fp4AsFp8}.get(int(layer.kind.token_bytes / layer.kind.operand_bytes), GemmShape)
         return kind(-(-layer.pairs // reached), layer.matrices * layer.n, layer.k, reached, layer.kind.operand_bytes)
 
     def tile(self, instance: Instance) -> Tile:
         (m, n, k), params = kernels.tile(instance), instance.params
         first, v3 = params["stage"] == 1, params.get("GemmPipelineVersion") == 3
-        return Tile(m, 2 * n if first else n, k, params["BLOCK_SIZE"], 1, (first, v3))
+        return Tile(
+            m, 2 * n if first else n, k, params.get("BLOCK_SIZE") or flydsl_instances.threads(instance), 1, (first, v3)
+        )
 
     def summary(self, instance: Instance) -> str:
         params, sizes = instance.params, "×".join(map(str, kernels.tile(instance)))
+        if instance.backend == LIBTYPE:
+            return f"{sizes} FlyDSL {flydsl_instances.details(instance)}".rstrip()
         if instance.backend == "cktile":
             return f"{sizes} CK Tile, {params['Block_Per_CU']} per CU"
         return f"{sizes} v{params['GemmPipelineVersion']}"
@@ -115,11 +149,25 @@ class _Moe(CkOp):
         return problem.sizes[:-1], problem.dtype
 
     def coupling_key(self, candidate: Candidate) -> Hashable:
-        return kernels.tile(candidate.instance)[0]  # the tokens are sorted into blocks once, for both stages
+        """The tokens are sorted into blocks once, for both stages, and the second reads what the first writes."""
+        block_m = kernels.sorted_block_m(candidate.instance)
+        return (block_m, "sorted rows") if candidate.instance.params.get("sorted_rows") else block_m
+
+    def untimed_us(self, problem: Problem, candidate: Candidate, target: Target, dialect: Dialect) -> float:
+        """AITER quantises a first stage's output with a kernel of its own, unless FlyDSL's has done so."""
+        layer = _layer(problem)
+        kind, fused = layer.kind, candidate.instance.params.get("quantises")
+        if LIBTYPE not in dialect.backends or not kind.flydsl_family or layer.stage == 2:
+            return 0
+        traffic = layer.pairs * layer.n * (2 + kind.token_bytes)
+        return 0 if fused or kind.tokens == "bf16" else _LAUNCH_US + traffic / rating(target).memory_tb_s / 1e6
 
     def small_problem(self, problem: Problem, candidate: Candidate) -> Problem:
         """Each expert keeps about two blocks of tokens, and each token goes to all but one of the experts."""
         layer, (m, _, k) = Layer.of(problem), kernels.tile(candidate.instance)
+        if candidate.instance.backend == LIBTYPE:
+            small = flydsl_limits.small_layer(layer, candidate.instance)
+            return problem.resized(**dict(zip(SIZES, small[:5], strict=True)))
         past_streaming = layer.kind.uses_ck_tile and layer.tokens > MOST_STREAMED  # which is another kernel
         n, k = shrunk_n(layer.n, candidate.instance.params["NPerBlock"]), shrunk_k(layer.k, k)
         return problem.resized(
@@ -133,9 +181,13 @@ class _Moe(CkOp):
     def production_cases(self, problem: Problem, candidate: Candidate, bias: bool) -> tuple[Case, ...]:
         if candidate.instance.backend == "cktile":  # it is never in a row
             return ()
-        tokens = Layer.of(problem).tokens
-        fewer = problem.resized(token=tokens - 1)
-        return (Case(fewer),) if tokens > 1 and problem in self.table.lookups(fewer, self.table.latest) else ()
+        layer = Layer.of(problem)
+        counts = [layer.tokens - 1]
+        if candidate.instance.backend == LIBTYPE:
+            counts.append(flydsl_limits.misdealt_tokens(layer, candidate.instance, layer.tokens // 2 + 1) or 0)
+        others = (problem.resized(token=tokens) for tokens in dict.fromkeys(counts) if 0 < tokens < layer.tokens)
+        return tuple(Case(each) for each in others if problem in self.table.lookups(each, self.table.latest))
 
 
+_layer = lru_cache(maxsize=64)(Layer.of)  # each of thousands of instances asks
 OP = _Moe()

@@ -1,6 +1,7 @@
 """AITER's tuned_fmoe.csv. A row has a kernel and a time for each stage, and one block_m for both."""
 
 import math
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -9,9 +10,10 @@ from engine.compiler.aiter_tree import AiterTree
 from engine.core.dialect import Dialect
 from engine.core.model import Candidate, Instance, KernelChoice, Problem, Result, TableRow, Target
 from engine.core.targets import gfx_of
-from engine.ops.moe_2stage import defaults
+from engine.ops.flydsl.family import LIBTYPE
+from engine.ops.moe_2stage import defaults, flydsl_instances
 from engine.ops.moe_2stage.defaults import Config, looked_up_tokens
-from engine.ops.moe_2stage.instances import kernel_name, tile, tile_name
+from engine.ops.moe_2stage.instances import kernel_name, sorted_block_m, tile_name
 from engine.ops.moe_2stage.layer import STAGES, Layer, LayerKind
 from engine.ops.moe_2stage.schema import KEY
 from engine.ops.moe_2stage.source_rules import read_rules, read_traits
@@ -53,7 +55,8 @@ class MoeFormat(TableFormat):
 
     def dialect_in(self, tree: AiterTree, header: tuple[str, ...]) -> Dialect:
         key, traits = read_traits(tree)
-        return Dialect(tree.label, header, _NEEDED, key, by_name=("ck",), traits=traits, rules=read_rules(tree))
+        built = ("ck", LIBTYPE) if defaults.LISTS_FLYDSL in traits else ("ck",)
+        return Dialect(tree.label, header, _NEEDED, key, built, by_name=built, traits=traits, rules=read_rules(tree))
 
     def key_words(self, dialect: Dialect) -> Sequence[str]:
         return _WORDS[defaults.ANY_ACTIVATION in dialect.traits :]
@@ -109,7 +112,9 @@ class MoeFormat(TableFormat):
             return [("bad-row", "block_m must be at least 1, and ksplit at least 0")]
         if name in NO_NAME:
             return [("bad-row", f"{column} is {quoted(name)}, on which {dialect.aiter} can raise")]
-        if "ck2stages" not in name or layer.kind.dtype_error or not reader.instances:
+        if name.startswith("flydsl_moe") and LIBTYPE in dialect.backends:
+            return [("bad-row", why)] if (why := _flydsl_fault(layer, config)) else ()
+        if "ck2stages" not in name or layer.kind.ck_error or not reader.instances:
             return ()
         runs = defaults.launch(layer, config, reader.instances, reader.target, dialect)
         if runs.backend != "ck":
@@ -144,15 +149,27 @@ class MoeFormat(TableFormat):
             gfx = row.get("gfx") or gfx_of(whole(row.get("cu_num", ""))) or ""
             short = tile_name(name, layer, gfx, defaults.SHUFFLED_NAMES in dialect.traits)
             name = short if short and short.split("x")[1] == str(_config(row).block_m) else name
+        elif backend in dialect.by_name and _rows_in(name) == _config(row).block_m:
+            name = flydsl_instances.instance_name(_config(row).names, layer)
+        elif backend in dialect.by_name and name.startswith("flydsl_moe"):
+            backend = "flydsl with another block_m"
         return KernelChoice(backend, name, -1, 0, us)
 
     def name_for(self, instance: Instance, problem: Problem, target: Target, dialect: Dialect) -> str:
+        if instance.backend == LIBTYPE:
+            return flydsl_instances.kernel_name(instance)
         return kernel_name(instance.name, Layer.of(problem), target.gfx, defaults.SHUFFLED_NAMES in dialect.traits)
 
     def export_error(self, candidate: Candidate, dialect: Dialect) -> str:
         if candidate.instance.backend == "cktile":
             return "AITER picks its CK Tile kernel by the number of tokens alone, so no row could select this one"
+        if candidate.instance.backend not in dialect.backends:
+            return f"{dialect.aiter} lacks these FlyDSL kernels"
         return ""
+
+    def runs_together(self, problem: Problem, candidates: Sequence[Candidate], dialect: Dialect) -> bool:
+        overruled = LIBTYPE in dialect.backends and defaults.runs_flydsl_instead(Layer.of(problem), dialect)
+        return not overruled or any(each.instance.backend == LIBTYPE for each in candidates)
 
     def row(
         self, op: Counted, target: Target, results: Sequence[Result], dialect: Dialect, timed: bool
@@ -178,7 +195,7 @@ class MoeFormat(TableFormat):
         return {
             **super().listed(op, target, result, us),
             **self.schema.part(result.problem),
-            "block_m": str(tile(instance)[0]),
+            "block_m": str(sorted_block_m(instance)),
             "kernelName": self.name_for(instance, result.problem, target, self.latest),
         }
 
@@ -188,6 +205,25 @@ def _config(row: Cells) -> Config:
     one_stage = flag.lower() == "true" or (flag.lower() != "false" and number(flag) != 0)  # an empty cell is true too
     names = row.get("kernelName1", ""), row.get("kernelName2", "")
     return Config(names, whole(row.get("block_m", "")), whole(row.get("ksplit", "0")), one_stage)
+
+
+def _rows_in(name: str) -> int | None:
+    """The block_m that a FlyDSL kernel's name asks for."""
+    found = re.search(r"_sbm(\d{1,4})", name) or re.search(r"_t(\d{1,4})x", name)
+    return int(found[1]) if found else None
+
+
+def _flydsl_fault(layer: Layer, config: Config) -> str:
+    """Why a row's FlyDSL kernel for the layer's stage gives a wrong result; empty if nothing is known against it."""
+    name, column = config.names[layer.stage - 1], f"kernelName{layer.stage}"
+    reads_sorted = name.startswith(flydsl_instances.READS_SORTED)
+    if layer.kind.activation == "gelu" and layer.stage == 1:
+        return f"{column} is FlyDSL's, which applies Silu in place of Gelu, so the result is wrong"
+    if (rows := _rows_in(name)) not in (None, config.block_m) and not (reads_sorted and "_sbm" not in name):
+        return f"block_m is {config.block_m}, but {column} takes {rows} rows, so the result is wrong"
+    if reads_sorted and "ck2stages" in config.names[0]:
+        return f"{column} reads sorted rows, which CK's first stage does not write"
+    return ""
 
 
 @lru_cache(maxsize=1024)

@@ -13,6 +13,8 @@ from engine.shapes.models.parts import Experts, Format, Model, Parallel
 from engine.shapes.models.serving import MOE, Layer, names, notices, serve
 from engine.shapes.models.source import load, reading
 
+_OWN_ACTIVATIONS = {"-swiglu": "swigluoai", "-situv2": "situ"}  # those that end a dtype, as a model's config has them
+
 
 def main_op(path: Path, tp: int = 1, ep: int = 1) -> Op | None:
     """The op of most of the model's linear layers; None if none of ours has them."""
@@ -51,11 +53,12 @@ def _is_quantised(layer: Layer) -> bool:
 
 
 def _with_experts_as(model: Model, dtype: str) -> Model:
-    stored = Format(dtype.removesuffix("-swiglu"))
+    activation = next((name for word, name in _OWN_ACTIVATIONS.items() if dtype.endswith(word)), "")
+    stored = Format(dtype.rpartition("-")[0] if activation else dtype)
     model = replace(model, parts=[replace(each, format=stored) for each in model.parts])  # the shared ones too
     for at, part in enumerate(model.parts):
-        if isinstance(part, Experts) and stored.kind != dtype:
-            model.parts[at] = replace(part, activation="swigluoai")
+        if isinstance(part, Experts) and activation:
+            model.parts[at] = replace(part, activation=activation)
     return model
 
 

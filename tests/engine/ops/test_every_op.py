@@ -23,7 +23,8 @@ def test_every_dtype_is_planned_or_says_why_not(tree, name, gfx):
     if size := op.dynamic_axis:
         problems += [each.resized(**{size: m}) for each in problems for m in (1, 100, 4096)]
     for plan in op.catalog(tree, target).plans(list(dict.fromkeys(problems)), op.has_split_k):
-        assert bool(plan.estimates) != bool(op.dtype_error(plan.problem.dtype, target)), plan.problem
+        why = op.dtype_error(plan.problem.dtype, target) or op.lacking_in(tree, plan.problem.dtype)
+        assert bool(plan.estimates) != bool(why), plan.problem
         for candidate in filter(None, [plan.baseline, *(each.candidate for each in plan.estimates[:3])]):
             assert op.serves(plan.problem, candidate.instance) and op.summary(candidate.instance)
             assert op.call(Case(plan.problem), candidate, Environment(tree, target, "emulator")).sizes

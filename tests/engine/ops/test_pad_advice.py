@@ -1,5 +1,7 @@
 """What a refusal says to do next."""
 
+from dataclasses import replace
+
 import pytest
 
 from engine.core.model import Candidate, Case, Problem
@@ -41,7 +43,7 @@ def test_ck_takes_the_size_that_its_refusal_advises(tree):
 def test_a_kind_of_layer_with_no_kernel_is_refused_before_its_words_are_compiled(tree):
     op = load_op("moe-2stage")
     problem = Problem.of("fp8-word", token=16, model_dim=512, inter_dim=512, expert=8, topk=2, stage=1)
-    instance = next(each for each in op.instances(tree, MI300X) if op.serves(problem, each))
+    instance = next(each for each in op.instances(tree, MI300X) if op.serves(replace(problem, dtype="fp8"), each))
     builder = op.builder(Environment(tree, MI300X, "emulator"), print)
     (built,) = builder.build([(Case(problem), Candidate(instance))])
     assert built.unsupported == op.dtype_error("fp8-word", MI300X) != ""

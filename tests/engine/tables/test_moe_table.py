@@ -133,7 +133,7 @@ def test_every_name_is_the_one_that_aiters_own_code_gives(version, target):
     )
     types = {"fp8": "F8", "int8": "I8", "bf16": "B16", "f16": "F16", "fp4": "FP4X2"}
     for words in itertools.product(OP.dtypes, ("", "-gelu"), ("", "-weight1"), ("", "-f16out")):
-        if (kind := LayerKind.of("".join(words))).dtype_error or kind.uses_ck_tile:
+        if (kind := LayerKind.of("".join(words))).ck_error or kind.uses_ck_tile:
             continue
         common = (types[kind.tokens], types[kind.weights], types[kind.output], False, list(SCALES).index(kind.scales))
         theirs = [
@@ -144,7 +144,7 @@ def test_every_name_is_the_one_that_aiters_own_code_gives(version, target):
             ours = [
                 OP.table.name_for(each, problem, target, DIALECTS[recent])
                 for each in instances
-                if OP.serves(problem, each)
+                if OP.serves(problem, each) and each.backend == "ck"
             ]
             assert ours == [kernels[number].name for number in sorted(kernels)]
 
