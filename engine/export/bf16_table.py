@@ -106,7 +106,7 @@ class _Export(CsvExport):
             "A torch row keeps its size from being padded to a triton" + " or flydsl" * self._after.has_flydsl + " row",
             [each for each in torch_wins if each in shields and each in outcome.written],
         )
-        self._note_flydsl_rows(decisions)
+        self._note_splits(decisions)
         waiting = (each for each in changes.held_back if each in outcome.written and each not in torch_wins)
         outcome.note("A faster config is held back", [f"{each}, since {changes.held_back[each]}" for each in waiting])
         outcome.note(
@@ -123,14 +123,12 @@ class _Export(CsvExport):
         outcome.steps += [] if options.in_bundle else map(NextStep, self._config_steps(bool(files)))
         return self.concluded(outcome)
 
-    def _note_flydsl_rows(self, decisions: Bf16Decisions) -> None:
+    def _note_splits(self, decisions: Bf16Decisions) -> None:
         written = [each.results[0] for each in decisions.writes if is_hgemm(each.results[0].candidate.instance)]
         decisions.outcome.note(
             "A FlyDSL kernel that splits K adds 16-bit parts in any order, so its output may vary from call to call",
             [each.problem for each in written if each.candidate.instance.params["split_k"] > 1],
         )
-        if written:
-            decisions.outcome.notes.append("AITER passes over the flydsl rows wherever FlyDSL is not installed.")
 
     def _served_already(self, decisions: Bf16Decisions) -> list[Problem]:
         """The problems that need no new row, since one sends them to Triton, but whose bucket has a new config."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
+from engine.compiler.toolchain import BuildError
 from engine.core.errors import UserError
 from engine.core.model import Candidate, Case
 from engine.ops.base import Backend, Builder, Built, Environment
@@ -43,4 +44,4 @@ class _Absent(Builder):
         self.versions, self._why = {}, why
 
     def build(self, calls: Sequence[tuple[Case, Candidate]]) -> list[Built]:
-        return [Built(unsupported=self._why)] * len(calls)
+        raise BuildError(self._why)  # and not a refusal, which would let any row displace a shipped one of this kernel

@@ -6,13 +6,15 @@ from functools import partial
 import pytest
 
 from engine.core.commands import Options
+from engine.core.errors import UserError
 from engine.core.events import Edited
-from engine.core.model import Status, Target
+from engine.core.model import Case, Status, Target
 from engine.ops.bf16 import hgemm
 from engine.ops.bf16.spec import OP
 from engine.search.planner import Planner
 from engine.search.proposer import Proposer
 from engine.search.rounds import Request
+from engine.workers.service import OpContext
 from engine.workflows.check import check_file, would_run
 from tests.support import bf16_sweeps
 from tests.support.bf16_sweeps import MI300X, flydsl_kernel, swept, times
@@ -150,3 +152,16 @@ def test_check_finds_a_kernel_that_raises_and_a_name_that_aiter_passes_over(toda
     assert runs in str(would_run(OP, path, today, [gemm(48)], MI300X)[0])
     export(raced(today, [gemm(48)], table=path), path)
     assert [row["kernelName"] for row in rows_of(path)] == [KERNEL.instance.name]
+
+
+def test_with_no_flydsl_a_shipped_row_of_it_is_judged_by_its_record(today, path, monkeypatch):
+    def lacking(*_):
+        raise UserError("cannot fetch FlyDSL")
+
+    monkeypatch.setattr(OP.backends["flydsl"], "builder", lacking)
+    context = OpContext(Options(OP.name, aiter=today.root), "emulator", MI355X, print)
+    baseline = context.catalog.plans([SHIPPED], False)[0].baseline
+    ((status, _),) = context.build([(Case(SHIPPED), baseline)]).values()
+    slow = times(ours=10.0)  # the row records 5.3 µs
+    board = swept(today, [SHIPPED], lambda each, size: status if each == baseline else slow(each, size), target=MI355X)
+    assert board.row(SHIPPED).result.us == 10.0 and not export(board, path).written
