@@ -113,3 +113,38 @@ def test_the_versions_name_flydsl_and_follow_the_kernels_source(tree, toy_tree, 
 )
 def test_amds_pipelines_are_right(today, target, kernel, shape):
     verify(today, target, [call(today, kernel, shape, target)], op=OP.name)
+
+
+def verify_with_its_checks(tree, target, case, candidate):
+    """As a sweep does: at its own size, which may be sampled, whole at a small one, and at the sizes that it serves."""
+    small = Case(OP.small_problem(case.problem, candidate))
+    cases = dict.fromkeys((case, small, *OP.production_cases(case.problem, candidate, False)))
+    verify(tree, target, [(each, candidate) for each in cases], op=OP.name)
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("place", range(10))
+def test_a_spread_of_amds_shipped_winners(today, place):
+    """Evenly spaced among the winning tiles, each at its row with the least work."""
+    rows = [each for each in OP.shipped(today, MI355X).winners() if each.candidate.instance.backend == "flydsl"]
+    rows.sort(key=lambda row: OP.work(row.problem), reverse=True)
+    by_tile = {OP.tile(row.candidate.instance)[:3]: row for row in rows}
+    row = by_tile[sorted(by_tile)[place * (len(by_tile) - 1) // 9]]
+    print(row.problem, row.candidate.instance.name, len(by_tile))
+    verify_with_its_checks(today, MI355X, Case(row.problem), row.candidate)
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize(
+    ("target", "kernel", "shape"),
+    [
+        (MI300X, "16x64x512_F8_F8_B16_1x2x4x2_default", (16, 2112, 7168)),
+        (MI300X, "64x256x64_F8_F8_B16_0x0x4x2_default", (512, 4096, 512)),
+        (MI300X, "128x128x128_F8_F8_B16_1x2x0x1_default", (1024, 3072, 1536)),
+        (MI355X, "8w_128x512x128_F8_F8_B16_1x8", (2048, 7168, 2048)),
+        (MI355X, "8w_256x256x128_F8_F8_B16_2x4", (4096, 2112, 1536)),
+    ],
+    ids=str,
+)
+def test_what_has_no_shipped_winner(today, target, kernel, shape):
+    verify_with_its_checks(today, target, *call(today, kernel, shape, target))
