@@ -7,7 +7,7 @@ from hypothesis import settings
 from engine.compiler import kit
 from engine.compiler.aiter_tree import AiterTree
 from engine.devices.driver import has_driver
-from tests.support import emulated_aiter
+from tests.support import emulated_aiter, toy_flydsl
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -40,6 +40,12 @@ def samples():
 @pytest.fixture(scope="session")
 def tree():
     return AiterTree(kit.AITER.ensure(), "kit")
+
+
+@pytest.fixture(scope="session")
+def toy_tree(tree, tmp_path_factory):
+    """The kit's AITER with a FlyDSL kernel of our own, and one shipped row for it."""
+    return toy_flydsl.toy_tree(tree, tmp_path_factory.mktemp("toy"))
 
 
 @pytest.fixture(scope="session")

@@ -93,6 +93,10 @@ class CsvExport:
             op = self._board.op
             outcome.steps += self._patch.steps(self._former_patch)
             outcome.steps += steps_to_use(self._path, self._kind, self.siblings, op.name, op.table.needs_rebuild)
+        chosen = (self._board.row(problem).candidate for problem in outcome.written)
+        if any(each and each.instance.backend == "flydsl" for each in chosen):
+            version = self._board.setup.versions.get("FlyDSL", "")
+            outcome.notes.append(f"Some rows need FlyDSL {version} beside AITER, which runs other kernels without it.")
         return outcome.event(self._problems)
 
     def draft(

@@ -3,9 +3,11 @@
 import shutil
 from pathlib import Path
 
-from engine.core.commands import ExportOptions
+from engine.compiler.aiter_tree import locate_tree
+from engine.core.commands import ExportOptions, Options
 from engine.core.errors import UserError
 from engine.core.files import locked, write_with_backup
+from engine.core.location import HERE
 from engine.core.model import Problem, Target
 from engine.ops.base import Op
 from engine.shapes.read import MOST_SHAPES
@@ -42,12 +44,21 @@ def start_from(op: Op, source: Path, table: Path) -> None:
                 shutil.copytree(theirs, ours)  # its triton rows mean nothing without them
 
 
-def tuned_problems(op: Op, path: Path, target: Target, dtype: str = "") -> tuple[Problem, ...]:
-    """The problems of this target's rows of kernels that the op has. `dtype` is for a header with no column for it."""
+def tuned_problems(
+    op: Op, path: Path, target: Target, dtype: str = "", options: Options | None = None
+) -> tuple[Problem, ...]:
+    """The problems of this target's rows of kernels that the op has. `dtype` is for a header with no column for it.
+
+    With `options`, the rows of a further back end that their AITER lacks are left out too, if that AITER is here.
+    """
+    backends = set(op.table.backends)
+    if options and options.location == HERE and op.backends:
+        tree = locate_tree(options.aiter)
+        backends -= {name for name, backend in op.backends.items() if not backend.is_in(tree, target)}
     if op.table.aiter:
         TunedTable(path).require_readable()
     rows = read_rows(op.table, op.table.latest, open_csv(op, path), dtype=dtype or op.dtypes[0])
-    foreign = {row.line for row in rows if row.choice.backend not in op.table.backends}
+    foreign = {row.line for row in rows if row.choice.backend not in backends}
     rows = [row for row in rows if row.line not in foreign]
     problems = tuple(dict.fromkeys(row.problem for row in rows if row.serves(target)))
     if not problems:

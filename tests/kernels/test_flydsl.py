@@ -18,11 +18,6 @@ OP = load_op("a8w8-bpreshuffle")
 SMALL, LARGE = (20, 32, 64), (500, 2048, 512)
 
 
-@pytest.fixture(scope="module")
-def toy_tree(tree, tmp_path_factory):
-    return toy.toy_tree(tree, tmp_path_factory.mktemp("toy"))
-
-
 def call(tree, kernel, shape, target=MI300X):
     """`kernel` is an id, or a name less its start."""
     flydsl = (each for each in OP.instances(tree, target) if each.backend == "flydsl")
@@ -146,5 +141,5 @@ def test_a_spread_of_amds_shipped_winners(today, place):
     ],
     ids=str,
 )
-def test_what_has_no_shipped_winner(today, target, kernel, shape):
+def test_more_of_gfx942_and_of_eight_waves(today, target, kernel, shape):
     verify_with_its_checks(today, target, *call(today, kernel, shape, target))

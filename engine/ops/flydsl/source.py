@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -50,7 +50,7 @@ class FlydslSource:
             own_modules(("aiter", *self._stubs.roots), self._modules),
             patch.object(sys, "meta_path", [self._stubs, *sys.meta_path]),
             patch.object(sys, "dont_write_bytecode", True),  # the tree is not ours to write in
-            patch.dict(os.environ, archs),
+            _variables(archs),
         ):
             yield
 
@@ -73,6 +73,19 @@ class FlydslSource:
 def lists_of(tree: AiterTree, target: Target) -> FlydslSource:
     """The source from which to read a tree's lists and names. It needs neither torch nor FlyDSL."""
     return FlydslSource(tree, target, stubbed=True)
+
+
+@contextmanager
+def _variables(values: Mapping[str, str]) -> Iterator[None]:
+    """Set these meanwhile. `patch.dict` would empty the environment for a moment, while another thread may read it."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _from_aiter(name: str) -> Any:

@@ -50,16 +50,18 @@ def gemm_a8w8_bpreshuffle(XQ, WQ, x_scale, w_scale):
     if config["libtype"] == "flydsl":
         return gemm_a8w8_bpreshuffle_flydsl(XQ, WQ, x_scale, w_scale, Y, config)
 """
-HEADER = "cu_num,M,N,K,q_dtype_w,libtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio"
+_TABLE = """cu_num,M,N,K,q_dtype_w,libtype,kernelId,splitK,us,kernelName,tflops,bw,errRatio
+304,16,64,256,torch.float8_e4m3fnuz,flydsl,99,0,3.5,flydsl_bpreshuflle_16x16x32_F8_F8_B16_0x0x0x2_default,1,1,0
+"""  # with a stale id, as many of AMD's rows have
 
 
-def toy_tree(kit, root, rows=()):
-    """Make it in `root`, with these rows in its shipped table. The rest of its files are links to the kit's."""
+def toy_tree(kit, root):
+    """Make it in `root`. The rest of its files are links to the kit's."""
     own = {
         "aiter/ops/flydsl/toy.py": Path(__file__).with_name("kernel.py").read_text(),
         "aiter/ops/flydsl/gemm_tune/flydsl_gemm_a8w8_bpreshuffle_common.py": _LISTS,
         "aiter/ops/gemm_op_a8w8.py": f"import re\n{_DISPATCHER}",
-        "aiter/configs/a8w8_bpreshuffle_tuned_gemm.csv": "".join(f"{line}\n" for line in (HEADER, *rows)),
+        "aiter/configs/a8w8_bpreshuffle_tuned_gemm.csv": _TABLE,
     }
     for name, text in own.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)

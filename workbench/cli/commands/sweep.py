@@ -131,7 +131,8 @@ def _own_rows(arguments: Namespace, options: Options) -> Shapes:
     op = load_op(options.op)
     dtype = dtype_option(arguments.dtype or op.dtypes[0], op.dtypes)
     here = None if options.target or options.device == "emulator" else amd_gpu_at(options)
-    return Shapes(tuned_problems(op, arguments.shapes, options.target or here or op.default_target, dtype), ())
+    target = options.target or here or op.default_target
+    return Shapes(tuned_problems(op, arguments.shapes, target, dtype, options), ())
 
 
 def _model(arguments: Namespace, options: Options) -> ModelFiles | None:

@@ -36,8 +36,8 @@ class RetuneDialog(Dialog):
     def act(self) -> None:
         self._require_ready()
         path, card, dtype = self.table.required(), self.card, self.workspace.shapes.dtype
-        op = self.workspace.op
-        self.work("Reading…", lambda: tuned_problems(op, path, card, dtype), lambda found: self._sweep(path, found))
+        read = partial(tuned_problems, self.workspace.op, path, card, dtype, self.workspace.options)
+        self.work("Reading…", read, lambda found: self._sweep(path, found))
 
     def _require_ready(self) -> None:
         key = self.workspace.setup_key

@@ -1,0 +1,24 @@
+"""The window shows FlyDSL's candidates beside CK's, and tells them apart."""
+
+import pytest
+
+from engine.core.model import Problem
+from engine.scheduler.engine import Engine
+from tests.support.sweeps import MI300X
+
+
+@pytest.mark.slow
+def test_a_flydsl_candidate_in_the_plot_table_chooser_and_inspector(launch, toy_tree):
+    ui = launch(Engine, op="a8w8-bpreshuffle", device="emulator", target=MI300X, aiter=toy_tree.root, instances=("f0",))
+    ui.window.shapes.replace([Problem.of("fp8", M=16, N=64, K=256)])
+    ui.click(ui.window.sweep_button)
+    ui.until_idle()
+    assert ui.kernels() == ["f0"]
+    assert "16×16×32 f0" in drawn(ui).x.labels
+    assert any("16×16×32 FlyDSL" in level.label for level in drawn(ui).levels)
+    inspector = ui.window.inspector
+    assert "FlyDSL kernel" in inspector.summary.toPlainText() + inspector.kernel.toPlainText()
+    open_tab(ui, "ISA", inspector)
+    ui.until(lambda: "s_endpgm" in inspector.isa.view.toPlainText())
+    offers = ui.offers(0, "instance")
+    assert "FlyDSL" in offers["f1"].text(1) and "FlyDSL" not in offers["10"].text(1)
