@@ -110,6 +110,11 @@ def test_amds_pipelines_are_right(today, target, kernel, shape):
     verify(today, target, [call(today, kernel, shape, target)], op=OP.name)
 
 
+def test_gfx942_is_not_offered_the_copies_that_it_has_no_instruction_for(today):
+    lists = ([each for each in OP.instances(today, card) if each.backend == "flydsl"] for card in (MI300X, MI355X))
+    assert [any(each.params.get("use_async_copy") for each in some) for some in lists] == [False, True]
+
+
 def verify_with_its_checks(tree, target, case, candidate):
     """As a sweep does: at its own size, which may be sampled, whole at a small one, and at the sizes that it serves."""
     small = Case(OP.small_problem(case.problem, candidate))
@@ -125,7 +130,6 @@ def test_a_spread_of_amds_shipped_winners(today, place):
     rows.sort(key=lambda row: OP.work(row.problem), reverse=True)
     by_tile = {OP.tile(row.candidate.instance)[:3]: row for row in rows}
     row = by_tile[sorted(by_tile)[place * (len(by_tile) - 1) // 9]]
-    print(row.problem, row.candidate.instance.name, len(by_tile))
     verify_with_its_checks(today, MI355X, Case(row.problem), row.candidate)
 
 
@@ -133,9 +137,9 @@ def test_a_spread_of_amds_shipped_winners(today, place):
 @pytest.mark.parametrize(
     ("target", "kernel", "shape"),
     [
-        (MI300X, "16x64x512_F8_F8_B16_1x2x4x2_default", (16, 2112, 7168)),
-        (MI300X, "64x256x64_F8_F8_B16_0x0x4x2_default", (512, 4096, 512)),
-        (MI300X, "128x128x128_F8_F8_B16_1x2x0x1_default", (1024, 3072, 1536)),
+        (MI300X, "16x64x512_F8_F8_B16_0x2x4x2_default", (16, 2112, 7168)),
+        (MI300X, "80x192x256_F8_F8_B16_0x0x4x2_default", (160, 3072, 512)),
+        (MI300X, "128x128x128_F8_F8_B16_0x2x0x1_default", (1024, 3072, 1536)),
         (MI355X, "8w_128x512x128_F8_F8_B16_1x8", (2048, 7168, 2048)),
         (MI355X, "8w_256x256x128_F8_F8_B16_2x4", (4096, 2112, 1536)),
     ],

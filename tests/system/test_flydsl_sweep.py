@@ -1,8 +1,5 @@
 """Sweeps in which FlyDSL's kernels compete with CK's, on a toy tree."""
 
-import csv
-from dataclasses import replace
-
 import pytest
 
 from engine.core import commands, events
@@ -17,6 +14,12 @@ from tests.support.table_boards import export, rows_of
 
 OP = load_op("a8w8-bpreshuffle")
 SHIPPED, UNTUNED = Problem.of("fp8", M=16, N=64, K=256), Problem.of("fp8", M=1, N=128, K=1024)
+
+
+@pytest.fixture(autouse=True)
+def kits_ck(tree, monkeypatch):
+    """CK's builds are cached by their paths, so a toy tree is pointed at the kit's own."""
+    monkeypatch.setenv("AITER_META_DIR", str(tree.csrc.parent))
 
 
 def options(tree, **more):

@@ -4,6 +4,7 @@ import pytest
 
 from engine.core.model import Problem
 from engine.scheduler.engine import Engine
+from tests.support.plot_driver import drawn, open_tab
 from tests.support.sweeps import MI300X
 
 
@@ -14,11 +15,21 @@ def test_a_flydsl_candidate_in_the_plot_table_chooser_and_inspector(launch, toy_
     ui.click(ui.window.sweep_button)
     ui.until_idle()
     assert ui.kernels() == ["f0"]
-    assert "16×16×32 f0" in drawn(ui).x.labels
+    assert "16×16×32 f0" in dict(drawn(ui).x.ticks).values()
     assert any("16×16×32 FlyDSL" in level.label for level in drawn(ui).levels)
     inspector = ui.window.inspector
-    assert "FlyDSL kernel" in inspector.summary.toPlainText() + inspector.kernel.toPlainText()
+    open_tab(ui, "Kernel", inspector)
+    ui.until(lambda: "VGPRs" in inspector.kernel.toPlainText())
+    assert "It is a FlyDSL kernel" in inspector.kernel.toPlainText()
     open_tab(ui, "ISA", inspector)
     ui.until(lambda: "s_endpgm" in inspector.isa.view.toPlainText())
     offers = ui.offers(0, "instance")
     assert "FlyDSL" in offers["f1"].text(1) and "FlyDSL" not in offers["10"].text(1)
+    offers["f1"].treeWidget().close()
+
+    dialog = ui.open_dialog("instance_filter")
+    ui.until(lambda: bool(dialog.ticks))
+    (ticks,) = (each for each in dialog.ticks.values() if "flydsl" in each)
+    ui.until(ticks["ck"].isVisible)
+    ui.click(ticks["ck"])
+    assert dialog.text.text() == "flydsl" and dialog.banner.text().startswith("7 of ")

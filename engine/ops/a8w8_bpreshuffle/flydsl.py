@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict
 from functools import cache, partial
 from importlib import import_module
+from types import MappingProxyType
 from typing import Any
 
 from engine.compiler.aiter_tree import AiterTree, read_source
@@ -17,6 +18,7 @@ from engine.ops.flydsl.source import lists_of
 from engine.ops.gemm import operand_dtypes
 
 _LISTS = "gemm_tune/flydsl_gemm_a8w8_bpreshuffle_common.py"
+_KERNEL = "kernels/preshuffle_gemm.py"
 _FOUR_WAVES = "preshuffle"  # AITER's name for its first pipeline
 _TILE = ("tile_m", "tile_n", "tile_k")
 _UNTUNED = ("q_dtype_a", "q_dtype_w", "dtype", "block_m", "block_n")  # the same for all, or the tile by other names
@@ -26,6 +28,7 @@ Fits = Callable[[int, int, int], bool]
 
 class _Family(FlydslFamily):
     source = _LISTS
+    build_seconds = MappingProxyType({"emulator": 3.0, "gpu": 1.5})
 
     def is_in(self, tree: AiterTree, target: Target) -> bool:
         return target.gfx in self.archs and is_listed(tree)
@@ -90,11 +93,15 @@ def listed(tree: AiterTree, target: Target) -> dict[Instance, Fits]:
     if not FAMILY.is_in(tree, target):
         return {}
     module = lists_of(tree, target).load(f"aiter.ops.flydsl.{_LISTS.removesuffix('.py').replace('/', '.')}")
+    # gfx942 cannot load 16 bytes straight to LDS, and LLVM aborts on a kernel that does.
+    copies = re.findall(r"BufferCopyLDS(\d+)b", read_source(tree.package / "ops/flydsl" / _KERNEL, optional=True))
+    no_async = target.gfx == "gfx942" and set(copies) == {"128"}
     try:
         return {
             _instance(pipeline.name, number, kernel): partial(pipeline.fits, kernel)
             for pipeline in module.PIPELINES
             for number, kernel in pipeline.kernels_list.items()
+            if not (no_async and getattr(kernel, "use_async_copy", False))
         }
     except (AttributeError, TypeError, ValueError) as error:
         raise UserError(f"{module.__file__}: AITER's list of FlyDSL kernels is not as expected: {error}") from error

@@ -61,12 +61,13 @@ def toy_tree(kit, root):
         "aiter/ops/flydsl/toy.py": Path(__file__).with_name("kernel.py").read_text(),
         "aiter/ops/flydsl/gemm_tune/flydsl_gemm_a8w8_bpreshuffle_common.py": _LISTS,
         "aiter/ops/gemm_op_a8w8.py": f"import re\n{_DISPATCHER}",
+        "aiter/jit/core.py": (kit.package / "jit/core.py").read_text() + 'os.environ.get("AITER_META_DIR")\n',
         "aiter/configs/a8w8_bpreshuffle_tuned_gemm.csv": _TABLE,
     }
     for name, text in own.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    for folder in (".", "aiter", "aiter/ops"):
+    for folder in (".", "aiter", "aiter/ops", "aiter/jit"):
         for each in (kit.root / folder).iterdir():
             if not (root / folder / each.name).exists():
                 (root / folder / each.name).symlink_to(each)

@@ -100,7 +100,7 @@ class InstanceFilterDialog(Dialog):
             return
         passing = sum(filters.admits(self._op, each, text) for each in instances)
         unknown = "The list of instances is not available yet. You can already type a filter."
-        self.show_outcome("plain", f"{passing} of {counted(len(instances), 'instance')}" if instances else unknown)
+        self.show_outcome("plain", f"{passing:,} of {counted(len(instances), 'instance')}" if instances else unknown)
         self.main_button.setEnabled(True)
 
 
