@@ -20,7 +20,7 @@ def installed_flydsl() -> Path | None:
 def pinned_flydsl(tree: AiterTree) -> kit.WheelPart:
     """The kit's part for the version that the tree asks for; our own choice if it names none."""
     texts = (read_source(path) for pattern in _PINNING for path in sorted(tree.root.glob(pattern)))
-    pins = (pin for text in texts for pin in re.findall(r"\bflydsl *== *(\d[\w.]*)", text))
+    pins = (pin for text in texts for pin in re.findall(r"\bflydsl *== *(\d[\w.]*)", text, re.I))
     return kit.flydsl(next(pins, kit.FLYDSL_VERSION))
 
 

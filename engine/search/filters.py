@@ -121,12 +121,14 @@ class Facet(NamedTuple):
 
 
 def facets(op: Op, instances: Sequence[Instance]) -> list[Facet]:
-    """The tile's dimensions, the back ends, then each set of words of which every instance has exactly one."""
+    """The tile's dimensions, each set of words of which every instance has exactly one, and the back ends."""
     tiles = [op.tile(each) for each in instances]
     found = [Facet(name, tuple(map(str, sorted({getattr(tile, name) for tile in tiles})))) for name in DIMENSIONS]
-    found.append(Facet("", tuple(dict.fromkeys(map(op.table.libtype, instances)))))
     summaries = [[word for word in words(op, each) if "×" not in word] for each in instances]
     for column in zip(*summaries, strict=False):
         if all(len(set(column).intersection(some)) == 1 for some in summaries):
             found.append(Facet("", tuple(sorted(set(column)))))
+    backends = tuple(dict.fromkeys(map(op.table.libtype, instances)))
+    if not any(value in backends for facet in found for value in facet.values):  # else those words tell them apart
+        found.append(Facet("", backends))
     return [facet for facet in found if len(facet.values) > 1]

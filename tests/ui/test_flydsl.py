@@ -30,6 +30,7 @@ def test_a_flydsl_candidate_in_the_plot_table_chooser_and_inspector(launch, toy_
     dialog = ui.open_dialog("instance_filter")
     ui.until(lambda: bool(dialog.ticks))
     (ticks,) = (each for each in dialog.ticks.values() if "flydsl" in each)
-    ui.until(ticks["ck"].isVisible)
-    ui.click(ticks["ck"])
+    for others in (ticks[name] for name in ticks if name != "flydsl"):
+        ui.qtbot.waitUntil(others.isVisible)
+        ui.click(others)
     assert dialog.text.text() == "flydsl" and dialog.banner.text().startswith("7 of ")

@@ -16,7 +16,7 @@ _PURPOSE = (
     "Fewer instances make a shorter sweep. The kernel that the AITER in use runs is always tried too, to compare."
 )
 _TITLES = {"m": "tile M", "n": "tile N", "k": "tile K", "threads": "threads"}
-_KINDS = ("pipeline", r"v\d+"), ("scheduler", r"int..wave"), ("back end", r"ck|cktile|triton|flydsl")
+_KINDS = ("pipeline", r"v\d+"), ("scheduler", r"int..wave"), ("kernels", r"ck|cktile|triton|flydsl")
 _PER_ROW = 9
 
 
