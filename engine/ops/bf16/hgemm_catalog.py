@@ -1,6 +1,6 @@
 """The FlyDSL half of the bf16 catalog: a fixed list, whose estimates learn from AITER's rows, and a wide space."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from itertools import product
 from typing import TYPE_CHECKING
@@ -34,6 +34,9 @@ class HgemmList:
         self.table, self.tile, self.gemm_shape, self.dtype_error = op.table, op.tile, op.gemm_shape, op.dtype_error
         self.instances, self._target, self._tried_on = instances, target, lru_cache(256)(self._tried)
         self._columns = {name: np.array([each.params[name] for each in instances], int) for name in hgemm.PARAMETERS}
+
+    def kind_of(self, problem: Problem) -> Hashable:
+        return self._tried_on(problem)
 
     def serves(self, problem: Problem, instance: Instance) -> bool:
         return instance in self._tried_on(problem)
