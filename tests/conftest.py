@@ -7,7 +7,7 @@ from hypothesis import settings
 from engine.compiler import kit
 from engine.compiler.aiter_tree import AiterTree
 from engine.devices.driver import has_driver
-from tests.support import emulated_aiter, toy_flydsl
+from tests.support import emulated_aiter, simulated, toy_flydsl
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -62,6 +62,15 @@ def newer(today):
     if not (path := os.environ.get("CK_WORKBENCH_TEST_CK")):
         pytest.skip("CK_WORKBENCH_TEST_CK names no newer CK")
     return AiterTree(today.root, "option", Path(path))
+
+
+@pytest.fixture
+def cpu_card(tmp_path, monkeypatch):
+    """The variables by which workers have an MI300X on which the real bench runs. See simulated/cpu_card.py."""
+    variables = simulated.environment(tmp_path / "cache", ["MI300X"], in_full=True)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    return variables
 
 
 @pytest.fixture

@@ -73,6 +73,11 @@ class Instance:
         return self.params.get("vendor")
 
     @property
+    def is_public_op(self) -> bool:
+        """Whether this stands for AITER's own public op. See tables/public_op.py."""
+        return self.backend == "aiter"
+
+    @property
     def backend(self) -> str:
         """AITER's `libtype`. Each back end has ids of its own."""
         return str(self.params.get("libtype", "ck"))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from engine.compiler.library import KernelFault
 from engine.core.commands import Options
 from engine.core.model import Case, Result, Source, Status
+from engine.devices.aiter import Aiter
 from engine.devices.batch import Entry, Measure
 from engine.devices.verdict import Verdict
 from engine.ops import load_op, op_module
@@ -18,6 +19,7 @@ class Bench(ABC):
     """Runs batches of built candidates on one device: it verifies each, and only then times it."""
 
     source: Source
+    aiter: Aiter | None = None
 
     def __init__(self, environment: Environment, options: Options) -> None:
         self.environment, self.options = environment, options

@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -14,6 +14,7 @@ from engine.compiler import cache
 from engine.compiler.launches import LaunchPlan
 from engine.core.model import Candidate, Case, Result, Status
 from engine.core.trust import WHOLE
+from engine.devices.aiter import AiterFailed
 from engine.devices.batch import Entry, Measure
 from engine.devices.bench import Bench
 from engine.devices.hip import load_on_hip
@@ -87,14 +88,41 @@ class GpuBench(Bench):
         passed = []
         for index, entry in enumerate(job.entries):
             begin(index)
-            result = self._verify(job.case, entry)
+            result = (self._verify_aiter if entry.candidate.instance.is_public_op else self._verify)(job.case, entry)
             if result.status is Status.OK and job.timed:
                 passed.append((entry, result))
             else:
                 yield result
         begin(None)
-        if passed:
+        try:
             yield from self._race(passed)
+        except AiterFailed as failed:
+            theirs = [entry for entry, _ in passed if entry.candidate.instance.is_public_op]
+            yield from (self._failure(job.case, entry, failed) for entry in theirs)
+            yield from self._race([each for each in passed if each[0] not in theirs])
+
+    def copies(
+        self, case: Case, originals: Sequence[torch.Tensor], more_bytes: int = 0
+    ) -> list[Sequence[torch.Tensor]]:
+        """Operands and copies of them, to use in turn so that each call finds the caches cold, as in AITER's tuner.
+
+        `more_bytes` is the size of an output that each call allocates for itself.
+        """
+        spare = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+        size = sum(tensor.nbytes for tensor in originals) + more_bytes
+        touched = min(size, self.runner.op.work(case.problem)[1])  # a few tokens reach few of a layer's experts
+        count = min(_MOST_COPIES - 1, -(-_ROTATED_BYTES // touched), spare // 2 // size)
+        return [*([tensor.clone() for tensor in originals] for _ in range(count)), originals]
+
+    def _verify_aiter(self, case: Case, entry: Entry) -> Result:
+        assert self.aiter
+        try:
+            return self.aiter.verify(case, entry.candidate)
+        except AiterFailed as failed:
+            return self._failure(case, entry, failed)
+
+    def _failure(self, case: Case, entry: Entry, failed: AiterFailed) -> Result:
+        return Result(case.problem, entry.candidate, failed.status, self.source, reason=failed.reason)
 
     def _set_up(self, case: Case) -> None:
         self._kernels: dict[Candidate, Kernel] = {}
@@ -129,22 +157,28 @@ class GpuBench(Bench):
             yield verdict, WHOLE
 
     def _race(self, passed: Sequence[tuple[Entry, Result]]) -> Iterator[Result]:
-        copies = self._copies = self._copies or self._rotation()
+        if not passed:
+            return
+        assert self._case
+        if self._copies is None:
+            self._copies = itertools.cycle(self.copies(self._case, [self._output, *self.datasets[1].inputs]))
+        copies = self._copies
 
         def call(kernel: Kernel) -> None:
             kernel.launch(next(copies))
 
-        calls = [partial(call, self._kernels[entry.candidate]) for entry, _ in passed]
+        ours = (pair for pair in enumerate(passed) if not pair[1][0].candidate.instance.is_public_op)
+        calls = {entrant: partial(call, self._kernels[entry.candidate]) for entrant, (entry, _) in ours}
         kept = {index for index, (entry, _) in enumerate(passed) if entry.keep}
         unranked = {index for index, (entry, _) in enumerate(passed) if entry.candidate.instance.kernel_id is None}
 
         def run_race() -> Race:
             race = Race(len(passed), kept, unranked, self.options.iters, laps=bool(self.runner.op.table.aiter))
-            for _ in range(self.options.warmup):
-                calls[0]()
+            for warm in list(calls.values())[:1] * self.options.warmup:
+                warm()
             while bursts := race.next_round():
                 time.sleep(race.rest_s)
-                times = time_bursts([(calls[entrant], count) for entrant, count in bursts])
+                times = self._time(calls, bursts)
                 race.record([(entrant, burst) for (entrant, _), burst in zip(bursts, times, strict=True)])
             return race
 
@@ -164,13 +198,13 @@ class GpuBench(Bench):
     def _watch(self) -> Watch:
         return Watch(gpu_probe())
 
-    def _rotation(self) -> Iterator[Sequence[torch.Tensor]]:
-        """Copies of the realistic operands in turn, so that each call finds the caches cold, as in AITER's tuner."""
-        originals = [self._output, *self.datasets[1].inputs]
-        spare = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
-        size = sum(tensor.nbytes for tensor in originals)
-        assert self._case
-        touched = min(size, self.runner.op.work(self._case.problem)[1])  # a few tokens reach few of a layer's experts
-        count = min(_MOST_COPIES - 1, -(-_ROTATED_BYTES // touched), spare // 2 // size)
-        copies = [[tensor.clone() for tensor in originals] for _ in range(count)]
-        return itertools.cycle([*copies, originals])
+    def _time(self, calls: Mapping[int, Callable[[], None]], bursts: Sequence[tuple[int, int]]) -> list[list[float]]:
+        """Time a round's bursts in their order. An entrant with no call here is AITER's op."""
+        times = []
+        for is_ours, some in itertools.groupby(bursts, lambda burst: burst[0] in calls):
+            if is_ours:
+                times += time_bursts([(calls[entrant], count) for entrant, count in some])
+            else:
+                assert self.aiter
+                times += self.aiter.time([count for _, count in some])
+        return times

@@ -88,6 +88,11 @@ class Bf16Contest(Contest):
         more = (Displaced(size, candidate) for size, candidate in pairs if candidate)
         return tuple(dict.fromkeys((*usual, *more)))
 
+    def _further_sizes(self, plan: Plan) -> Iterable[Problem]:
+        """Each bucket has a config of its own, so a row is judged in each."""
+        sizes = reversed(list(self._lookup.captured(plan.problem, self._new))) if plan.displaced else ()
+        return {self._reach.configs.bucket(size): size for size in sizes}.values()
+
     def _captured(self, problem: Problem) -> Iterable[Problem]:
         bucket = self._reach.configs.bucket
         return (size for size in super()._captured(problem) if bucket(size) == bucket(problem))

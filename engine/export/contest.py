@@ -1,9 +1,11 @@
 """The kernels that a sweep must time beside its own, so that the export can tell whether each row is a gain."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from engine.core.model import Candidate, Displaced, Plan, Problem
-from engine.tables.lookup import Lookup
+from engine.tables.lookup import Lookup, Run
+from engine.tables.public_op import is_foreign, kernel_mark, public_op, runs_at
 
 
 class Contest:
@@ -19,7 +21,7 @@ class Contest:
         Each comes at the size furthest from the row's, which is where the row's kernel suits least.
         """
         problem, lookup, axis = plan.problem, self._lookup, self._form.axis
-        lookup.add_below(row for row in plan.shipped if row.serves(lookup.reader.target))
+        self._add_shipped(plan)
         furthest: dict[tuple[Candidate, bool], Problem] = {}
         for size in self._captured(problem):
             above = dict(size.sizes)[axis] > dict(problem.sizes)[axis]
@@ -28,6 +30,39 @@ class Contest:
         own = lookup.find(problem).candidate if plan.estimates else None
         others = (Displaced(size, runs) for (runs, _), size in furthest.items() if plan.estimates)
         return (*([Displaced(problem, own)] if own else []), *others)
+
+    def with_public_op(self, plans: Sequence[Plan], function: str, captures: bool) -> list[Plan]:
+        """The plans, with AITER's own op as the kernel to beat wherever it runs one that is not built here.
+
+        Without `captures`, that is only at each problem's own size. The parts of a row come together.
+        """
+        for plan in plans:
+            self._add_shipped(plan)
+        return [self._with_public_op(plan, function, captures) if plan.estimates else plan for plan in plans]
+
+    def _with_public_op(self, plan: Plan, function: str, captures: bool) -> Plan:
+        problem, axis = plan.problem, self._form.axis
+        furthest: dict[tuple[str, bool], Problem] = {}
+        for size in self._lookup.captured(problem, self._new) if captures else ():
+            above = dict(size.sizes)[axis] > dict(problem.sizes)[axis]
+            if (key := (kernel_mark(runs_at(self._lookup, size)), above)) not in furthest or above:
+                furthest[key] = size
+        sizes = dict.fromkeys((problem, *furthest.values(), *self._further_sizes(plan)))
+        foreign: dict[Problem, list[Run]] = {
+            size: runs for size in sizes if is_foreign(runs := runs_at(self._lookup, size))
+        }
+        if not foreign:
+            return plan
+        candidate = public_op(function, list(foreign.values()))
+        displaced = (*plan.displaced, *(Displaced(size, candidate) for size in foreign if captures))
+        return replace(plan, baseline=candidate if problem in foreign else plan.baseline, displaced=displaced)
+
+    def _further_sizes(self, plan: Plan) -> Iterable[Problem]:
+        """Other sizes at which the export judges the row, beside the furthest of each kernel."""
+        return ()
+
+    def _add_shipped(self, plan: Plan) -> None:
+        self._lookup.add_below(row for row in plan.shipped if row.serves(self._lookup.reader.target))
 
     def _captured(self, problem: Problem) -> Iterable[Problem]:
         return self._lookup.captured(problem, self._new)

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -12,6 +12,7 @@ from engine.core.model import Estimate, Problem, Result, Status, Target
 from engine.ops.base import Op
 from engine.session.leaderboard import Leaderboard
 from engine.session.vendor_win import vendor_result
+from engine.tables.format import TableFormat
 from engine.tables.tuned_csv import csv_line
 
 _OUTCOME = ("status", "source", "spread_us", "reason", "verified")
@@ -65,11 +66,15 @@ def _sort_key(result: Result) -> tuple[bool, float, int, str]:
 
 def _cells(board: Leaderboard, result: Result) -> dict[str, str]:
     ok = result.status is Status.OK
-    cells = board.op.table.listed(board.op, board.setup.target, result, result.us)
+    form, public = board.op.table, result.candidate.instance.is_public_op
+    listed = partial(TableFormat.listed, form) if public else form.listed  # an op's own columns are of its instances
+    cells = form.schema.part(result.problem) | listed(board.op, board.setup.target, result, result.us)
+    if public:
+        cells["kernelName"] = f"{result.candidate} ({result.candidate.instance.name or 'its default'})"
     if not ok:  # the markers of AITER's own tuner
         cells.update(us="inf" if result.status is Status.TIMEOUT else "-1", tflops="0", bw="0")
         cells.update(errRatio="1.0", err_ratio="1.0")
-    fault = board.fault(result) if ok and result is not vendor_result(board, result.problem) else ""
+    fault = board.fault(result) if ok and not public and result is not vendor_result(board, result.problem) else ""
     return {
         **cells,
         "kernelName": inert_text(cells["kernelName"]),

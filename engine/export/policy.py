@@ -1,18 +1,20 @@
 """The one rule for every write: a row goes out only if it is no slower than what AITER would run without it.
 
 Times from one race are compared where there are any, and else recorded times, with a margin. What cannot be
-compared is unknown, and is held back too.
+compared is unknown, and is held back too. A kernel that is not built here races through AITER's own op. If that op
+fails, the cause may be how it was set up or called, so that proves nothing.
 """
 
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from engine.core.model import Candidate, Check, Problem, Result, Status, TableRow
+from engine.core.model import Candidate, Case, Check, Problem, Result, Status, TableRow
 from engine.core.ties import BETWEEN_RACES, beats, tie_band
 from engine.core.trust import by_events
 from engine.session.leaderboard import Leaderboard
 from engine.tables.lookup import Run
+from engine.tables.public_op import is_foreign, stands_for
 
 MACHINE_MARGIN = 0.10  # cards that share a key, such as MI350X and MI355X, differ by about this much
 OVERRIDE = "choose its kernel by hand, or pass --force"
@@ -104,6 +106,11 @@ def failure(result: Result | None) -> str:
     return next((f"{end.status.value}: {end.reason}" for end in ends if end.status in _FAULTS), "")
 
 
+def _between_races(new: float, old: float, runs: Sequence[Run]) -> Verdict:
+    told = f"AITER runs {in_words(runs)}, which took {old:.2f} µs against {new:.2f}"
+    return Verdict(Speed.SLOWER if new > old * (1 + BETWEEN_RACES) else Speed.LEVEL, told)
+
+
 class Policy:
     """Judges a session's results against what AITER runs."""
 
@@ -122,7 +129,8 @@ class Policy:
         tried = [self._tried(result.problem, run.candidate) for result, run in zip(results, runs, strict=True)]
         if any(map(failure, tried)):
             return Verdict(Speed.FASTER)
-        if len(timed := [each for each in tried if each and is_timed(each)]) == len(runs):
+        problems = [result.problem for result in results]
+        if len(timed := [each for each in self._theirs(problems, runs) if each and is_timed(each)]) == len(runs):
             return self._by_race(results, timed, runs)
         if all(run.candidate and run.row and not run.row.measured for run in runs):  # never more than a guess
             return Verdict(Speed.FASTER)
@@ -138,24 +146,45 @@ class Policy:
             return verdict
         if all(run.candidate for run in runs):
             return Verdict(Speed.UNKNOWN, f"{verdict.reason}. Sweep again with this table, which races the two")
-        return Verdict(Speed.UNKNOWN, f"{verdict.reason}. Time both in AITER; then {OVERRIDE}")
+        untimed = self._why_untimed(results[0].problem, runs)
+        return Verdict(Speed.UNKNOWN, f"{verdict.reason}{untimed}. Time both in AITER; then {OVERRIDE}")
 
     def at_other_size(self, results: Sequence[Result], runs: Sequence[Run]) -> Verdict:
         """Judge a row at a size that it would capture. If that size was not timed, its own size stands in."""
         pairs = list(zip(results, runs, strict=True))
         ours = [self._tried(run.problem, result.candidate) for result, run in pairs]
-        theirs = [self._tried(run.problem, run.candidate) for run in runs]
+        theirs = self._theirs([run.problem for run in runs], runs)
         timed = [each for each in (*ours, *theirs) if each and is_timed(each)]
         if fault := next(filter(None, map(failure, ours)), ""):
             verdict = Verdict(Speed.SLOWER, f"its kernel is {fault}")
         elif len(timed) == 2 * len(runs):
             verdict = self._by_race(timed[: len(runs)], timed[len(runs) :], runs)
         else:
-            verdict = self._by_checks(pairs) or self.at_own_size(results, runs)
+            by_checks = self._by_public_op(results, runs) if is_foreign(runs) else self._by_checks(pairs)
+            verdict = by_checks or self.at_own_size(results, runs)
         return Verdict(verdict.speed, f"its row would also serve {runs[0].problem}, and there {verdict.reason}")
 
     def _tried(self, problem: Problem, candidate: Candidate | None) -> Result | None:
         return self._board.results(problem).get(candidate) if candidate else None
+
+    def _theirs(self, problems: Sequence[Problem], runs: Sequence[Run]) -> list[Result | None]:
+        """The results, on these parts of a row, of the kernels in `runs`."""
+        if is_foreign(runs):
+            return [self._public_op(problem, problem, runs) for problem in problems]
+        return [self._tried(problem, run.candidate) for problem, run in zip(problems, runs, strict=True)]
+
+    def _public_op(self, problem: Problem, size: Problem, runs: Sequence[Run]) -> Result | None:
+        """The problem's latest result of AITER's own op among those that ran the kernels in `runs` at `size`."""
+        results = reversed(list(self._board.results(problem).values()))
+        return next((each for each in results if stands_for(each.candidate, size, runs)), None)
+
+    def _why_untimed(self, problem: Problem, runs: Sequence[Run]) -> str:
+        """How AITER's own op failed at the size of `runs`, if it was tried."""
+        size = runs[0].problem
+        if (result := self._public_op(problem, size, runs)) is None:
+            return ""
+        ends: list[Result | Check] = [result] if size == problem else [c for c in result.checks if c.case == Case(size)]
+        return "".join(f"; {result.candidate} gave no time to rely on ({end.reason})" for end in ends if end.reason)
 
     def _by_race(self, ours: Sequence[Result], theirs: Sequence[Result], runs: Sequence[Run]) -> Verdict:
         new, old = (sum(result.ranking_us for result in each) for each in (ours, theirs))
@@ -179,8 +208,21 @@ class Policy:
                 if not (ours and theirs) or self._lacks_work([result]) != self._lacks_work([other]):
                     return None
                 new, old = new + ours, old + theirs
-        told = f"AITER runs {in_words([run for _, run in pairs])}, which took {old:.2f} µs against {new:.2f}"
-        return Verdict(Speed.SLOWER if new > old * (1 + BETWEEN_RACES) else Speed.LEVEL, told)
+        return _between_races(new, old, [run for _, run in pairs])
+
+    def _by_public_op(self, results: Sequence[Result], runs: Sequence[Run]) -> Verdict | None:
+        """Likewise against AITER's own op: at this size, or else at the nearest where it ran the same kernels."""
+        axis, first = self._board.op.table.axis, results[0]
+        wanted, timed = dict(runs[0].problem.sizes)[axis], (each.case.problem for each in first.checks if each.us)
+        for count in sorted({dict(size.sizes)[axis] for size in timed}, key=lambda count: abs(count - wanted)):
+            times = []
+            for result in results:
+                size = result.problem.resized(**{axis: count})
+                theirs = self._public_op(result.problem, size, runs)
+                times.append((result.us_at(size) or 0.0, (theirs and theirs.us_at(size)) or 0.0))
+            if all(map(all, times)):
+                return _between_races(sum(new for new, _ in times), sum(old for _, old in times), runs)
+        return None
 
     def _by_estimates(self, results: Sequence[Result], runs: Sequence[Run]) -> Verdict:
         if measured := [run for run in runs if run.row and run.row.measured]:

@@ -130,11 +130,12 @@ def _against_others(board: Leaderboard, result: Result) -> str:
             f"{margin(result, other)} {name}"
             for other in others
             if other.candidate != result.candidate
+            and (other.candidate == plan.baseline or not other.candidate.instance.is_public_op)
             and (name := baseline if other.candidate == plan.baseline else other.candidate.instance.vendor)
         ]
         said += [f"It is {', and '.join(clauses)}."] if clauses else []
-        if plan.rival:
-            said.append(f"A table's {plan.rival.backend} row claims {plan.rival.us:.4g} µs, which was not timed here.")
+        if rival := board.untimed_rival(result.problem):
+            said.append(f"A table's {rival.backend} row claims {rival.us:.4g} µs, which was not timed here.")
     return " ".join(said)
 
 

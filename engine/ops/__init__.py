@@ -16,7 +16,7 @@ NAMES = tuple(sorted(_ORDER, key=lambda name: (_ORDER[name], name)))
 
 
 def op_module(name: str, part: str) -> ModuleType:
-    """One of an op's modules: `spec` or `run`."""
+    """One of an op's modules: `spec`, `run` or `public`."""
     if name not in NAMES:
         raise UserError(f"unknown op {name!r}: choose from {', '.join(NAMES)}")
     return import_module(f"engine.ops.{name.replace('-', '_')}.{part}")

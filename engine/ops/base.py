@@ -140,6 +140,7 @@ class Op(ABC):
     quantisation = ""  # of the linear layers that AITER runs on it. Ops with the same take the same layers.
     miss_line: MissLine | None = None  # how a server's log reports its untuned shapes
     table: TableFormat
+    public_function = ""  # AITER's, which reads the table. An op that has one has a module `public`, which calls it.
 
     @property
     def can_search_wide(self) -> bool:

@@ -68,6 +68,8 @@ class Vocabulary:
     def require(self, problem: Problem, candidate: Candidate) -> None:
         """Raise `UserError` unless the candidate uses only these values, or is the op's own vendor baseline."""
         instance = candidate.instance
+        if instance.is_public_op and instance.vendor:  # nothing of it is compiled or called by its name
+            return
         if instance in self._accepted or (instance.vendor and candidate == self._op.vendor_baseline(problem)):
             return
         for name, value in instance.params.items():

@@ -51,6 +51,7 @@ class DeviceHealth:
     ) -> None:
         self.live, board = list(slots), planner.board
         self._options, self._setup, self._pending, self._requeue = planner.options, board.setup, pending, requeue
+        self._tables = planner.tables
         self._canaries: deque[tuple[Case, Entry]] = deque(maxlen=_ATTEMPTS)
         self._on_gpus = board.setup.device == "gpu"
         passed = (each for p in board.plans for each in board.results(p).values() if each.status is Status.OK)
@@ -84,11 +85,13 @@ class DeviceHealth:
         canaries = self._canaries if slot.doubted else ()
         canary = canaries[slot.failed_health_checks % len(canaries)] if canaries else None
         slot.in_health_check = True
-        job = jobs.HealthCheck(self._options, slot.gpu.number, self._setup.versions, canary)
+        job = jobs.HealthCheck(self._options, slot.gpu.number, self._setup.versions, canary, self._tables)
         slot.worker.start(job, on_reply, _TIMEOUT_S)
 
     def add_canary(self, case: Case, entry: Entry) -> None:
         """Remember a kernel that passed, for later health checks."""
+        if entry.candidate.instance.is_public_op:  # it may take minutes to build, and fail by itself
+            return
         if all(entry.candidate != known.candidate for _, known in self._canaries):
             self._canaries.appendleft((case, entry))
 

@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from engine.core.events import Preparing
 from engine.core.model import Case, Problem, Result, Status
 from engine.devices.batch import Entry, Measure
 from engine.scheduler.crash_limit import CrashLimit, kernel_passed
@@ -189,6 +190,8 @@ class RunQueue:
                 else:
                     passed = Entry(task.candidate, artefact) if reply.status is Status.OK else passed
                     self._pending.finish(task, reply)
+            elif isinstance(reply, Preparing):
+                self._pending.log(reply.message)
             elif isinstance(reply, jobs.Missing):
                 self._rebuild_missing(batch, reply)
             elif isinstance(reply, jobs.Done) and passed:

@@ -13,6 +13,7 @@ from engine.core.location import HERE
 from engine.core.model import Candidate, Case, Check, Estimate, Incumbent, Plan, Problem, Result, Setup, Status
 from engine.core.trust import was_disturbed
 from engine.export.contest import Contest
+from engine.export.deployed import users_tables
 from engine.export.writers import read_standing
 from engine.ops import load_op
 from engine.ops.ck.tiles.request import requested_instances
@@ -25,6 +26,7 @@ from engine.search.filters import named_instances, require_some
 from engine.search.planner import Planner, Task
 from engine.search.rounds import Request
 from engine.session.recorder import OpRecorder, Recorder, differences
+from engine.tables.registry import reading_order
 from engine.workers import jobs
 from engine.workers.pool import Pool
 from engine.workers.worker import Worker
@@ -126,10 +128,12 @@ class SweepRun:
         require_some(self._op, listed, options.only)
         named = named_instances(listed, options.instances)
         self._tiled = tuple(requested_instances(self._op.tile_rules, options.tiles, setup.target, listed))
+        # A kernel that has no compiler here is still AITER's to run, so a row must beat it as it would assembly.
+        listed = tuple(each for each in listed if each.backend not in self._left_out)
         if not self._existing:
-            races = setup.device == "gpu" and not options.force
             standing = read_standing(options.table, setup, described.dialect, listed, self._asked)
-            self._incumbents, self._contest = standing[0], standing[1] if races else None
+            self._incumbents, self._contest = standing[0], standing[1] if setup.device == "gpu" else None
+        self._races_aiter = described.runs_aiter
         tuned = {problem for problem, held in self._incumbents.items() if held.tuned and options.skip_tuned}
         if tuned:
             self._recorder.emit(Skipped(frozenset(tuned)))
@@ -151,7 +155,9 @@ class SweepRun:
         board = self._recorder.board
         earlier = (result.found_s or 0.0 for problem in board.plans for result in board.results(problem).values())
         self._swept_before_s = max(earlier, default=0.0)
-        self._planner = Planner(self._recorder.board, options, named, search=not self._existing, tiled=self._tiled)
+        kind = self._op.table.aiter if self._races_aiter else None
+        tables = users_tables(reading_order(options.table, kind)) if kind and options.table else ()
+        self._planner = Planner(self._recorder.board, options, named, not self._existing, self._tiled, tables)
         pending = PendingTasks(setup.source, self._record, lambda message: self._recorder.emit(Notice(message)))
         self._pipeline = Pipeline(self._planner, pending, self.pool, described)
         if options.space == "wide":
@@ -178,7 +184,7 @@ class SweepRun:
         def candidate(index: int, split_k: int) -> Candidate:
             return Candidate(self._instances[index], split_k)
 
-        plans = []
+        plans, contest, captures = [], self._contest, not self._options.force
         for ranked in answers:
             problem = ranked.plan.problem
             estimates = tuple(Estimate(candidate(index, split), *rest) for index, split, *rest in ranked.estimates)
@@ -189,7 +195,9 @@ class SweepRun:
             if held := self._incumbents.get(problem):
                 baseline = None if held.rival else plan.baseline  # with that table, AITER runs the rival
                 plan = replace(plan, baseline=baseline, incumbent=held.candidate, rival=held.rival or plan.rival)
-            plans.append(replace(plan, displaced=self._contest.displaced(plan)) if self._contest else plan)
+            plans.append(replace(plan, displaced=contest.displaced(plan)) if contest and captures else plan)
+        if contest and self._races_aiter:
+            plans = contest.with_public_op(plans, self._op.public_function, captures)
         self._tell_of_refused_tiles(plans)
         if search := self._search:
             plans = [search.opened(plan) if plan.estimates else plan for plan in plans]  # else the op refuses it

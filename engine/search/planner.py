@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from engine.core.commands import EVERY, Options
-from engine.core.model import Candidate, Case, Estimate, Instance, Problem, Result, Status
+from engine.core.model import Candidate, Case, Estimate, Instance, Plan, Problem, Result, Status
 from engine.core.ties import BETWEEN_RACES
 from engine.core.trust import was_disturbed
 from engine.devices.race import ENOUGH
@@ -41,6 +41,7 @@ class Planner:
     named: tuple[Instance, ...]  # by `options.instances`
     search: bool  # False to do no more than complete the row as it stands
     tiled: tuple[Instance, ...] = ()  # by `options.tiles`
+    tables: tuple[str, ...] = ()  # the user's, for AITER's own op to read
 
     def candidates(self, problem: Problem) -> list[Candidate]:
         """The candidates that should have a result, best first."""
@@ -102,7 +103,7 @@ class Planner:
             chosen = held
         for each in plan.displaced:
             other = results.get(each.candidate)
-            if other is None or other.status is not Status.OK or other is chosen:
+            if other is None or other is chosen or not (other.status is Status.OK or _only_elsewhere(other, plan)):
                 continue
             if each.size == problem:
                 if not board.in_parts(problem) and chosen.ranking_us > other.ranking_us * (1 + BETWEEN_RACES):
@@ -240,6 +241,11 @@ class Planner:
 def _fastest(ranked: Sequence[Result], most: int, margin: float) -> list[Result]:
     """Of the first `most` results, those that take at most `margin` times as long as the first."""
     return [each for each in ranked[:most] if each.ranking_us <= ranked[0].ranking_us * margin]
+
+
+def _only_elsewhere(result: Result, plan: Plan) -> bool:
+    """Whether this is AITER's own op, and that is timed only at other sizes than the problem's."""
+    return result.candidate.instance.is_public_op and result.candidate != plan.baseline
 
 
 def _is_untimed(result: Result, case: Case) -> bool:

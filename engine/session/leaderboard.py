@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from engine.core.events import BoardRecord, Edited, Planned, Recorded, Started
-from engine.core.model import Candidate, Case, Instance, Plan, Problem, Result, Setup, Status
+from engine.core.model import Candidate, Case, Instance, OtherBackendRow, Plan, Problem, Result, Setup, Status
 from engine.core.ties import BETWEEN_RACES, beats, pick, with_ends
 from engine.core.trust import WHOLE, sampled_share
 from engine.ops import load_op
@@ -127,6 +127,13 @@ class Leaderboard:
         """The result of the kernel that AITER runs without our row."""
         candidate = self.plans[problem].baseline
         return self.results(problem).get(candidate) if candidate else None
+
+    def untimed_rival(self, problem: Problem) -> OtherBackendRow | None:
+        """The row of another back end, unless AITER's own op has given its kernel a time here."""
+        baseline = self.baseline(problem)
+        return (
+            None if baseline and baseline.us and baseline.candidate.instance.is_public_op else self.plans[problem].rival
+        )
 
     def unchecked(self, result: Result) -> list[Case]:
         """The further cases that this candidate must pass before it is exported, and has not been tried in."""

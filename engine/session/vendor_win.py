@@ -24,7 +24,7 @@ def vendor_win(board: Leaderboard, problem: Problem) -> Result | None:
     vendor = vendor_result(board, problem)
     if vendor is None or board.row(problem).by_hand:
         return None
-    sound = (each for each in board.results(problem).values() if each.us and each is not vendor)
+    sound = (each for each in board.results(problem).values() if each.us and not each.candidate.instance.vendor)
     passed = (each for each in sound if all(check.status is Status.OK for check in each.checks))
     return vendor if beats(vendor, min(passed, key=lambda each: each.ranking_us, default=None)) else None
 

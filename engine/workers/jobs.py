@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from engine.core.commands import FindGpu, Inspect, Options
@@ -84,9 +85,38 @@ class HealthCheck:
     gpu: int
     versions: Mapping[str, str]
     canary: tuple[Case, Entry] | None  # a kernel that must pass
+    tables: tuple[str, ...] = ()  # the user's, for AITER's own op in the jobs that follow
 
 
-Job = FindGpu | Inspect | EstimateCost | WarmUp | Audit | Describe | Rank | Propose | Build | HealthCheck | Measure
+@dataclass(frozen=True)
+class ImportAiter:
+    """Import the real AITER, which builds in `folder`. Such a worker then gets only the next two jobs."""
+
+    options: Options
+    gpu: int
+    folder: Path
+    triton_configs: Path | None  # to read in place of the tree's
+
+
+@dataclass(frozen=True)
+class VerifyAiter:
+    """Call AITER's public op, and check its output. Answered by a `Result` for this candidate."""
+
+    case: Case
+    candidate: Candidate
+
+
+@dataclass(frozen=True)
+class TimeAiter:
+    """Time the call that was verified last, in bursts of so many. Answered by `Readings`."""
+
+    counts: tuple[int, ...]
+    whole: bool  # and not only the part that a row's kernel would replace
+
+
+AiterJob = ImportAiter | VerifyAiter | TimeAiter
+OwnJob = FindGpu | Inspect | EstimateCost | WarmUp | Audit | Describe | Rank | Propose | Build | HealthCheck | Measure
+Job = OwnJob | AiterJob
 
 
 @dataclass(frozen=True)
@@ -118,6 +148,7 @@ class Described:
     aiter: str = ""  # its version
     left_out: tuple[str, ...] = ()  # the back ends that have no compiler
     list_end: list[Any] = field(default_factory=list)  # `Catalog.list_end`
+    runs_aiter: bool = False  # whether AITER's own op can be raced there
 
 
 @dataclass(frozen=True)
@@ -140,6 +171,26 @@ class Began:
     """A batch's entry has started to run, so it is the suspect if the worker dies."""
 
     entry: int | None  # None while no one entry is running
+
+
+@dataclass(frozen=True)
+class AiterBuilding:
+    """AITER has begun to compile one of its modules or, with no module, waits for another process that does."""
+
+    module: str
+    ended: bool = False
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The worker waits for AITER's process, and keeps the time limit of that itself."""
+
+
+@dataclass(frozen=True)
+class Readings:
+    """The µs of each call in each burst of a `TimeAiter`."""
+
+    bursts: list[list[float]]
 
 
 @dataclass(frozen=True)
@@ -188,4 +239,4 @@ class Disconnected:
 
 End = Done | SetupError | Died | Disconnected  # every job has one
 Answer = GpuFound | Inspected | Forecast | AuditDone | Described | Ranked | Proposal | Builds | Card | Result | Missing
-Reply = Answer | Began | Preparing | Greeting | End
+Reply = Answer | AiterBuilding | Readings | Waiting | Began | Preparing | Greeting | End

@@ -20,7 +20,7 @@ from engine.search.rounds import Request
 from engine.workers.capacity import Capacity
 from engine.workers.jobs import Job, Reply
 
-VERSION = 4
+VERSION = 5
 
 _VALUES = [kind for kind in vars(model).values() if isinstance(kind, type) and dataclasses.is_dataclass(kind)]
 _PARTS = (Capacity, CodeFacts, Dialect, Entry, KernelFacts, Location, Options, Request)

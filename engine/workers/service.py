@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.metadata
+import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -16,7 +17,7 @@ from engine.core.commands import FindGpu, Inspect, Options
 from engine.core.errors import UserError
 from engine.core.events import Forecast, GpuFound, Inspected, Preparing
 from engine.core.model import Candidate, Case, DeviceKind, Setup, Status, Target
-from engine.core.trust import EVENTS, PROFILER, TIMER
+from engine.core.trust import EVENTS, PROFILER, TIMER, by_events
 from engine.devices import detect
 from engine.devices.batch import Measure
 from engine.devices.driver import driver_version
@@ -32,6 +33,10 @@ from engine.workers.forecast import forecast, note_built
 if TYPE_CHECKING:
     from engine.devices.bench import Bench
     from engine.search.proposer import Proposer
+    from engine.workers.aiter_process import AiterProcess
+    from engine.workers.aiter_service import AiterService
+
+_BEAT_S = 0.5
 
 Send = Callable[[jobs.Reply], None]
 Versions = Mapping[str, str]
@@ -113,6 +118,8 @@ class Service:
         self._send = send
         self._context: OpContext | None = None
         self._card: jobs.Card | None = None
+        self._aiter: AiterProcess | None = None
+        self._beat_at = 0.0
 
     def do(self, job: jobs.Job) -> None:
         match job:
@@ -139,6 +146,14 @@ class Service:
                 self._health_check(job)
             case Measure():
                 self._measure(job)
+            case _:
+                self._aiter_service.do(job)
+
+    @cached_property
+    def _aiter_service(self) -> AiterService:
+        from engine.workers.aiter_service import AiterService
+
+        return AiterService(self._send)
 
     def _context_for(self, options: Options) -> OpContext:
         assert options.device and options.target
@@ -191,8 +206,12 @@ class Service:
             versions.pop(TIMER, None)
         setup = Setup(options.op, target, device, context.catalog.table_layout, options.err_ratio, versions)
         cards = tuple(jobs.Card(number, detect.gpu_name(number)) for number in gpus)
-        rest = context.environment.tree.version, context.builder.left_out, list(context.catalog.list_end or ())
-        self._send(jobs.Described(setup, instances, cards, remark, context.catalog_versions(), dialect, *rest))
+        tree, catalog = context.environment.tree, context.catalog_versions()
+        # Events would count the time of AITER's Python between its kernels, and so flatter ours.
+        installed = device == "gpu" and target.amd and tree.origin != "kit" and not by_events(setup)
+        runs_aiter = installed and bool(context.op.public_function)
+        rest = tree.version, context.builder.left_out, list(context.catalog.list_end or ()), runs_aiter
+        self._send(jobs.Described(setup, instances, cards, remark, catalog, dialect, *rest))
 
     def _rank(self, job: jobs.Rank) -> None:
         catalog = self._matching(job.options, job.versions, OpContext.catalog_versions).catalog
@@ -223,6 +242,8 @@ class Service:
             self._card = card
             self._send(card)
             detect.use_gpu(job.gpu)
+            if not (job.canary and self._aiter):  # a run begins, perhaps with another table or a mended AITER
+                self._renew_aiter(job)
         bench = self._matching(job.options, job.versions, OpContext.bench_versions).bench
         if job.canary and not artefact_files.lacking([job.canary[1].artefact]):
             case, entry = job.canary
@@ -230,10 +251,24 @@ class Service:
                 if result.status is not Status.OK:
                     raise UserError(f"a kernel that passed before is now {result.status.value}: {result.reason}")
 
+    def _renew_aiter(self, job: jobs.HealthCheck) -> None:
+        from engine.workers.aiter_process import AiterProcess
+
+        def beat() -> None:
+            if time.monotonic() > self._beat_at + _BEAT_S:
+                self._beat_at = time.monotonic()
+                self._send(jobs.Waiting())
+
+        if self._aiter:
+            self._aiter.close()
+        self._aiter = AiterProcess(job.options, job.gpu, job.tables, lambda text: self._send(Preparing(text)), beat)
+
     def _measure(self, job: Measure) -> None:
         if missing := artefact_files.lacking(entry.artefact for entry in job.entries):
             self._send(jobs.Missing(missing))
             return
         name = self._card.name if self._card and job.options.device == "gpu" else ""
-        for result in self._context_for(job.options).bench.measure(job, lambda entry: self._send(jobs.Began(entry))):
+        bench = self._context_for(job.options).bench
+        bench.aiter = self._aiter
+        for result in bench.measure(job, lambda entry: self._send(jobs.Began(entry))):
             self._send(replace(result, gpu=name))

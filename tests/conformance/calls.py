@@ -21,10 +21,14 @@ _TYPES = {"int8": "i8", "fp8": "fp8", "bf16": "bf16", "f16": "fp16", "fp4": "fp4
 _TYPES |= {"int4": "i4x2"}
 
 
+def tensor_type(dtype):
+    return getattr(import_module("aiter").dtypes, _TYPES[dtype])
+
+
 def _tensor(dtype, *sizes):
     """Two values of four bits share an element."""
     sizes = (*sizes[:-1], sizes[-1] // 2) if dtype in ("fp4", "int4") else sizes
-    return torch.empty(sizes, dtype=getattr(import_module("aiter").dtypes, _TYPES[dtype]), device="meta")
+    return torch.empty(sizes, dtype=tensor_type(dtype), device="meta")
 
 
 def _gemm(module, function):

@@ -44,6 +44,13 @@ class Answer(NamedTuple):
         return self.backend in ("raises", "unbuilt")
 
 
+class Verified(NamedTuple):
+    """How one call of AITER's public op ended."""
+
+    fault: str  # of its output; empty if that is right
+    steps: list[str]  # the back end of each kernel that it ran, or for MoE what that kernel did
+
+
 class Aiter:
     def __init__(self, tree: AiterTree, folder: Path) -> None:
         """`folder` is an empty one, for the copy."""
@@ -82,12 +89,20 @@ class Aiter:
 
     def answers(self, op: str, tables: Sequence[Path], target: Target, problems: Sequence[Problem]) -> list[Answer]:
         """With these tables in the op's variable, or with the shipped ones if there are none."""
+        return [Answer(*each) for each in self._ask(op, tables, target, problems, in_full=False)]
+
+    def verified(self, op: str, tables: Sequence[Path], target: Target, problems: Sequence[Problem]) -> list[Verified]:
+        """Likewise for the workbench's own call of the op, on real inputs. See public_ops.py."""
+        return [Verified(*each) for each in self._ask(op, tables, target, problems, in_full=True)]
+
+    def _ask(self, op: str, tables: Sequence[Path], target: Target, problems: Sequence[Problem], in_full: bool) -> list:
         self._asked += 1
         folder = self._folder / f"question-{self._asked}"
         folder.mkdir()
         copies = [str(shutil.copyfile(table, folder / f"given-{place}.csv")) for place, table in enumerate(tables)]
         question = {
             "op": op,
+            "in_full": in_full,
             "folder": str(folder),
             "environment": {VARIABLES[op]: os.pathsep.join(copies)} if copies else {},
             "gpu": [target.gfx, target.cu_num],
@@ -96,6 +111,6 @@ class Aiter:
         print(json.dumps(question), file=self._server.stdin, flush=True)
         if self._server.stdout.readline() != "0\n":
             raise RuntimeError(f"the harness failed:\n{self._log.read_text()[-4000:]}")
-        answers = [Answer(*each) for each in json.loads((folder / "answers.json").read_text())]
+        answers = json.loads((folder / "answers.json").read_text())
         shutil.rmtree(folder)
         return answers

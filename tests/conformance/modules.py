@@ -68,6 +68,7 @@ class Modules:
     def __init__(self, root, tree_digest, target):
         self._root, self._tree_digest, self._target = root, tree_digest, target
         self._core, self._libraries = None, {}
+        self.kernel = None  # a function of a `Ran` and the named arguments, to go on with in place of ending there
 
     def install(self):
         self._core = importlib.import_module("aiter.jit.core")
@@ -83,6 +84,14 @@ class Modules:
                     return next(iter(self._enum(name)))
                 bound = signature.bind(*arguments, **keywords)
                 bound.apply_defaults()
+                try:
+                    return dispatch(bound, arguments, keywords)
+                except Ran as ran:
+                    if self.kernel is None:
+                        raise
+                    return self.kernel(ran, bound.arguments)
+
+            def dispatch(bound, arguments, keywords):
                 if not _BUILT.fullmatch(module):
                     given = bound.arguments.get("kernelName")
                     raise Ran("asm" if "asm" in module else module, given if isinstance(given, str) else "")

@@ -3,12 +3,13 @@
 import json
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas  # noqa: F401  (imported once, for every fork)
 
 from engine.core.model import Target
-from tests.conformance import calls, stand_ins
+from tests.conformance import calls, public_ops, stand_ins
 from tests.conformance.modules import Modules, Ran, Unbuilt, forked
 
 
@@ -20,7 +21,7 @@ def answer(question, root, tree_digest):
     modules = Modules(root, tree_digest, target)
     tables = {path: path.read_bytes() for path in Path().glob("given-*.csv")}
 
-    def outcome(call):
+    def ended(call):
         try:
             modules.install()  # an old AITER merges its tables as it is imported
             calls.CALLS[question["op"]](**call)
@@ -34,6 +35,10 @@ def answer(question, root, tree_digest):
             return "raises", f"{type(error).__name__}: {error}"[:300]
         return "raises", "it returned without running a kernel"
 
+    outcome = ended
+    if question["in_full"]:
+        modules.install()
+        outcome = partial(public_ops.verified, question["op"], root, target, modules)
     Path("answers.json").write_text(json.dumps([outcome(call) for call in question["calls"]]))
 
 

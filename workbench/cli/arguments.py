@@ -147,6 +147,7 @@ def _tune(parser: argparse.ArgumentParser) -> None:
     add = _sweeping(parser, "job")
     add("--all", action="store_true", help="also sweep the entries that AITER has a row for")
     _min_gain(add, 0.0, "any gain beyond noise")
+    add("--compare", action="store_true", help="then time AITER's own ops as shipped and with the bundle")
 
 
 def _sweep(parser: argparse.ArgumentParser) -> None:

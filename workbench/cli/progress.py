@@ -7,7 +7,7 @@ from typing import NamedTuple
 from engine.audit.summary import headline
 from engine.core import commands, events
 from engine.core.errors import UserError
-from engine.core.model import Candidate, Check, Problem, Result, Status
+from engine.core.model import Candidate, Check, Problem, Result, Status, Target
 from engine.scheduler.engine import Engine
 from engine.search.min_kernels import min_kernels
 from engine.session.leaderboard import Leaderboard
@@ -117,7 +117,7 @@ class Tuned(NamedTuple):
 
     bundled: events.Bundled | None
     opened: bool  # the session
-    audited: bool
+    audited: Target | None  # the GPU that the workload was audited for, if it was
     stopped: bool
     error: str
 
@@ -127,7 +127,8 @@ class _TuneTerminal(_Terminal):
 
     def __init__(self, tune: commands.Tune, export: commands.ExportBundle, verbose: bool) -> None:
         super().__init__(tune, verbose)
-        self._export, self._opened, self._begun, self._audited = export, False, False, False
+        self._export, self._opened, self._begun = export, False, False
+        self._audited: Target | None = None
         self._bundled: events.Bundled | None = None
 
     @property
@@ -147,7 +148,7 @@ class _TuneTerminal(_Terminal):
                 self._begun = True
                 super()._hear(event)
             case events.WorkloadAudited(workload, audited) if self._begun:  # and not the session's old one
-                self._audited = True
+                self._audited = event.target
                 self._line.say(f"{workload.name} on {event.about}. {headline(audited)}")
             case events.Started():
                 self.started = False
@@ -161,7 +162,7 @@ class _TuneTerminal(_Terminal):
                 self.stopped |= stopped
                 if self._audited and self.error:
                     self._line.say(f"ck-workbench: {self.error}")
-                self._line.show("Writing the bundle" * self._audited)
+                self._line.show("Writing the bundle" * bool(self._audited))
                 self.engine.post(self._export if self._audited else commands.Quit())
             case events.Bundled():
                 self._bundled = event

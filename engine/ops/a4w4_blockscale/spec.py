@@ -22,6 +22,7 @@ class _A4w4Blockscale(BlockScaled):
     """The op. It has no default kernel: with no row, AITER runs assembly."""
 
     name = "a4w4-blockscale"
+    public_function = "gemm_a4w4"
     title = "CK a4w4 MXFP4 GEMM"
     dtypes = ("fp4",)
     archs = ("gfx950",)

@@ -17,6 +17,7 @@ from engine.tables.tuned_csv import HEADER
 
 class _A8w8(RowwiseGemm, RowwiseCkOp):
     name = "a8w8"
+    public_function = "gemm_a8w8"
     title = "CK a8w8 rowwise GEMM"
     has_split_k = True
     tile_rules = RowwiseRules()

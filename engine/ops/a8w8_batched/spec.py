@@ -17,6 +17,7 @@ from engine.tables.source_probes import GemmSources
 
 class _A8w8Batched(RowwiseCkOp):
     name = "a8w8-batched"
+    public_function = "batched_gemm_a8w8_CK"
     title = "CK a8w8 batched GEMM"
     sizes = ("B", "M", "N", "K")
     dtypes = ("int8",)

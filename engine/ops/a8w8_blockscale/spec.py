@@ -17,6 +17,7 @@ _DEVICE_OP = "ck/tensor_operation/gpu/device/impl/device_gemm_multiple_d_xdl_csh
 
 class _A8w8Blockscale(BlockScaledFp8):
     name = "a8w8-blockscale"
+    public_function = "gemm_a8w8_blockscale"
     title = "CK a8w8 block-scaled GEMM"
     shuffled = False
     has_split_k = True

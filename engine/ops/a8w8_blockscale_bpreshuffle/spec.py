@@ -16,6 +16,7 @@ _TABLE = "ck_gemm_a8w8_blockscale_bpreshuffle/gemm_a8w8_blockscale_bpreshuffle_c
 
 class _A8w8BlockscaleBpreshuffle(BlockScaledFp8):
     name = "a8w8-blockscale-bpreshuffle"
+    public_function = "gemm_a8w8_blockscale_bpreshuffle"
     title = "CK a8w8 block-scaled GEMM with shuffled weights"
     shuffled = True
     miss_line = MissLine(name, "blockscale_bpreshuffle", priority=5)

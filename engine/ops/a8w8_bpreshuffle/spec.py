@@ -52,6 +52,7 @@ class _Table(PaddedMFormat):
 
 class _A8w8Bpreshuffle(CkOp):
     name = "a8w8-bpreshuffle"
+    public_function = "gemm_a8w8_bpreshuffle"
     title = "CK a8w8 GEMM with shuffled weights"
     backends = MappingProxyType({LIBTYPE: flydsl.FAMILY})
     dtypes = ("fp8", "int8")

@@ -25,6 +25,7 @@ from engine.tables.triton_dialect import dialect_in
 class Bf16(TritonOp):
     name = "bf16"
     title = "bf16 GEMM: Triton, FlyDSL or torch"
+    public_function = "gemm_a16w16"
     family = FAMILY
     table = TABLE
     dtypes = SCHEMA.dtypes

@@ -16,6 +16,7 @@ from engine.tables.source_probes import GemmSources
 
 class _Bf16Batched(RowwiseCkOp):
     name = "bf16-batched"
+    public_function = "batched_gemm_bf16_CK"
     title = "CK bf16 batched GEMM"
     sizes = ("B", "M", "N", "K")
     dtypes = ("bf16",)

@@ -43,6 +43,7 @@ class _Fp4AsBf16(GemmShape):
 class _Moe(CkOp):
     name = "moe-2stage"
     title = "Two-stage mixture of experts"
+    public_function = "fused_moe"
     sizes = (*SIZES, "stage")
     dtypes = ("fp8", "fp8-block", "fp8-tensor", "int8", "int8-tensor", "bf16", "f16", "fp4", TILE_DTYPE, *_FLYDSL)
     backends = MappingProxyType({LIBTYPE: MoeFamily()})

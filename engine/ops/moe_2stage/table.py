@@ -25,7 +25,7 @@ _KEY = ",".join(KEY)
 HEADER = f"cu_num,{_KEY},block_m,ksplit,us1,kernelName1,err1,us2,kernelName2,err2,us,run_1stage,tflops,bw,_tag"
 _LISTED = f"gfx,cu_num,{_KEY},stage,block_m,kernelId,us,kernelName,tflops,bw,errRatio"
 _BACKENDS = {"_ZN": "asm", "flydsl": "flydsl", "opus": "opus", "cktile": "cktile"}  # by a part of the name
-_SHARE = {1: 2 / 3, 2: 1 / 3}  # of a layer's operations
+SHARE = {1: 2 / 3, 2: 1 / 3}  # of a layer's operations
 _WORDS = ("act_type", "dtype", "q_dtype_a", "q_dtype_w", "q_type")
 _NEEDED = ("cu_num", *KEY, "block_m", "ksplit", "kernelName1", "kernelName2")
 _SKIPPED = "reads no row for this block-scaled Silu layer"
@@ -142,7 +142,7 @@ class MoeFormat(TableFormat):
             # Only the whole layer was timed, so each stage has its share to beat.
             whole_layer = f"{'one-stage ' * one_stage}{backend}, pro rata"
             total = recorded_us(row["us"])
-            return KernelChoice(whole_layer, name, -1, 0, total and total * _SHARE[layer.stage])
+            return KernelChoice(whole_layer, name, -1, 0, total and total * SHARE[layer.stage])
         if backend == "ck" and layer.stage == 1 and layer.kind.scales == "block" and _config(row).ksplit > 1:
             backend = "ck with split-K"
         if backend == "ck":

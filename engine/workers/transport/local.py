@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import IO
@@ -28,7 +29,7 @@ _REAPING_S = 0.5  # a process that is stuck in a GPU's driver may take minutes t
 class Child:
     """A worker process, in a process group of its own that dies with this process, however that ends."""
 
-    def __init__(self, on_reply: OnReply) -> None:
+    def __init__(self, on_reply: OnReply, variables: Mapping[str, str] | None = None) -> None:
         errors = tempfile.TemporaryFile()  # noqa: SIM115 - the reader closes it
         theirs, ours = os.pipe()
         self.process = subprocess.Popen(
@@ -36,7 +37,7 @@ class Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
-            env={**os.environ, **_ONE_THREAD},
+            env={**os.environ, **_ONE_THREAD, **(variables or {})},
             start_new_session=True,
             pass_fds=[theirs],
         )

@@ -18,29 +18,11 @@ from engine.ops.a8w8.instances import read_instances
 from engine.ops.a8w8.spec import OP
 from engine.tables.a8w8 import default_id, kernel_m, split_k_ms
 from engine.workflows.check import would_run
+from tests.support import stand_in_aiter
 from tests.support.table_boards import MI300X, board_of, gemm, rows_of
 from tests.support.table_files import built_in, command, row, table
 from workbench.cli.commands import sweep
 from workbench.cli.progress import Swept
-
-STAND_IN = """
-import csv, os, pathlib, torch
-
-TABLE = pathlib.Path(os.environ["AITER_CONFIG_GEMM_A8W8"])
-KERNELS = {int(row["M"]): int(row["kernelId"]) for row in csv.DictReader(TABLE.open())}
-TABLE.write_text("")  # AITER may rewrite the tables that it is given
-pathlib.Path(os.environ["AITER_JIT_DIR"]).mkdir()  # fails unless each run has a new one
-
-def gemm_a8w8(x, w, x_scale, w_scale):
-    y = (x.float() @ w.float().T * w_scale.float() * x_scale.float()).bfloat16()
-    return -y if KERNELS[len(x)] == 78 else y
-"""
-STAND_IN_TIMER = """
-from aiter import KERNELS
-
-def run_perftest(op, x, *rest):
-    return op(x, *rest), float(KERNELS[len(x)])
-"""
 
 
 @pytest.fixture(scope="module")
@@ -60,10 +42,10 @@ def path(tmp_path):
 
 @pytest.fixture
 def swept(instances, monkeypatch, capsys):
-    def run(timings, *words, device="gpu"):
+    def run(timings, *words, device="gpu", **more):
         def headless(request, *_):
             assert set(request.problems) == set(timings)
-            board = board_of(timings, instances, device=device)
+            board = board_of(timings, instances, device=device, **more)
             board.apply(Planned(tuple(replace(p, baseline=Candidate(instances[30])) for p in board.plans.values())))
             board.setup.versions["clang"] = "22"
             return Swept(board, stopped=False)
@@ -156,22 +138,20 @@ def test_a_contribution(swept, line, tmp_path):
     assert swept({}, "--model", "../x", "--aiter", tmp_path)[0] == 2
 
 
-def test_the_trial_in_a_stand_in_for_aiter(swept, line, path, tmp_path):
-    (tmp_path / "aiter/ops").mkdir(parents=True)
-    (tmp_path / "aiter/__init__.py").write_text(STAND_IN)
-    (tmp_path / "aiter/test_common.py").write_text(STAND_IN_TIMER)
-    table(path, line(1, 30, n=16), line(2, 30, n=16, dtype="fp8"), line(3, 30, n=16))
-    timings = {gemm(1, n=16): {23: 9.0}, gemm(2, "fp8", n=16): {34: 9.0}, gemm(3, n=16): {78: 9.0}}
-    status, out, err = swept(timings, "-i", path, "-o", path, "--compare", "--aiter", tmp_path)
-    faster, slower, wrong = out.splitlines()[1:]
-    assert (status, faster.split(",")[-5:-1], slower.split(",")[-2]) == (
-        1,
-        ["30.0", "23.0", "1.3043", "faster"],
-        "slower",
-    )
-    assert "B failed: an output is off" in wrong
+def test_the_trial_in_a_stand_in_for_aiter(swept, tree, path, tmp_path, cpu_card):
+    """The shipped row stays beneath the table, so its shape is no slower for having no row there."""
+    made, shape = stand_in_aiter, {"n": stand_in_aiter.N, "k": stand_in_aiter.K}
+    folder = made.make(tree, tmp_path / "tree", made.row(4, "_ZN_us7", us=7))
+    table(path, made.row(1, 30), made.row(2, 30), made.row(3, "_ZN_wrong", us=7), header=made.HEADER)
+    shapes = table(tmp_path / "shapes.csv", *(f"{m},{made.N},{made.K}" for m in range(1, 5)), header="M,N,K")
+    timings = {gemm(m, **shape): {kernel: 9.0} for m, kernel in enumerate((23, 34, 34, 34), 1)}
+    del timings[gemm(4, **shape)][34]
+    status, out, err = swept(timings, "-i", shapes, "-o", path, "--compare", "--aiter", folder, dialect=made.HEADER)
+    faster, slower, wrong, shipped = (each.split(",")[-5:] for each in out.splitlines()[1:])
+    assert (status, faster[:4], slower[3]) == (1, ["40.0", "33.0", "1.2121", "faster"], "slower")
+    assert "B failed: " in wrong[4] and shipped[:2] == ["7.0", "7.0"]
     assert "To go back, copy" in err
-    assert [kernel for _, kernel, _ in figures(path)] == [23, 34, 78]
+    assert [kernel for _, kernel, _ in figures(path)] == [23, 34, 34]
 
 
 def test_a_trial_needs_aiter_itself(swept, path):

@@ -14,6 +14,7 @@ The faults that the variable SIMULATED may name:
     at_m: {M: {key: value}}   at this M, the optimum is this one instead
     refused: {key: value}     configs with these values do not compile
     lacks: [ops]              these have no compiler
+    in_full: true             the real bench verifies and races, on the card of cpu_card.py; no fault above applies
 """
 
 import ctypes
@@ -108,7 +109,12 @@ def _install(script: dict[str, Any]) -> None:
     )
     context: Any = service.OpContext
     context.builder = property(builder)
-    context.bench = SimpleNamespace(measure=measure)
+    if script.get("in_full"):
+        from tests.support.simulated import cpu_card
+
+        cpu_card.install()
+    else:
+        context.bench = SimpleNamespace(measure=measure)
 
 
 if "SIMULATED" in os.environ and "engine.workers.__main__" in " ".join(sys.orig_argv[:3]):

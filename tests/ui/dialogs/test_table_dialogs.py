@@ -18,6 +18,7 @@ from engine.export.report import TableChanged
 from engine.export.triton_json import export_config
 from engine.ops import load_op
 from engine.ops.a8w8.instances import read_instances
+from tests.support import stand_in_aiter
 from tests.support.swept_workload import QuietEngine
 from tests.support.table_boards import board_of, gemm, rows_of
 from tests.support.table_files import later_tree, row, table
@@ -25,16 +26,6 @@ from tests.support.triton_trees import swept_with
 from tests.support.window_driver import GPU, problem, records
 
 OLD_HEADER = "M,N,K,kernelId,splitK,us,kernelName"
-STAND_IN = """
-def gemm_a8w8(x, w, x_scale, w_scale):
-    return (x.float() @ w.float().T * w_scale.float() * x_scale.float()).bfloat16()
-"""
-STAND_IN_TIMER = """
-import csv, os
-
-def run_perftest(op, *operands):
-    return op(*operands), float(next(csv.DictReader(open(os.environ["AITER_CONFIG_GEMM_A8W8"])))["kernelId"])
-"""
 
 
 @pytest.fixture(scope="module")
@@ -264,16 +255,14 @@ def test_a_contribution(measured, line, tmp_path):
     assert "| 2 | 1280 | 8192 | int8 |" in ui.page(dialog, "For the pull request")
 
 
-def test_validation_in_a_stand_in_for_aiter_can_be_stopped_and_tells_of_a_slower_row(ui, line, tmp_path):
-    checkout = aiter_at(tmp_path / "tree")
-    before, after = table(tmp_path / "a.csv", line(1, 30, n=16)), table(tmp_path / "b.csv", line(1, 78, n=16))
+def test_validation_in_a_stand_in_for_aiter_can_be_stopped_and_tells_of_a_slower_row(ui, tree, tmp_path, cpu_card):
+    made = stand_in_aiter
+    checkout = made.make(tree, tmp_path / "tree")
+    before, after = (table(tmp_path / f"{id_}.csv", made.row(1, id_), header=made.HEADER) for id_ in (20, 68))
     dialog = ui.open_dialog("validate", before=before, after=after, aiter=checkout)
     ui.select(dialog.shapes, "the table's rows for this GPU")
-    (checkout / "aiter/__init__.py").write_text("import time; time.sleep(600)")
     ui.click(dialog.main_button, settle=False)
     assert "stopped" in ui.press(dialog, dialog.stop_button)
-    (checkout / "aiter/__init__.py").write_text(STAND_IN)
-    (checkout / "aiter/test_common.py").write_text(STAND_IN_TIMER)
     assert f"To go back, copy {before}" in ui.press(dialog)
     assert ui.page(dialog, "Shapes")[0][-5:-1] == ["30.00", "78.00", "0.38×", "slower"]
 

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from engine.compiler.aiter_tree import AiterTree
 from engine.core.commands import ExportOptions
 from engine.core.events import Exported
 from engine.core.model import Problem
 from engine.export import writers
 from engine.export.report import TableChanged
 from engine.session.leaderboard import Leaderboard
-from engine.workflows.validate import validate_table
+from engine.workflows.validate import Trial, validate_table
 from workbench.cli.commands.common import tell, tell_some
 from workbench.cli.commands.compare import show
 
@@ -68,13 +67,13 @@ def validate(
     path: Path,
     export_options: ExportOptions,
     done: Exported,
-    tree: AiterTree,
+    trial: Trial,
 ) -> bool:
     """Time AITER with the table as it was and as it is, and say whether nothing got worse."""
     if not done.files:
         tell("The table is unchanged, so there is nothing to compare.")
         return True
-    former = next(iter(done.backups), None)
-    comparison, sound = validate_table(path, former, problems, tree, board.setup.target, tell, export_options.beside)
+    former = next((each for each in done.backups if each.name.startswith(path.resolve().name)), None)
+    comparison, sound = validate_table(board.op, path, former, problems, trial, export_options.beside)
     show(comparison, sys.stdout, "In AITER, after against before")
     return sound

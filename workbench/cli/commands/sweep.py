@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import islice
 
-from engine.compiler.aiter_tree import locate_tree, open_tree
+from engine.compiler.aiter_tree import open_tree
 from engine.core.commands import ExportOptions, Options
 from engine.core.errors import UserError
 from engine.core.location import HERE
@@ -27,7 +27,7 @@ from engine.workflows.contribute import ModelFiles, contribute, model_files
 from engine.workflows.resume import LastSweep, last_sweep, resumed_options
 from engine.workflows.retune import RETUNE, is_tuned_table, start_from, tuned_problems
 from engine.workflows.sweep_request import default_options, sweep_request
-from engine.workflows.validate import require_aiter, require_validatable
+from engine.workflows.validate import require_validatable, tree_here, trial_here
 from workbench.cli.commands.common import amd_gpu_at, shapes_in, sweeping_options, tell, tell_some
 from workbench.cli.commands.export import export, validate
 from workbench.cli.progress import sweep_headless
@@ -84,8 +84,8 @@ def run(arguments: Namespace) -> int:
         tell(summary)
     tell_some([f"{problem}: no row: {reason}" for problem, reason in missing.items()], arguments.verbose)
     if arguments.compare and table and not stopped:
-        tree = locate_tree(options.aiter, options.ck)
-        return 0 if validate(board, swept, table, export_options, done, tree) and not missing else 1
+        trial = trial_here(options, board.setup.target, tell)
+        return 0 if validate(board, swept, table, export_options, done, trial) and not missing else 1
     return 1 if missing or stopped else 0
 
 
@@ -165,5 +165,5 @@ def _options(arguments: Namespace) -> Options:
     if options.location != HERE and (arguments.compare or arguments.model):
         raise UserError(f"--compare and --model use this machine's AITER, so they cannot go with {options.location}")
     if arguments.compare:
-        require_aiter(locate_tree(options.aiter, options.ck))
+        tree_here(options)
     return options

@@ -14,7 +14,10 @@ from engine.core.events import Bundled
 from engine.core.outcomes import Outcome
 from engine.shapes.workload import read_workload
 from engine.workflows.tune import tune_request, working_session
+from engine.workflows.validate import Trial, tree_here, trial_here
+from engine.workflows.validate_bundle import validatable, validate_bundle
 from workbench.cli.commands.common import sweeping_options, tell, tell_some
+from workbench.cli.commands.compare import show
 from workbench.cli.progress import tune_headless
 
 _AS_IN_AUDIT = ("op", "layer", "sizes", "dtype", "calls", "state")
@@ -23,6 +26,10 @@ _AS_IN_AUDIT = ("op", "layer", "sizes", "dtype", "calls", "state")
 def run(arguments: Namespace) -> int:
     options, folder = sweeping_options(arguments), arguments.bundle
     session = working_session(folder, arguments.session)
+    if arguments.compare:
+        if arguments.dry_run:
+            raise UserError("--compare times a bundle that was written: leave out --dry-run")
+        tree_here(options)
     workload = read_workload(arguments.files, arguments.op, arguments.dtype, options.target, arguments.tp, arguments.ep)
     for notice in workload.notices:
         tell(notice)
@@ -37,20 +44,36 @@ def run(arguments: Namespace) -> int:
     elif tuned.audited and not arguments.session:
         tell(f"The results are in {session.path}, from which the same command goes on.")
     if tuned.bundled:
+        if not arguments.compare or tuned.stopped:
+            _list(tuned.bundled)
         _summarize(tuned.bundled, arguments.verbose)
     elif tuned.error:
         raise UserError(tuned.error)
     if tuned.stopped or not tuned.bundled:
         tell("Stopped. The same command goes on from here.")
         return 1
-    return int(any(each.fate in ("held back", "failed") for each in tuned.bundled.outcomes))
+    assert tuned.audited
+    sound = not arguments.compare or _validate(tuned.bundled, trial_here(options, tuned.audited, tell))
+    return int(not sound or any(each.fate in ("held back", "failed") for each in tuned.bundled.outcomes))
 
 
-def _summarize(bundled: Bundled, verbose: bool) -> None:
+def _validate(bundled: Bundled, trial: Trial) -> bool:
+    if not validatable(bundled):
+        tell("The bundle has no table, so there is nothing to compare.")
+        return True
+    comparison, sound = validate_bundle(bundled, trial)
+    show(comparison, sys.stdout, "In AITER, the bundle against what it ships")
+    return sound
+
+
+def _list(bundled: Bundled) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow((*_AS_IN_AUDIT, "fate", "before_us", "after_us", "source", "detail"))
     writer.writerows(map(_row, bundled.outcomes))
     sys.stdout.flush()
+
+
+def _summarize(bundled: Bundled, verbose: bool) -> None:
     tell_some(bundled.notes, verbose)
     counts = ", ".join(f"{count:,} {fate}" for fate, count in count_fates(bundled.outcomes).items())
     tell(f"Entries: {len(bundled.outcomes):,}, of which {counts}.")

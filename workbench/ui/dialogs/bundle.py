@@ -4,6 +4,7 @@ import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QFileDialog
@@ -14,13 +15,17 @@ from engine.bundle.draft import count_fates
 from engine.bundle.folder import REPORT, is_bundle
 from engine.bundle.gains import gain_of
 from engine.core.commands import ExportBundle
-from engine.core.errors import UserError
+from engine.core.errors import MissingOption, UserError
 from engine.core.events import Bundled, Failed
 from engine.core.outcomes import Outcome
 from engine.core.text import counted
 from engine.export.policy import OVERRIDE
 from engine.export.report import ONLY_ESTIMATED
+from engine.workflows.compare import Comparison
+from engine.workflows.validate import trial_here
+from engine.workflows.validate_bundle import validatable, validate_bundle
 from workbench.ui.dialogs.base import Dialog
+from workbench.ui.dialogs.compare import pairs_page
 from workbench.ui.dialogs.fields import force_box
 from workbench.ui.dialogs.pages import Page, TablePage, TextPage
 from workbench.ui.dialogs.steps import StepsPage, Task, open_on_desktop
@@ -29,6 +34,7 @@ from workbench.ui.support.text import marked
 from workbench.ui.support.widgets import FileMode, copy_text, file_dialog
 
 _ESTIMATES = "Allow estimates: write rows whose output was checked, but which no GPU has timed"
+_COMPARE = "Time AITER's own ops on this machine, as shipped and with this bundle. It may build for minutes first."
 _FIRST = ("failed", "held back", "unsupported", "written", "kept")
 
 
@@ -39,7 +45,8 @@ class BundleDialog(Dialog):
 
     def build(self) -> None:
         self.setWindowModality(Qt.WindowModality.WindowModal)
-        self._command = ExportBundle(Path())
+        self._command, self._stop = ExportBundle(Path()), Event()
+        self._done: Bundled | None = None
         self._previewed = self._may_go_on = False
         self.allow_estimates, self.force = QCheckBox(_ESTIMATES), force_box()
         for box in (self.allow_estimates, self.force):
@@ -48,6 +55,13 @@ class BundleDialog(Dialog):
         self.report_button = self.add_button("Open the report", "", lambda: open_on_desktop(self._path / REPORT))
         self.folder_button = self.add_button("Open the folder", "", lambda: open_on_desktop(self._path))
         self.source_button = self.add_button(f"Copy “source {ENV}”", "For the server's shell", self._copy_source)
+        self.compare_button = self.add_button("Time in AITER", _COMPARE, self._compare)
+        self.stop_button = self.add_button("Stop", "Stop the timing", self._stop.set)
+
+    def set_working(self, step: str) -> None:
+        super().set_working(step)
+        self.compare_button.setEnabled(not self.working)
+        self.stop_button.hide()
 
     def ask_where(self, name: str) -> None:
         """Ask for a folder. One that holds other files gets the bundle as a folder inside it, after `name`."""
@@ -129,9 +143,7 @@ class BundleDialog(Dialog):
     def _show_done(self, done: Bundled) -> None:
         self._offer_boxes(done)
         tone, headline = "warning" if _has_gaps(done) else "good", f"Wrote {_counts(done, f'to {done.path}')}"
-        steps = {"Deploy": done.deploy, "Undo": done.undo}
-        pages = [StepsPage(title, [Task(*step) for step in some]) for title, some in steps.items() if some]
-        self.show_outcome(tone, headline, _gain(done), [*pages, *_lists(done)])
+        self.show_outcome(tone, headline, _gain(done), [*_steps(done), *_lists(done)])
         self.workspace.show_above_results(tone, headline)
         self._show_buttons(done)
         self.offer("", "Close")
@@ -143,9 +155,30 @@ class BundleDialog(Dialog):
             box.setVisible((box.isChecked() and bundled.preview) or any(words in each for each in reasons))
 
     def _show_buttons(self, done: Bundled | None) -> None:
+        self._done = done
+        self.compare_button.setVisible(done is not None and bool(validatable(done)) and _has_env(done))
         self.report_button.setVisible(done is not None)
         self.folder_button.setVisible(done is not None)
-        self.source_button.setVisible(done is not None and any(ENV in command for _, command in done.deploy))
+        self.source_button.setVisible(done is not None and _has_env(done))
+
+    def _compare(self) -> None:
+        done, background, stop = self._done, self.background, self._stop
+        assert done
+        if self.workspace.busy:
+            raise UserError("A sweep is running, and would disturb the timing: stop it first.")
+        report = background.reported.emit
+        try:
+            trial = trial_here(self.workspace.options, self.card, report, lambda: stop.is_set() or background.closing)
+        except MissingOption as error:  # this dialog has no field for it
+            raise UserError(f"The bundle is written, but {error.cause}.") from error
+        stop.clear()
+        self.work("Starting AITER…", lambda: validate_bundle(done, trial), lambda found: self._compared(done, *found))
+        self.stop_button.show()
+
+    def _compared(self, done: Bundled, comparison: Comparison, sound: bool) -> None:
+        headline = f"In AITER, the bundle against what it ships: {comparison.summary}"
+        pages = [pairs_page(comparison, "shipped", "bundle"), *_steps(done), *_lists(done)]
+        self.show_outcome("good" if sound else "error", headline, comparison.notes, pages)
 
     def _copy_source(self) -> None:
         copy_text(line := f"source {shlex.quote(str(self._path.absolute() / ENV))}")
@@ -159,6 +192,15 @@ def _bundle_in(folder: Path, name: str) -> Path:
         return folder
     stem = re.sub(r"[^\w.]+", "-", name).strip("-.")[:60] or "workload"
     return folder if is_free and folder.resolve() != Path.cwd() else folder / f"{stem}-bundle"
+
+
+def _has_env(bundled: Bundled) -> bool:
+    return any(ENV in command for _, command in bundled.deploy)
+
+
+def _steps(done: Bundled) -> list[Page]:
+    steps = {"Deploy": done.deploy, "Undo": done.undo}
+    return [StepsPage(title, [Task(*step) for step in some]) for title, some in steps.items() if some]
 
 
 def _has_gaps(bundled: Bundled) -> bool:

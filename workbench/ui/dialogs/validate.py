@@ -1,20 +1,20 @@
 """Tables > Validate in AITER."""
 
+from dataclasses import replace
 from threading import Event
 
-from engine.compiler.aiter_tree import locate_tree
 from engine.core.errors import UserError
 from engine.workflows.compare import Comparison
 from engine.workflows.retune import tuned_problems
-from engine.workflows.validate import require_validatable, validate_table
+from engine.workflows.validate import require_validatable, trial_here, validate_table
 from workbench.ui.dialogs.base import Dialog
 from workbench.ui.dialogs.compare import pairs_page
 from workbench.ui.dialogs.fields import PathField, aiter_field
 from workbench.ui.support.widgets import Dropdown
 
 _PURPOSE = (
-    "Times aiter.gemm_a8w8 on this machine with the old table (A) and the new one (B), and checks its outputs. "
-    "AITER gets copies of the tables and builds twice into a scratch folder, which takes minutes."
+    "Times AITER's own op on this machine with the old table (A) and the new one (B), and checks its outputs. "
+    "Each is laid over the tables that AITER ships. AITER builds for each table once, which takes minutes."
 )
 
 
@@ -27,7 +27,7 @@ class ValidateDialog(Dialog):
         self._stop = Event()
         self._filled: object = None
         self.before = PathField("Before (A)", "the tables that AITER ships")
-        self.after = PathField("After (B)", "your a8w8 tuned CSV")
+        self.after = PathField("After (B)", "your tuned CSV")
         self.aiter = aiter_field()
         self.shapes = Dropdown("Shapes", "What to time")
         self.shapes.offer([("those in the window's list", True), ("the table's rows for this GPU", False)], True)
@@ -51,6 +51,7 @@ class ValidateDialog(Dialog):
         table, former, aiter, card = self.after.required(), self.before.path, self.aiter.path, self.card
         listed = tuple(self.workspace.shapes.problems) if self.shapes.value else None
         dtype, background, stop = self.workspace.shapes.dtype, self.background, self._stop
+        options = replace(self.workspace.local_options, aiter=aiter)
         require_validatable(op := self.workspace.op)
         if listed == ():
             raise UserError("The window's list has no shapes.")
@@ -58,11 +59,9 @@ class ValidateDialog(Dialog):
             raise UserError("A sweep is running, and would disturb the timing: stop it first.")
 
         def job() -> tuple[Comparison, bool]:
-            problems, tree = listed or tuned_problems(op, table, card, dtype), locate_tree(aiter)
-            report = background.reported.emit
-            return validate_table(
-                table, former, problems, tree, card, report, stopped=lambda: stop.is_set() or background.closing
-            )
+            problems = listed or tuned_problems(op, table, card, dtype)
+            trial = trial_here(options, card, background.reported.emit, lambda: stop.is_set() or background.closing)
+            return validate_table(op, table, former, problems, trial)
 
         stop.clear()
         self.work("Starting AITER…", job, lambda outcome: self._show(*outcome))

@@ -52,6 +52,7 @@ def _notes(board: Leaderboard, row: ChosenRow) -> list[str]:
         f"blocked: {row.blocker}" if is_blocked(row) else row.blocker,
         row.result.reason if row.result and row.result.status is Status.OK else "",  # a doubt about its time
         _vendor_wins(board, row),
+        _public_op(board, row),
         _passed_over(board, row),
         never_read(board.op, row.problem, board.dialect),
         f"{chosen}{_slowdown_note(board, row)}" if row.by_hand else "",
@@ -62,6 +63,17 @@ def _notes(board: Leaderboard, row: ChosenRow) -> list[str]:
 def _vendor_wins(board: Leaderboard, row: ChosenRow) -> str:
     won = vendor_win(board, row.problem)
     return f"{won.candidate} wins, at {figure(won.us)} µs" if won and won.us else ""
+
+
+def _public_op(board: Leaderboard, row: ChosenRow) -> str:
+    """What AITER runs, if that is timed through its own op; or why it has no time."""
+    result = board.baseline(row.problem)
+    if not (result and result.candidate.instance.is_public_op):
+        return ""
+    if result.status is not Status.OK:
+        return f"{result.candidate} was not timed: {result.reason}"
+    rival = board.plans[row.problem].rival
+    return f"against {rival.backend.removesuffix(', pro rata') if rival else 'its default'}, through {result.candidate}"
 
 
 def _passed_over(board: Leaderboard, row: ChosenRow) -> str:

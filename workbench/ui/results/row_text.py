@@ -145,7 +145,7 @@ def _swept(
     board: Leaderboard, line: Line, cells: Cells, titles: Sequence[str], calls: int | None, audited: Audited | None
 ) -> RowText:
     problems = line.problems
-    rows, rival = [board.row(each) for each in problems], board.plans[problems[0]].rival
+    rows, rival = [board.row(each) for each in problems], board.untimed_rival(problems[0])
     state = min(map(_state, rows), key=_WORST_FIRST.index)
     aiter, vendor = (_in_turn([over(board, each) for each in problems]) for over in (over_aiter, over_vendor))
     cells |= _choice(board, rows, with_split=columns.SPLIT_K not in titles) | _figures(board, rows, aiter, vendor)

@@ -30,6 +30,7 @@ _IN_THE_WINDOW = {
     "--over-shipped is for CSV tables": "Only CSV tables start from the shipped rows",
     "tune again to go on": "click Sweep to go on",
     "--compare is for": "Validating is for",
+    "--compare uses": "Validating uses",
 }
 _ADVICE = re.compile("|".join(rf"{re.escape(words)}(?![\w-])" for words in _IN_THE_WINDOW) + r"| \(--op [\w-]+\)")
 

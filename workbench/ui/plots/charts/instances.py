@@ -78,9 +78,10 @@ def levels(board: Leaderboard, problem: Problem) -> list[Level]:
         us = marked(f"{figure(today.us)} µs", not (today.result and today.result.source == "measured"))
         found.append(Level(today.us, f"{board.aiter} ({tile_label(board.op, plan.baseline.instance)}): {us}"))
     for candidate, result in board.results(problem).items():
-        if candidate.instance.vendor and result.status is Status.OK and result.us:
+        is_library = candidate.instance.vendor and not candidate.instance.is_public_op
+        if is_library and result.status is Status.OK and result.us:
             found.append(Level(result.us, f"{candidate.instance.vendor}: {latency(result)}", "good", (1, 2)))
-    if (rival := plan.rival) and rival.us > 0:
+    if (rival := board.untimed_rival(problem)) and rival.us > 0:
         found.append(
             Level(rival.us, f"{rival.backend}, as published: {figure(rival.us)} µs", "published", (8, 3, 1, 3))
         )

@@ -1,0 +1,45 @@
+"""The candidate that stands for AITER's public op, where that runs a kernel which is not built here.
+
+Its identity says which kernel AITER's tables give each size that it is timed at. So a time is never taken for that of
+another kernel, after the user's table has changed.
+"""
+
+import re
+from collections.abc import Sequence
+
+from engine.compiler.cache import digest
+from engine.core.model import Candidate, Instance, Problem
+from engine.tables.lookup import Lookup, Run
+
+
+def runs_at(lookup: Lookup, size: Problem) -> list[Run]:
+    """What AITER runs for each part of the size's row."""
+    return [lookup.find(part) for part in lookup.reader.form.parts(size)]
+
+
+def is_foreign(runs: Sequence[Run]) -> bool:
+    """Whether AITER runs a kernel here that only its own op can time."""
+    return not any(run.fails for run in runs) and not all(run.candidate for run in runs)
+
+
+def kernel_mark(runs: Sequence[Run]) -> str:
+    """A word that is equal for sizes to which AITER's tables give the same kernels."""
+    return digest([run.row.choice[:4] if run.row else run.launch[:2] for run in runs])[:12]
+
+
+def public_op(function: str, sizes: Sequence[Sequence[Run]]) -> Candidate:
+    """The candidate that calls this function of AITER's at these sizes. It is named after the kernel at the first."""
+    launch = next(run.launch for run in sizes[0] if not run.candidate)
+    timed = tuple(_word(runs[0].problem, runs) for runs in sizes)
+    name = re.sub(r"[^\w.+-]+", "_", launch.name or launch.backend, flags=re.ASCII)
+    return Candidate(Instance({"vendor": f"aiter.{function}", "libtype": "aiter", "timed": timed}, None, name))
+
+
+def stands_for(candidate: Candidate, size: Problem, runs: Sequence[Run]) -> bool:
+    """Whether the candidate's time at `size` is that of the kernels in `runs`."""
+    return candidate.instance.is_public_op and _word(size, runs) in candidate.instance.params.get("timed", ())
+
+
+def _word(size: Problem, runs: Sequence[Run]) -> str:
+    shape = (str(count) for name, count in size.sizes if name != "stage")
+    return f"{'x'.join(shape)}-{kernel_mark(runs)}"
