@@ -7,10 +7,11 @@ import pytest
 from engine.compiler import cache
 from engine.compiler.facts import facts_of
 from engine.compiler.launches import LaunchPlan
-from engine.compiler.toolchain import BuildError
+from engine.compiler.toolchain import BuildError, stock_toolchain
 from engine.core.model import Candidate, Case, Problem, Status
 from engine.core.trust import WHOLE
 from engine.ops import load_op
+from engine.ops.base import Environment
 from tests.support import toy_flydsl as toy
 from tests.support.kernels import MI300X, MI355X, builder, check, verify
 
@@ -80,6 +81,16 @@ def test_a_large_problem_is_sampled_and_a_missing_tile_is_still_found(toy_tree):
 def test_a_call_that_cannot_be_recorded_whole_is_a_failed_build(toy_tree, kernel, why):
     with pytest.raises(BuildError, match=why):
         built(toy_tree, kernel)
+
+
+@pytest.mark.slow
+def test_a_kernel_that_the_emulator_cannot_run_says_so_and_is_built_for_a_gpu(toy_tree, monkeypatch):
+    with pytest.raises(BuildError, match=r"only on a GPU: the emulator does not model llvm\.amdgcn\.s\.memtime"):
+        built(toy_tree, toy.CLOCK)
+    monkeypatch.setattr("engine.ops.flydsl.build.rocm_toolchain", stock_toolchain)
+    for_gpu = OP.backends["flydsl"].builder(Environment(toy_tree, MI300X, "gpu"), print)
+    (made,) = for_gpu.build([call(toy_tree, toy.CLOCK, SMALL)])
+    assert "s_memtime" in facts_of(made.artefact).kernels[0].disassembly
 
 
 def test_what_aiter_would_raise_on_is_refused_with_no_compile(toy_tree):

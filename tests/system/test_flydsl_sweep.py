@@ -11,6 +11,7 @@ from engine.workflows.retune import tuned_problems
 from tests.support import toy_flydsl
 from tests.support.sweeps import MI300X, said, serve
 from tests.support.table_boards import export, rows_of
+from workbench.cli.main import main
 
 OP = load_op("a8w8-bpreshuffle")
 SHIPPED, UNTUNED = Problem.of("fp8", M=16, N=64, K=256), Problem.of("fp8", M=1, N=128, K=1024)
@@ -59,6 +60,14 @@ def test_both_back_ends_compete_and_a_flydsl_row_is_exported(toy_tree, tmp_path)
     assert any("need FlyDSL" in note for note in done.notes)
     (run,) = would_run(OP, path, toy_tree, [UNTUNED], MI300X, [])
     assert run.kernel == "kernel f0"
+
+
+@pytest.mark.slow
+def test_the_command_line_takes_a_flydsl_id(toy_tree, tmp_path, capsys):
+    (shapes := tmp_path / "shapes.csv").write_text("M,N,K\n16,64,256\n")
+    where = ["--op", OP.name, "--aiter", str(toy_tree.root), "--gpu", "MI300X", "--device", "emulator"]
+    assert main(["sweep", "-i", str(shapes), *where, "--instances", "f1"]) == 0
+    assert ",flydsl,1,0," in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -33,4 +33,4 @@ def test_a_flydsl_candidate_in_the_plot_table_chooser_and_inspector(launch, toy_
     for others in (ticks[name] for name in ticks if name != "flydsl"):
         ui.qtbot.waitUntil(others.isVisible)
         ui.click(others)
-    assert dialog.text.text() == "flydsl" and dialog.banner.text().startswith("7 of ")
+    assert dialog.text.text() == "flydsl" and dialog.banner.text().startswith("8 of ")

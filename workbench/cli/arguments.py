@@ -155,7 +155,7 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
     add: Callable[..., object] = parser.add_argument
     add("-o", "--tune_file", dest="table", type=Path, metavar="TUNED", help="the table to create or update")
     add("-o2", "--profile_file", dest="all_results", type=Path, metavar="ALL", help="a CSV with a row per candidate")
-    ids = _list_of(r"t?\d+", "instance ids, such as 34,78 or t2")
+    ids = _list_of(r"[tf]?\d+", "instance ids, such as 34,78, t2 or f373")
     add("--instances", type=ids, default=(), metavar="IDS", help="only these, such as 34,78")
     add("--only", default="", metavar="TEXT", help="only the instances that match, such as 'm<=64 v3'")
     add(

@@ -42,8 +42,6 @@ class FlydslBuilder(Builder):
         family, emulator = self._family, self._emulator
         if why := family.rejects(case.problem, candidate):
             return Built(unsupported=why)
-        if emulator and (lacking := family.emulator_lacks(case.problem, candidate)):
-            return Built(unsupported=f"it runs only on a GPU, since the emulator lacks {lacking}")
         call = repr(case), candidate.instance.params, candidate.split_k, family.buffers(case, candidate, self._target)
         key = cache.digest(self._compiler, emulator and emulator.identity, family.source, self._target.cu_num, call)
         return Built(cache.ensure(key, lambda folder: self._compile(case, candidate, folder)).name)
@@ -66,7 +64,10 @@ class FlydslBuilder(Builder):
             log += f"{launch}\n"
             if self._emulator:
                 ir = (made.folder / DEVICE_IR).read_text(encoding="utf-8")
-                log += self._emulator.link_launch(folder, launch, ir)
+                try:
+                    log += self._emulator.link_launch(folder, launch, ir)
+                except BuildError as error:
+                    raise BuildError(f"it compiles, but can run only on a GPU: {error}") from error
         (folder / "build.log").write_text(log, encoding="utf-8")
         plan.write(folder)
 

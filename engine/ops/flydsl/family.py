@@ -43,7 +43,3 @@ class FlydslFamily(Backend):
     def rejects(self, problem: Problem, candidate: Candidate) -> str:
         """Why the call is not to be compiled; empty if it is."""
         return ""
-
-    def emulator_lacks(self, problem: Problem, candidate: Candidate) -> str:
-        """What the call needs that the emulator does not have, so that it runs only on a GPU; else empty."""
-        return ""

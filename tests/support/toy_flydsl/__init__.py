@@ -4,7 +4,9 @@ from pathlib import Path
 
 from engine.compiler.aiter_tree import AiterTree
 
-RIGHT, TWO_KERNELS, SHORT_K, NO_ROW_GUARD, SHORT_GRID, TORCH_FINISHES, BROKEN = range(7)  # the ids; see kernel.py
+RIGHT, TWO_KERNELS, SHORT_K, NO_ROW_GUARD, SHORT_GRID, TORCH_FINISHES, BROKEN, CLOCK = range(
+    8
+)  # the ids; see kernel.py
 
 _LISTS = """
 from dataclasses import dataclass
@@ -25,7 +27,7 @@ class Kernel:
         return f"flydsl_bpreshuflle_16x16x32_F8_F8_B16_0x0x{self.xcd_swizzle}x2_default"
 
 
-kernels = {number: Kernel(number) for number in range(7)}
+kernels = {number: Kernel(number) for number in range(8)}
 PIPELINES = [SimpleNamespace(name="preshuffle", kernels_list=kernels, fits=lambda kernel, m, n, k: m <= 512)]
 """
 _DISPATCHER = """

@@ -9,10 +9,11 @@ import re
 import flydsl.compiler as flyc
 import flydsl.expr as fx
 import torch
+from flydsl._mlir.dialects import llvm
 from flydsl.expr import const_expr, gpu, range_constexpr, rocdl
 from flydsl.expr.typing import T
 
-VARIANTS = ("right", "two-kernels", "short-k", "no-row-guard", "short-grid", "torch-finishes", "broken")
+VARIANTS = ("right", "two-kernels", "short-k", "no-row-guard", "short-grid", "torch-finishes", "broken", "clock")
 SIDE = 16
 _kept = {}  # zeros, as AITER keeps its semaphores
 
@@ -38,6 +39,8 @@ def _launcher(n, k, variant, out_type):
         scales = fx.SharedAllocator().allocate(Shared).peek().scales
         scales[lane] = w_scale[column]
         gpu.barrier()
+        if const_expr(variant == "clock"):
+            llvm.call_intrinsic(T.i64, "llvm.amdgcn.s.memtime", [], [], [])
         if row < (m + SIDE if const_expr(variant == "no-row-guard") else m):
             total = fx.Float32(0)
             for step in range(fx.Int32(words)):
