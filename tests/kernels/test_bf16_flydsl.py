@@ -1,9 +1,13 @@
 """AITER's FlyDSL kernel for bf16 on the emulator, with its inline assembly and its semaphores."""
 
 import pytest
+import torch
 
 from engine.compiler import cache
-from engine.compiler.launches import LaunchPlan
+from engine.compiler.emulation import EmulatorCompiler
+from engine.compiler.launches import Launch, LaunchPlan
+from engine.compiler.library import FILE_NAME, EmulatedKernel
+from engine.compiler.toolchain import stock_toolchain
 from engine.core.model import Candidate, Case, Problem, Status
 from engine.ops.bf16 import hgemm
 from engine.ops.bf16.spec import OP
@@ -11,10 +15,45 @@ from tests.support.bf16_sweeps import flydsl_kernel
 from tests.support.kernels import MI300X, MI355X, builder, check, verify
 
 SPLIT = 16, 64, 64, 3, 3, 1, 2, 1
+ASSEMBLY = r"""
+@lds = external dso_local addrspace(3) global [1024 x i8], align 16
+declare i32 @llvm.amdgcn.workitem.id.x()
+define amdgpu_kernel void @copy(ptr addrspace(1) %y, ptr addrspace(1) %x) {
+  %lane = call i32 @llvm.amdgcn.workitem.id.x()
+  %at = mul i32 %lane, BYTES
+  %r = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(ptr addrspace(1) %x, i16 0, i64 1024, i32 159744)
+  call void asm sideeffect "s_mov_b32 m0, $0\0A\09buffer_load_WIDTH $1, $2, 0 offen sc0 lds", "s,v,s"(LOADED)
+  %first = call i32 asm sideeffect "global_load_dword $0, $1, off sc1", "=v,v"(ptr addrspace(1) %x)
+  %other = xor i32 %at, BYTES
+  %from = getelementptr i8, ptr addrspace(3) @lds, i32 %other
+  %words = load <WORDS x i32>, ptr addrspace(3) %from, align 4
+  %offset = insertelement <WORDS x i32> zeroinitializer, i32 %first, i32 0
+  %sum = add <WORDS x i32> %words, %offset
+  %to = getelementptr i8, ptr addrspace(1) %y, i32 %at
+  call void asm sideeffect "global_store_WIDTH $0, $1, off sc0 sc1", "v,v"(ptr addrspace(1) %to, <WORDS x i32> %sum)
+  ret void
+}
+declare ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(ptr addrspace(1), i16, i64, i32)
+""".replace("LOADED", "ptr addrspace(3) @lds, i32 %at, ptr addrspace(8) %r")
 
 
 def call(target, values, dtype, m, n, k):
     return Case(Problem.of(dtype, M=m, N=n, K=k)), flydsl_kernel(*values, gfx=target.gfx)
+
+
+@pytest.mark.parametrize(("width", "words"), [("dword", 1), ("dwordx4", 4)])
+def test_its_inline_assembly(tmp_path, width, words):
+    """Each lane loads its words to LDS, and stores its neighbour's there plus a word that it loads from memory."""
+    ir = ASSEMBLY.replace("WIDTH", width).replace("WORDS", str(words)).replace("BYTES", str(4 * words))
+    launch = Launch("0.hsaco", "copy", (1, 1, 1), 64, 0, [("*i32", 0), ("*i32", 1)], (1, 1))
+    built = EmulatorCompiler(stock_toolchain()).lone_kernel(ir)
+    (tmp_path / launch.library).symlink_to(built / FILE_NAME)
+    given = torch.arange(7, 7 + 64 * words, dtype=torch.int32).view(64, words)
+    output = torch.zeros_like(given)
+    EmulatedKernel(tmp_path, launch, MI355X).run([output.data_ptr(), given.data_ptr()], [0])
+    expected = given[torch.arange(64) ^ 1]
+    expected[:, 0] += 7
+    assert torch.equal(output, expected)
 
 
 @pytest.mark.slow

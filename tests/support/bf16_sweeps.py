@@ -88,3 +88,19 @@ def with_triton_rows(kit, root):
     core.write_text(core.read_text().replace("/tuned_gemm.csv", "/bf16_tuned_gemm.csv"))
     (root / "csrc").symlink_to(kit.csrc)
     return AiterTree(root, "option", kit.ck)
+
+
+def with_flydsl_rows(kit, root, kernel):
+    """Likewise, and it takes FlyDSL rows too. It lists one such kernel, which won a row. Nothing there compiles."""
+    tree = with_triton_rows(kit, root)
+    source, module = tree.package / "tuned_gemm.py", tree.package / hgemm.MODULE
+    source.write_text(source.read_text().replace('"asm", "triton"]', '"asm", "triton", "flydsl"]'))
+    module.parent.mkdir()
+    module.write_text(
+        'PATTERN = r"^flydsl_gemm[0-9]_.*_t[0-9]+x[0-9]+x[0-9]+_.*$"\n'
+        f"get_flydsl_splitk_hgemm_kernels = lambda *_: {{0: {kernel.instance.params}}}\n"
+    )
+    cells = f"16,64,1024,False,torch.bfloat16,torch.bfloat16,False,304,flydsl,0,4,5,{kernel.instance.name},0,1,1\n"
+    with (tree.configs / "bf16_tuned_gemm.csv").open("a") as table:
+        table.write(cells)
+    return tree

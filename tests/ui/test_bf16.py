@@ -41,3 +41,24 @@ def test_a_measured_row_is_exported_with_its_config(launch, tree, tmp_path, monk
     assert "Wrote 1 row" in ui.press(dialog) and "tuned-triton/*.json into AITER's" in ui.page(dialog, "Next steps")
     assert [(row["libtype"], row["bias"]) for row in rows_of(tmp_path / "tuned.csv")] == [("triton", "True")]
     assert len(list((tmp_path / "tuned-triton").glob("*.json"))) == 1
+
+
+@pytest.mark.slow
+def test_a_flydsl_kernel_wins_a_wide_search_and_is_exported(launch, today, tmp_path, monkeypatch):
+    optimum = {"tile_m": 32, "tile_k": 128, "stages": 5, "split_k": 2, "block_n_warps": 4}
+    for name, value in simulated.environment(tmp_path, ["MI355X"], optimum=optimum).items():
+        monkeypatch.setenv(name, value)
+    ui = launch(Engine, op="bf16", aiter=today.root)
+    ui.until(lambda: ui.window.selectors.options().space == "wide", 60_000)  # once the GPU is found
+    ui.window.shapes.replace([gemm(64, "bf16", 1024, 4096), gemm(40, "bf16-bias", 1920, 2560)])
+    ui.click(ui.window.sweep_button)
+    ui.until_idle()
+    assert all("FlyDSL" in each for each in ui.column("instance"))
+    ui.click_cell(0, "M")
+    tabs = ui.window.plot.tabs
+    for at in filter(tabs.isTabVisible, range(tabs.count())):
+        ui.window.inspector.tabs.setCurrentIndex(at % ui.window.inspector.tabs.count())
+        chart = open_tab(ui, tabs.tabText(at))
+        assert chart.points or chart.empty_text
+    assert "Wrote 2 rows" in ui.press(ui.export(tmp_path / "tuned.csv"))
+    assert [row["libtype"] for row in rows_of(tmp_path / "tuned.csv")] == ["flydsl"] * 2

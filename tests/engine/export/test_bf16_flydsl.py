@@ -42,6 +42,11 @@ def routes(path):
     return {int(row["M"]): row["libtype"] for row in rows_of(path)} if path.exists() else {}
 
 
+@pytest.fixture(scope="module")
+def aiter(tree, tmp_path_factory):
+    return bf16_sweeps.with_flydsl_rows(tree, tmp_path_factory.mktemp("aiter"), KERNEL)
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "tuned.csv"
@@ -56,10 +61,10 @@ def test_a_name_gives_back_its_kernel_whatever_arch_it_mentions():
 
 
 @pytest.mark.parametrize(
-    ("aiter", "target"), [("tree", MI355X), ("today", Target("sm_90", 132)), ("today", Target("gfx1201", 64))], ids=str
+    ("name", "target"), [("tree", MI355X), ("today", Target("sm_90", 132)), ("today", Target("gfx1201", 64))], ids=str
 )
-def test_there_is_none_without_the_kernel_or_off_cdna(request, aiter, target):
-    tree = request.getfixturevalue(aiter)
+def test_there_is_none_without_the_kernel_or_off_cdna(request, name, target):
+    tree = request.getfixturevalue(name)
     assert not any(map(hgemm.is_hgemm, OP.catalog(tree, target).instances))
     assert not OP.backends["flydsl"].is_in(tree, target)
 
@@ -85,44 +90,44 @@ def test_both_back_ends_are_in_the_shortest_list_and_in_a_wide_searchs_first_rou
         )
 
 
-def test_its_row_names_the_kernel_and_needs_no_config(today, path):
-    board = raced(today, [gemm(48)])
+def test_its_row_names_the_kernel_and_needs_no_config(aiter, path):
+    board = raced(aiter, [gemm(48)])
     done = export(board, path)
     (row,) = rows_of(path)
     assert (row["libtype"], row["kernelName"], row["splitK"], row["us"]) == ("flydsl", KERNEL.instance.name, "4", "5.0")
-    assert list(path.parent.iterdir()) == [path] and not check_file(path, today).findings
+    assert list(path.parent.iterdir()) == [path] and not check_file(path, aiter).findings
     assert any("may vary from call to call" in each for each in done.notes)
-    assert [run.candidate for run in would_run(OP, path, today, [gemm(40)], MI300X)] == [KERNEL]
-    assert not export(raced(today, [gemm(48)], table=path), path).written
+    assert [run.candidate for run in would_run(OP, path, aiter, [gemm(40)], MI300X)] == [KERNEL]
+    assert not export(raced(aiter, [gemm(48)], table=path), path).written
 
 
-def test_it_is_timed_only_at_the_sizes_that_its_row_serves(today, path):
-    board = raced(today, [gemm(48)], lambda m: 5.0 if 32 < m <= 48 else Status.UNSUPPORTED)
+def test_it_is_timed_only_at_the_sizes_that_its_row_serves(aiter, path):
+    board = raced(aiter, [gemm(48)], lambda m: 5.0 if 32 < m <= 48 else Status.UNSUPPORTED)
     assert {check.case.problem.shape[0] for check in board.results(gemm(48))[KERNEL].checks} == {33, 47}
     finals = Planner(board, Options(OP.name).settled("gpu", MI300X), (), True).finals(gemm(48))
     assert not finals and export(board, path).written
 
 
-def test_each_size_of_a_layer_takes_its_own_back_end(today, path):
+def test_each_size_of_a_layer_takes_its_own_back_end(aiter, path):
     board = raced(
-        today, [gemm(m) for m in (32, 64, 128)], lambda m: 5.0 if m <= 32 else 50.0, torch=lambda m: 8 if m > 64 else 20
+        aiter, [gemm(m) for m in (32, 64, 128)], lambda m: 5.0 if m <= 32 else 50.0, torch=lambda m: 8 if m > 64 else 20
     )
     export(board, path)
     assert routes(path) == {32: "flydsl", 64: "triton"} and [
-        each.rule for each in check_file(path, today).findings
+        each.rule for each in check_file(path, aiter).findings
     ] == ["missing-config"]
     (file,) = path.with_name("tuned-triton").iterdir()
     assert "libtype" not in file.read_text() and file.read_text().count('"BLOCK_SIZE_N": 16') == 1
 
 
 @pytest.mark.parametrize("small", [25.0, Status.WRONG])
-def test_it_loses_its_row_if_it_is_slow_or_wrong_at_a_size_that_it_would_capture(today, path, small):
-    export(raced(today, [gemm(64)], lambda m: 5.0 if m > 60 else small), path)
+def test_it_loses_its_row_if_it_is_slow_or_wrong_at_a_size_that_it_would_capture(aiter, path, small):
+    export(raced(aiter, [gemm(64)], lambda m: 5.0 if m > 60 else small), path)
     assert routes(path) == {64: "triton"}
 
 
-def test_torch_wins_a_tie_and_a_choice_by_hand_wins_over_both(today, path):
-    board = raced(today, [gemm(64)], 8.0, torch=8.0)
+def test_torch_wins_a_tie_and_a_choice_by_hand_wins_over_both(aiter, path):
+    board = raced(aiter, [gemm(64)], 8.0, torch=8.0)
     done = export(board, path)
     assert not done.written and any("ties with every Triton config or FlyDSL kernel" in each for each in done.notes)
     board.apply(Edited(gemm(64), KERNEL, False))
@@ -145,12 +150,12 @@ def test_a_shipped_row_is_beaten_in_the_race_and_not_by_its_record(today, path, 
         ("t16x64x64", "t16x64", "unused-row", "runs torch's F.linear"),
     ],
 )
-def test_check_finds_a_kernel_that_raises_and_a_name_that_aiter_passes_over(today, path, old, new, rule, runs):
-    export(raced(today, [gemm(48)]), path)
+def test_check_finds_a_kernel_that_raises_and_a_name_that_aiter_passes_over(aiter, path, old, new, rule, runs):
+    export(raced(aiter, [gemm(48)]), path)
     path.write_text(path.read_text().replace(old, new))
-    assert [each.rule for each in check_file(path, today).findings] == [rule]
-    assert runs in str(would_run(OP, path, today, [gemm(48)], MI300X)[0])
-    export(raced(today, [gemm(48)], table=path), path)
+    assert [each.rule for each in check_file(path, aiter).findings] == [rule]
+    assert runs in str(would_run(OP, path, aiter, [gemm(48)], MI300X)[0])
+    export(raced(aiter, [gemm(48)], table=path), path)
     assert [row["kernelName"] for row in rows_of(path)] == [KERNEL.instance.name]
 
 
