@@ -57,13 +57,14 @@ class HgemmList:
 class HgemmCatalog:
     """AITER's tuner tries thousands of kernels on a problem, and those are the wide space.
 
-    The fixed list has the ones that won a row of AITER's, and for each tile a shallow one that takes any K.
+    The fixed list has those that won a row of AITER's, cut to fit the card, and for each tile one that takes any K.
     """
 
     def __init__(self, op: "Bf16", tree: AiterTree, target: Target, shipped: Shipped) -> None:
         self._op, self._target, self._listed = op, target, listed(tree, target)
         self.winners = [each for each in shipped.winners() if hgemm.is_hgemm(each.candidate.instance)]
-        known = sorted({*(each.candidate.instance for each in self.winners), *_shallow(target)}, key=_place)
+        won = {each.candidate.instance for each in self.winners}
+        known = sorted({*won, *(fit for each in won for fit in _fitted(each, target)), *_shallow(target)}, key=_place)
         self.instances = [each for each in known if self._listed.flat[_place(each)] and _fits(each, target)]
         # What won on a card with more LDS teaches the estimator too, though it cannot run here.
         self.ranked = HgemmList(op, known, max([target, *(each.target for each in self.winners)], key=_lds))
@@ -97,6 +98,13 @@ def _shallow(target: Target) -> Iterator[Instance]:
         layouts = ((2, 2), (1, 4), (1, 2))
         configs = (dict(zip(hgemm.PARAMETERS, (m, n, 64, 2, 1, *warps, 1), strict=True)) for warps in layouts)
         yield from [each for config in configs if _fits(each := hgemm.instance_of(config, target.gfx), target)][:1]
+
+
+def _fitted(instance: Instance, target: Target) -> list[Instance]:
+    """The instance with as many of its stages as fit this card; none if two are too many."""
+    depths = range(instance.params["stages"], 1, -1)
+    shallower = (hgemm.instance_of({**instance.params, "stages": stages}, target.gfx) for stages in depths)
+    return [each for each in shallower if _fits(each, target)][:1]
 
 
 def _fits(instance: Instance, target: Target) -> bool:
