@@ -85,6 +85,12 @@ def test_a_kernel_that_leaves_out_a_split_is_caught(today, monkeypatch):
     assert check(today, MI355X, case, candidate, built.artefact, op=OP.name).status is Status.WRONG
 
 
+@pytest.mark.matrix
+def test_the_one_kernel_that_aiter_allows_on_a_large_problem(today):
+    case, candidate = call(MI355X, (256, 256, 64, 2, 1, 2, 4, 1), "bf16-bias", 4100, 4096, 4096)
+    verify(today, MI355X, [(case, candidate), (Case(OP.small_problem(case.problem, candidate)), candidate)], OP.name)
+
+
 def _spread(winners):
     """The first winner, from the smallest up, of each tile, layout of warps, split, depth, and kind of call or card."""
     chosen = {}
