@@ -137,7 +137,8 @@ class Planner:
         incumbents = [self.board.plans[member].incumbent for member in sharing]
         vendor = self.board.op.vendor_baseline(problem) if self.options.device == "gpu" else None
         references = filter(None, (*incumbents, plan.baseline, *displaced, vendor))
-        return [each for each in references if vendor or not each.instance.vendor]  # the baseline may be a library
+        # The baseline may be a library, which only a GPU runs.
+        return [each for each in references if self.options.device == "gpu" or not each.instance.vendor]
 
     def _of_tiles(self, problem: Problem) -> list[Candidate]:
         """The best candidates of the tiles that were asked for. `top` counts them apart from the list's."""

@@ -31,8 +31,9 @@ def public_op(function: str, sizes: Sequence[Sequence[Run]]) -> Candidate:
     """The candidate that calls this function of AITER's at these sizes. It is named after the kernel at the first."""
     launch = next(run.launch for run in sizes[0] if not run.candidate)
     timed = tuple(_word(runs[0].problem, runs) for runs in sizes)
-    name = re.sub(r"[^\w.+-]+", "_", launch.name or launch.backend, flags=re.ASCII)
-    return Candidate(Instance({"vendor": f"aiter.{function}", "libtype": "aiter", "timed": timed}, None, name))
+    backend, name = (re.sub(r"[^\w.+-]+", "_", each, flags=re.ASCII) for each in launch[:2])
+    params = {"vendor": f"aiter.{function}", "libtype": "aiter", "runs": backend[:100], "timed": timed}
+    return Candidate(Instance(params, None, name or backend))
 
 
 def stands_for(candidate: Candidate, size: Problem, runs: Sequence[Run]) -> bool:

@@ -132,9 +132,9 @@ def test_a_bundle_gains_against_the_op_and_is_compared_in_it(aiter, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("stages_us", "rows"), [(15, 0), (90, 1)])
+@pytest.mark.parametrize(("stages_us", "rows"), [(2250, 0), (3000, 1)])
 def test_a_layer_of_experts_is_judged_without_the_work_around_its_stages(aiter, capsys, monkeypatch, stages_us, rows):
-    """Our two stages take about 25 µs, so they would beat the whole call of either."""
+    """Our two stages take 2,320 µs, so they would beat the whole call of either."""
     monkeypatch.setenv("STAGES_US", str(stages_us))
     shipped = aiter() / "aiter/configs/tuned_fmoe.csv"
     key = "32,256,256,4,2,ActivationType.Silu,torch.bfloat16,torch.bfloat16,torch.bfloat16,QuantType.No,1,0"
@@ -151,15 +151,15 @@ def test_a_layer_of_experts_is_judged_without_the_work_around_its_stages(aiter, 
 
 @pytest.mark.slow
 def test_a_default_kernel_is_timed_where_only_a_captured_size_has_it(tree, tmp_path, monkeypatch, capsys, cpu_card):
-    """With no row, AITER runs torch at M = 16, and below that its skinny kernel, which beats our config."""
+    """With no row, AITER runs torch at M = 16, and up to 8 its skinny kernel, which beats our config."""
     monkeypatch.chdir(tmp_path)
     folder = with_triton_rows(tree, tmp_path / "aiter").root
     shutil.copyfile(stand_in_aiter.__file__, folder / "aiter/__init__.py")
-    table(Path("shapes.csv"), "16,2048,512", header="M,N,K")
+    table(Path("shapes.csv"), "16,256,512", header="M,N,K")
     status, _, err = command(capsys, *SWEEP, "--op=bf16", "-o2", "all.csv", "-v")
     assert (status, rows_of(Path("tuned.csv"))) == (0, []), err
-    assert "would also serve 1×2048×512 bf16" in err and "which took 4.00 µs against 12.00" in err
-    assert public()[2048]["reason"] == "AITER runs a candidate here"
+    assert "would also serve 1×256×512 bf16" in err and "which took 4.00 µs against 12.00" in err
+    assert public()[256]["reason"] == "AITER runs a candidate here"
 
 
 @pytest.mark.slow

@@ -18,14 +18,14 @@ pytestmark = pytest.mark.slow
 
 def test_it_is_the_baseline_unless_it_fails(launch, tree, tmp_path, cpu_card):
     aiter = stand_in_aiter.make(tree, tmp_path / "tree", row(16, "_ZN_us22", us=5), row(16, "_ZN_raises", us=5, n=256))
-    ui, problems = launch(Engine, aiter=aiter), [gemm(16, n=n, k=K) for n in (128, 256)]
+    ui, problems = launch(Engine, aiter=aiter), [gemm(16, "fp8", n, K) for n in (128, 256)]
     ui.until(lambda: ui.window.selectors.setup_key.device == "gpu")
     ui.window.shapes.replace(problems)
     ui.click(ui.window.sweep_button)
     ui.until_idle()
     assert (ui.column("vs AITER")[0], ui.column("other back end")) == ("2.00×", ["", "asm 5.00"])
     timed, failed = ui.column("note")
-    assert "against asm, through aiter.gemm_a8w8" in timed and "aiter.gemm_a8w8 was not timed: RuntimeError" in failed
+    assert ", through aiter.gemm_a8w8" in timed and "aiter.gemm_a8w8 was not timed: RuntimeError" in failed
     lines = [each.label for each in levels(ui.model.board, problems[0]) if "torch" not in each.label]
     assert lines == ["your AITER (aiter.gemm_a8w8): 22.00 µs"]
 

@@ -72,8 +72,7 @@ def _public_op(board: Leaderboard, row: ChosenRow) -> str:
         return ""
     if result.status is not Status.OK:
         return f"{result.candidate} was not timed: {result.reason}"
-    rival = board.plans[row.problem].rival
-    return f"against {rival.backend.removesuffix(', pro rata') if rival else 'its default'}, through {result.candidate}"
+    return f"against {result.candidate.instance.params.get('runs') or 'its default'}, through {result.candidate}"
 
 
 def _passed_over(board: Leaderboard, row: ChosenRow) -> str:
