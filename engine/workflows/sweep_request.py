@@ -1,10 +1,11 @@
 """A sweep's default options, and the checks that it must pass before any work is spent on it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from itertools import combinations
 from pathlib import Path
 
-from engine.core.commands import Options, Sweep
+from engine.core.commands import EVERY, Options, Sweep
 from engine.core.errors import UserError
 from engine.core.files import require_writable
 from engine.core.model import Problem
@@ -21,6 +22,23 @@ def default_options(op: str) -> Options:
     """An op's default options, with its own error limit and choice of split-K."""
     chosen = load_op(op)
     return Options(op=chosen.name, err_ratio=chosen.err_ratio, split_k=chosen.split_k_by_default)
+
+
+def with_defaults(options: Options, err_ratio: float | None) -> Options:
+    """The options as a user gave them, with the op's own error limit and choice of split-K where they give none."""
+    usual = default_options(options.op)
+    return replace(
+        options,
+        top=EVERY if options.top is None and options.instances else options.top,
+        err_ratio=usual.err_ratio if err_ratio is None else err_ratio,
+        split_k=options.split_k or usual.split_k,
+    )
+
+
+def given_options(options: Options, err_ratio: float | None) -> list[str]:
+    """The fields that the user has set, in options that `with_defaults` made with this `err_ratio`."""
+    changed = [each.name for each in fields(Options) if getattr(options, each.name) != each.default]
+    return [name for name in changed if name != "err_ratio"] + ["err_ratio"] * (err_ratio is not None)
 
 
 def require_reachable(options: Options) -> None:

@@ -1,11 +1,13 @@
-"""The command line's grammar. It imports nothing of the engine, so that `--help` answers at once."""
+"""The command line's grammar. It imports next to nothing of the engine, so that `--help` answers at once."""
 
 import argparse
-import math
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
+
+from engine.core.limits import BUDGET_S, COUNT, CU_NUM, ERR_RATIO, ITERS, PER_CENT, RANKS, TIMEOUT_S, WARMUP, Limits
 
 COMMANDS = {
     "doctor": "say what was found and what is missing",
@@ -28,15 +30,12 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"ck-workbench: {message}\n")
 
 
-def _number(kind: Callable[[str], float], least: float, most: float = math.inf) -> Callable[[str], float]:
+def _number(allowed: Limits) -> Callable[[str], float]:
     def read(text: str) -> float:
-        try:
-            if least <= (value := kind(text)) <= most:
+        with suppress(ValueError):
+            if allowed.admit(value := allowed.kind(text)):
                 return value
-        except ValueError:
-            pass
-        bounds = f"from {least} to {most}" if most < math.inf else f"of {least} or more"
-        raise argparse.ArgumentTypeError(f"{text!r} is not a {'whole ' if kind is int else ''}number {bounds}")
+        raise argparse.ArgumentTypeError(f"{text!r} is not {allowed}")
 
     return read
 
@@ -62,7 +61,7 @@ def _shared(parser: argparse.ArgumentParser) -> None:
     add("--op", default="a8w8", help="the kernel family: a8w8 (the default), or another that `doctor` lists")
     add("--gpu", metavar="NAME", help="the target, such as MI300X; by default this machine's GPU, else MI300X")
     add("--arch", metavar="GFX", help="the target's architecture, such as gfx942")
-    add("--cu-num", type=_number(int, 1, 4096), metavar="N", help="its number of compute units")
+    add("--cu-num", type=_number(CU_NUM), metavar="N", help="its number of compute units")
     add("--dtype", help="for rows that name none, such as fp8; by default the op's first")
     add("--aiter", type=Path, metavar="DIR", help="an AITER tree; by default the installed one, else the kit's")
     add("--ck", type=Path, metavar="DIR", help="a Composable Kernel tree; by default AITER's")
@@ -72,7 +71,7 @@ def _location(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("where the work is done").add_argument
     numbers = _list_of(r"\d+", "GPUs, such as 0,1")
     add("--gpus", type=numbers, default=(), metavar="LIST", help="as torch numbers them, such as 0,1; by default all")
-    add("--mp", dest="most_gpus", type=_number(int, 0), default=0, metavar="N", help="use at most N GPUs")
+    add("--mp", dest="most_gpus", type=_number(COUNT), default=0, metavar="N", help="use at most N GPUs")
     add("--host", default="", metavar="USER@SERVER", help="over ssh; --aiter and --ck are then paths there")
     add("--container", default="", metavar="NAME", help="in this running container, of docker or podman")
     add("--ray", default="", metavar="ADDRESS", help="on this Ray cluster, such as auto or head:6379")
@@ -89,8 +88,8 @@ def _shapes(parser: argparse.ArgumentParser) -> None:
 
 def _parallel(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--tp", type=_number(int, 1), default=1, metavar="N", help="tensor-parallel size, for a model")
-    add("--ep", type=_number(int, 1), default=1, metavar="N", help="expert-parallel size, for a model")
+    add("--tp", type=_number(RANKS), default=1, metavar="N", help="tensor-parallel size, for a model")
+    add("--ep", type=_number(RANKS), default=1, metavar="N", help="expert-parallel size, for a model")
 
 
 def _workload(parser: argparse.ArgumentParser) -> None:
@@ -112,7 +111,7 @@ def _shape_list(parser: argparse.ArgumentParser) -> None:
 
 def _search(parser: argparse.ArgumentParser, top_default: str) -> None:
     add = parser.add_argument
-    add("--top", type=_number(int, 0), metavar="N", help=f"candidates per problem; 0 for all (default: {top_default})")
+    add("--top", type=_number(COUNT), metavar="N", help=f"candidates per problem; 0 for all (default: {top_default})")
     add("-k", "--splitK", dest="split_k", action="store_true", help="try split-K too")
     tile = "try the CK instances that can be derived for this tile, such as 48x64x256 or 48x64x256,1x4,v3; may repeat"
     add("--tile", dest="tiles", action="append", default=[], metavar="MxNxK", help=tile)
@@ -126,17 +125,17 @@ def _sweeping(parser: argparse.ArgumentParser, budget_for: str) -> Callable[...,
     spaces = "the op's fixed list of instances, or a search of many more; by default wide for a Triton op on a GPU"
     add("--space", choices=("list", "wide"), help=spaces)
     budget = f"the time for the whole {budget_for}; by default a search goes on until little is left to gain"
-    add("--budget", dest="budget_s", type=_number(float, 1, 10**7), default=0.0, metavar="SECONDS", help=budget)
+    add("--budget", dest="budget_s", type=_number(BUDGET_S), default=0.0, metavar="SECONDS", help=budget)
     add("--session", type=Path, metavar="FILE", help="keep every result here; resumes if it exists")
     add("--allow-estimates", action="store_true", help="export the emulator's rows, with no latency")
     add("--no-bias", action="store_true", help="production passes no bias, so split-K need not be right with one")
     add("--force", action="store_true", help="write rows even where they may be slower than what AITER runs now")
     add("--dry-run", action="store_true", help="show what the export would do, and leave the output as it is")
     add = parser.add_argument_group("as in AITER's tuner").add_argument
-    add("--errRatio", dest="err_ratio", type=_number(float, 0, 1), metavar="X", help="default: 0.05, and 0.1 for MoE")
-    add("--warmup", type=_number(int, 0, 10_000), default=5, metavar="N", help="calls before a race (default: 5)")
-    add("--iters", type=_number(int, 1, 100_000), default=101, metavar="N", help="a finalist's samples (default: 101)")
-    add("--timeout", type=_number(float, 1), default=1800, metavar="S", help="for one build or run (default: 1800)")
+    add("--errRatio", dest="err_ratio", type=_number(ERR_RATIO), metavar="X", help="default: 0.05, and 0.1 for MoE")
+    add("--warmup", type=_number(WARMUP), default=5, metavar="N", help="calls before a race (default: 5)")
+    add("--iters", type=_number(ITERS), default=101, metavar="N", help="a finalist's samples (default: 101)")
+    add("--timeout", type=_number(TIMEOUT_S), default=1800, metavar="S", help="for one build or run (default: 1800)")
     add("-v", "--verbose", action="store_true", help="tell of every result as it arrives")
     return add
 
@@ -185,13 +184,13 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
 
 def _min_gain(add: Callable[..., object], default: float | None, in_words: str) -> None:
     text = f"replace a sound row only for a gain above this (default: {in_words})"
-    add("--min_improvement_pct", dest="min_gain", type=_number(float, 0, 100), default=default, metavar="X", help=text)
+    add("--min_improvement_pct", dest="min_gain", type=_number(PER_CENT), default=default, metavar="X", help=text)
 
 
 def _check(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("table", type=Path, metavar="TUNED", help="any of AITER's tuned tables, or a file or folder of Triton configs")
-    add("--sample", type=_number(int, 0), metavar="N", help="compile and emulate only N of the Triton configs")
+    add("--sample", type=_number(COUNT), metavar="N", help="compile and emulate only N of the Triton configs")
     add("--shapes", type=Path, metavar="FILE", help="also say what AITER would run for these shapes, and why")
     add("--csv", action="store_true", help="print line,rule,message, after the file for Triton configs")
     add("--repair", action="store_true", help="give stale rows the id that their kernel's name has, keeping a backup")
@@ -204,7 +203,7 @@ def _check(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a table that AITER merges it with",
     )
-    add("--errRatio", dest="err_ratio", type=_number(float, 0, 1), metavar="X", help="default: 0.05, and 0.1 for MoE")
+    add("--errRatio", dest="err_ratio", type=_number(ERR_RATIO), metavar="X", help="default: 0.05, and 0.1 for MoE")
 
 
 def _merge(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Runs the engine with a terminal, and not a window, as the consumer of its events."""
+"""How `sweep` and `tune` run in the terminal, and how they end."""
 
 import sys
 from pathlib import Path
@@ -7,16 +7,10 @@ from typing import NamedTuple
 from engine.audit.summary import headline
 from engine.core import commands, events
 from engine.core.errors import UserError
-from engine.core.model import Candidate, Check, Problem, Result, Status, Target
-from engine.scheduler.engine import Engine
-from engine.search.min_kernels import min_kernels
+from engine.core.model import Problem, Target
 from engine.session.leaderboard import Leaderboard
-from workbench.cli.terminal import ProgressLine, on_interrupt
-
-_DEVICES = {
-    "gpu": "GPU: outputs are checked, latencies are measured",
-    "emulator": "Emulator: outputs are checked, latencies are estimates",
-}
+from workbench.terminal.line import ProgressLine, on_interrupt
+from workbench.terminal.watcher import Watcher
 
 
 class Swept(NamedTuple):
@@ -27,84 +21,14 @@ class Swept(NamedTuple):
     skipped: frozenset[Problem] = frozenset()
 
 
-class _Terminal:
-    """Prints the engine's events as progress, and keeps the results."""
-
-    def __init__(self, work: commands.Sweep | commands.Tune, verbose: bool, fewest: bool = False) -> None:
-        self._fewest = fewest
-        self.engine, self._work, self._verbose = Engine(self._hear), work, verbose
-        self.error, self.started, self.stopped = "", False, False
-        self.skipped: frozenset[Problem] = frozenset()
-        self._checks: dict[tuple[Problem, Candidate], tuple[Check, ...]] = {}
-        self._line = ProgressLine()
-
-    def interrupt(self) -> None:
-        """Stop the sweep, even if it has not started yet, as while the session is being opened."""
-        self.stopped = True
-        self.engine.post(commands.Quit())
-
-    def _hear(self, event: events.Event) -> None:
-        match event:
-            case events.SessionUsed():
-                self.engine.post(self._work)
-            case events.Preparing() | events.Progress():
-                if isinstance(event, events.Progress) and not self.started:
-                    self.started, setup = True, self.engine.board.setup
-                    there = f", on {setup.versions['machine']}" if "machine" in setup.versions else ""
-                    self._line.say(f"{setup.op} for {setup.target}{there}. {_DEVICES[setup.device]}.")
-                self._line.show(event.message if isinstance(event, events.Preparing) else str(event), not self.started)
-            case events.Skipped(problems):
-                self.skipped = problems
-                self._line.say(f"Skipping {len(problems)} problems that the table has; --all tunes them again.")
-            case events.Notice(message):
-                self._line.say(message)
-            case events.Recorded(results):
-                for result in results:
-                    self._tell_of(result)
-            case events.Failed(message):
-                self.error = self.error or message
-                self.engine.post(commands.Quit())
-            case events.Finished(stopped=False) if self._fewest and isinstance(self._work, commands.Sweep):
-                self._fewest, board = False, self.engine.board
-                found = min_kernels(board, [each for each in self._work.problems if each in board.plans])
-                self._line.say(str(found))
-                self.engine.post(commands.Edit(tuple(events.Edited(*each, False) for each in found.changes.items())))
-            case events.Finished(stopped):
-                self.stopped |= stopped
-                if self.started:
-                    self._line.say(self._line.text.partition(" · 0:00")[0] + (" · stopped" if stopped else ""))
-                self.engine.post(commands.Quit())
-
-    def _tell_of(self, result: Result) -> None:
-        """Print a failure. A result is recorded again with each check, and then only the check is new."""
-        key = result.problem, result.candidate
-        checked = bool(result.checks) and result.checks != self._checks.get(key)
-        if checked:
-            self._checks[key] = result.checks
-        if self.started and (self._verbose or result.status not in (Status.OK, Status.UNSUPPORTED, Status.WRONG)):
-            self._line.say(_describe_check(result) if checked else _describe(result))
-
-
-def _describe(result: Result) -> str:
-    outcome = f"{result.us:.2f} µs, {result.source}" if result.us else result.reason
-    return f"{result.problem}, instance {result.candidate}: {result.status.value}: {outcome}"
-
-
-def _describe_check(result: Result) -> str:
-    check = result.checks[-1]
-    outcome = "passed" if check.status is Status.OK else f"{check.status.value}: {check.reason}"
-    return f"{result.problem}, instance {result.candidate}: check at {check.case}: {outcome}"
-
-
 def sweep_headless(
     sweep: commands.Sweep, session: Path | None = None, verbose: bool = False, fewest: bool = False
 ) -> Swept:
     """Run a sweep with progress in the terminal. Ctrl-C stops it and keeps its results."""
-    terminal = _Terminal(sweep, verbose, fewest)
+    terminal = Watcher(sweep, verbose, fewest)
     engine = terminal.engine
-    engine.post(commands.UseSession(session) if session else sweep)
     with on_interrupt(terminal.interrupt):
-        engine.serve()
+        terminal.run(session)
     if terminal.error and not terminal.started:
         raise UserError(terminal.error)
     if terminal.error:  # what was verified before is still worth exporting
@@ -122,7 +46,7 @@ class Tuned(NamedTuple):
     error: str
 
 
-class _TuneTerminal(_Terminal):
+class _TuneTerminal(Watcher):
     """Writes the bundle when the work ends, however it ends."""
 
     def __init__(self, tune: commands.Tune, export: commands.ExportBundle, verbose: bool) -> None:

@@ -8,12 +8,14 @@ from collections.abc import Iterator, Sequence
 
 from engine.audit.summary import COLUMNS, Group, groups, headline, row_of
 from engine.compiler.aiter_tree import open_tree
+from engine.core.garbage import uncollected
 from engine.core.text import counted
 from engine.core.workload import Audited
 from engine.export.listings import inert_text
 from engine.shapes.workload import AXES, read_workload
 from engine.workflows.audit import Audit, audit_workload
-from workbench.cli.commands.common import amd_gpu_here, shared_options, tell, uncollected
+from engine.workflows.find_gpu import amd_gpu_here
+from workbench.cli.commands.common import shared_options, tell
 
 _MOST_LAYERS = 30
 _MOST_REASONS = 8

@@ -9,14 +9,16 @@ from threading import Event
 
 from engine.compiler.aiter_tree import open_tree
 from engine.core.errors import UserError
+from engine.core.garbage import uncollected
 from engine.core.model import Problem
 from engine.ops import load_op
 from engine.ops.readers import op_of
 from engine.ops.triton_files import is_config
 from engine.tables.lookup import Run
 from engine.workflows.check import check_file, look_up, repair_ids
-from workbench.cli.commands.common import amd_gpu_here, problems_in, shared_options, tell, uncollected
-from workbench.cli.terminal import ProgressLine, on_interrupt
+from engine.workflows.find_gpu import amd_gpu_here
+from workbench.cli.commands.common import problems_in, shared_options, tell
+from workbench.terminal.line import ProgressLine, on_interrupt
 
 
 def run(arguments: Namespace) -> int:

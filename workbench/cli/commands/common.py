@@ -1,20 +1,14 @@
 """What the commands share: reading their options and their shapes."""
 
-import gc
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from engine.core.commands import WHERE, FindGpu, Options, Quit
-from engine.core.errors import UserError
-from engine.core.events import Event, GpuFound
-from engine.core.location import HERE
-from engine.core.model import Problem, Target
+from engine.core.commands import WHERE, Options
+from engine.core.model import Problem
 from engine.core.targets import find_target
-from engine.devices.driver import has_driver
 from engine.ops import load_op
 from engine.shapes.read import Shapes, read_shapes
 from engine.workflows.sweep_request import require_reachable
@@ -31,39 +25,6 @@ def tell_some(lines: Sequence[str], verbose: bool) -> None:
         tell(line)
     if len(lines) > _LISTED and not verbose:
         tell(f"  and {len(lines) - _LISTED:,} more, which -v lists")
-
-
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """Pause the garbage collector. A large table is a million small objects and no garbage."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
-def amd_gpu_here() -> Target | None:
-    """This machine's AMD GPU, or None. A worker finds it, since that takes torch."""
-    return amd_gpu_at(Options()) if has_driver(amd=True) else None
-
-
-def amd_gpu_at(options: Options) -> Target | None:
-    from engine.scheduler.engine import Engine
-
-    found: list[GpuFound] = []
-
-    def hear(event: Event) -> None:
-        found.append(event if isinstance(event, GpuFound) else GpuFound(None))
-        engine.post(Quit())
-
-    engine = Engine(hear)
-    engine.post(FindGpu(options))
-    engine.serve()
-    if found[0].error and options.location != HERE:
-        raise UserError(found[0].error)
-    gpus = (gpu for number, gpu in enumerate(found[0].gpus) if number in options.gpus or not options.gpus)
-    return next((gpu for gpu in gpus if gpu.amd), None)
 
 
 def shared_options(arguments: Namespace) -> Options:

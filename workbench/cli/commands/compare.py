@@ -4,9 +4,10 @@ import sys
 from argparse import Namespace
 from typing import TextIO
 
+from engine.core.garbage import uncollected
 from engine.workflows.compare import Comparison, compare, write_comparison
 from engine.workflows.config_timings import read_sides
-from workbench.cli.commands.common import shared_options, tell, uncollected
+from workbench.cli.commands.common import shared_options, tell
 
 
 @uncollected()

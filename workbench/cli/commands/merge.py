@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 
+from engine.core.garbage import uncollected
 from engine.export.merge import merge_files
 from engine.export.merge_options import MergeOptions
-from workbench.cli.commands.common import shared_options, tell, tell_some, uncollected
+from workbench.cli.commands.common import shared_options, tell, tell_some
 
 
 @uncollected()

@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import islice
 
 from engine.compiler.aiter_tree import open_tree
@@ -24,11 +24,12 @@ from engine.shapes.detect_op import OtherOp, other_op
 from engine.shapes.read import Shapes
 from engine.tables.cells import dtype_option
 from engine.workflows.contribute import ModelFiles, contribute, model_files
+from engine.workflows.find_gpu import amd_gpu_at
 from engine.workflows.resume import LastSweep, last_sweep, resumed_options
 from engine.workflows.retune import RETUNE, is_tuned_table, start_from, tuned_problems
-from engine.workflows.sweep_request import default_options, sweep_request
+from engine.workflows.sweep_request import given_options, sweep_request, with_defaults
 from engine.workflows.validate import require_validatable, tree_here, trial_here
-from workbench.cli.commands.common import amd_gpu_at, shapes_in, sweeping_options, tell, tell_some
+from workbench.cli.commands.common import shapes_in, sweeping_options, tell, tell_some
 from workbench.cli.commands.export import export, validate
 from workbench.cli.progress import sweep_headless
 
@@ -40,8 +41,7 @@ def run(arguments: Namespace) -> int:
     options, op = _options(arguments), load_op(arguments.op)
     retuning = arguments.all and arguments.shapes and is_tuned_table(op, arguments.shapes)
     if earlier:
-        given = [each.name for each in fields(Options) if getattr(options, each.name) != each.default]
-        given = [name for name in given if name != "err_ratio"] + ["err_ratio"] * (arguments.err_ratio is not None)
+        given = given_options(options, arguments.err_ratio)
         options, shapes = resumed_options(options, earlier.started, given), earlier.shapes
         tell(f"{arguments.session}: going on with the {len(shapes.problems):,} problems that it has reached so far.")
     elif retuning:
@@ -149,15 +149,12 @@ def _export_options(arguments: Namespace) -> ExportOptions:
 
 
 def _options(arguments: Namespace) -> Options:
-    usual = default_options(arguments.op)
     options = replace(
         sweeping_options(arguments),
         **{name: getattr(arguments, name) for name in ("instances", "only", "table")},
-        top=0 if arguments.top is None and arguments.instances else arguments.top,
-        err_ratio=usual.err_ratio if arguments.err_ratio is None else arguments.err_ratio,
-        split_k=arguments.split_k or usual.split_k,
         skip_tuned=not arguments.all,
     )
+    options = with_defaults(options, arguments.err_ratio)
     if arguments.compare:
         require_validatable(load_op(options.op))
     if (arguments.sort or arguments.min_gain) and not load_op(options.op).table.aiter:
