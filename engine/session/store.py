@@ -5,14 +5,12 @@ from __future__ import annotations
 import json
 import math
 import re
-import shutil
 import sqlite3
 import struct
-import tempfile
 import zlib
 from array import array
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, astuple
 from datetime import datetime, timezone
 from pathlib import Path
@@ -22,140 +20,110 @@ from engine.core import model
 from engine.core.dialect import Dialect
 from engine.core.errors import UserError
 from engine.core.events import Edited, OpFailed, OpRecord, Planned, Record, Recorded, Started, WorkloadAudited
-from engine.core.files import replacing, require_replaceable
 from engine.core.model import Candidate, Case, Check, Instance, Plan, Problem, Result, Setup, Status, Target
+from engine.core.setups import SavedSetup
 from engine.core.trust import PROFILER, TIMER
 from engine.ops import NAMES
 from engine.ops.validation import require_valid
 from engine.session.boards import Boards
+from engine.session.file import held_here, is_session, require_unused, write_copy
 from engine.session.leaderboard import Leaderboard
+from engine.session.schema import FORMAT, MIGRATIONS, SCHEMA, TABLES, require_format, user_errors
+from engine.session.setups import audit_for, numbered, saved_setups, to_show
+from engine.session.snapshot import Snapshot
 from engine.session.workload_json import audit_from, audit_text
 
-FORMAT = 4
-_APPLICATION = b"CKWB"
+__all__ = ["Session", "is_session", "list_setups", "read_board", "read_boards", "require_unused"]
 _REPLAYED_AT_ONCE = 256
-_open_files: set[Path] = set()
-
-_SCHEMA = f"""
-BEGIN;
-PRAGMA application_id = {int.from_bytes(_APPLICATION, "big")};
-PRAGMA user_version = 1;
-CREATE TABLE setups (id INTEGER PRIMARY KEY, op TEXT NOT NULL, gfx TEXT NOT NULL, cu_num INTEGER NOT NULL,
-    gpu TEXT NOT NULL, device TEXT NOT NULL, dialect TEXT NOT NULL, err_ratio REAL NOT NULL, versions TEXT NOT NULL);
-CREATE TABLE runs (id INTEGER PRIMARY KEY, setup INTEGER NOT NULL REFERENCES setups, started TEXT NOT NULL,
-    bias INTEGER NOT NULL, settings TEXT NOT NULL);
-CREATE TABLE problems (id INTEGER PRIMARY KEY, sizes TEXT NOT NULL, dtype TEXT NOT NULL);
-CREATE TABLE candidates (id INTEGER PRIMARY KEY, params TEXT NOT NULL, kernel_id INTEGER, name TEXT NOT NULL,
-    choices TEXT NOT NULL);
-CREATE TABLE plans (id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs,
-    problem INTEGER NOT NULL REFERENCES problems, baseline INTEGER REFERENCES candidates,
-    incumbent INTEGER REFERENCES candidates, caveat TEXT NOT NULL, estimates TEXT NOT NULL);
-CREATE TABLE results (id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs,
-    problem INTEGER NOT NULL REFERENCES problems, candidate INTEGER NOT NULL REFERENCES candidates,
-    status TEXT NOT NULL, source TEXT NOT NULL, us REAL, spread_us REAL, err_ratio REAL, reason TEXT NOT NULL,
-    verified TEXT NOT NULL, artefact TEXT NOT NULL, checks TEXT NOT NULL, samples BLOB NOT NULL, rank_us REAL);
-CREATE TABLE edits (id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs,
-    problem INTEGER NOT NULL REFERENCES problems, candidate INTEGER REFERENCES candidates, left_out INTEGER NOT NULL);
-COMMIT;
-"""
-# From each format to the next. A new file is made in the first, and goes through them all.
-_MIGRATIONS = (
-    """ALTER TABLE plans ADD COLUMN rival TEXT;
-    ALTER TABLE plans ADD COLUMN calls INTEGER;
-    ALTER TABLE results ADD COLUMN error_map TEXT NOT NULL DEFAULT '';
-    ALTER TABLE results ADD COLUMN gpu TEXT NOT NULL DEFAULT '';""",
-    """ALTER TABLE runs ADD COLUMN dialect TEXT;
-    ALTER TABLE runs ADD COLUMN instances TEXT NOT NULL DEFAULT '[]';
-    ALTER TABLE plans ADD COLUMN shipped TEXT NOT NULL DEFAULT '[]';
-    ALTER TABLE plans ADD COLUMN displaced TEXT NOT NULL DEFAULT '[]';""",
-    """ALTER TABLE results ADD COLUMN found_s REAL;
-    ALTER TABLE plans ADD COLUMN search TEXT NOT NULL DEFAULT 'none';
-    CREATE TABLE workloads (id INTEGER PRIMARY KEY, audit TEXT NOT NULL, shipped BLOB);
-    CREATE TABLE failures (id INTEGER PRIMARY KEY, workload INTEGER NOT NULL REFERENCES workloads,
-        after_run INTEGER NOT NULL, op TEXT NOT NULL, message TEXT NOT NULL);""",
-)
 
 
-def is_session(path: Path) -> bool:
-    """Whether this is one of our SQLite files, by the application id in its header."""
-    if path.resolve() in _open_files:  # closing any handle on a file would drop this process's lock on it
-        return True
-    try:
-        with path.open("rb") as file:
-            return file.read(72)[68:] == _APPLICATION
-    except OSError:
-        return False
-
-
-def require_unused(path: Path) -> None:
-    """Refuse to replace a session that is open, since its process would go on writing to a file that is gone."""
-    if is_session(path):
-        with _user_errors(path), closing(sqlite3.connect(path, timeout=0)) as old:
-            old.execute("BEGIN EXCLUSIVE")
-
-
-def read_board(path: Path) -> Leaderboard:
-    """The leaderboard of the session's last setup. The file is only read."""
+def list_setups(path: Path) -> list[SavedSetup]:
+    """Every setup of the session: those with measurements first, and then the latest first."""
     with closing(Session(copy_of=path)) as session:
-        started = session.last_start()
-        if started is None:
+        return session.saved_setups()
+
+
+def read_board(path: Path, setup: int | None = None) -> Leaderboard:
+    """The leaderboard of the setup with this number, or of the first that `list_setups` gives."""
+    with closing(Session(copy_of=path)) as session:
+        if not (saved := session.saved_setups()):
             raise UserError(f"{path}: the session has no results")
-        board = Leaderboard(started)
-        for record in session.records(started.setup):
+        chosen = saved[0] if setup is None else numbered(saved, setup, path)
+        board = Leaderboard(session.start_of(chosen.run))
+        for record in session.records(chosen.setup):
             board.apply(record)
         return board
 
 
-def read_boards(path: Path) -> Boards:
-    """All that the session holds for each op, with its workload. The file is only read."""
+def read_boards(path: Path, setup: int | None = None) -> Boards:
+    """Each op's results, measured ones first, with the workload. `latest` is the board that `read_board` gives."""
     boards = Boards()
     with closing(Session(copy_of=path)) as session:
-        for record in session.replay():
+        for record in session.replay(setup):
             boards.apply(record)
     return boards
 
 
 class Session:
-    """An open session file, or one in memory if it has no path. The file is locked until `close`."""
+    """A session file that is open for writing, and locked until `close`; or, with no path, a session in memory.
+
+    `copy_of` is only read, with no lock, so another program may be writing it.
+    """
 
     def __init__(self, path: Path | None = None, copy_of: Path | None = None) -> None:
-        self.path = path
-        if path and copy_of:
-            with _reading(copy_of) as source:
-                _copy(source, path)
+        self.path, self._name = path, path or copy_of
+        self._snapshot = Snapshot(copy_of) if copy_of else None
+        if path and self._snapshot:
+            with closing(self._snapshot.db) as source, user_errors(copy_of):
+                require_format(source, copy_of)
+                write_copy(source, path)
+            self._snapshot = None
         fresh = not copy_of and (path is None or not path.exists() or path.stat().st_size == 0)
-        with _user_errors(path or copy_of):
-            self._db = sqlite3.connect(path or ":memory:", timeout=0)
+        with user_errors(self._name):
+            self._db = self._snapshot.db if self._snapshot else sqlite3.connect(path or ":memory:", timeout=0)
             try:
-                if copy_of and not path:
-                    with _reading(copy_of) as source:
-                        source.backup(self._db)
-                self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
+                if path:
+                    self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
                 if fresh:
-                    self._db.executescript(_SCHEMA)
-                found = _require_format(self._db, path)
-                self._read_ids()
-                settings = (json.loads(text) for (text,) in self._db.execute("SELECT settings FROM runs"))
-                require_valid(self.setups, self._problems, (key[0] for key in self._candidates), settings)
-                if steps := _MIGRATIONS[found - 1 :]:
+                    self._db.executescript(SCHEMA)
+                found = require_format(self._db, self._name)
+                self._forget_ids()
+                self._read_valid_ids()
+                if steps := MIGRATIONS[found - 1 :]:
                     self._db.executescript(f"BEGIN; {''.join(steps)} PRAGMA user_version = {FORMAT}; COMMIT;")
+                # The run that each op's records are added to, and under "" that of records which name no op.
+                self._runs = {each.setup.op: each.run for each in sorted(self.saved_setups(), key=lambda e: e.run)}
+                self._runs[""] = max(self._runs.values(), default=0)
             except BaseException:
                 self._db.close()
                 raise
+        self._committed_runs = dict(self._runs)
+        self._replayed: dict[str, int] = {}  # the last row of each table that `replay` or `news` has given
+        self._chosen: int | None = None
+        self._workload = 0
         self._locked = {path.resolve()} if path else set()
-        _open_files.update(self._locked)
+        held_here.update(self._locked)
 
     def close(self) -> None:
         self._db.close()
-        _open_files.difference_update(self._locked)
+        held_here.difference_update(self._locked)
 
     def save_as(self, path: Path) -> None:
-        with _user_errors(path):
-            _copy(self._db, path)
+        with user_errors(path):
+            write_copy(self._db, path)
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        """The rows of a SELECT on the tables of today's format."""
+        with user_errors(self._name):
+            return self._db.execute(sql, values).fetchall()
+
+    def saved_setups(self) -> list[SavedSetup]:
+        with user_errors(self._name):
+            return saved_setups(self._db, self.setups)
 
     def append(self, record: Record) -> None:
         """Add a record. It is on disk after the next `commit`."""
-        with _user_errors(self.path):
+        with user_errors(self.path):
             if isinstance(record, Started):
                 now = datetime.now(timezone.utc).isoformat(timespec="seconds")
                 setup = self._setup_id(record.setup)
@@ -168,7 +136,7 @@ class Session:
                 self._insert("workloads", audit_text(record), None if shipped == self._last_shipped() else shipped)
             elif isinstance(record, OpFailed):
                 (workload,) = self._db.execute("SELECT max(id) FROM workloads").fetchone()
-                self._insert("failures", workload, self._runs.get(record.op, 0), record.op, record.message)
+                self._insert("failures", workload, self._last_run(record.op), record.op, record.message)
             elif isinstance(record, Planned):
                 for plan in record.plans:
                     self._add_plan(self._runs[record.op], plan)
@@ -180,49 +148,81 @@ class Session:
                 self._insert("edits", self._runs[record.op], *row)
 
     def commit(self) -> None:
-        with _user_errors(self.path):
+        with user_errors(self.path):
             self._db.commit()
+        self._committed_runs = dict(self._runs)
 
     def roll_back(self) -> None:
         """Forget all since the last commit, with the ids that it was given."""
-        with _user_errors(self.path):
+        with user_errors(self.path):
             self._db.rollback()
-            self._read_ids()
+            self._forget_ids()
+            self._read_valid_ids()
+        self._runs = dict(self._committed_runs)
 
-    def replay(self) -> Iterator[Record]:
-        """The workload, each op's records under its latest setup, and the failures that still stand."""
-        with _user_errors(self.path):
-            number, text = self._db.execute("SELECT max(id), audit FROM workloads").fetchone()
-            audit = text and audit_from(text, json.loads(zlib.decompress(self._last_shipped())))
-            failures = self._db.execute("SELECT after_run, op, message FROM failures WHERE workload = ?", [number])
-            failed = [OpFailed(str(op), str(why)) for run, op, why in failures if run == self._runs.get(op, 0)]
-        if audit:
-            yield audit
-        for op in sorted(filter(None, self._runs), key=self._runs.__getitem__):
-            if (op in NAMES or self._runs[op] == self._runs[""]) and (started := self.last_start(op)):
-                yield started
-                yield from self.records(started.setup)
-        yield from failed
+    def replay(self, setup: int | None = None) -> Iterator[Record]:
+        """The workload, the records of the setups that `to_show` picks, and the failures that still stand.
+
+        Edits go to those setups from then on.
+        """
+        if setup is not None:
+            numbered(self.saved_setups(), setup, self._name)
+        self._chosen, self._replayed, self._workload, self._runs = setup, {}, 0, {}
+        return self.news()
+
+    def catch_up(self) -> bool:
+        """Take in what the writer has added to the file that this is a copy of. Returns whether there was anything."""
+        if not (self._snapshot and self._snapshot.catch_up()):
+            return False
+        with user_errors(self._name):
+            self._read_valid_ids()
+        return True
+
+    def news(self) -> Iterator[Record]:
+        """What `replay` would now give, less what has been given already."""
+        saved, after, runs = self.saved_setups(), self._replayed, self._runs
+        shown = to_show(saved, self._chosen)
+        shown = [each for each in shown if each.setup.op in NAMES or each is shown[0]]
+        self._replayed = {table: self.query(f"SELECT max(id) FROM {table}")[0][0] or 0 for table in TABLES}
+        self._runs = {each.setup.op: each.run for each in shown} | {"": shown[0].run if shown else 0}
+        self._committed_runs, setup_of = dict(self._runs), dict(self.query("SELECT id, setup FROM runs"))
+        with user_errors(self._name):
+            workload = audit_for(self._db, shown[0] if shown else None, self._chosen is not None)
+            if workload and workload != self._workload:
+                ((text,),) = self.query("SELECT audit FROM workloads WHERE id = ?", [workload])
+                yield audit_from(text, json.loads(zlib.decompress(self._last_shipped(workload))))
+        self._workload = workload
+        for each in reversed(shown):
+            earlier = runs.get(each.setup.op)
+            if earlier != each.run:
+                yield self.start_of(each.run)
+            yield from self.records(each.setup, after if setup_of.get(earlier) == each.number else {})
+        query = "SELECT after_run, op, message FROM failures WHERE workload = ? AND id > ?"
+        with user_errors(self._name):
+            for run, op, why in self.query(query, [workload, after.get("failures", 0)]):
+                if self._runs.get(op, 0) <= run:
+                    yield OpFailed(str(op), str(why))
 
     def last_start(self, op: str = "") -> Started | None:
-        """The start of this op's last sweep, or of the last of all."""
-        with _user_errors(self.path):
-            query = "SELECT setup, bias, settings, dialect, instances FROM runs WHERE id = ?"
-            if not (row := self._db.execute(query, [self._runs.get(op)]).fetchone()):
-                return None
+        """The start of the sweep that this op's records are added to, or those which name no op."""
+        return self.start_of(run) if (run := self._runs.get(op)) else None
+
+    def start_of(self, run: int) -> Started:
+        with user_errors(self._name):
+            (row,) = self.query("SELECT setup, bias, settings, dialect, instances FROM runs WHERE id = ?", [run])
             setups = {number: setup for setup, number in self.setups.items()}
             candidates = {number: key[0] for key, number in self._candidates.items()}
             instances = tuple(candidates[number].instance for number in json.loads(row[4]))
             return Started(setups[row[0]], bool(row[1]), json.loads(row[2]), row[3] and _dialect(row[3]), instances)
 
-    def records(self, setup: Setup) -> Iterator[OpRecord]:
-        """All that was recorded under this setup, in whichever run."""
+    def records(self, setup: Setup, after: Mapping[str, int] | None = None) -> Iterator[OpRecord]:
+        """All that was recorded under this setup, in whichever run; with `after`, beyond that row of each table."""
         problems = {number: problem for problem, number in self._problems.items()}
         candidates = {number: key[0] for key, number in self._candidates.items()}
 
         def batches(table: str) -> Iterator[list[Any]]:
-            query = f"SELECT * FROM {table} WHERE run IN (SELECT id FROM runs WHERE setup = ?) ORDER BY id"
-            cursor = self._db.execute(query, [self.setups.get(setup)])
+            query = f"SELECT * FROM {table} WHERE run IN (SELECT id FROM runs WHERE setup = ?) AND id > ?"
+            cursor = self._db.execute(f"{query} ORDER BY id", [self.setups.get(setup), (after or {}).get(table, 0)])
             while rows := cursor.fetchmany(_REPLAYED_AT_ONCE):
                 yield [row[2:] for row in rows]
 
@@ -247,7 +247,7 @@ class Session:
             fields: tuple[Any, ...] = (*plain, tuple(made), times, *more, found_s)
             return Result(problems[problem], candidates[candidate], Status(status), *fields)
 
-        with _user_errors(self.path):
+        with user_errors(self._name):
             for rows in batches("plans"):
                 yield Planned(tuple(plan(*row) for row in rows), setup.op)
             for rows in batches("results"):
@@ -256,28 +256,40 @@ class Session:
                 for problem, candidate, left_out in rows:
                     yield Edited(problems[problem], candidates.get(candidate), bool(left_out), setup.op)
 
-    def _read_ids(self) -> None:
-        def rows(table: str) -> Iterable[Any]:
-            return self._db.execute(f"SELECT * FROM {table}")
+    def _forget_ids(self) -> None:
+        self.setups: dict[Setup, int] = {}
+        self._problems: dict[Problem, int] = {}
+        self._candidates: dict[tuple[Candidate, int | None, str], int] = {}
 
-        self.setups: dict[Setup, int] = {
+    def _read_valid_ids(self) -> None:
+        """Read and check the setups, problems and candidates that are not known yet."""
+
+        def rows(table: str, known: Mapping[Any, int]) -> Iterable[Any]:
+            return self._db.execute(f"SELECT * FROM {table} WHERE id > ?", [max(known.values(), default=-1)])
+
+        self.setups |= {
             Setup(op, Target(gfx, cu_num, gpu), device, layout, err_ratio, _versions(versions)): number
-            for number, op, gfx, cu_num, gpu, device, layout, err_ratio, versions in rows("setups")
+            for number, op, gfx, cu_num, gpu, device, layout, err_ratio, versions in rows("setups", self.setups)
         }
-        self._problems: dict[Problem, int] = {
-            Problem.of(dtype, **json.loads(sizes)): number for number, sizes, dtype in rows("problems")
+        problems = {
+            Problem.of(dtype, **json.loads(sizes)): number for number, sizes, dtype in rows("problems", self._problems)
         }
-        self._candidates: dict[tuple[Candidate, int | None, str], int] = {
+        candidates = {
             (Candidate(Instance(json.loads(params), kernel_id, name), **json.loads(choices)), kernel_id, name): number
-            for number, params, kernel_id, name, choices in rows("candidates")
+            for number, params, kernel_id, name, choices in rows("candidates", self._candidates)
         }
-        last_runs = self._db.execute("SELECT op, max(runs.id) FROM runs JOIN setups ON setup = setups.id GROUP BY op")
-        self._runs: dict[str, int] = dict(last_runs.fetchall())  # each op's last, and under "" the last of all
-        self._runs[""] = self._db.execute("SELECT max(id) FROM runs").fetchone()[0]
+        settings = (json.loads(text) for (text,) in self._db.execute("SELECT settings FROM runs"))
+        require_valid(self.setups, problems, (key[0] for key in candidates), settings)
+        self._problems |= problems
+        self._candidates |= candidates
 
-    def _last_shipped(self) -> bytes:
-        query = "SELECT shipped FROM workloads WHERE shipped IS NOT NULL ORDER BY id DESC"
-        return next((shipped for (shipped,) in self._db.execute(query)), b"")
+    def _last_run(self, op: str) -> int:
+        query = "SELECT max(runs.id) FROM runs JOIN setups ON setup = setups.id WHERE op = ?"
+        return self.query(query, [op])[0][0] or 0
+
+    def _last_shipped(self, workload: float = math.inf) -> bytes:
+        query = "SELECT shipped FROM workloads WHERE shipped IS NOT NULL AND id <= ? ORDER BY id DESC"
+        return next((shipped for (shipped,) in self._db.execute(query, [workload])), b"")
 
     def _insert(self, table: str, *values: object) -> int:
         return self._db.execute(f"INSERT INTO {table} VALUES (NULL{', ?' * len(values)})", values).lastrowid or 0
@@ -337,59 +349,3 @@ def _json(value: object) -> str:
 def _versions(text: str) -> dict[str, str]:
     """A setup's versions, without the default timer, which formats 1 and 2 recorded."""
     return {name: version for name, version in json.loads(text).items() if (name, version) != (TIMER, PROFILER)}
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """Open a session read-only. If a killed writer left a journal to roll back, that is done in a copy."""
-    real = path.resolve()
-    with _user_errors(path), ExitStack() as stack:
-        db = stack.enter_context(closing(sqlite3.connect(f"{real.as_uri()}?mode=ro", uri=True)))
-        try:
-            db.execute("PRAGMA schema_version")
-        except sqlite3.OperationalError as error:
-            if "locked" in str(error) or not Path(f"{real}-journal").is_file():
-                raise
-            try:
-                copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "copy")
-                for suffix in ("-journal", ""):
-                    shutil.copyfile(f"{real}{suffix}", f"{copy}{suffix}")
-            except OSError as cause:
-                raise UserError(f"{path}: its unfinished commit cannot be undone in a copy: {cause}") from cause
-            db = stack.enter_context(closing(sqlite3.connect(copy)))
-        _require_format(db, path)
-        yield db
-
-
-def _copy(source: sqlite3.Connection, path: Path) -> None:
-    if not is_session(path):
-        require_replaceable(path, "a session", rb"(?s).{68}" + _APPLICATION)
-    require_unused(path)
-    with replacing(path) as draft, closing(sqlite3.connect(draft)) as copy:
-        source.backup(copy)
-
-
-def _require_format(db: sqlite3.Connection, path: Path | None) -> int:
-    def pragma(name: str) -> Any:
-        return db.execute(f"PRAGMA {name}").fetchone()[0]
-
-    if pragma("application_id") != int.from_bytes(_APPLICATION, "big"):
-        raise UserError(f"{path}: not a CK Workbench session")
-    if (version := pragma("user_version")) > FORMAT:
-        raise UserError(f"{path}: a newer CK Workbench saved this session (format {version}); upgrade to open it")
-    if version < 1 or pragma("quick_check") != "ok":
-        raise UserError(f"{path}: the session is damaged")
-    return int(version)
-
-
-@contextmanager
-def _user_errors(path: Path | None) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        cause = "another process has this session open" if "locked" in str(error) else f"unusable as a session: {error}"
-        raise UserError(f"{path}: {cause}") from error
-    except ValueError as error:
-        raise UserError(f"{path}: the session is damaged: {error}") from error
-    except (KeyError, TypeError, AttributeError, RecursionError, struct.error, zlib.error) as error:
-        raise UserError(f"{path}: the session is damaged ({error!r})") from error

@@ -57,7 +57,7 @@ def test_the_summary_counts_the_wrong_candidates(tmp_path, capsys):
 
 
 def test_ctrl_c_holds_while_the_session_is_being_opened(monkeypatch, capsys):
-    monkeypatch.setattr("engine.session.store._require_format", lambda *_: signal.raise_signal(signal.SIGINT) or 1)
+    monkeypatch.setattr("engine.session.store.require_format", lambda *_: signal.raise_signal(signal.SIGINT) or 1)
     assert main(["sweep", "-i", "s.csv", *EMULATOR, "--instances", "78", "--session", "s.ckw"]) == 1
     assert not capsys.readouterr().out
 

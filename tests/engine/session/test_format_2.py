@@ -10,7 +10,7 @@ from engine.core.events import Started
 from engine.core.model import Problem, Status
 from engine.core.paths import ROOT
 from engine.session.leaderboard import Leaderboard
-from engine.session.store import Session, read_board
+from engine.session.store import Session, list_setups, read_board, read_boards
 
 FORMAT_2 = ROOT / "tests/data/format-2.ckw"
 PROBLEMS = [Problem.of("int8", M=m, N=n, K=k) for m, n, k in [(16, 256, 4096), (16, 512, 4096), (32, 256, 1024)]]
@@ -25,7 +25,7 @@ def copy(tmp_path):
 def test_its_last_setup_opens_whole(copy, opened_for_writing):
     if opened_for_writing:
         Session(copy).close()
-    board = read_board(copy)
+    board = read_board(copy, 2)
     assert opened_for_writing or copy.read_bytes() == FORMAT_2.read_bytes()
     assert (board.setup.op, board.setup.target.name, board.setup.source) == ("a8w8", "MI300X", "estimated")
     assert list(board.plans) == PROBLEMS
@@ -42,13 +42,11 @@ def test_its_last_setup_opens_whole(copy, opened_for_writing):
     assert "the pipeline needs K above 1024" in third.blocker
 
 
-def test_its_earlier_setup_keeps_its_samples_calls_and_edits(copy):
-    with closing(Session(copy)) as session:
-        earlier, _ = session.setups
-        board = Leaderboard(Started(earlier, True, {}))
-        for record in session.records(earlier):
-            board.apply(record)
-    assert (earlier.target.name, earlier.source) == ("MI355X", "measured")
+def test_its_measurements_come_first_with_their_samples_calls_and_edits(copy):
+    assert [(each.number, each.measured, each.problems) for each in list_setups(copy)] == [(1, True, 3), (2, False, 3)]
+    board = read_boards(copy)["a8w8"]
+    assert board.setup == read_board(copy).setup
+    assert (board.setup.target.name, board.setup.source) == ("MI355X", "measured")
     assert [plan.calls for plan in board.plans.values()] == [120, None, None]
     rows = [board.row(problem) for problem in PROBLEMS]
     assert [(row.candidate.instance.kernel_id, row.result.us, row.by_hand, row.left_out) for row in rows] == [

@@ -1,0 +1,18 @@
+"""The setups that a session holds, as they are listed for the user."""
+
+from dataclasses import dataclass
+
+from engine.core.model import Setup
+
+
+@dataclass(frozen=True)
+class SavedSetup:
+    """One setup of a session, and how much the session has of it."""
+
+    number: int  # what `--setup` takes; it never changes
+    setup: Setup
+    run: int  # its last sweep; a later sweep of the session has a higher number
+    swept: str  # when that began, in ISO 8601
+    problems: int
+    has_results: bool
+    measured: bool  # some of its results were timed on a GPU
