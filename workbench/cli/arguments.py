@@ -78,6 +78,11 @@ def _location(parser: argparse.ArgumentParser) -> None:
     add("--python", default="", metavar="PATH", help="the Python with torch on the host or in the container")
 
 
+def _setup(parser: argparse.ArgumentParser) -> None:
+    text = "the session's setup, as `setups` numbers them; by default the latest that has measurements"
+    parser.add_argument("--setup", type=_number(COUNT), metavar="N", help=text)
+
+
 def _shapes(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="+", type=Path, metavar="FILE", help="CSV files, logs, a config.json or a checkpoint")
@@ -151,6 +156,7 @@ def _tune(parser: argparse.ArgumentParser) -> None:
 
 def _sweep(parser: argparse.ArgumentParser) -> None:
     _shape_list(parser)
+    _setup(parser)
     add: Callable[..., object] = parser.add_argument
     add("-o", "--tune_file", dest="table", type=Path, metavar="TUNED", help="the table to create or update")
     add("-o2", "--profile_file", dest="all_results", type=Path, metavar="ALL", help="a CSV with a row per candidate")
