@@ -1,6 +1,7 @@
 """An AITER tree with the kit's sources, whose ops are stand-ins. This file is also its `aiter/__init__.py`.
 
-`fused_moe` takes 100 µs around its stages, and those take `STAGES_US`. `gemm_a16w16` takes 4 µs.
+`fused_moe` takes 100 µs around its stages, and those take `STAGES_US`. `gemm_a16w16` takes 4 µs, or 2 if it finds
+a Triton config for its layer.
 
 In `gemm_a8w8` a CK row takes 10 µs more than its id, and no row 200. An assembly row does what its name says:
     _ZN_us12          it takes 12 µs; with `_below3` after that, 3 µs at the sizes that are padded to the row
@@ -17,6 +18,7 @@ import shutil
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -92,7 +94,8 @@ def gemm_a8w8(x, w, x_scale, w_scale):
 
 
 def gemm_a16w16(x, w, bias, dtype):
-    spend(4)
+    configs = Path(import_module("aiter.ops.triton.utils.core").AITER_TRITON_CONFIGS_PATH)
+    spend(2 if list(configs.rglob(f"*N={len(w)}-K={x.shape[1]}.json")) else 4)
     return torch.nn.functional.linear(x, w, bias).to(dtype)
 
 

@@ -56,6 +56,7 @@ def test_the_raced_time_decides_and_not_the_recorded_one(aiter, capsys):
     assert (status, written(), events(folder)) == (0, [128], ["import"])
     assert {n: each["us"] for n, each in public().items()} == {128: "20.0", 256: "9.0", 384: "20.0", 512: "8.0"}
     assert "from line 3 of AITER's a8w8_tuned_gemm.csv, which took 9.00 µs against 12.00" in err
+    assert command(capsys, "compare", "all.csv", "all.csv")[0] == 0
     assert f"would also serve 2×384×{K} int8" in err and "took 3.00 µs against 12.00" in err
 
 
@@ -149,12 +150,25 @@ def test_a_layer_of_experts_is_judged_without_the_work_around_its_stages(aiter, 
     assert ("1 undecided" if rows else f"which took {stages_us:.2f} µs against") in err
 
 
-@pytest.mark.slow
-def test_a_default_kernel_is_timed_where_only_a_captured_size_has_it(tree, tmp_path, monkeypatch, capsys, cpu_card):
-    """With no row, AITER runs torch at M = 16, and up to 8 its skinny kernel, which beats our config."""
+@pytest.fixture
+def bf16(tree, tmp_path, monkeypatch, cpu_card):
     monkeypatch.chdir(tmp_path)
-    folder = with_triton_rows(tree, tmp_path / "aiter").root
-    shutil.copyfile(stand_in_aiter.__file__, folder / "aiter/__init__.py")
+    package = with_triton_rows(tree, tmp_path / "aiter").package
+    shutil.copyfile(stand_in_aiter.__file__, package / "__init__.py")
+    (package / "ops/triton/__init__.py").write_text("")  # the real one needs Triton
+
+
+@pytest.mark.slow
+def test_a_bf16_table_is_compared_with_the_configs_that_it_relies_on(bf16, capsys):
+    table(Path("shapes.csv"), "64,2048,512", header="M,N,K")
+    status, out, _ = command(capsys, *SWEEP, "--op=bf16", "--compare")
+    assert (status, out.splitlines()[1].split(",")[-5:-1]) == (0, ["4.0", "2.0", "2.0", "faster"])
+    assert not list(Path("aiter").rglob("*N=2048-K=512.json"))
+
+
+@pytest.mark.slow
+def test_a_default_kernel_is_timed_where_only_a_captured_size_has_it(bf16, capsys):
+    """With no row, AITER runs torch at M = 16, and up to 8 its skinny kernel, which beats our config."""
     table(Path("shapes.csv"), "16,256,512", header="M,N,K")
     status, _, err = command(capsys, *SWEEP, "--op=bf16", "-o2", "all.csv", "-v")
     assert (status, rows_of(Path("tuned.csv"))) == (0, []), err
