@@ -31,9 +31,8 @@ class Ranking:
 
     def __iter__(self) -> Iterator[tuple[Problem, Sequence[Estimate]]]:
         self._unsupported.clear()
-        for problem, ranked in self._catalog.ranking(
-            self._problems, self._split_k, 0 if self._tiled else self._top or 0
-        ):
+        most = 0 if self._tiled else self._top or 0
+        for problem, ranked in self._catalog.ranking(self._problems, self._split_k, most):
             estimates = self._asked_for(ranked)[: self._top or None]
             if not estimates:
                 self._unsupported.append(problem)

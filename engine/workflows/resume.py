@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from engine.core.commands import Options
+from engine.core.errors import UserError
 from engine.core.events import Planned, Started
-from engine.session.store import Session
+from engine.session.store import Session, is_session
 from engine.shapes.read import Shapes
 
 _SEARCH = {"space", "top", "instances", "only", "tiles"}
@@ -33,6 +34,21 @@ def last_sweep(path: Path) -> LastSweep | None:
     return LastSweep(
         started, Shapes(tuple(plans), (), {each: plan.calls for each, plan in plans.items() if plan.calls})
     )
+
+
+def earlier_sweep(
+    path: Path | None, named: str | None, has_shapes: bool, dtype: str | None
+) -> tuple[str, LastSweep | None]:
+    """The op to sweep and, if the session is to supply the problems, its last sweep. `named` is the user's op."""
+    usual = named or Options.op
+    earlier = last_sweep(path) if path and is_session(path) and not (named and has_shapes) else None
+    if earlier is None or named not in (None, op := earlier.started.setup.op):
+        return usual, None
+    if not (has_shapes or dtype):
+        return op, earlier if earlier.shapes.problems else None
+    if op != usual:
+        raise UserError(f"{path} is a session of {op}: give --op {op} to add to it, or name another file")
+    return usual, None
 
 
 def resumed_options(options: Options, started: Started, given: Collection[str] = ()) -> Options:

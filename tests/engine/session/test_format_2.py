@@ -1,15 +1,12 @@
 """A session that the last release of format 2 wrote: a sweep on a simulated MI355X, then one on the emulator."""
 
 import shutil
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from engine.core.events import Started
 from engine.core.model import Problem, Status
 from engine.core.paths import ROOT
-from engine.session.leaderboard import Leaderboard
 from engine.session.store import Session, list_setups, read_board, read_boards
 
 FORMAT_2 = ROOT / "tests/data/format-2.ckw"

@@ -18,14 +18,13 @@ from engine.export.listings import write_all_results, write_results
 from engine.insight.explain import verification_summary
 from engine.ops import load_op
 from engine.session.leaderboard import Leaderboard
-from engine.session.store import is_session
 from engine.session.vendor_win import vendor_win
 from engine.shapes.detect_op import OtherOp, other_op
 from engine.shapes.read import Shapes
 from engine.tables.cells import dtype_option
 from engine.workflows.contribute import ModelFiles, contribute, model_files
 from engine.workflows.find_gpu import amd_gpu_at
-from engine.workflows.resume import LastSweep, last_sweep, resumed_options
+from engine.workflows.resume import earlier_sweep, resumed_options
 from engine.workflows.retune import RETUNE, is_tuned_table, start_from, tuned_problems
 from engine.workflows.sweep_request import given_options, sweep_request, with_defaults
 from engine.workflows.validate import require_validatable, tree_here, trial_here
@@ -36,8 +35,7 @@ from workbench.cli.progress import sweep_headless
 
 def run(arguments: Namespace) -> int:
     _refuse_another_ops_table(arguments)
-    earlier = _earlier_sweep(arguments)
-    arguments.op = arguments.op or Options.op
+    arguments.op, earlier = earlier_sweep(arguments.session, arguments.op, bool(arguments.shapes), arguments.dtype)
     options, op = _options(arguments), load_op(arguments.op)
     retuning = arguments.all and arguments.shapes and is_tuned_table(op, arguments.shapes)
     if earlier:
@@ -103,20 +101,6 @@ def _failures(board: Leaderboard, problems: Sequence[Problem]) -> str:
     counts = Counter(min(bad).value for each in statuses if (bad := each - {Status.OK, Status.UNSUPPORTED}))
     told = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
     return told and f"Of {len(results):,} candidates: {told}. -v and -o2 give the reasons."
-
-
-def _earlier_sweep(arguments: Namespace) -> LastSweep | None:
-    """The session's last sweep, if the session is to supply the problems. It sets `arguments.op` too."""
-    named, path = arguments.op, arguments.session
-    earlier = last_sweep(path) if path and is_session(path) and not (named and arguments.shapes) else None
-    if earlier is None or named not in (None, op := earlier.started.setup.op):
-        return None
-    if not (arguments.shapes or arguments.dtype):
-        arguments.op = op
-        return earlier if earlier.shapes.problems else None
-    if op != (named or Options.op):
-        raise UserError(f"{path} is a session of {op}: give --op {op} to add to it, or name another file")
-    return None
 
 
 def _refuse_another_ops_table(arguments: Namespace) -> None:
