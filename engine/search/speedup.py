@@ -1,6 +1,7 @@
 """The speed-up of the chosen rows over AITER or the vendor library, for one row and in total."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from engine.core.model import Problem, Result
@@ -72,3 +73,18 @@ class TotalSpeedup:
     def basis(self) -> str:
         rows = counted(self.rows, "row")
         return f"{rows}, weighted by calls" if self.weighted else f"geometric mean of {rows}"
+
+
+def public_op_summary(board: Leaderboard, problems: Iterable[Problem]) -> str:
+    """A sentence on the rows whose baseline was timed through AITER's own op; empty if there are none."""
+    total, name = TotalSpeedup(), ""
+    for parts in dict.fromkeys(tuple(board.op.table.parts(problem)) for problem in problems):
+        baseline = board.plans[parts[0]].baseline if board.plans.keys() >= set(parts) else None
+        if baseline and baseline.instance.is_public_op:
+            gains = [gain for part in parts if (gain := over_aiter(board, part))]
+            if len(gains) == len(parts):
+                both = Speedup(sum(each.before_us for each in gains), sum(each.after_us for each in gains))
+                total.add(both, board.plans[parts[0]].calls)
+                name = str(baseline)
+    where = f"Where AITER runs a kernel that is not built here, the baseline is {name}"
+    return f"{where}: {total.ratio:.2f}× against it ({total.basis})." if total.ratio else ""

@@ -56,6 +56,7 @@ def test_the_raced_time_decides_and_not_the_recorded_one(aiter, capsys):
     assert (status, written(), events(folder)) == (0, [128], ["import"])
     assert {n: each["us"] for n, each in public().items()} == {128: "20.0", 256: "9.0", 384: "20.0", 512: "8.0"}
     assert "from line 3 of AITER's a8w8_tuned_gemm.csv, which took 9.00 µs against 12.00" in err
+    assert "the baseline is aiter.gemm_a8w8: 1.09× against it (geometric mean of 4 rows)" in err
     assert command(capsys, "compare", "all.csv", "all.csv")[0] == 0
     assert f"would also serve 2×384×{K} int8" in err and "took 3.00 µs against 12.00" in err
 

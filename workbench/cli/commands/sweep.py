@@ -17,6 +17,7 @@ from engine.core.text import counted
 from engine.export.listings import write_all_results, write_results
 from engine.insight.explain import verification_summary
 from engine.ops import load_op
+from engine.search.speedup import public_op_summary
 from engine.session.leaderboard import Leaderboard
 from engine.session.vendor_win import vendor_win
 from engine.shapes.detect_op import OtherOp, other_op
@@ -78,7 +79,15 @@ def run(arguments: Namespace) -> int:
         sys.stdout.write(contribute(board, swept, model))
     elif not arguments.compare:
         write_results(sys.stdout, board, winners)
-    for summary in filter(None, (verification_summary(winners), _vendor_wins(won, swept), _failures(board, swept))):
+    for summary in filter(
+        None,
+        (
+            verification_summary(winners),
+            _vendor_wins(won, swept),
+            public_op_summary(board, swept),
+            _failures(board, swept),
+        ),
+    ):
         tell(summary)
     tell_some([f"{problem}: no row: {reason}" for problem, reason in missing.items()], arguments.verbose)
     if arguments.compare and table and not stopped:
