@@ -1,5 +1,7 @@
 """AITER's FlyDSL kernels for the mixture of experts, on the emulator. The kit's AITER has none."""
 
+from itertools import cycle
+
 import pytest
 import torch
 
@@ -57,17 +59,18 @@ def test_a_real_layer_is_verified_by_a_sample_and_a_small_one_whole(today, name)
 @pytest.mark.matrix
 @pytest.mark.parametrize("kind", FLYDSL_KINDS)
 def test_shipped_winners_are_right_on_their_own_layers(today, kind):
-    """For each stage and each form of what it stores or reads: a winner for few tokens, and one for many."""
+    """For each stage and each form of what it stores or reads: a winner for few, many or some tokens, in turn."""
     forms = {}
     for _, problem, candidate, _ in sorted(OP.shipped(today, MI355X).winners(), key=lambda each: each.problem.shape):
         params = candidate.instance.params
         if problem.dtype == kind and "block_m" in params and not OP.we_reject(problem, candidate):
             form = tuple(map(params.get, ("stage", "sorted_rows", "quantises", "mode")))
             forms.setdefault(form, []).append((Case(problem), candidate))
-    calls = list(dict.fromkeys(each[len(each) * tenths // 10] for each in forms.values() for tenths in (1, 8)))
+    calls = [each[len(each) * tenths // 10] for each, tenths in zip(forms.values(), cycle((1, 8, 5)))]
     print(*(f"{case} {candidate.instance.name}" for case, candidate in calls), sep="\n")
     assert calls
-    verify(today, MI355X, calls, OP.name, err_ratio=0.1)
+    small = [(Case(OP.small_problem(case.problem, candidate)), candidate) for case, candidate in calls]
+    verify(today, MI355X, [*calls, *small], OP.name, err_ratio=0.1)
 
 
 @slow

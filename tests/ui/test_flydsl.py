@@ -4,6 +4,8 @@ import pytest
 
 from engine.core.model import Problem
 from engine.scheduler.engine import Engine
+from tests.support.kernels import MI355X
+from tests.support.moe_layers import stages
 from tests.support.plot_driver import drawn, open_tab
 from tests.support.sweeps import MI300X
 
@@ -34,3 +36,25 @@ def test_a_flydsl_candidate_in_the_plot_table_chooser_and_inspector(launch, toy_
         ui.qtbot.waitUntil(others.isVisible)
         ui.click(others)
     assert dialog.text.text() == "flydsl" and dialog.banner.text().startswith("8 of ")
+
+
+@pytest.mark.slow
+def test_a_moe_layer_that_only_flydsl_serves(launch, today):
+    options = {"device": "emulator", "target": MI355X, "aiter": today.root, "ck": today.ck, "top": 1}
+    ui = launch(Engine, op="moe-2stage", dtype="fp8+fp4-swiglu", **options)
+    first, second = stages("fp8+fp4-swiglu", 64, 2048, 256, 32, 4)
+    ui.window.shapes.replace([first, second])
+    ui.click(ui.window.sweep_button)
+    ui.until_idle()
+    board = ui.model.board
+    rows = [board.row(first), board.row(second)]
+    assert [(row.candidate.instance.backend, row.blocker) for row in rows] == [("flydsl", "")] * 2
+    ui.click_cell(0, "instance")
+    ui.until(lambda: ui.column("stage") == ["", "1", "2"])
+    offers = ui.offers(1, "instance")
+    assert len(offers) > 100 and all("FlyDSL" in each.text(1) for name, each in offers.items() if name[1:].isdigit())
+    next(iter(offers.values())).treeWidget().close()
+    ui.table.go_to(first)
+    open_tab(ui, "Kernel", ui.window.inspector)
+    ui.until(lambda: "VGPRs" in ui.window.inspector.kernel.toPlainText())
+    assert "It is a FlyDSL kernel" in ui.window.inspector.kernel.toPlainText()
