@@ -90,7 +90,7 @@ def in_words(runs: Sequence[Run]) -> str:
     """Name the kernel that AITER runs and the row that it comes from, for a message."""
     run = next((each for each in runs if each.candidate is None), runs[0])
     if run.row is None:
-        known = run.candidate or run.launch.backend == "skinny"
+        known = run.candidate or run.launch.backend in ("skinny", "cktile")
         return f"its default, {run.kernel}" if known else "AITER's default kernel, of assembly or FlyDSL"
     return f"{run.kernel} from {run.row.where}{' by padding' * (run.how == 'padded')}"
 
