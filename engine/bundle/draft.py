@@ -1,17 +1,15 @@
 """Deciding a bundle from a session alone: it needs no AITER tree, no compiler and no GPU."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import get_args
 
-from engine.bundle.fates import Fates, unswept
 from engine.bundle.op_export import OpExport, export_op
 from engine.core.commands import ExportOptions
 from engine.core.errors import UserError
 from engine.core.events import WorkloadAudited
-from engine.core.outcomes import Fate, Outcome
+from engine.core.outcomes import Outcome
 from engine.core.workload import Audited
+from engine.report.fates import Fates, unswept
 from engine.session.boards import Boards
 from engine.session.leaderboard import Leaderboard
 
@@ -52,12 +50,6 @@ def draft_bundle(boards: Boards, allow_estimates: bool, export_options: ExportOp
             decided |= {row: fates.outcome(row) for row in rows}
     outcomes = (decided.get(row) or unswept(row, failures.get(row.entry.op, "")) for row in audit.audited)
     return Draft(audit, {op: usable[op] for op in swept}, exports, tuple(outcomes))
-
-
-def count_fates(outcomes: Iterable[Outcome]) -> dict[Fate, int]:
-    """Every fate, in the usual order, with how many have it."""
-    counts = Counter(each.fate for each in outcomes)
-    return {fate: counts[fate] for fate in get_args(Fate)}
 
 
 def _is_for(board: Leaderboard, audit: WorkloadAudited) -> bool:

@@ -1,5 +1,6 @@
 """A bundle's folder: it appears whole or not at all, and nothing of the user's is lost when it is replaced."""
 
+import filecmp
 import itertools
 import os
 import shutil
@@ -43,8 +44,13 @@ def require_bundle_folder(path: Path) -> None:
     require_writable(real.with_name(f"{real.name}.new"))
 
 
-def write_folder(path: Path, files: Mapping[str, bytes], save_session: Callable[[Path], None]) -> Path | None:
-    """Make the bundle. If it replaces one with other tables or configs, return where that one is kept."""
+def write_folder(
+    path: Path, files: Mapping[str, bytes], save_session: Callable[[Path], None], keep_session: bool = False
+) -> Path | None:
+    """Make the bundle. If it replaces one with other tables or configs, return where that one is kept.
+
+    With `keep_session`, one with another session is kept too.
+    """
     require_bundle_folder(path)
     real = path.resolve()
     draft = real.with_name(f".{real.name}.{uuid.uuid4().hex}")
@@ -57,14 +63,14 @@ def write_folder(path: Path, files: Mapping[str, bytes], save_session: Callable[
                 os.fsync(file.fileno())
         save_session(draft / SESSION)
         with locked(real.parent):
-            return _replace(real, draft, files)
+            return _replace(real, draft, files, keep_session)
     except OSError as error:
         raise UserError(f"{path}: cannot be written: {error.strerror or error}") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _replace(real: Path, draft: Path, files: Mapping[str, bytes]) -> Path | None:
+def _replace(real: Path, draft: Path, files: Mapping[str, bytes], keep_session: bool) -> Path | None:
     if real.exists():
         shutil.copymode(real, draft)
     if not is_bundle(real):
@@ -74,6 +80,8 @@ def _replace(real: Path, draft: Path, files: Mapping[str, bytes]) -> Path | None
     tables = {load_op(name).table.file_name + ending for name in NAMES for ending in ("", SUFFIX)}
     deployed = [each for each in (*map(real.joinpath, tables), *(real / CONFIG_FOLDER).rglob("*")) if each.is_file()]
     differs = any(files.get(each.relative_to(real).as_posix()) != each.read_bytes() for each in deployed)
+    if keep_session and (real / SESSION).is_file():
+        differs |= not filecmp.cmp(real / SESSION, draft / SESSION, shallow=False)
     names = (real.with_name(f"{real.name}{f'.{number}' * (number > 1)}.bak") for number in itertools.count(1))
     old = real.rename(next(name for name in names if not os.path.lexists(name)))
     try:

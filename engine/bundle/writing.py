@@ -1,24 +1,44 @@
 """Writing a session's bundle."""
 
-from engine.bundle.deploying import deploy_steps, scripts, undo_steps
-from engine.bundle.draft import draft_bundle
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from engine.bundle.deploying import Step, deploy_steps, scripts, undo_steps
+from engine.bundle.draft import Draft, draft_bundle
 from engine.bundle.folder import REPORT, SESSION, require_bundle_folder, write_folder
-from engine.bundle.report import report_html
 from engine.core.commands import ExportBundle
 from engine.core.events import Bundled
+from engine.report.page import workload_report
+from engine.session.boards import Boards
 from engine.session.recorder import Recorder
+
+Write = Callable[[Mapping[str, bytes]], Path | None]  # makes the folder, and returns where the former one is kept
 
 
 def export_bundle(command: ExportBundle, recorder: Recorder) -> Bundled:
+    """The bundle of the session that the engine has open."""
+
+    def write(files: Mapping[str, bytes]) -> Path | None:
+        with recorder.while_replacing(command.path / SESSION):
+            return write_folder(command.path, files, recorder.save_copy)
+
+    return make_bundle(command, recorder.boards, write)
+
+
+def make_bundle(command: ExportBundle, boards: Boards, write: Write) -> Bundled:
     path, preview = command.path, command.export_options.preview
     require_bundle_folder(path)
-    draft = draft_bundle(recorder.boards, command.allow_estimates, command.export_options)
+    draft = draft_bundle(boards, command.allow_estimates, command.export_options)
     files = {name: content for each in draft.exports.values() for name, content in each.files.items()}
     files |= scripts(draft)
     names, notes = (*files, REPORT, SESSION), draft.notes
-    if not preview:
-        files[REPORT] = report_html(draft).encode(errors="backslashreplace")
-        with recorder.while_replacing(path / SESSION):
-            if former := write_folder(path, files, recorder.save_copy):
-                notes += (f"The bundle that was there before is in {former}.",)
+    if not preview and (former := write(files | {REPORT: report_of(draft)})):
+        notes += (f"The bundle that was there before is in {former}.",)
     return Bundled(path, preview, draft.outcomes, names, deploy_steps(draft), undo_steps(draft), notes)
+
+
+def report_of(draft: Draft, first_steps: Sequence[Step] = (), notices: Sequence[str] = ()) -> bytes:
+    """`first_steps` come before those that deploy it, if there is anything to deploy."""
+    deploy, undo = deploy_steps(draft), undo_steps(draft)
+    steps = {"Deploy": (*(first_steps if undo else ()), *deploy), "Undo": undo}
+    return workload_report(draft.audit, draft.outcomes, draft.boards, steps, draft.notes, notices)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from pathlib import Path
 
 from engine.core.code_facts import CodeFacts
@@ -11,6 +12,10 @@ from engine.core.model import Candidate, DeviceKind, Instance, Plan, Problem, Re
 from engine.core.outcomes import Outcome
 from engine.core.text import clock
 from engine.core.workload import Audited, Workload
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class Started:
     # What an export must know of the AITER in use. Sessions of formats 1 and 2 did not record it.
     dialect: Dialect | None = None
     instances: tuple[Instance, ...] = ()
+    began: str = field(default_factory=_now, compare=False)  # in ISO 8601
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """What a bundle does for each entry of a workload."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from engine.core.model import Source
 from engine.core.workload import Audited
@@ -21,3 +23,14 @@ class Outcome:
     before_us: float | None = None
     after_us: float | None = None  # `before_us` again, unless the entry is written
     source: Source | None = None  # of those two
+
+
+def count_fates(outcomes: Iterable[Outcome]) -> dict[Fate, int]:
+    """Every fate, in the usual order, with how many have it."""
+    counts = Counter(each.fate for each in outcomes)
+    return {fate: counts[fate] for fate in get_args(Fate)}
+
+
+def has_gaps(outcomes: Iterable[Outcome]) -> bool:
+    """Whether an entry that could have had a row is left without one."""
+    return any(each.fate in ("held back", "failed") for each in outcomes)

@@ -12,7 +12,6 @@ from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, astuple
-from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -125,11 +124,10 @@ class Session:
         """Add a record. It is on disk after the next `commit`."""
         with user_errors(self.path):
             if isinstance(record, Started):
-                now = datetime.now(timezone.utc).isoformat(timespec="seconds")
                 setup = self._setup_id(record.setup)
                 dialect = record.dialect and _json(asdict(record.dialect))
                 instances = _json([self._candidate_id(Candidate(each)) for each in record.instances])
-                run = self._insert("runs", setup, now, record.bias, _json(record.settings), dialect, instances)
+                run = self._insert("runs", setup, record.began, record.bias, _json(record.settings), dialect, instances)
                 self._runs[record.setup.op] = self._runs[""] = run
             elif isinstance(record, WorkloadAudited):
                 shipped = zlib.compress(_json(record.shipped).encode(), 1)
@@ -209,11 +207,14 @@ class Session:
 
     def start_of(self, run: int) -> Started:
         with user_errors(self._name):
-            (row,) = self.query("SELECT setup, bias, settings, dialect, instances FROM runs WHERE id = ?", [run])
+            (row,) = self.query(
+                "SELECT setup, bias, settings, dialect, instances, started FROM runs WHERE id = ?", [run]
+            )
             setups = {number: setup for setup, number in self.setups.items()}
             candidates = {number: key[0] for key, number in self._candidates.items()}
             instances = tuple(candidates[number].instance for number in json.loads(row[4]))
-            return Started(setups[row[0]], bool(row[1]), json.loads(row[2]), row[3] and _dialect(row[3]), instances)
+            dialect = row[3] and _dialect(row[3])
+            return Started(setups[row[0]], bool(row[1]), json.loads(row[2]), dialect, instances, str(row[5]))
 
     def records(self, setup: Setup, after: Mapping[str, int] | None = None) -> Iterator[OpRecord]:
         """All that was recorded under this setup, in whichever run; with `after`, beyond that row of each table."""

@@ -66,22 +66,24 @@ def sweep_request(
         raise UserError(f"{op.name} has no split-K to try: leave out -k")
     _require_searchable(op, options)
     require_tiles([op], options)
-    roles = {
-        "the shapes": shapes,
-        "the table": options.table,
-        "the list of results": all_results,
-        "the session": session,
-    }
-    for (role, path), (other, second) in combinations(roles.items(), 2):
-        if path and second and path.resolve() == second.resolve() and (role, other) != ("the shapes", "the table"):
-            raise UserError(f"{path}: {role} and {other} name the same file")
-    if options.table:
-        require_exportable(op, options.table)
-    if all_results:
-        require_listing(all_results)
+    require_outputs(op, options.table, all_results, session, shapes)
     if session:
         require_writable(session)
     return Sweep(tuple(problems), options, dict(calls or {}))
+
+
+def require_outputs(
+    op: Op, table: Path | None, all_results: Path | None, session: Path | None, shapes: Path | None = None
+) -> None:
+    """Refuse a table or a list of results that could not be written, or would overwrite another of these files."""
+    roles = {"the shapes": shapes, "the table": table, "the list of results": all_results, "the session": session}
+    for (role, path), (other, second) in combinations(roles.items(), 2):
+        if path and second and path.resolve() == second.resolve() and (role, other) != ("the shapes", "the table"):
+            raise UserError(f"{path}: {role} and {other} name the same file")
+    if table:
+        require_exportable(op, table)
+    if all_results:
+        require_listing(all_results)
 
 
 def require_tiles(ops: Sequence[Op], options: Options) -> None:

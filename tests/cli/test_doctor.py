@@ -15,8 +15,8 @@ from engine.ops.ck.op import CkOp
 from tests.support import simulated
 from tests.support.kernels import MI355X
 from workbench.cli.commands.doctor import REPORT
+from workbench.cli.findings import anonymous
 from workbench.cli.main import main
-from workbench.cli.report import anonymous
 from workbench.cli.selftest import choose_test
 
 

@@ -16,6 +16,8 @@ COMMANDS = {
     "rank": "print candidates as CSV, best estimate first, with no compiling",
     "tune": "sweep what a deployment has untuned or broken, in every op, and write a bundle to deploy",
     "sweep": "compile, verify and time candidates, and export the winners",
+    "export": "write a session's table, or its workload's bundle, with no GPU and no compiler",
+    "report": "write a session's summary, plots, winners and failures as one HTML file",
     "check": "find the rows of a tuned table, or the Triton configs, that would hurt in production",
     "merge": "make one tuned table of several, with no repeated key",
     "compare": "say for each shape whether B is faster than A, slower, or undecided",
@@ -132,10 +134,8 @@ def _sweeping(parser: argparse.ArgumentParser, budget_for: str) -> Callable[...,
     budget = f"the time for the whole {budget_for}; by default a search goes on until little is left to gain"
     add("--budget", dest="budget_s", type=_number(BUDGET_S), default=0.0, metavar="SECONDS", help=budget)
     add("--session", type=Path, metavar="FILE", help="keep every result here; resumes if it exists")
-    add("--allow-estimates", action="store_true", help="export the emulator's rows, with no latency")
     add("--no-bias", action="store_true", help="production passes no bias, so split-K need not be right with one")
-    add("--force", action="store_true", help="write rows even where they may be slower than what AITER runs now")
-    add("--dry-run", action="store_true", help="show what the export would do, and leave the output as it is")
+    _exporting(add)
     add = parser.add_argument_group("as in AITER's tuner").add_argument
     add("--errRatio", dest="err_ratio", type=_number(ERR_RATIO), metavar="X", help="default: 0.05, and 0.1 for MoE")
     add("--warmup", type=_number(WARMUP), default=5, metavar="N", help="calls before a race (default: 5)")
@@ -158,11 +158,43 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
     _shape_list(parser)
     _setup(parser)
     add: Callable[..., object] = parser.add_argument
-    add("-o", "--tune_file", dest="table", type=Path, metavar="TUNED", help="the table to create or update")
-    add("-o2", "--profile_file", dest="all_results", type=Path, metavar="ALL", help="a CSV with a row per candidate")
+    _outputs(add, "the table to create or update")
     ids = _list_of(r"[tf]?\d+", "instance ids, such as 34,78, t2 or f373")
     add("--instances", type=ids, default=(), metavar="IDS", help="only these, such as 34,78")
     add("--only", default="", metavar="TEXT", help="only the instances that match, such as 'm<=64 v3'")
+    add = _sweeping(parser, "of a wide search")
+    add(
+        "--all", action="store_true", help="also tune the shapes that TUNED has; with -i TUNED, renew its rows in place"
+    )
+    _updating(add)
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    _session(parser)
+    add: Callable[..., object] = parser.add_argument
+    _outputs(add, "the table to create or update or, for a workload with no --op, the bundle's folder")
+    _exporting(add)
+    add("--all", action="store_true", help="give the rows of TUNED that keep their kernel their new times too")
+    _updating(add)
+    add("-v", "--verbose", action="store_true", help="list every row that is written, kept or missing")
+    add("--aiter", type=Path, metavar="DIR", help="the AITER tree for --compare and --model")
+    add("--ck", type=Path, metavar="DIR", help="the Composable Kernel tree for --compare")
+
+
+def _report(parser: argparse.ArgumentParser) -> None:
+    _session(parser)
+    parser.add_argument("-o", dest="output", type=Path, required=True, metavar="FILE", help="the HTML file to write")
+
+
+def _session(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("session", type=Path, metavar="SESSION", help="it is only read, so a sweep may be writing it")
+    parser.add_argument("--op", help="only this op of the session")
+    _setup(parser)
+
+
+def _outputs(add: Callable[..., object], table: str) -> None:
+    add("-o", "--tune_file", dest="table", type=Path, metavar="TUNED", help=table)
+    add("-o2", "--profile_file", dest="all_results", type=Path, metavar="ALL", help="a CSV with a row per candidate")
     add(
         "--model",
         metavar="NAME",
@@ -171,10 +203,15 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
     add(
         "--fewest-kernels", action="store_true", help="among ties, choose so that AITER has the fewest kernels to build"
     )
-    add = _sweeping(parser, "of a wide search")
-    add(
-        "--all", action="store_true", help="also tune the shapes that TUNED has; with -i TUNED, renew its rows in place"
-    )
+
+
+def _exporting(add: Callable[..., object]) -> None:
+    add("--allow-estimates", action="store_true", help="export the emulator's rows, with no latency")
+    add("--force", action="store_true", help="write rows even where they may be slower than what AITER runs now")
+    add("--dry-run", action="store_true", help="show what the export would do, and leave the output as it is")
+
+
+def _updating(add: Callable[..., object]) -> None:
     _min_gain(add, None, "3 with --all, else any gain beyond noise")
     add("--compare", action="store_true", help="then time AITER's own op with the table as it was and as it is")
     add(
@@ -253,6 +290,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         _tune(parser)
     elif command == "sweep":
         _sweep(parser)
+    elif command == "export":
+        _export(parser)
+    elif command == "report":
+        _report(parser)
     elif command == "check":
         _check(parser)
     elif command == "merge":
@@ -264,7 +305,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             )
     if command in (None, "sweep", "tune"):
         _location(parser)
-    _shared(parser)
+    if command not in ("export", "report"):  # a session says which GPU and AITER it is for
+        _shared(parser)
     if command not in ("rank", "kit"):
         parser.set_defaults(op=None)  # the window remembers the last, the doctor tries all, and files have their own
     rest = list(words)

@@ -19,8 +19,8 @@ from engine.ops.base import Environment, Op
 from engine.ops.ck.op import CkOp
 from engine.workers.capacity import local_capacity
 from workbench.cli.commands.common import problems_in, tell
+from workbench.cli.findings import Findings
 from workbench.cli.progress import sweep_headless
-from workbench.cli.report import Findings
 
 _TELLING_US = 30  # long enough that the timer's noise is small, and short enough to need little memory
 _ALIKE = 1.25  # other compilers and clocks explain this much

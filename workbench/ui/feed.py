@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
 
 from PySide6.QtCore import QObject, Signal
 
@@ -12,6 +13,7 @@ from engine.session.leaderboard import Leaderboard
 from workbench.ui.engine_thread import EngineThread
 from workbench.ui.support.tasks import SLICE_S, IdleTask
 
+T = TypeVar("T")
 _FRAME_MS = 25
 _HURRY_MS, _HURRY_S = 1, 0.1  # while the engine hands over a session a piece at a time, and for how long after one
 
@@ -43,10 +45,14 @@ class EventFeed(QObject):
         self._holds.append(None)
         return self._release_after(self.boards.get(op) if op else self.board)
 
+    def hold_all(self) -> AbstractContextManager[Boards]:
+        self._holds.append(None)
+        return self._release_after(self.boards)
+
     @contextmanager
-    def _release_after(self, board: Leaderboard | None) -> Iterator[Leaderboard | None]:
+    def _release_after(self, held: T) -> Iterator[T]:
         try:
-            yield board
+            yield held
         finally:
             self._holds.pop()
 

@@ -90,6 +90,8 @@ class Menus(QMenuBar):
         self.save_as.setShortcuts([QKeySequence("Ctrl+S"), QKeySequence("Ctrl+Shift+S")])
         menu.addSeparator()
         self.export = _add(menu, "&Export…", "Ctrl+E", self._panes.results.export)
+        self.candidates = self._add_dialog(menu, "Export every ca&ndidate…", "", "candidates")
+        self.report = self._add_dialog(menu, "Re&port…", "Ctrl+Shift+E", "report")
         menu.addSeparator()
         _add(menu, "&Quit", "Ctrl+Q", lambda: self.window().close())
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from engine.core.commands import Command, Export, Options
 from engine.core.model import Candidate, Instance
 from engine.ops.base import Op
+from engine.session.boards import Boards
 from engine.session.leaderboard import Leaderboard
 from workbench.ui.feed import EventFeed
 from workbench.ui.panes import Panes
@@ -96,6 +97,11 @@ class Workspace:
         return self._panes.results.model.board is not None
 
     @property
+    def shown_ops(self) -> list[str]:
+        """Those that have results in the table."""
+        return [op for op, board in self._panes.results.model.boards.items() if board.plans]
+
+    @property
     def unswept(self) -> int:
         """How many of the rows shown have not been swept."""
         return self._panes.results.model.states()["not swept"]
@@ -103,3 +109,7 @@ class Workspace:
     def hold_results(self) -> AbstractContextManager[Leaderboard | None]:
         """Freeze the results from now until a background job leaves this context, in which it may read them."""
         return self._feed.hold(self.op.name)
+
+    def hold_boards(self) -> AbstractContextManager[Boards]:
+        """Likewise for all of the session's ops, with its workload."""
+        return self._feed.hold_all()

@@ -7,9 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.core.commands import WHERE, Options
+from engine.core.errors import UserError
 from engine.core.model import Problem
 from engine.core.targets import find_target
 from engine.ops import load_op
+from engine.session.boards import Boards
 from engine.shapes.read import Shapes, read_shapes
 from engine.workflows.sweep_request import require_reachable
 
@@ -40,6 +42,15 @@ def sweeping_options(arguments: Namespace) -> Options:
     as_given = ("device", "space", "budget_s", "top", "split_k", "warmup", "iters", "force")
     options = replace(shared_options(arguments), **{name: getattr(arguments, name) for name in as_given})
     return replace(options, bias=not arguments.no_bias, timeout_s=arguments.timeout, tiles=tuple(arguments.tiles))
+
+
+def chosen_op(arguments: Namespace, boards: Boards) -> str | None:
+    """The op that --op names or, in a session with no workload, the one whose setup --setup names."""
+    of_setup = boards.latest.setup.op if boards.latest and arguments.setup is not None else None
+    named = arguments.op and load_op(arguments.op).name
+    if named and of_setup and named != of_setup and not boards.audit:
+        raise UserError(f"setup {arguments.setup} is of {of_setup}, and not of {named}")
+    return named or (None if boards.audit else of_setup)
 
 
 def problems_in(files: Sequence[Path | None], options: Options, dtype: str | None) -> tuple[Problem, ...]:

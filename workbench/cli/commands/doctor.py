@@ -22,7 +22,7 @@ from engine.devices import detect
 from engine.devices.driver import barred_amd_devices, driver_version
 from engine.ops import NAMES, load_op
 from workbench.cli.commands.common import problems_in, shared_options, tell
-from workbench.cli.report import Findings
+from workbench.cli.findings import Findings
 from workbench.cli.selftest import self_test
 
 REPORT = Path("ck-workbench-report.txt")

@@ -1,79 +1,70 @@
-"""The end of `sweep`: where its rows go, the preview, the export and the validation in AITER."""
+"""The `export` command: a saved session's table, list of candidates or bundle."""
 
-import sys
 from argparse import Namespace
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from contextlib import closing
 
-from engine.core.commands import ExportOptions
-from engine.core.events import Exported
-from engine.core.model import Problem
-from engine.export import writers
-from engine.export.report import TableChanged
+from engine.bundle.draft import draft_bundle
+from engine.core.commands import ExportBundle, Options
+from engine.core.errors import UserError
+from engine.core.garbage import uncollected
+from engine.core.outcomes import has_gaps
 from engine.session.leaderboard import Leaderboard
-from engine.workflows.validate import Trial, validate_table
-from workbench.cli.commands.common import tell, tell_some
-from workbench.cli.commands.compare import show
+from engine.workflows.export import SavedSession, board_of, use_fewest_kernels
+from engine.workflows.sweep_request import require_outputs
+from engine.workflows.validate import trial_here
+from workbench.cli.commands import bundle_ending, ending
+from workbench.cli.commands.common import chosen_op, tell
+
+_FOR_ONE_OP = {
+    "all_results": "-o2",
+    "model": "--model",
+    "fewest_kernels": "--fewest-kernels",
+    "sort": "--sort",
+    "all": "--all",
+}
 
 
-def export(
-    board: Leaderboard, problems: Sequence[Problem], path: Path, export_options: ExportOptions, arguments: Namespace
-) -> Exported:
-    while True:
-        plan = writers.export(board, problems, path, arguments.allow_estimates, replace(export_options, preview=True))
-        _preview(plan, path, arguments.verbose)
-        try:
-            if not arguments.dry_run:
-                plan = writers.export(
-                    board, problems, path, arguments.allow_estimates, replace(export_options, shown=plan)
-                )
-            break
-        except TableChanged:
-            tell(f"{path} changed after that preview.")
-    findings = [each for each in plan.findings if each.rule != "estimated"]  # a closing note sums those up
-    tell_some([f"{path}:{each.line}: {each.rule}: {each.message}" for each in findings], arguments.verbose)
-    if arguments.dry_run:
-        tell(f"{path}: nothing was written.")
-        return plan
-    tell(
-        f"{path}: {len(plan.written)} problems written, {len(plan.kept)} kept as they were, {len(plan.missing)} missing"
-    )
-    for line in (*(f"What was there before is in {backup}." for backup in plan.backups), *plan.notes):
-        tell(line)
-    return plan
+@uncollected()
+def run(arguments: Namespace) -> int:
+    if (arguments.aiter or arguments.ck) and not (arguments.compare or arguments.model):
+        raise UserError("rows are for the AITER that the session was swept with: --aiter is for --compare and --model")
+    with closing(SavedSession(arguments.session, arguments.setup)) as session:
+        boards, op = session.boards, chosen_op(arguments, session.boards)
+        if boards.audit and not op and (arguments.table or not arguments.all_results):
+            return _workload(session, arguments)
+        return _one_op(board_of(boards, op), arguments)
 
 
-def _preview(plan: Exported, path: Path, verbose: bool) -> None:
-    added = [
-        f"  add {c.problem}: {c.after}{c.displaces and ', in place of '}{c.displaces}"
-        f"{c.captures and '; captures '}{c.captures}"
-        for c in plan.changes
-        if not c.before
-    ]
-    replaced, retimed = (
-        [f"  {verb} {c.problem}: {c.before} → {c.after}" for c in plan.changes if c.before and c.retimed == same]
-        for verb, same in (("replace", False), ("retime", True))
-    )
-    again = f", {len(retimed)} given a new time" * bool(retimed)
-    tell(f"{path}: {len(added)} to be added, {len(replaced)} replaced{again} and {len(plan.kept)} kept")
-    for lines in (added, replaced, retimed, [f"  {problem}: kept: {reason}" for problem, reason in plan.kept]):
-        tell_some(lines, verbose)
+def _one_op(board: Leaderboard, arguments: Namespace) -> int:
+    setup = board.setup
+    options = Options(setup.op, target=setup.target, aiter=arguments.aiter, ck=arguments.ck, table=arguments.table)
+    ending.require_usable(arguments, options)
+    model = ending.model_of(arguments, options)
+    table = model.tuned if model else options.table
+    ending.require_comparable(arguments, table)
+    require_outputs(board.op, table, arguments.all_results, arguments.session)
+    how = "measured" if setup.source == "measured" else "checked on the emulator, with estimated latencies"
+    tell(f"{arguments.session}: {setup.op} for {setup.target}, {how}.")
+    if arguments.fewest_kernels:
+        tell(str(use_fewest_kernels(board)))
+    return ending.conclude(board, list(board.plans), table, model, options, arguments)
 
 
-def validate(
-    board: Leaderboard,
-    problems: Sequence[Problem],
-    path: Path,
-    export_options: ExportOptions,
-    done: Exported,
-    trial: Trial,
-) -> bool:
-    """Time AITER with the table as it was and as it is, and say whether nothing got worse."""
-    if not done.files:
-        tell("The table is unchanged, so there is nothing to compare.")
-        return True
-    former = next((each for each in done.backups if each.name.startswith(path.resolve().name)), None)
-    comparison, sound = validate_table(board.op, path, former, problems, trial, export_options.beside)
-    show(comparison, sys.stdout, "In AITER, after against before")
-    return sound
+def _workload(session: SavedSession, arguments: Namespace) -> int:
+    audit, options = session.boards.audit, Options(aiter=arguments.aiter, ck=arguments.ck)
+    assert audit
+    if given := [flag for name, flag in _FOR_ONE_OP.items() if getattr(arguments, name)]:
+        cause = f"{arguments.session} holds a workload, and {given[0]} is for one op"
+        raise UserError(f"{cause}: give --op ({', '.join(session.boards)}), or leave it out")
+    ending.require_comparable(arguments, arguments.table)
+    bundle_ending.require_comparable(arguments, options)
+    tell(f"{arguments.session}: {audit.workload.name} on {audit.about}.")
+    export_options = bundle_ending.export_options(arguments)
+    if arguments.table is None:
+        outcomes = draft_bundle(session.boards, arguments.allow_estimates, export_options).outcomes
+        bundle_ending.list_outcomes(outcomes)
+        bundle_ending.count_outcomes(outcomes)
+        tell("Nothing was written: -o DIR writes the bundle.")
+        return int(has_gaps(outcomes))
+    bundled = session.bundle(ExportBundle(arguments.table, arguments.allow_estimates, export_options))
+    return bundle_ending.conclude(bundled, arguments, lambda: trial_here(options, audit.target, tell))

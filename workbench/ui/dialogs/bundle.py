@@ -11,16 +11,15 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog
 
 from engine.audit.summary import row_of
 from engine.bundle.deploying import ENV
-from engine.bundle.draft import count_fates
 from engine.bundle.folder import REPORT, is_bundle
-from engine.bundle.gains import gain_of
 from engine.core.commands import ExportBundle
 from engine.core.errors import MissingOption, UserError
 from engine.core.events import Bundled, Failed
-from engine.core.outcomes import Outcome
+from engine.core.outcomes import Outcome, count_fates, has_gaps
 from engine.core.text import counted
 from engine.export.policy import OVERRIDE
 from engine.export.report import ONLY_ESTIMATED
+from engine.report.gains import gain_of
 from engine.workflows.compare import Comparison
 from engine.workflows.validate import trial_here
 from engine.workflows.validate_bundle import validatable, validate_bundle
@@ -135,14 +134,14 @@ class BundleDialog(Dialog):
 
     def _show_plan(self, plan: Bundled, doubts: list[str]) -> None:
         self._offer_boxes(plan)
-        tone = "warning" if doubts or _has_gaps(plan) else "plain"
+        tone = "warning" if doubts or has_gaps(plan.outcomes) else "plain"
         details = ["Nothing has been written yet.", *doubts, *_gain(plan)]
         self.show_outcome(tone, _counts(plan, "to be written"), details, _lists(plan))
         self.offer("Write", "Cancel")
 
     def _show_done(self, done: Bundled) -> None:
         self._offer_boxes(done)
-        tone, headline = "warning" if _has_gaps(done) else "good", f"Wrote {_counts(done, f'to {done.path}')}"
+        tone, headline = "warning" if has_gaps(done.outcomes) else "good", f"Wrote {_counts(done, f'to {done.path}')}"
         self.show_outcome(tone, headline, _gain(done), [*_steps(done), *_lists(done)])
         self.workspace.show_above_results(tone, headline)
         self._show_buttons(done)
@@ -201,10 +200,6 @@ def _has_env(bundled: Bundled) -> bool:
 def _steps(done: Bundled) -> list[Page]:
     steps = {"Deploy": done.deploy, "Undo": done.undo}
     return [StepsPage(title, [Task(*step) for step in some]) for title, some in steps.items() if some]
-
-
-def _has_gaps(bundled: Bundled) -> bool:
-    return any(each.fate in ("held back", "failed") for each in bundled.outcomes)
 
 
 def _counts(bundled: Bundled, written: str) -> str:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from engine.audit.times import weight
-from engine.bundle.fates import as_chosen
-from engine.bundle.gains import Gain, by_layer, gain_of, time_in_words
 from engine.core.outcomes import Outcome
 from engine.core.text import counted
 from engine.core.workload import Audited, State
+from engine.report.fates import as_chosen
+from engine.report.gains import Gain, by_layer, gain_of, time_in_words
 from engine.session.leaderboard import Leaderboard
 from workbench.ui.plots.chart import Chart, LayerRow, Layers, Segment
 from workbench.ui.plots.marks import Mark

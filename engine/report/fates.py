@@ -8,6 +8,7 @@ from engine.core.model import Candidate, Problem, Result, Status
 from engine.core.outcomes import Fate, Outcome
 from engine.core.workload import Audited
 from engine.export.policy import is_timed
+from engine.ops.base import Op
 from engine.session.leaderboard import Leaderboard
 from engine.session.vendor_win import vendor_win
 
@@ -33,6 +34,11 @@ def as_chosen(board: Leaderboard | None, audited: Audited) -> Outcome:
     changes = tuple(Change(each, "", "", candidate=candidate) for each, candidate in ready.items())
     kept = tuple((each, "no row is chosen") for each in problems if each not in ready)
     return Fates(board, Exported((), (*ready,), kept, (), (), changes), "").outcome(audited)
+
+
+def kernel_in_words(op: Op, candidate: Candidate) -> str:
+    split = f", splitK {candidate.split_k}" * bool(candidate.split_k)
+    return candidate.instance.vendor or op.summary(candidate.instance) + split
 
 
 def _chosen(board: Leaderboard, problem: Problem) -> Candidate | None:
@@ -100,8 +106,4 @@ class Fates:
         return [estimates[each] for each in pair if each in estimates]
 
     def _named(self, candidates: Sequence[Candidate | None]) -> str:
-        def name(candidate: Candidate) -> str:
-            split = f", splitK {candidate.split_k}" * bool(candidate.split_k)
-            return candidate.instance.vendor or self._board.op.summary(candidate.instance) + split
-
-        return " + ".join(name(each) for each in candidates if each)
+        return " + ".join(kernel_in_words(self._board.op, each) for each in candidates if each)
