@@ -87,4 +87,4 @@ def public_op_summary(board: Leaderboard, problems: Iterable[Problem]) -> str:
                 total.add(both, board.plans[parts[0]].calls)
                 name = str(baseline)
     where = f"Where AITER runs a kernel that is not built here, the baseline is {name}"
-    return f"{where}: {total.ratio:.2f}× against it ({total.basis})." if total.ratio else ""
+    return f"{where}. Our best is {total.ratio:.2f}× as fast ({total.basis})." if total.ratio else ""

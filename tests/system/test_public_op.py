@@ -56,7 +56,7 @@ def test_the_raced_time_decides_and_not_the_recorded_one(aiter, capsys):
     assert (status, written(), events(folder)) == (0, [128], ["import"])
     assert {n: each["us"] for n, each in public().items()} == {128: "20.0", 256: "9.0", 384: "20.0", 512: "8.0"}
     assert "from line 3 of AITER's a8w8_tuned_gemm.csv, which took 9.00 µs against 12.00" in err
-    assert "the baseline is aiter.gemm_a8w8: 1.09× against it (geometric mean of 4 rows)" in err
+    assert "the baseline is aiter.gemm_a8w8. Our best is 1.09× as fast (geometric mean of 4 rows)" in err
     assert command(capsys, "compare", "all.csv", "all.csv")[0] == 0
     assert f"would also serve 2×384×{K} int8" in err and "took 3.00 µs against 12.00" in err
 
@@ -181,6 +181,7 @@ def test_a_default_kernel_is_timed_where_only_a_captured_size_has_it(bf16, capsy
 def test_the_real_aiter_races_and_is_compared(tree, tmp_path, monkeypatch, capsys, cpu_card, install_aiter):
     """The kit's AITER runs this assembly row's id, 34, on the emulator. Its record would have kept our kernel out."""
     folder = install_aiter(MI300X, cpu_card)
+    monkeypatch.setattr("engine.workflows.validate._CALLS", 1)  # each is emulated
     monkeypatch.chdir(tmp_path)
     table(Path("shapes.csv"), "1,144,2048", header="M,N,K")
     table(Path("tuned.csv"), "304,1,144,2048,34,0,5,_ZN5aiter,1,1,0", header=HEADER)
