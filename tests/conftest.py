@@ -66,11 +66,9 @@ def newer(today):
 
 @pytest.fixture
 def cpu_card(tmp_path, monkeypatch):
-    """The variables by which workers have an MI300X on which the real bench runs. See simulated/cpu_card.py."""
-    variables = simulated.environment(tmp_path / "cache", ["MI300X"], in_full=True)
-    for name, value in variables.items():
+    """Workers have an MI300X on which the real bench runs. See simulated/cpu_card.py."""
+    for name, value in simulated.environment(tmp_path / "cache", ["MI300X"], in_full=True).items():
         monkeypatch.setenv(name, value)
-    return variables
 
 
 @pytest.fixture

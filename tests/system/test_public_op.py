@@ -12,7 +12,7 @@ import pytest
 
 from engine.core.paths import ROOT
 from engine.session.store import read_boards
-from tests.support import emulated_aiter, stand_in_aiter
+from tests.support import emulated_aiter, simulated, stand_in_aiter
 from tests.support.bf16_sweeps import with_triton_rows
 from tests.support.stand_in_aiter import HEADER, K, N, events, row
 from tests.support.sweeps import wait_for
@@ -178,9 +178,9 @@ def test_a_default_kernel_is_timed_where_only_a_captured_size_has_it(bf16, capsy
 
 
 @pytest.mark.slow
-def test_the_real_aiter_races_and_is_compared(tree, tmp_path, monkeypatch, capsys, cpu_card, install_aiter):
+def test_the_real_aiter_races_and_is_compared(tree, tmp_path, monkeypatch, capsys, install_aiter):
     """The kit's AITER runs this assembly row's id, 34, on the emulator. Its record would have kept our kernel out."""
-    folder = install_aiter(MI300X, cpu_card)
+    folder = install_aiter(MI300X, simulated.environment(tmp_path / "cache", ["MI300X"], in_full=True))
     monkeypatch.setattr("engine.workflows.validate._CALLS", 1)  # each is emulated
     monkeypatch.chdir(tmp_path)
     table(Path("shapes.csv"), "1,144,2048", header="M,N,K")
