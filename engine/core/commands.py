@@ -97,6 +97,8 @@ class UseSession:
 
     path: Path
     copy_of: Path | None = None
+    setup: int | None = None  # the number of the one to show, edit and export; by default, measured ones come first
+    read_only: bool = False  # until there is something to record; meanwhile, follow what another program adds
 
 
 @dataclass(frozen=True)
@@ -136,10 +138,14 @@ class Tune:
 
 @dataclass(frozen=True)
 class Edit:
-    """Record the user's edits, then build, verify and time whatever those rows lack. Ends with `Finished`."""
+    """Make the user's edits, and build, verify and time whatever those rows lack. Ends with `Finished`.
+
+    If a kernel that they choose cannot be verified, none of them is kept, and `Refused` says why.
+    """
 
     edits: tuple[Edited, ...]
     op: str = ""  # of those edits that name none; empty for the op that was started last
+    recorded: bool = False  # the rows' GPU is known to be out of reach, so no worker is started to look for it
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The errors that are shown to the user as they stand."""
 
+USE_EMULATOR = ": use --device emulator"  # ends the error when there is no GPU to run on
+
 
 class UserError(Exception):
     """Bad input or set-up. The message is one line that names the cause and, where there is one, the fix."""

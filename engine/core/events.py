@@ -10,6 +10,7 @@ from engine.core.dialect import Dialect
 from engine.core.location import HERE, Location
 from engine.core.model import Candidate, DeviceKind, Instance, Plan, Problem, Result, Setup, Target
 from engine.core.outcomes import Outcome
+from engine.core.setups import SavedSetup
 from engine.core.text import clock
 from engine.core.workload import Audited, Workload
 
@@ -137,6 +138,14 @@ class SessionUsed:
 
 
 @dataclass(frozen=True)
+class SessionState:
+    """The session's setups, and who writes it. It ends the replay of a read-only session, and follows each change."""
+
+    setups: tuple[SavedSetup, ...]
+    other_writer: bool = False  # another program has the file, so that it can only be watched
+
+
+@dataclass(frozen=True)
 class Preparing:
     """A step before the sweep proper, such as fetching the kit."""
 
@@ -185,6 +194,14 @@ class Finished:
 class Failed:
     """A command could not be carried out."""
 
+    message: str
+
+
+@dataclass(frozen=True)
+class Refused:
+    """The edits of these `Edit` commands could not be completed, and their rows are as they were before."""
+
+    commands: tuple[tuple[Edited, ...], ...]
     message: str
 
 
@@ -268,4 +285,4 @@ class Bundled:
 
 
 Answer = GpuFound | Forecast | Inspected | SessionUsed | Paused | Exported | Previewed | Bundled
-Event = Record | Answer | Preparing | Progress | Skipped | Notice | Finished | Failed
+Event = Record | Answer | SessionState | Preparing | Progress | Skipped | Notice | Finished | Failed | Refused

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from engine.core.model import Setup
+from engine.core.text import counted
 
 
 @dataclass(frozen=True)
@@ -16,3 +17,12 @@ class SavedSetup:
     problems: int
     has_results: bool
     measured: bool  # some of its results were timed on a GPU
+
+    @property
+    def holds(self) -> str:
+        """`measured`, `estimated` or `none`."""
+        return self.setup.source if self.measured or (self.has_results and self.setup.device != "gpu") else "none"
+
+    def __str__(self) -> str:
+        source, day = "no times" if self.holds == "none" else self.holds, self.swept[:10]
+        return f"{self.setup.op} for {self.setup.target}, {source}, {counted(self.problems, 'problem')}, {day}"

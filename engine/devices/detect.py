@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from engine.core.commands import Options
-from engine.core.errors import UserError
+from engine.core.errors import USE_EMULATOR, UserError
 from engine.core.model import DeviceKind, Target
 from engine.core.targets import amd_targets
 from engine.core.trust import EVENTS, PROFILER
@@ -115,7 +115,7 @@ def choose(op: Op, options: Options, gpus: Sequence[Target]) -> DeviceChoice:
         if options.gpus:
             raise UserError(why_not)
         if options.device == "gpu":
-            raise UserError(f"{why_not}: use --device emulator")
+            raise UserError(why_not + USE_EMULATOR)
         op.require_target(target := options.target or op.default_target)
         if not target.amd:
             raise UserError(f"{why_not}, and the emulator runs only AMD's code: choose an AMD card with --gpu")

@@ -12,11 +12,12 @@ from typing import Any
 from engine.bundle.writing import export_bundle
 from engine.core import commands, events
 from engine.core.commands import Command, Options
-from engine.core.errors import UserError
+from engine.core.errors import USE_EMULATOR, UserError
 from engine.core.location import Location
 from engine.core.model import Problem
 from engine.estimator.history import remember
 from engine.export.writers import export
+from engine.scheduler.edits import Edits
 from engine.scheduler.queries import Queries
 from engine.scheduler.sweep import SweepRun
 from engine.scheduler.tuning import Tuning
@@ -29,6 +30,10 @@ from engine.workers.worker import Message
 
 _TICK_S = 0.2
 _MESSAGES_A_TICK = 500
+_ADVICE = (
+    "The session's measurements need no {}: `export`, `report`, `compare` and the window use them. "
+    "To measure more, run this on that machine, or name it with --host"
+)
 
 
 class Engine:
@@ -42,6 +47,7 @@ class Engine:
         self._tuning: Tuning | None = None
         self._revisits: dict[str, list[tuple[Sequence[Problem], bool]]] = {}  # by op, until another op's run has ended
         self._paused = False
+        self._for_edits = False  # all the work in hand is to complete edits
         self._queries = Queries()
         self._pools: dict[Location, Pool] = {}
         self._serving, self._progress_at = True, 0.0
@@ -69,17 +75,13 @@ class Engine:
             else:
                 self._execute(item)
         except UserError as error:
-            if self._tuning and self._run and not (isinstance(item, Command) or self._unwritable):
-                self._recorder.record(events.OpFailed(self._run.op, str(error)))
-                self._end_run()
-                return
-            self._emit(events.Failed(str(error)))
-            if not self.busy if isinstance(item, commands.Work) else self.busy and not isinstance(item, Command):
-                self._finish(stopped=True)
+            self._fail(item, str(error))
 
     def close(self) -> None:
         for pool in self._pools.values():
             pool.close()
+        with suppress(UserError):  # the user has been told that the session cannot be written
+            self._recorder.commit()
         self._recorder.close()
 
     @property
@@ -100,6 +102,26 @@ class Engine:
     def _recorder(self) -> Recorder:  # made late, as SQLite ties a connection to the thread that opens it
         return Recorder(self._emit)
 
+    @cached_property
+    def _edits(self) -> Edits:
+        return Edits(self._recorder)
+
+    def _fail(self, item: Command | Message | None, reason: str) -> None:
+        of_the_work, cause = not (isinstance(item, Command) or self._unwritable), reason.removesuffix(USE_EMULATOR)
+        if self._tuning and self._run and of_the_work:
+            self._recorder.record(events.OpFailed(self._run.op, reason))
+            self._end_run()
+        elif self._for_edits and (of_the_work or isinstance(item, commands.Edit)) and not self._unwritable:
+            if not self._edits.take_back(f"That cannot be done here: {cause}."):
+                self._emit(events.Notice(f"The edit is made, but its rows cannot be run any further: {cause}."))
+            self._finish(stopped=False)
+        else:
+            if cause != reason and (measured := self._recorder.measured):
+                reason = f"{cause}. {_ADVICE.format(measured[0].target)}"
+            self._emit(events.Failed(reason))
+            if not self.busy if isinstance(item, commands.Work) else self.busy and not isinstance(item, Command):
+                self._finish(stopped=True)
+
     def _arrivals(self) -> list[Command | Message]:
         items: list[Command | Message] = []
         with suppress(queue.Empty):
@@ -108,6 +130,7 @@ class Engine:
         return items
 
     def _tick(self) -> None:
+        self._recorder.follow()
         self._queries.advance(self._pool, self._recorder)
         for location, pool in list(self._pools.items()):
             for worker in pool.all:
@@ -119,6 +142,7 @@ class Engine:
             self._go_on()
         if self._run:
             self._run.advance()
+        self._edits.save_complete()
         self._commit()
         if run := self._run:
             if (run.finished or time.monotonic() - self._progress_at >= _TICK_S) and (progress := run.progress()):
@@ -146,21 +170,25 @@ class Engine:
                 self._queries.add(command, options)
             case commands.Inspect():
                 self._queries.add(command, self._options)
-            case commands.UseSession(path, copy_of):
+            case commands.UseSession(path, copy_of, setup, read_only):
                 self._require_idle()
-                self._recorder.use(path, copy_of)
+                self._recorder.use(path, copy_of, setup, read_only)
             case commands.SaveSessionAs(path):
                 self._recorder.save_as(path)
             case commands.Sweep(_, options):
                 self._require_idle()
+                self._recorder.require_writable()
                 self._run, self._options = SweepRun(command, self._recorder, self._pool(options.location)), options
             case commands.Tune(_, options):
                 self._require_idle()
+                self._recorder.require_writable()
                 self._tuning, self._options = Tuning(command, self._recorder, self._pool(options.location)), options
-            case commands.Edit(edits, op):
-                self._edit([replace(edit, op=self._swept(edit.op or op, [edit.problem])) for edit in edits])
+            case commands.Edit():
+                self._edit(command)
             case commands.Remeasure(problems, op):
-                self._complete({self._swept(op, problems): problems}, time_again=True)
+                self._recorder.require_writable()
+                op, self._for_edits = self._swept(op, problems), False
+                self._complete({op: problems}, time_again=True)
             case commands.Pause() | commands.Resume():
                 self._paused = self.busy and isinstance(command, commands.Pause)
                 for stopwatch in (work.stopwatch for work in (self._run, self._tuning) if work):
@@ -194,11 +222,19 @@ class Engine:
             raise UserError(f"{unknown[0]} has not been swept yet")
         return board.setup.op
 
-    def _edit(self, edits: Sequence[events.Edited]) -> None:
-        edited: dict[str, list[Problem]] = {}
-        for edit in edits:
-            self._recorder.record(edit)
-            edited.setdefault(edit.op, []).append(edit.problem)
+    def _edit(self, command: commands.Edit) -> None:
+        edits, edited = command.edits, dict[str, list[Problem]]()
+        try:
+            self._recorder.require_writable()
+            edits = tuple(replace(edit, op=self._swept(edit.op or command.op, [edit.problem])) for edit in edits)
+        except UserError as error:
+            self._emit(events.Refused((edits,), f"Nothing was changed: {error}."))
+        else:
+            gpu = command.recorded and edits and self.boards[edits[0].op].setup.target
+            made = self._edits.make(edits, f"That takes {gpu}, which this machine does not have." if gpu else "")
+            for edit in edits if made and not gpu else ():
+                edited.setdefault(edit.op, []).append(edit.problem)
+        self._for_edits |= not self.busy
         self._complete(edited)
 
     def _complete(self, problems: Mapping[str, Sequence[Problem]], time_again: bool = False) -> None:
@@ -254,7 +290,12 @@ class Engine:
     def _finish(self, stopped: bool) -> None:
         if self._tuning:
             self._tuning.pool.interrupt()
-        self._tuning, self._paused = None, False
+        self._edits.take_back("The work was stopped before that." if stopped else "The run ended before that.")
+        if not self._for_edits:
+            with suppress(UserError):
+                self._recorder.commit()
+                self._recorder.tell_state()
+        self._tuning, self._paused, self._for_edits = None, False, False
         self._revisits.clear()
         self._end_run()
         self._emit(events.Finished(stopped))

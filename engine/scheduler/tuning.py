@@ -70,6 +70,12 @@ class Tuning:
             self.audit = audit = audit_from(answers[0].text, answers[0].shipped)
         except ValueError as error:
             raise UserError(f"the workload cannot be audited: {error}") from error
+        if audit.device != "gpu" and (measured := self._recorder.measured):
+            self.audit = None
+            raise UserError(
+                f"the session has measurements from {measured[0].target}, and the emulator's estimates would hide "
+                "them: `export` makes their bundle with no GPU, and estimates need another bundle and session"
+            )
         self._recorder.record(audit)
         for notice in audit.notices:
             self._recorder.emit(Notice(notice))

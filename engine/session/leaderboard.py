@@ -86,6 +86,12 @@ class Leaderboard:
         (self._left_out.add if edit.left_out else self._left_out.discard)(edit.problem)
         return {edit.problem}
 
+    def edits_of(self, problem: Problem) -> list[Edited]:
+        """The edits that bring the rows of this problem's group back to what they are now."""
+        by_hand = self._by_hand.get(self.op.group(problem), {})
+        choices = (*((member, None) for member in self.group(problem)), *by_hand.items())
+        return [Edited(member, candidate, member in self._left_out, self.setup.op) for member, candidate in choices]
+
     def results(self, problem: Problem) -> Mapping[Candidate, Result]:
         return self._results.get(problem, {})
 

@@ -1,17 +1,26 @@
 """Recording the engine's results."""
 
-from collections.abc import Callable, Iterator
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engine.core.errors import UserError
-from engine.core.events import Event, Notice, OpRecord, Record, SessionUsed, Started
+from engine.core.events import Event, Notice, OpRecord, Record, SessionState, SessionUsed, Started
 from engine.core.model import Setup
 from engine.core.trust import PROFILER, TIMER
 from engine.session.boards import Boards
+from engine.session.file import has_writer
 from engine.session.leaderboard import Leaderboard
-from engine.session.store import Session
+from engine.session.snapshot import Replaced
+from engine.session.store import Session, list_setups
+
+_MEASUREMENTS_FIRST = (
+    "This sweep's estimates are kept apart from the session's measurements, which still come first when it is opened."
+)
+_LOOK_EVERY_S = 0.4  # at a file that is only read
 
 
 def differences(old: Setup, new: Setup) -> str:
@@ -35,6 +44,9 @@ class Recorder:
         self._session = Session()
         self.boards = Boards()
         self._unsaved: list[Record] = []
+        self._watched: Path | None = None  # the file, while `_session` is only a copy of it in memory
+        self._setup: int | None = None
+        self._state, self._look_at = SessionState(()), 0.0
 
     def board_of(self, op: str = "") -> Leaderboard:
         """The results of this op, or of the one that was started last."""
@@ -42,20 +54,73 @@ class Recorder:
             raise UserError(f"there are no results{op and ' of '}{op} yet: run a sweep first")
         return board
 
-    def use(self, path: Path, copy_of: Path | None) -> None:
+    @property
+    def measured(self) -> list[Setup]:
+        """The session's setups that have measurements, whether or not they are shown."""
+        return [each.setup for each in self._session.saved_setups() if each.measured]
+
+    def use(self, path: Path, copy_of: Path | None = None, setup: int | None = None, read_only: bool = False) -> None:
+        """See `UseSession`."""
         self.commit()
         if copy_of or not self._is_current(path):
-            self._switch_to(Session(path, copy_of))
+            only_read = read_only and not copy_of
+            session = Session(copy_of=path) if only_read else Session(path, copy_of)
+            try:
+                records = session.replay(setup)
+            except UserError:
+                session.close()
+                raise
+            self._switch_to(session, path if only_read else None)
+        else:
+            records = self._session.replay(setup)
+        self._setup, self._state = setup, SessionState(())
         self._publish(SessionUsed(path, replay=True))
-        for record in self._session.replay():
+        for record in records:
             self._publish(record)
+        self.tell_state(always=read_only)
+
+    def follow(self) -> None:
+        """If the file is only read, pass on what another program has added to it."""
+        if not (path := self._watched) or time.monotonic() < self._look_at:
+            return
+        self._look_at = math.inf  # a file that has turned bad is told of once
+        writer = has_writer(path)  # first, so that all of its results are in by the time that it is said to have gone
+        if self._catch_up(path) or writer != self._state.other_writer:
+            self.tell_state(always=True, writer=writer)
+        self._look_at = time.monotonic() + _LOOK_EVERY_S
+
+    def require_writable(self) -> None:
+        """Lock the file, if it has only been read so far."""
+        if not (path := self._watched):
+            return
+        if has_writer(path):
+            raise UserError(f"another program is writing {path.name}, so it is read-only until that has finished")
+        if not path.is_file():
+            raise UserError(f"{path} is no longer there: save the session under another name")
+        self._catch_up(path)
+        self._go_on_in(Session(path))
+        for record in self._session.news():
+            self._publish(record)
+        self.tell_state(always=True)
+
+    def tell_state(self, always: bool = False, writer: bool | None = None) -> None:
+        """Emit the state if it has changed, and there is more than one setup to choose from."""
+        if writer is None:
+            writer = bool(self._watched and has_writer(self._watched))
+        state = SessionState(tuple(self._session.saved_setups()), writer)
+        if always or (state != self._state and len(state.setups) > 1):
+            self._state = state
+            self.emit(state)
 
     def save_as(self, path: Path) -> None:
-        if not self._is_current(path):
+        if self._watched and self._watched.resolve() == path.resolve():
+            self.require_writable()
+        elif not self._is_current(path):
             self._session.save_as(path)
-            self._switch_to(Session(path))
+            self._go_on_in(Session(path))
         self.commit()  # only now, since this is the way off a full disk
         self.emit(SessionUsed(path, replay=False))
+        self.tell_state(always=self._state.other_writer)
 
     def save_copy(self, path: Path) -> None:
         self.commit()
@@ -70,17 +135,19 @@ class Recorder:
         self.commit()
         self._session.close()
         try:
-            self._session = Session(copy_of=path)
+            self._go_on_in(Session(copy_of=path))
             yield
         finally:
-            self._switch_to(Session(path))
+            self._go_on_in(Session(path))
 
     def start(self, started: Started) -> None:
         board = self.boards.get(started.setup.op)
         resumed = board is not None and board.setup == started.setup
         if resumed:
             self._note_timing_change(started)
-        elif board and board.plans:
+        elif started.setup.device != "gpu" and any(each.op == started.setup.op for each in self.measured):
+            self.emit(Notice(_MEASUREMENTS_FIRST))
+        elif board and board.plans and started.setup not in self._session.setups:
             why = differences(board.setup, started.setup)
             self.emit(Notice(f"Earlier results stay in the session, unused, since {why}."))
         self.commit(started)
@@ -91,6 +158,13 @@ class Recorder:
     def record(self, record: Record) -> None:
         self._unsaved.append(record)
         self._publish(record)
+
+    def show(self, record: Record) -> None:
+        """Like `record`, but it reaches the file only if it is given to `save`."""
+        self._publish(record)
+
+    def save(self, records: Iterable[Record]) -> None:
+        self._unsaved.extend(records)
 
     def commit(self, *more: Record) -> None:
         """Write the waiting records, and `more`. If that fails, as on a full disk, all but `more` wait on."""
@@ -118,9 +192,24 @@ class Recorder:
     def _is_current(self, path: Path) -> bool:
         return self._session.path is not None and self._session.path.resolve() == path.resolve()
 
-    def _switch_to(self, session: Session) -> None:
+    def _catch_up(self, path: Path) -> bool:
+        try:
+            grown = self._session.catch_up()
+        except Replaced:
+            kept = any(each.number == self._setup for each in list_setups(path))
+            self.use(path, setup=self._setup if kept else None, read_only=True)
+            return False
+        for record in self._session.news() if grown else ():
+            self._publish(record)
+        return grown
+
+    def _go_on_in(self, session: Session) -> None:
+        session.go_on_from(self._session)
+        self._switch_to(session)
+
+    def _switch_to(self, session: Session, watched: Path | None = None) -> None:
         self._session.close()
-        self._session = session
+        self._session, self._watched, self._look_at = session, watched, 0.0
 
     def _publish(self, event: Record | SessionUsed) -> None:
         self.boards.apply(event)

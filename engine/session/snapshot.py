@@ -10,7 +10,7 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -28,7 +28,7 @@ _MOST_ROWS = 4096  # in one piece
 
 
 class Replaced(UserError):
-    """The file is no longer the session that was copied."""
+    """The file must be copied anew, since it has not simply grown."""
 
 
 class _Look(NamedTuple):
@@ -63,7 +63,7 @@ class Snapshot:
         with user_errors(self._path):
             if not self._real.exists() or (look := self._look()) == self._seen:
                 return False
-            if look.inode != self._seen.inode:
+            if look.inode != self._seen.inode or (look.hot and not has_writer(self._real)):  # or its writer was killed
                 raise Replaced(f"{self._path}: the file has been replaced")
             try:
                 return self._add_rows()
@@ -198,7 +198,8 @@ class Snapshot:
         return (value,) if self._look() == before else None
 
     def _look(self) -> _Look:
-        sqlite3.connect(self._uri, uri=True).close()  # opening a file makes a network file system look at it again
+        with suppress(sqlite3.Error):  # opening a file makes a network file system look at it again
+            sqlite3.connect(self._uri, uri=True).close()
         try:
             status = self._real.stat()
         except OSError as error:

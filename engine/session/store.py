@@ -47,11 +47,7 @@ def read_board(path: Path, setup: int | None = None) -> Leaderboard:
     with closing(Session(copy_of=path)) as session:
         if not (saved := session.saved_setups()):
             raise UserError(f"{path}: the session has no results")
-        chosen = saved[0] if setup is None else numbered(saved, setup, path)
-        board = Leaderboard(session.start_of(chosen.run))
-        for record in session.records(chosen.setup):
-            board.apply(record)
-        return board
+        return session.board_of(saved[0] if setup is None else numbered(saved, setup, path))
 
 
 def read_boards(path: Path, setup: int | None = None) -> Boards:
@@ -110,6 +106,11 @@ class Session:
     def save_as(self, path: Path) -> None:
         with user_errors(path):
             write_copy(self._db, path)
+
+    def go_on_from(self, other: Session) -> None:
+        """Show the setups that another opening of this session did, and take what it has given as given."""
+        self._runs, self._committed_runs = dict(other._runs), dict(other._runs)
+        self._replayed, self._chosen, self._workload = other._replayed, other._chosen, other._workload
 
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         """The rows of a SELECT on the tables of today's format."""
@@ -200,6 +201,12 @@ class Session:
             for run, op, why in self.query(query, [workload, after.get("failures", 0)]):
                 if self._runs.get(op, 0) <= run:
                     yield OpFailed(str(op), str(why))
+
+    def board_of(self, saved: SavedSetup) -> Leaderboard:
+        board = Leaderboard(self.start_of(saved.run))
+        for record in self.records(saved.setup):
+            board.apply(record)
+        return board
 
     def last_start(self, op: str = "") -> Started | None:
         """The start of the sweep that this op's records are added to, or those which name no op."""

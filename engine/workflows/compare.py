@@ -60,7 +60,7 @@ def compare(a: TimingSet, b: TimingSet, target: Target | None = None, dtype: str
     """
     wanted = {"gfx": target.gfx, "cu_num": str(target.cu_num)} if target else {}
     a, b = (_only(timing_set, wanted | ({DTYPE_COLUMN: short_dtype(dtype)} if dtype else {})) for timing_set in (a, b))
-    columns, notes = [name for name in a.columns if name in b.columns], [*{a.note, b.note} - {""}]
+    columns, notes = [name for name in a.columns if name in b.columns], [*filter(None, dict.fromkeys((a.note, b.note)))]
     if not set(columns) - {*TARGET_COLUMNS, DTYPE_COLUMN, "dtype"}:
         raise UserError(f"{b.name}: its shapes are not of the same kind as those of {a.name}")
     if a.table and b.table and a.table != b.table:

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from engine.core.commands import Options
 from engine.core.errors import UserError
 from engine.core.events import Planned, Started
+from engine.core.model import DeviceKind
+from engine.session.setups import numbered
 from engine.session.store import Session, is_session
 from engine.shapes.read import Shapes
 
@@ -24,11 +26,22 @@ class LastSweep(NamedTuple):
     shapes: Shapes  # the problems that it has reached
 
 
-def last_sweep(path: Path) -> LastSweep | None:
-    """The session's most recent sweep, or None."""
+def last_sweep(
+    path: Path, number: int | None = None, op: str | None = None, device: DeviceKind | None = None
+) -> LastSweep | None:
+    """The most recent sweep of the setup with this number, or else of this op or the last, or None.
+
+    Of an op's sweeps, those on this device come first. With no device, an op that has measurements goes on on a GPU.
+    """
     with closing(Session(path)) as session:
-        if (started := session.last_start()) is None:
+        saved = sorted(session.saved_setups(), key=lambda each: -each.run)
+        if number is not None:
+            saved = [numbered(saved, number, path)]
+        if not saved:
             return None
+        own = [each for each in saved if each.setup.op == op] or [e for e in saved if e.setup.op == saved[0].setup.op]
+        device = device or ("gpu" if any(each.measured for each in own) else None)
+        started = session.start_of(next((each for each in own if each.setup.device == device), own[0]).run)
         records = takewhile(lambda record: isinstance(record, Planned), session.records(started.setup))
         plans = {plan.problem: plan for record in records if isinstance(record, Planned) for plan in record.plans}
     return LastSweep(
@@ -37,11 +50,21 @@ def last_sweep(path: Path) -> LastSweep | None:
 
 
 def earlier_sweep(
-    path: Path | None, named: str | None, has_shapes: bool, dtype: str | None
+    path: Path | None,
+    named: str | None,
+    has_shapes: bool,
+    dtype: str | None,
+    device: DeviceKind | None = None,
+    setup: int | None = None,
 ) -> tuple[str, LastSweep | None]:
     """The op to sweep and, if the session is to supply the problems, its last sweep. `named` is the user's op."""
     usual = named or Options.op
-    earlier = last_sweep(path) if path and is_session(path) and not (named and has_shapes) else None
+    resumes = path is not None and is_session(path)
+    if setup is not None and (has_shapes or dtype or not resumes):
+        raise UserError("--setup goes on with a setup's own problems: give an existing --session, and no -i or --dtype")
+    earlier = last_sweep(path, setup, named, device) if path and resumes and not (named and has_shapes) else None
+    if earlier and setup is not None and named not in (None, earlier.started.setup.op):
+        raise UserError(f"{path}: setup {setup} is of {earlier.started.setup.op}, and not of {named}")
     if earlier is None or named not in (None, op := earlier.started.setup.op):
         return usual, None
     if not (has_shapes or dtype):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,8 @@ from engine.ops.base import Op
 from engine.ops.triton.op import TritonOp
 from engine.ops.triton_files import is_config
 from engine.session.leaderboard import Leaderboard
-from engine.session.store import is_session, read_board
+from engine.session.setups import numbered
+from engine.session.store import Session, is_session
 from engine.session.vendor_win import vendor_win
 from engine.tables.cells import BadValue, number, read_dtype, share, whole
 from engine.tables.format import TableFormat
@@ -79,7 +81,7 @@ def read_timing_set(path: Path, beside: Op | None = None) -> TimingSet:
     if is_config(path):
         raise UserError(f"{path}: config files record no times: use Tables > Compare, which takes them from a session")
     if is_session(path):
-        return board_timings(read_board(path), str(path))
+        return session_timings(path)
     try:
         table = TunedTable(path, listing=True)
     except UserError:
@@ -115,6 +117,18 @@ def read_timing_set(path: Path, beside: Op | None = None) -> TimingSet:
         elif key not in timings or us < (timings[key].us or math.inf):
             timings[key] = Timing(us, max(us * NOISE_PCT / 100, number(spread or "0")), kernel)
     return TimingSet(str(path), tuple(columns), timings, kind=table.kinds[0].name if len(table.kinds) == 1 else "")
+
+
+def session_timings(path: Path, setup: int | None = None, op: str | None = None) -> TimingSet:
+    """The timings of the setup with this number, or else of the first, of this op if one is named."""
+    with closing(Session(copy_of=path)) as session:
+        saved = session.saved_setups()
+        own = [each for each in saved if op in (None, each.setup.op)]
+        if setup is None and not own:
+            raise UserError(f"{path}: the session has no results{f' of {op}' if op else ''}")
+        chosen = own[0] if setup is None else numbered(saved, setup, path)
+        timings = board_timings(session.board_of(chosen), str(path))
+    return replace(timings, note=f"Of the setups in {path}, this is {chosen.number}: {chosen}." * (len(saved) > 1))
 
 
 def _routed(backend: str, name: str) -> str:

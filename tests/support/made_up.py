@@ -52,11 +52,15 @@ def write_session(
             events.Started(replace(GPU, table_layout=table.header), True, {}, table.latest, tuple(instances))
         )
         for problem in problems:
-            m = problem.shape[0]  # the winner changes with it, and the runner-up is within the tie band
-            latencies = [10 + ((at - m // 16 % 12) % candidates) ** 2 / 100 for at in range(candidates)]
-            plan = make_plan(problem, latencies, instances)
-            results = (make_result(problem, each.candidate, each.us, "measured") for each in plan.estimates)
-            session.append(events.Planned((plan,)))
-            found = (replace(each, found_s=float(candidates - at)) for at, each in enumerate(results))
-            session.append(events.Recorded(tuple(found)))
+            add_problem(session, problem, candidates, instances)
         session.commit()
+
+
+def add_problem(session: Session, problem: Problem, candidates: int, instances: Sequence[Instance] = INSTANCES) -> None:
+    m = problem.shape[0]  # the winner changes with it, and the runner-up is within the tie band
+    latencies = [10 + ((at - m // 16 % 12) % candidates) ** 2 / 100 for at in range(candidates)]
+    plan = make_plan(problem, latencies, instances)
+    results = (make_result(problem, each.candidate, each.us, "measured") for each in plan.estimates)
+    session.append(events.Planned((plan,)))
+    found = (replace(each, found_s=float(candidates - at)) for at, each in enumerate(results))
+    session.append(events.Recorded(tuple(found)))

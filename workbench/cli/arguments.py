@@ -21,6 +21,7 @@ COMMANDS = {
     "check": "find the rows of a tuned table, or the Triton configs, that would hurt in production",
     "merge": "make one tuned table of several, with no repeated key",
     "compare": "say for each shape whether B is faster than A, slower, or undecided",
+    "setups": "list what a session holds, measured setups first, with the numbers that --setup takes",
     "kit": "pack the compilers and headers into one file, or unpack it on a machine with no network",
 }
 
@@ -50,6 +51,12 @@ def _list_of(form: str, what: str) -> Callable[[str], tuple[int | str, ...]]:
         return tuple(dict.fromkeys(int(word) if word.isdecimal() else word for word in words))
 
     return read
+
+
+def _setup_pair(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(\d{1,18})(?:,(\d{1,18}))?", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a setup's number nor two, such as 1,3")
+    return int(found[1]), int(found[2] or found[1])
 
 
 def _truth(text: str) -> bool:
@@ -271,6 +278,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.description = "Tune Composable Kernel instances for AITER. With no command, open the window."
         parser.epilog = "commands:\n" + "\n".join(f"  {name:8}{text}" for name, text in COMMANDS.items())
         parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="a log, trace, model, list or session")
+        _setup(parser)
     else:
         parser.description = COMMANDS[command]
     if command == "doctor":
@@ -303,6 +311,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             parser.add_argument(
                 name, type=Path, metavar=name.upper(), help="a session, a tuned table, Triton configs or an -o2 file"
             )
+        numbers = "the setup of each session, as `setups` numbers them, or A's and B's, such as 1,3"
+        parser.add_argument("--setup", type=_setup_pair, default=(None, None), metavar="N[,N]", help=numbers)
+    elif command == "setups":
+        parser.add_argument("session", type=Path, metavar="SESSION")
     if command in (None, "sweep", "tune"):
         _location(parser)
     if command not in ("export", "report"):  # a session says which GPU and AITER it is for
@@ -322,5 +334,6 @@ def _command(words: Sequence[str]) -> str | None:
     before = _Parser(add_help=False)
     _shared(before)
     _location(before)
+    before.add_argument("--setup")
     rest = before.parse_known_args(words)[1]
     return rest[0] if rest and rest[0] in COMMANDS else None

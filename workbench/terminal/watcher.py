@@ -54,7 +54,7 @@ class Watcher:
             case events.Skipped(problems):
                 self.skipped = problems
                 self._line.say(f"Skipping {len(problems)} problems that the table has; --all tunes them again.")
-            case events.Notice(message):
+            case events.Notice(message) | events.Refused(_, message):
                 self._line.say(message)
             case events.Recorded(results):
                 for result in results:

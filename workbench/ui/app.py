@@ -11,7 +11,9 @@ from engine.core.errors import UserError
 _HEADLESS = "to tune without the window, run: ck-workbench sweep -i SHAPES.csv -o TUNED.csv"
 
 
-def run(file: Path | None, options: Options, dtype: str | None, recall_op: bool = False) -> int:
+def run(
+    file: Path | None, options: Options, dtype: str | None, recall_op: bool = False, setup: int | None = None
+) -> int:
     """With `recall_op`, the window opens with the op that was chosen last."""
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise UserError(f"there is no display; {_HEADLESS}")
@@ -26,5 +28,5 @@ def run(file: Path | None, options: Options, dtype: str | None, recall_op: bool 
     window = Window(Engine, options, dtype, recall_op)
     signal.signal(signal.SIGINT, lambda *_: window.close())
     signal.signal(signal.SIGTERM, lambda *_: window.close())
-    window.start(file)
+    window.start(file, setup)
     return application.exec()

@@ -8,7 +8,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from engine.core import events
-from engine.core.commands import Command, FindGpu, Options, Pause, Resume, Stop, Sweep, Tune, UseSession
+from engine.core.commands import Command, Edit, FindGpu, Options, Pause, Resume, Stop, Sweep, Tune, UseSession
 from engine.core.errors import UserError
 from engine.core.model import Problem
 from engine.ops import load_op
@@ -47,7 +47,8 @@ class SweepControls(QWidget):
         self.sessions, self.status, self.banner = SessionFiles(), StatusBar(), Banner()
         self.cost_preview = CostPreview(selectors, results.model, post)
         self.busy = False
-        self._paused = self._failed = False
+        self.watching = False  # another program is writing the session
+        self._paused = self._failed = self._refused = False
         self._waits = False  # for the search for a GPU to end, or for shapes to be read
         self._only: Sequence[Line] = ()  # of a workload, if the user has picked the rows to sweep
         self._trial: tuple[Sequence[Problem], str] | None = None  # the problems and the tile, in a sweep of one tile
@@ -66,6 +67,8 @@ class SweepControls(QWidget):
     def obstacle(self) -> str:
         """Why Sweep has nothing to do, or cannot do it."""
         shapes, selectors = self._shapes, self._selectors
+        if self.watching and self.sessions.holds(selectors.setup_key.of_session):
+            return "Another program is writing this session. To sweep a copy, choose File > Save session as."
         if (error := selectors.setup_key.sweep_error) or shapes.working:
             return error
         if (workload := shapes.workload) is None:
@@ -122,6 +125,8 @@ class SweepControls(QWidget):
             self.banner.clear()
             self._set_busy(True)
             self._edit = description
+        if isinstance(command, Edit) and self._selectors.gpu_is_absent:
+            command = replace(command, recorded=True)
         self._post(command)
 
     def copy_command(self) -> None:
@@ -163,6 +168,9 @@ class SweepControls(QWidget):
             case events.Failed(message):
                 self._failed = True
                 self.banner.show_message("error", message)
+            case events.Refused(_, message):
+                self._refused = bool(self._edit)
+                self._results.banner.show_message("warning", message)
             case events.OpFailed(op, message):
                 self.banner.add(f"{op} could not be swept: {message}")
                 theme.set_tone(self.banner, "warning")
@@ -219,7 +227,8 @@ class SweepControls(QWidget):
     def _finish(self, stopped: bool) -> None:
         self._only, self._trial = (), None
         self._show_pause(False)
-        self.status.end("Failed" if self._failed else "Stopped" if stopped else "Done", self._edit)
+        outcome = "Not done" if self._refused else "Failed" if self._failed else "Stopped" if stopped else "Done"
+        self.status.end(outcome, self._edit)
         self._set_busy(False)
         self._results.model.rearrange()
         then, self._then = self._then, None
@@ -237,7 +246,7 @@ class SweepControls(QWidget):
         if busy != self.busy:
             self.busy = busy
             if busy:
-                self._failed, self._edit = False, ""
+                self._failed, self._refused, self._edit = False, False, ""
                 self.status.begin()
             self._selectors.set_busy(busy)
             self._results.bar.set_busy(busy)

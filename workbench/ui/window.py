@@ -9,7 +9,7 @@ from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QDialog, QMainWindow, QVBoxLayout, QWidget
 
 from engine.core import events
-from engine.core.commands import Command, Export, ExportBundle, Options
+from engine.core.commands import Command, Export, ExportBundle, Options, Sweep, Tune, UseSession
 from engine.core.errors import UserError
 from engine.ops import NAMES, load_op
 from engine.session.leaderboard import Leaderboard
@@ -29,6 +29,7 @@ from workbench.ui.selection import Selection
 from workbench.ui.sessions import SUFFIX, latest
 from workbench.ui.setup.key import SetupKey
 from workbench.ui.setup.selectors import ELSEWHERE, Selectors
+from workbench.ui.setup.session_bar import SessionBar
 from workbench.ui.shapes.input import ShapesInput
 from workbench.ui.support import theme
 from workbench.ui.support.settings import Settings
@@ -56,7 +57,9 @@ class Window(QMainWindow):
         self._exporting = ""  # the name of the dialog that waits for the engine's answer
         self._opening: Path | None = None  # the session that was asked for
         self._replaying = False  # the shapes list is being filled from that session
-        self.settings = Settings()
+        self._only_read = False  # the session was opened to be read, and has not been swept here since
+        self._following = False  # so, now that its replay has ended, any sweep in it is another program's
+        self.settings, self.session_bar = Settings(), SessionBar()
         if recall_op and (op := self.settings.text("Op")) in NAMES:
             options = replace(options, op=op)
         self.engine = EngineThread(make_engine)
@@ -87,12 +90,12 @@ class Window(QMainWindow):
     def busy(self) -> bool:
         return self.sweeps.busy
 
-    def start(self, file: Path | None) -> None:
+    def start(self, file: Path | None, setup: int | None = None) -> None:
         self.show()
         self.activateWindow()
         self.engine.start()
         if file:
-            self.open([file])
+            self.open([file], setup)
         else:
             self.shapes.open_examples()
             self._offer_last_session()
@@ -102,9 +105,11 @@ class Window(QMainWindow):
     def post(self, command: Command) -> None:
         if isinstance(command, Export | ExportBundle):
             self._exporting = "export" if isinstance(command, Export) else "bundle"
+        elif isinstance(command, Sweep | Tune | UseSession):
+            self._only_read, self._following = isinstance(command, UseSession) and command.read_only, False
         self.engine.post(command)
 
-    def open(self, paths: Sequence[Path]) -> None:
+    def open(self, paths: Sequence[Path], setup: int | None = None) -> None:
         """Open one session or file of measurements from AITER's tuner, or any number of files with shapes."""
         self.results.resume_button.hide()
         try:
@@ -120,10 +125,7 @@ class Window(QMainWindow):
                     "Stop the sweep before opening a session." if self.busy else "Open a session by itself."
                 )
             else:
-                command = self.sessions.to_open(paths[0])
-                self._opening = command.path
-                self.banner.clear()
-                self.post(command)
+                self._open_session(self.sessions.to_open(paths[0], setup))
         except UserError as error:
             self.banner.show_message("error", str(error))
 
@@ -144,6 +146,7 @@ class Window(QMainWindow):
         if self.busy:
             self.results.resume_button.hide()
         self.status.show_device(key)
+        self.session_bar.refresh([board.setup for board in shown.values()], self.busy)
         error = self.sweeps.obstacle
         self.sweep_button.setToolTip(tooltip(error or "Compile, verify and time the candidates of each shape (F5)"))
         hint = _UNSWEPT if shapes.workload else _DROP_HINT if shapes.shape_list.examples else _SWEEP_HINT
@@ -186,6 +189,7 @@ class Window(QMainWindow):
         layout = QVBoxLayout(centre)
         layout.setContentsMargins(8, 4, 8, 2)
         layout.addLayout(row(self.selectors, gap, self.sweeps, self.results.export_button, stretch=gap))
+        layout.addWidget(self.session_bar)
         layout.addWidget(self.banner)
         layout.addWidget(self.panes, 1)
         self.setMenuBar(self.menus)
@@ -227,7 +231,13 @@ class Window(QMainWindow):
         self._selection.chosen.connect(self.editor.choose)
         self.inspector.duplicated.connect(lambda *focus: self.dialogs["duplicate"].duplicate(*focus))
         self.sweeps.busy_changed.connect(self.refresh)
+        self.session_bar.chosen.connect(self._show_setup)
         self.menus.theme_picked.connect(self.set_dark)
+
+    @property
+    def _is_on_show(self) -> bool:
+        """Whether the selectors are still those of the session's results."""
+        return self.sessions.may_hold(self.selectors.setup_key.of_session)
 
     def _boards_to_show(self, key: SetupKey) -> dict[str, Leaderboard]:
         boards = self.feed.boards
@@ -247,6 +257,23 @@ class Window(QMainWindow):
             offer.setToolTip(tooltip(f"Go on with your last session, {path}"))
             offer.clicked.connect(lambda: self.open([path]))
             offer.show()
+
+    def _open_session(self, command: UseSession) -> None:
+        self._opening = command.path
+        self.banner.clear()
+        self.post(command)
+
+    def _show_setup(self, number: int) -> None:
+        if self.sessions.path:
+            self._open_session(UseSession(self.sessions.path, setup=number, read_only=True))
+
+    def _take_state(self, state: events.SessionState) -> None:
+        self.session_bar.take(state)
+        self.sweeps.watching, self._following = state.other_writer, self._only_read and not self._opening
+        board = self.feed.board
+        if len(state.setups) > 1 and (own := [each for each in state.setups if board and each.setup == board.setup]):
+            self.sessions.shows(own[0])
+        self.refresh()
 
     def _recall(self) -> None:
         if self._opening is None and (command := self.sessions.to_recall(self.selectors.setup_key.of_session)):
@@ -289,16 +316,26 @@ class Window(QMainWindow):
             self.shapes.adopt(audit)
 
     def _take(self, event: events.Event) -> None:
+        if self._following and isinstance(event, events.Record):
+            self._replaying = self._is_on_show
+            if not self._replaying:  # the user has moved on
+                return
         match event:
+            case events.SessionState():
+                self._take_state(event)
             case events.GpuFound():
                 self.selectors.gpu_found(event)
                 if event.error and event.error in (error := self.selectors.setup_key.sweep_error):
                     self.banner.show_message("error", error, [f"To try again, choose Device > {ELSEWHERE}"])
                 self.sweeps.retry_if_waiting()
             case events.SessionUsed(path, replay):
+                asked = self._opening is not None or (self._following and self._is_on_show)  # or its file was replaced
                 self.sessions.used(path, replay)
+                self._following = self.sweeps.watching = False
+                if replay:
+                    self.session_bar.forget()
                 self.settings.note_file(path)
-                self._replaying, self._opening = replay and self._opening is not None, None
+                self._replaying, self._opening = replay and asked, None
                 self.status.note("Session opened" if replay else "Session saved")
                 self.setWindowTitle(f"{path.name} – {TITLE}")
                 self.refresh()

@@ -113,7 +113,7 @@ def test_an_unknown_word_in_a_choice_by_hand_is_never_built():
     replies = machine.replies
     machine.replies = lambda job, worker: built.extend(getattr(job, "calls", ())) or replies(job, worker)
     machine.do(edit(PROBLEMS[0], Candidate(Instance({"id": "word"}, 5, "k5"))))
-    (failure,) = (event for event in machine.heard if isinstance(event, events.Failed))
+    (failure,) = (event for event in machine.heard if isinstance(event, events.Refused))
     assert "'word' is no valid value for the parameter id" in failure.message and not built
     machine.do(edit(PROBLEMS[0], Candidate(INSTANCES[5])))
     assert built

@@ -20,7 +20,9 @@ from workbench.cli.progress import sweep_headless
 
 def run(arguments: Namespace) -> int:
     _refuse_another_ops_table(arguments)
-    arguments.op, earlier = earlier_sweep(arguments.session, arguments.op, bool(arguments.shapes), arguments.dtype)
+    arguments.op, earlier = earlier_sweep(
+        arguments.session, arguments.op, bool(arguments.shapes), arguments.dtype, arguments.device, arguments.setup
+    )
     options, op = _options(arguments), load_op(arguments.op)
     retuning = arguments.all and arguments.shapes and is_tuned_table(op, arguments.shapes)
     if earlier:

@@ -10,9 +10,15 @@ from workbench.cli.commands.common import shared_options
 def run(arguments: Namespace) -> int:
     if arguments.file and not arguments.file.exists():
         raise UserError(f"{arguments.file}: neither a file nor a command ({', '.join(COMMANDS)})")
+    if arguments.setup is not None:
+        from engine.session.setups import numbered
+        from engine.session.store import is_session, list_setups
+
+        if not (arguments.file and is_session(arguments.file)):
+            raise UserError("--setup chooses among a session's results: name a session")
+        numbered(list_setups(arguments.file), arguments.setup, arguments.file)
     options = shared_options(arguments)
     from workbench.ui import app
 
-    return app.run(
-        arguments.file, options, arguments.dtype, recall_op=not (arguments.op or arguments.file or arguments.dtype)
-    )
+    recall_op = not (arguments.op or arguments.file or arguments.dtype)
+    return app.run(arguments.file, options, arguments.dtype, recall_op, arguments.setup)

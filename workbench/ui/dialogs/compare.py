@@ -41,7 +41,7 @@ class CompareDialog(Dialog):
         session = self.workspace.session_path
         if b is None and not self.workspace.has_results:
             raise UserError("The window has no results yet: sweep first, or fill in “B”.")
-        # The open session's file is locked, so the window's copy of its results stands in for it.
+        # The open session stands for the setup of it that is shown.
         paths = [None if path and session and path.resolve() == session.resolve() else path for path in (a, b)]
         held, aiter = self.workspace.hold_results(), self.workspace.local_options.aiter
 

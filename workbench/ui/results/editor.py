@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
 from engine.core.commands import Edit, Remeasure
 from engine.core.errors import UserError
-from engine.core.events import Edited, Event, Failed
+from engine.core.events import Edited, Event, Failed, Refused
 from engine.core.model import Candidate, Problem
 from engine.core.text import counted
 from engine.search.min_kernels import MinKernels, min_kernels
@@ -23,6 +23,7 @@ from workbench.ui.shapes.model import Listing
 from workbench.ui.support.tasks import IdleTask, Steps
 
 _MOST_STEPS = 200
+Edits = tuple[Edited, ...]
 Decide = Callable[[Leaderboard, Edited], Edited]  # from a row's current edit to its new one
 
 
@@ -31,15 +32,24 @@ class _Step(QUndoCommand):
 
     def __init__(self, text: str, undo: Callable[[], None], redo: Callable[[], None]) -> None:
         super().__init__(text.replace("&", "&&"))
-        self._undo, self._redo, self._fresh = undo, redo, True
+        self._undo, self._redo = undo, redo
+        self.done_already = True  # so the next redo does nothing
 
     def undo(self) -> None:
         self._undo()
 
     def redo(self) -> None:
-        if not self._fresh:
+        if not self.done_already:
             self._redo()
-        self._fresh = False
+        self.done_already = False
+
+
+class _RowStep(_Step):
+    """An entry for edits of rows, which the engine may refuse."""
+
+    def __init__(self, text: str, before: Edits, after: Edits, send: Callable[[Edits, str], None]) -> None:
+        super().__init__(text, partial(send, before, f"undo {text}"), partial(send, after, text))
+        self.before, self.after = before, after
 
 
 class Editor(QObject):
@@ -56,6 +66,7 @@ class Editor(QObject):
         self._results, self._shapes, self._feed = results, shapes, feed
         self._sent: dict[tuple[str, Problem], list[Edited]] = {}  # which the boards do not show yet
         shapes.edited.connect(self._note_shapes)
+        self.stack.indexChanged.connect(self._drop_obsolete, Qt.ConnectionType.QueuedConnection)
         feed.arrived.connect(self._on_event)
 
     def forget(self) -> None:
@@ -154,9 +165,8 @@ class Editor(QObject):
             yield None
         if after:
             words = text.replace("{}", counted(len(edited), "row"))
-            redo = partial(self._send, tuple(after.values()), words)
-            self.stack.push(_Step(words, partial(self._send, tuple(before.values()), f"undo {words}"), redo))
-            redo()
+            self.stack.push(step := _RowStep(words, tuple(before.values()), tuple(after.values()), self._send))
+            self._send(step.after, words)
 
     def _current_edit(self, board: Leaderboard, problem: Problem) -> Edited:
         if sent := self._sent.get((board.setup.op, problem)):
@@ -164,7 +174,7 @@ class Editor(QObject):
         row = board.row(problem)
         return Edited(problem, row.candidate if row.by_hand else None, row.left_out, board.setup.op)
 
-    def _send(self, edits: tuple[Edited, ...], words: str) -> None:
+    def _send(self, edits: Edits, words: str) -> None:
         for edit in edits:
             self._sent.setdefault((edit.op, edit.problem), []).append(edit)
         self.commanded.emit(Edit(edits), words)
@@ -172,8 +182,27 @@ class Editor(QObject):
     def _on_event(self, event: Event) -> None:
         if isinstance(event, Edited) and (later := self._sent.pop((event.op, event.problem), [])[1:]):
             self._sent[event.op, event.problem] = later
-        elif isinstance(event, Failed):
+        elif isinstance(event, Failed | Refused):
             self._sent = {}
+            for edits in reversed(event.commands if isinstance(event, Refused) else ()):
+                self._strike(edits)
+
+    def _strike(self, refused: Edits) -> None:
+        """Make the undo stack agree with the rows again, after the engine has refused one of its steps."""
+        stack, at = self.stack, self.stack.index()
+        if isinstance(undone := stack.command(at), _RowStep) and undone.before == refused:
+            undone.done_already = True
+            stack.redo()
+            return
+        steps = (each for each in map(stack.command, reversed(range(at))) if isinstance(each, _RowStep))
+        if step := next((each for each in steps if each.after == refused and not each.isObsolete()), None):
+            step.setObsolete(True)
+            self._drop_obsolete()
+
+    def _drop_obsolete(self) -> None:
+        """Qt removes an obsolete step, without calling it, when it is undone."""
+        while self.stack.index() and self.stack.command(self.stack.index() - 1).isObsolete():
+            self.stack.undo()
 
     def _note_shapes(self, text: str, before: Listing, after: Listing) -> None:
         self.stack.push(_Step(text, partial(self._shapes.restore, before), partial(self._shapes.restore, after)))

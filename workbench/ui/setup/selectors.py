@@ -138,6 +138,11 @@ class Selectors(QWidget):
         return self.device_box.value == "gpu" or self._given.target is not None
 
     @property
+    def gpu_is_absent(self) -> bool:
+        """Whether the results shown are of a GPU that has been looked for, and is not there."""
+        return self.setup_key.recorded and self._found is not None
+
+    @property
     def only(self) -> str:
         return "" if self._workload else self._filters.get(self.op_box.value, "")
 
