@@ -20,6 +20,7 @@ _IN_THE_WINDOW = {
     "pass --arch gfx1250": "choose a gfx1250 as the GPU",
     "an AMD card with --gpu": "an AMD card as the GPU",
     "use --device emulator": "choose Device > Emulator",
+    "name it with --host": "name it in Device > Remote or container…",
     "use --space list": "choose another Search",
     "leave out --gpus, or limit their number with --mp": "leave the GPUs field empty",
     "leave out --gpus": "leave the GPUs field empty",
