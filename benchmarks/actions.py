@@ -142,6 +142,11 @@ def on_tables(window: Window, folder: Path, problems: list[Problem]) -> Iterator
     yield Action("preview an export", _answer(window, tuned)[0], lambda: dialogs["export"].pages.isVisible())
     yield Action("export", dialogs["export"].main_button.click, tuned.exists)
     dialogs["export"].close()
+    for name, what in (("report", "write the report"), ("candidates", "export every candidate")):
+        yield Action("", getattr(menus, name).trigger)
+        dialogs[name].file.set_path(folder / name)
+        yield Action(what, dialogs[name].main_button.click, dialogs[name].open_button.isVisible)
+        dialogs[name].close()
     yield Action("show the Check dialog", menus.check.trigger)
     yield Action("check", dialogs["check"].main_button.click, dialogs["check"].pages.isVisible)
     dialogs["check"].close()

@@ -16,8 +16,11 @@ from pathlib import Path
 
 from engine.compiler.aiter_tree import open_tree
 from engine.core.model import Problem
+from engine.core.workload import Entry
 from engine.ops.a8w8.instances import read_instances
+from engine.session.store import read_board
 from engine.tables.tuned_csv import HEADER
+from tests.support.bundles import recorded
 from tests.support.made_up import write_session
 
 
@@ -52,6 +55,16 @@ def _log(path: Path, lines: int) -> Path:
     return path
 
 
+def _sessions(folder: Path, count: int) -> tuple[Path, Path]:
+    """80 results for each problem, with 25 Ms a layer: as a plain sweep, and as a workload."""
+    plain, workload, tree = folder / "plain.ckw", folder / "workload.ckw", open_tree()
+    problems = [Problem.of("int8", M=16 * (at % 25 + 1), N=1024 + 128 * (at // 25), K=8192) for at in range(count)]
+    write_session(plain, problems, 80, list(dict.fromkeys(read_instances(tree)))[:80])
+    entries = [Entry("a8w8", (each,), f"layer {at // 25}", 1 + at % 7) for at, each in enumerate(problems)]
+    recorded(tree, entries, read_board(plain)).save_copy(workload)
+    return plain, workload
+
+
 def _commands(folder: Path, scale: int) -> dict[str, tuple[object, ...]]:
     """Each label gives the size at a scale of 1, which is a usual one."""
     rows = 5000 * scale
@@ -63,6 +76,7 @@ def _commands(folder: Path, scale: int) -> dict[str, tuple[object, ...]]:
     layers = _shapes(folder / "moe.csv", 500 * scale, "token,model_dim,inter_dim,expert,topk")
     session = folder / "made-up.ckw"
     write_session(session, [Problem.of("int8", M=1 + at, N=1280, K=8192) for at in range(100 * scale)], 80)
+    measured, workload = _sessions(folder, 125 * scale)
     sweep = ("sweep", "-i", _shapes(folder / "few.csv", 10 * scale), "--instances=78", "--device=emulator")
     kept = (*sweep, "--session", folder / "swept.ckw")
     return {
@@ -77,6 +91,11 @@ def _commands(folder: Path, scale: int) -> dict[str, tuple[object, ...]]:
         },
         "`sweep` of one built instance on the emulator, 10 shapes": kept,
         "the same again, resumed and exported": (*kept, "-o", folder / "tuned.csv", "--allow-estimates"),
+        "`export`, a session of 10,000 results": ("export", measured, "-o", folder / "exported.csv"),
+        "`export -o2`, the same": ("export", measured, "-o2", folder / "all.csv"),
+        "`report`, the same": ("report", measured, "-o", folder / "report.html"),
+        "`export`, a bundle of the same as a workload": ("export", workload, "-o", folder / "bundle"),
+        "`report`, that workload": ("report", workload, "-o", folder / "workload.html"),
         "`check`, 5,000 rows": ("check", whole),
         "`check --shapes`, with 500 shapes": ("check", whole, "--shapes", shapes),
         "`merge`, 5,000 rows that overlap": ("merge", first, second, "-o", folder / "a.csv"),

@@ -81,3 +81,22 @@ def install_aiter(tmp_path, monkeypatch):
         return tmp_path / "emulated-aiter"
 
     return install
+
+
+@pytest.fixture
+def go_bare(tmp_path, monkeypatch):
+    """A function after which the cache is empty, and to start a program or open a connection fails the test."""
+    cache, tried = tmp_path / "empty cache", []
+
+    def refuse(*arguments, **_):
+        tried.append(arguments)
+        raise OSError("not on this machine")
+
+    def begin():
+        cache.mkdir()
+        monkeypatch.setenv("CK_WORKBENCH_CACHE", str(cache))
+        for name in ("subprocess.Popen.__init__", "socket.socket.connect", "socket.getaddrinfo"):
+            monkeypatch.setattr(name, refuse)
+
+    yield begin
+    assert not tried and not any(cache.iterdir())

@@ -37,8 +37,10 @@ def make_bundle(command: ExportBundle, boards: Boards, write: Write) -> Bundled:
     return Bundled(path, preview, draft.outcomes, names, deploy_steps(draft), undo_steps(draft), notes)
 
 
-def report_of(draft: Draft, first_steps: Sequence[Step] = (), notices: Sequence[str] = ()) -> bytes:
-    """`first_steps` come before those that deploy it, if there is anything to deploy."""
+def report_of(draft: Draft, command: str = "", notices: Sequence[str] = ()) -> bytes:
+    """If the bundle has not been written, `command` is what writes it."""
     deploy, undo = deploy_steps(draft), undo_steps(draft)
-    steps = {"Deploy": (*(first_steps if undo else ()), *deploy), "Undo": undo}
-    return workload_report(draft.audit, draft.outcomes, draft.boards, steps, draft.notes, notices)
+    first = [Step("Write the bundle that this report describes.", command)] if command and undo else []
+    remark = command and f"This report was made from the session alone. It describes the bundle that {command} writes."
+    steps = {"Deploy": (*first, *deploy), "Undo": undo}
+    return workload_report(draft.audit, draft.outcomes, draft.boards, steps, draft.notes, notices, remark)

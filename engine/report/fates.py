@@ -6,6 +6,7 @@ from dataclasses import replace
 from engine.core.events import Change, Exported
 from engine.core.model import Candidate, Problem, Result, Status
 from engine.core.outcomes import Fate, Outcome
+from engine.core.trust import times_among
 from engine.core.workload import Audited
 from engine.export.policy import is_timed
 from engine.ops.base import Op
@@ -91,7 +92,7 @@ class Fates:
         source, before, after = self._board.setup.source, 0.0, 0.0
         for problem, *pair in zip(outcome.audited.entry.problems, today, new, strict=True):
             times = self._measured(problem, pair) if source == "measured" else self._estimated(problem, pair)
-            if len(times) < 2:
+            if len(times_among(times)) < 2:
                 return outcome
             before, after = before + times[0], after + times[1]
         return replace(outcome, today=self._named(today), before_us=before, after_us=after, source=source)

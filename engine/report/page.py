@@ -41,6 +41,7 @@ class _Subject:
     notices: Sequence[str] = ()
     notes: Sequence[str] = ()
     steps: Mapping[str, Steps] = field(default_factory=dict)
+    remark: str = ""  # ends the summary
 
 
 def require_report(path: Path) -> None:
@@ -48,12 +49,12 @@ def require_report(path: Path) -> None:
     require_replaceable(path, "a report from this program", rb"(?s).{0,200}" + re.escape(_MARK).encode())
 
 
-def sweep_report(boards: Sequence[Leaderboard], notices: Sequence[str] = ()) -> bytes:
+def sweep_report(boards: Sequence[Leaderboard]) -> bytes:
     """The report of plain sweeps: each problem's winner against its baseline."""
     rows = [row for board in boards for row in winner_rows(board)]
     name = f"{', '.join(board.op.name for board in boards)}: {counted(len(rows), 'problem')}"
     places = (f"{board.setup.target}{f' with {board.aiter}' * board.aiter.startswith('AITER')}" for board in boards)
-    return _page(_Subject(name, "; ".join(dict.fromkeys(places)), rows, boards, notices=notices))
+    return _page(_Subject(name, "; ".join(dict.fromkeys(places)), rows, boards))
 
 
 def workload_report(
@@ -63,12 +64,13 @@ def workload_report(
     steps: Mapping[str, Steps],
     notes: Sequence[str],
     notices: Sequence[str] = (),
+    remark: str = "",
 ) -> bytes:
     """The report of a workload: what its bundle does for each entry. `steps` are by their heading."""
-    heaviest_first = sorted(outcomes, key=lambda each: -(each.audited.share or 0))
-    rows = [entry_row(each, boards.get(each.audited.entry.op)) for each in heaviest_first]
+    rows = [entry_row(each, boards.get(each.audited.entry.op)) for each in outcomes]
+    rows.sort(key=lambda row: (row.verdict != "written", row.board is None, -(row.outcome.audited.share or 0)))
     name, told = audit.workload.name or "Workload", ((*audit.notices, *notices), (*audit.workload.notices, *notes))
-    return _page(_Subject(name, audit.about, rows, list(boards.values()), True, *told, steps))
+    return _page(_Subject(name, audit.about, rows, list(boards.values()), True, *told, steps, remark))
 
 
 def _page(subject: _Subject) -> bytes:
@@ -84,9 +86,9 @@ def _page(subject: _Subject) -> bytes:
     header = tag(
         "header", tag("p", "CK Workbench tuning report", kind="eyebrow"), tag("h1", subject.name), about, links
     )
-    top = summary(
-        subject.rows, get_args(Fate) if subject.of_workload else VERDICTS, subject.of_workload, subject.notices
-    )
+    verdicts = get_args(Fate) if subject.of_workload else VERDICTS
+    remark = [aside(subject.remark)] * bool(subject.remark)
+    top = tag("section", *summary(subject.rows, verdicts, subject.of_workload, subject.notices), *remark)
     footer = tag("footer", f"Written by CK Workbench on {datetime.now(timezone.utc):%Y-%m-%d at %H:%M} UTC")
     style = Markup((ASSETS / "report.css").read_text(encoding="utf-8"))
     head = tag("head", _HEAD, tag("title", f"{subject.name}: tuning report"), tag("style", style))
@@ -102,7 +104,9 @@ def _sections(subject: _Subject) -> dict[str, list[Markup]]:
     return {
         "Time by layer": tables.layers(rows, "with the bundle" if of_workload else "with the winners") * has_layers,
         across: plots,
-        "Every entry" if of_workload else "Winners against the baseline": tables.winners(rows, of_workload),
+        "Entries against the baseline" if of_workload else "Winners against the baseline": tables.winners(
+            rows, of_workload
+        ),
         "Not written, and why" if of_workload else "No winner, and why": tables.gaps(rows),
         "Failed candidates": tables.failures(subject.boards),
         "Latency per instance": plots_of_instances(rows, of_workload),

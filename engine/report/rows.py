@@ -8,7 +8,9 @@ from engine.audit.summary import row_of
 from engine.core.model import Problem, Result
 from engine.core.outcomes import Outcome
 from engine.core.ties import tie_band
+from engine.core.trust import is_time
 from engine.core.workload import Audited, Entry
+from engine.export.policy import is_timed
 from engine.report.fates import as_chosen
 from engine.session.leaderboard import Leaderboard
 from engine.session.vendor_win import vendor_win, winner
@@ -41,9 +43,15 @@ class Row:
     @cached_property
     def winners(self) -> list[Result]:
         """The result that is chosen for each of its parts; none unless all have one."""
-        board = self.board
-        found = [winner(board, each) for each in self.entry.problems] if board else []
-        return [each for each in found if each and each.us] if all(each and each.us for each in found) else []
+        found = [winner(self.board, each) for each in self.entry.problems] if self.board else []
+        timed = [each for each in found if each and is_time(each.ranking_us)]
+        return timed if len(timed) == len(found) else []
+
+    @property
+    def us(self) -> float | None:
+        """The time of what is to run. A new kernel has one even if the baseline has none."""
+        alone = sum(each.ranking_us for each in self.winners) if self.outcome.fate == "written" else 0
+        return self.outcome.after_us or alone or None
 
     @cached_property
     def sizes(self) -> str:
@@ -89,6 +97,8 @@ def _winner_row(board: Leaderboard, outcome: Outcome) -> Row:
     saved = outcome.before_us - outcome.after_us
     verdict = "level" if abs(saved) <= noise else "faster" if saved > 0 else "slower"
     notes += ["no kernel beats the library" for each in problems if vendor_win(board, each)]
+    if all(result.candidate == board.plans[result.problem].baseline for result in results):
+        notes.append("AITER runs it already")
     return Row(outcome, verdict, board, "; ".join(dict.fromkeys(notes)))
 
 
@@ -105,7 +115,9 @@ def _why_alone(board: Leaderboard, problem: Problem) -> str:
         return f"AITER runs a kernel of {rival.backend}, which was not timed here"
     if baseline and baseline.source == "measured":
         return "the baseline was timed on another card"
-    return "the baseline has no time in this session"
+    library = _vendor(board, problem)
+    beside = f"; {library.candidate} takes {library.ranking_us:.2f} µs" if library and is_timed(library) else ""
+    return f"the baseline has no time in this session{beside}"
 
 
 def _sizes(problem: Problem, in_full: str) -> str:

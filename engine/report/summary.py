@@ -11,7 +11,7 @@ from engine.report.markup import Markup, tag
 from engine.report.rows import Row
 
 
-def summary(rows: Sequence[Row], verdicts: Sequence[str], of_workload: bool, notices: Sequence[str]) -> Markup:
+def summary(rows: Sequence[Row], verdicts: Sequence[str], of_workload: bool, notices: Sequence[str]) -> list[Markup]:
     gain, counts = gain_of(row.outcome for row in rows), Counter(row.verdict for row in rows)
     noun = "entries" if of_workload else "problems"
     tiles = [
@@ -27,7 +27,7 @@ def summary(rows: Sequence[Row], verdicts: Sequence[str], of_workload: bool, not
         first = _tile(NONE, "no gain is claimed", "gain none")
     basis = _of_workload(rows, gain) if of_workload else _of_sweep(rows, gain)
     warnings = (tag("p", each, kind="warning") for each in (*notices, *_warnings(rows)))
-    return tag("section", tag("div", first, *tiles, kind="tiles"), tag("p", basis), *warnings)
+    return [tag("div", first, *tiles, kind="tiles"), tag("p", basis), *warnings]
 
 
 def _tile(figure: str, words: str, kind: str) -> Markup:
@@ -66,14 +66,12 @@ def _warnings(rows: Sequence[Row]) -> list[str]:
     untimed = "Nothing here" if len(estimated) == len(boards) else f"Nothing of {', '.join(estimated)}"
     marks = "Every figure marked ≈, and every hollow mark, is an estimate: measure on the GPU before you rely on it."
     disturbed = sum(any(map(was_disturbed, row.winners)) for row in rows)
+    events = any(by_events(board.setup) for board in boards.values())
+    traced = any(row.entry.traced_us for row in rows)
     applying = {
         f"{untimed} was timed. {marks}": estimated,
         f"Winners that were timed on a shared or slowed GPU, for which no gain is claimed: {disturbed:,}.": disturbed,
-        "Some times were taken with events, and read longer than the profiler's in AITER's tables.": any(
-            by_events(board.setup) for board in boards.values()
-        ),
-        "The trace gives the shapes and their calls. Its times are not the baseline: both sides are this sweep's.": any(
-            row.entry.traced_us for row in rows
-        ),
+        "Some times were taken with events, and read longer than the profiler's in AITER's tables.": events,
+        "The trace gives the shapes and calls. Its times are not the baseline: both sides are the sweep's.": traced,
     }
     return [text for text, applies in applying.items() if applies]

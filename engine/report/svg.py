@@ -13,15 +13,18 @@ _TICK_ROOM = 26, 44  # the least distance between ticks: upwards, and across
 
 
 class Scale:
-    """Maps values to the range 0 to 1, with a margin at both ends. It is logarithmic if they span enough for that."""
+    """Maps values to the range 0 to 1. It is logarithmic if they span a factor of `log_from`.
 
-    def __init__(self, values: Iterable[float], log_from: float = 4.0) -> None:
+    It has a margin at both ends, but a linear one may start `from_zero`, so that a small difference looks small.
+    """
+
+    def __init__(self, values: Iterable[float], log_from: float = 4.0, from_zero: bool = False) -> None:
         self.values = sorted(set(values))
         least, most = self.values[0], self.values[-1]
         self.log = least > 0 and most >= least * log_from
         low, high = map(self._position, (least, most))
         margin = 0.07 * (high - low) or 0.1 * abs(high) or 1.0
-        self._low, self._high = low - margin, high + margin
+        self._low, self._high = (0.0, 1.1 * high) if from_zero and not self.log else (low - margin, high + margin)
 
     def __call__(self, value: float) -> float:
         return (self._position(value) - self._low) / (self._high - self._low)
@@ -49,7 +52,8 @@ class Plot:
 
     def __init__(self, size: tuple[int, int], x: Scale, y: Scale, x_title: str, y_title: str, unit: str = "") -> None:
         (self._width, self._height), self._x, self._y = size, x, y
-        self._title, self._label_heights = f"{y_title} against {x_title}", list[float]()
+        self._title = f"{y_title} against {x_title}"
+        self._label_heights: tuple[list[float], ...] = [], []  # at the right, and at the left
         self._right, self._floor = self._width - _RIGHT, self._height - _BOTTOM
         self._parts = [
             tag("text", y_title + ", log scale" * y.log, x=0, y=10),
@@ -78,23 +82,27 @@ class Plot:
         )
         self._parts.append(tag("g", *marks, kind=kind))
 
-    def level(self, y: float, label: str, kind: str) -> None:
+    def level(self, y: float, label: str, kind: str, at_left: bool = False) -> None:
         """A line across the plot, with its label above it or, if another label is there, below."""
-        at = self._up(y)
+        at, taken = self._up(y), self._label_heights[at_left]
         self._parts.append(tag("line", x1=_LEFT, x2=self._right, y1=at, y2=at, kind=f"level {kind}"))
         places = (at - 4 + step * _LINE for step in count())
-        place = next(each for each in places if all(abs(each - used) >= _LINE for used in self._label_heights))
-        self._label_heights.append(place)
-        self._labels.append(tag("text", label, x=self._right, y=place, kind=f"end label {kind}"))
+        taken.append(next(each for each in places if all(abs(each - used) >= _LINE for used in taken)))
+        x, anchor = (_LEFT + 2, "") if at_left else (self._right, "end ")
+        self._labels.append(tag("text", label, x=x, y=taken[-1], kind=f"{anchor}label"))
 
     def svg(self) -> Markup:
         box, named = f"0 0 {self._width} {self._height}", {"aria-label": self._title}
         return tag("svg", *self._parts, *self._labels, viewBox=box, role="img", kind="plot", **named)
 
     def _spaced(self, values: Sequence[float]) -> list[float]:
-        """Those that have room for a label. The ends come first, and then the powers of two."""
+        """Those that have room for a label. The ends come first, and then the roundest."""
+        if self._x.log:
+            roundest = sorted(values, key=lambda each: int(each).bit_count() != 1)
+        else:
+            roundest = sorted(values, key=lambda each: [each % step != 0 for step in (500, 100, 50, 20, 10, 5)])
         kept: list[float] = []
-        for value in (values[0], values[-1], *sorted(values, key=lambda each: int(each).bit_count() != 1)):
+        for value in (values[0], values[-1], *roundest):
             if all(abs(self._across(value) - self._across(each)) >= _TICK_ROOM[1] for each in kept):
                 kept.append(value)
         return sorted(kept)

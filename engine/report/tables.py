@@ -42,8 +42,9 @@ def layers(rows: Sequence[Row], after: str) -> list[Markup]:
     content = _folded(header, heaviest_first[:_MOST_GROUPS], cells, "layers")
     if len(gains) > _MOST_GROUPS:
         content.append(aside(f"The {len(gains) - _MOST_GROUPS:,} lightest layers are left out here."))
-    if gains and len(gains) < len(groups):
-        content.append(aside(f"Layers with no time on both sides, which are not drawn: {len(groups) - len(gains):,}."))
+    if gains:
+        undrawn = f" Layers that have none are not drawn: {len(groups) - len(gains):,}." * (len(gains) < len(groups))
+        content.append(aside(f"A layer's time sums its calls at every size that has a time on both sides.{undrawn}"))
     return content
 
 
@@ -51,29 +52,34 @@ def winners(rows: Sequence[Row], of_workload: bool) -> list[Markup]:
     """A row for each problem. Of too many, those that became slower stay, and then the first."""
     counts_calls = any(row.entry.calls is not None for row in rows)
     named = of_workload or len({row.entry.op for row in rows}) > 1
+    baselines = {row.outcome.today for row in rows} - {""}
+    sole = baselines.pop() if len(baselines) == 1 and not of_workload else ""  # it is named once, above
 
     def cells(row: Row) -> Iterable[str]:
         outcome, entry, is_new = row.outcome, row.entry, row.outcome.fate == "written"
         if named:
             yield with_detail(tag("b", group_of(entry)), entry.op)
-        yield with_detail(row.sizes, " · ".join(filter(None, (row.dtype, outcome.audited.state * of_workload))))
-        today = outcome.today or outcome.audited.kernel
-        against = f"{'in place of' if of_workload else 'against'} {today}" * bool(is_new and today)
-        yield with_detail(outcome.kernel or today or NONE, against, row.note)
+            yield with_detail(row.sizes, " · ".join(filter(None, (row.dtype, outcome.audited.state * of_workload))))
+        else:
+            yield f"{row.sizes} {row.dtype}"
+        differs = is_new and outcome.today not in ("", sole, outcome.kernel)
+        against = f"{'in place of' if of_workload else 'against'} {outcome.today}" * differs
+        yield with_detail(outcome.kernel or outcome.today, against, row.note)
         yield badge(row.verdict)
         if counts_calls:
             yield NONE if entry.calls is None else f"{entry.calls:,}"
-        alone = sum(each.us or 0 for each in row.winners) if is_new else None
-        yield from (time_text(us, row.estimated) for us in (outcome.before_us, outcome.after_us or alone))
+        yield from (time_text(us, row.estimated) for us in (outcome.before_us, row.us))
         yield _gain(row.ratio if is_new else None, row.estimated)
 
     times = ("a call today", "after") if of_workload else ("baseline", "winner")
     header = (*["layer"] * named, "problem", "kernel", "", *["calls"] * counts_calls, *times, "gain")
     kept = set(sorted(range(len(rows)), key=lambda at: rows[at].verdict != "slower")[:_MOST_ROWS])
     shown = [row for at, row in enumerate(rows) if at in kept]
-    content = _folded(header, shown, cells, "winners" + " named" * named)
+    content = [aside(f"The baseline is {sole}.")] * bool(sole) + _folded(
+        header, shown, cells, "winners" + " named" * named
+    )
     if len(shown) < len(rows):
-        which = "those that weigh most" if of_workload else "any that are slower, and then the first"
+        which = "the new ones first, and the heaviest" if of_workload else "any that are slower, and then the first"
         said = f"Of {len(rows):,} rows, {len(shown)} are listed: {which}. The summary counts them all"
         content.append(aside(f"{said}, and ck-workbench export SESSION prints them."))
     return content
@@ -122,6 +128,8 @@ def setups(boards: Iterable[Leaderboard], rows: Sequence[Row]) -> list[Markup]:
         tried = f"{counted(len(results), 'candidate')} on {counted(len(board.plans), 'problem')}, from {space}"
         chosen = [each for row in rows if row.board is board and row.outcome.fate == "written" for each in row.winners]
         timing = f"{settings.get('warmup')} warm-up calls, and up to {settings.get('iters')} samples of a candidate"
+        if any(each.rank_us for each in results):
+            timing += ". Where clocks fell under load, a time is the winner's, scaled by how far it was behind"
         units = f"{setup.target.cu_num} {'CUs' if setup.target.amd else 'SMs'}"
         facts = {
             "device": f"{setup.target}, {units}{numbers and ', GPU '}{numbers}"

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from engine.bundle.deploying import Step
 from engine.bundle.draft import draft_bundle
 from engine.bundle.writing import report_of
 from engine.core.commands import DEFAULT_EXPORT
@@ -31,11 +30,10 @@ def _of_workload(boards: Boards) -> bytes:
     """That of the bundle which an export would write, with estimates allowed."""
     draft = draft_bundle(boards, True, DEFAULT_EXPORT)
     command = f"{APP} export SESSION -o DIR" + " --allow-estimates" * (draft.audit.device != "gpu")
-    first = Step("Write the bundle that this report describes, and change to its folder.", command)
     unused = [
         f"The session also has {board.setup.source} results of {op} on {board.setup.target}, which are not for this "
         f"workload, GPU and AITER. {APP} report SESSION --op {op} shows them."
         for op, board in boards.items()
         if board.plans and op not in draft.boards
     ]
-    return report_of(draft, [first], unused)
+    return report_of(draft, command, unused)

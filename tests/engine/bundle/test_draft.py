@@ -1,7 +1,6 @@
 """Each entry's fate, the gain, and the report that tells them."""
 
 from dataclasses import replace
-from html.parser import HTMLParser
 
 import pytest
 
@@ -13,20 +12,7 @@ from engine.report.gains import gain_of
 from tests.engine.bundle.conftest import ENTRIES, WINS
 from tests.support.bf16_sweeps import gemm, swept, times
 from tests.support.bundles import bundle, recorded
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), ""
-        self.feed(path.read_text())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes.update(name for name, _ in attributes)
-
-    def handle_data(self, data):
-        self.text += data
+from tests.support.pages import Page
 
 
 def fates(bundled):
@@ -92,8 +78,7 @@ def test_the_users_text_stays_text_and_the_report_loads_nothing(aiter, tmp_path)
     entries = replace(ENTRIES[0], layer=text), Entry(text, (), unsupported=text)
     bundle(recorded(aiter, entries, swept(aiter, [WINS]), name=text), tmp_path / "out")
     page = Page(tmp_path / "out/report.html")
-    assert page.text.count(text) >= 5 and not page.tags & {"script", "img", "link"}
-    assert not page.attributes & {"src", "onerror"} and "url(" not in page.text
+    assert page.text.count(text) >= 5 and page.is_inert
     assert "true" not in (tmp_path / "out/env.sh").read_text()
 
 

@@ -2,19 +2,9 @@
 
 import subprocess
 
-import pytest
-from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QApplication
 
 from tests.support.swept_workload import swept_workload
-
-
-@pytest.fixture
-def opened(monkeypatch):
-    """What the desktop is asked to open."""
-    paths = []
-    monkeypatch.setattr(QDesktopServices, "openUrl", lambda url: not paths.append(url.toLocalFile()))
-    return paths
 
 
 def export(ui, folder):
