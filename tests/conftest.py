@@ -1,4 +1,5 @@
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -85,18 +86,22 @@ def install_aiter(tmp_path, monkeypatch):
 
 @pytest.fixture
 def go_bare(tmp_path, monkeypatch):
-    """A function after which the cache is empty, and to start a program or open a connection fails the test."""
+    """A function after which the cache is empty, and no program starts and no connection opens.
+
+    To try either fails the test, unless the function was told that `workers` may be tried.
+    """
     cache, tried = tmp_path / "empty cache", []
 
-    def refuse(*arguments, **_):
-        tried.append(arguments)
+    def refuse(name, fails_test, *_, **__):
+        tried.extend([name] * fails_test)
         raise OSError("not on this machine")
 
-    def begin():
+    def begin(workers=False):
         cache.mkdir()
         monkeypatch.setenv("CK_WORKBENCH_CACHE", str(cache))
-        for name in ("subprocess.Popen.__init__", "socket.socket.connect", "socket.getaddrinfo"):
-            monkeypatch.setattr(name, refuse)
+        monkeypatch.setattr("subprocess.Popen.__init__", partial(refuse, "a program", not workers))
+        for name in ("socket.socket.connect", "socket.getaddrinfo"):
+            monkeypatch.setattr(name, partial(refuse, name, True))
 
     yield begin
-    assert not tried and not any(cache.iterdir())
+    assert (tried, list(cache.iterdir())) == ([], [])

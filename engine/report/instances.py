@@ -18,7 +18,9 @@ _OPEN, _MOST_PROBLEMS, _MOST_POINTS, _LISTED = 6, 24, 64, 3
 def plots_of_instances(rows: Sequence[Row], of_workload: bool) -> list[Markup]:
     """Of too many problems, those of a workload's first rows, or some from all over a plain list."""
     raced = [(row, row.board, each) for row in rows if row.board for each in row.entry.problems]
-    raced = [(row, board, each) for row, board, each in raced if len(board.results(each)) > 1]
+    raced = [
+        (row, board, each) for row, board, each in raced if sum(bool(r.us) for r in board.results(each).values()) > 1
+    ]
     chosen = raced[:_MOST_PROBLEMS] if of_workload else evenly(raced, _MOST_PROBLEMS)
     if not (cards := list(filter(None, (_card(*each, of_workload) for each in chosen)))):
         return []
@@ -29,7 +31,7 @@ def plots_of_instances(rows: Sequence[Row], of_workload: bool) -> list[Markup]:
         content.append(tag("details", more, tag("div", *rest, kind="cards")))
     if len(chosen) < len(raced):
         which = "from the top of the table" if of_workload else "chosen evenly from the list"
-        content.append(aside(f"Of {len(raced):,} problems, {len(cards)} {which} are plotted."))
+        content.append(aside(f"Of {len(raced):,} problems with several candidates, {len(cards)} {which} are plotted."))
     if any(len(board.results(each)) > _MOST_POINTS for _, board, each in chosen):
         content.append(aside(f"A plot draws at most {_MOST_POINTS} candidates, from the fastest to the slowest."))
     return content
@@ -49,7 +51,7 @@ def _card(row: Row, board: Leaderboard, problem: Problem, named: bool) -> Markup
     plot = Plot((340, 170), x, y, "candidates, fastest first", "≈ µs, estimated" if estimated else "µs")
     middle = field[len(field) // 2].ranking_us  # a label goes to the side where the candidates are not
     for name, us in sorted(levels, key=lambda level: -level[1]):
-        plot.level(us, f"{name} {time_text(us, estimated)}", "before", at_left=us > middle)
+        plot.level(us, f"{name} {time_text(us, estimated)}", "before", at_left=us >= middle)
     fill = " hollow" * estimated
     plot.dots(((rank, each.ranking_us, "") for rank, each in drawn), f"hue0{fill}", 2 if len(drawn) > 24 else 3.5)
     plot.dots(((rank, each.ranking_us, "") for rank, each in own), f"chosen{fill}", 4.5)

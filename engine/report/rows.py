@@ -48,6 +48,12 @@ class Row:
         return timed if len(timed) == len(found) else []
 
     @property
+    def is_baseline(self) -> bool:
+        """Whether the winner is what AITER runs today."""
+        plans = self.board.plans if self.board else {}
+        return bool(self.winners) and all(each.candidate == plans[each.problem].baseline for each in self.winners)
+
+    @property
     def us(self) -> float | None:
         """The time of what is to run. A new kernel has one even if the baseline has none."""
         alone = sum(each.ranking_us for each in self.winners) if self.outcome.fate == "written" else 0
@@ -97,8 +103,6 @@ def _winner_row(board: Leaderboard, outcome: Outcome) -> Row:
     saved = outcome.before_us - outcome.after_us
     verdict = "level" if abs(saved) <= noise else "faster" if saved > 0 else "slower"
     notes += ["no kernel beats the library" for each in problems if vendor_win(board, each)]
-    if all(result.candidate == board.plans[result.problem].baseline for result in results):
-        notes.append("AITER runs it already")
     return Row(outcome, verdict, board, "; ".join(dict.fromkeys(notes)))
 
 

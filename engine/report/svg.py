@@ -8,6 +8,7 @@ from engine.report.figures import evenly
 from engine.report.markup import Markup, tag
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 12, 20, 32  # margins
+_DECADES = 30  # ticks beyond that could only come of a damaged time, and would overflow
 _LINE = 13  # the height of a label
 _TICK_ROOM = 26, 44  # the least distance between ticks: upwards, and across
 
@@ -32,7 +33,7 @@ class Scale:
     def ticks(self, most: int) -> Sequence[float]:
         """Round values within its range."""
         if self.log:
-            decades = range(math.floor(self._low), math.ceil(self._high) + 1)
+            decades = range(max(math.floor(self._low), -_DECADES), min(math.ceil(self._high), _DECADES) + 1)
             for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
                 found = [step * 10.0**power for power in decades for step in steps]
                 if len(found := [each for each in found if 0 <= self(each) <= 1]) <= most:
@@ -48,7 +49,7 @@ class Scale:
 
 
 class Plot:
-    """A plot to draw on. The ticks across are some of the values themselves, which are sizes or ranks."""
+    """A plot to draw on. The values across are whole numbers, such as sizes or ranks."""
 
     def __init__(self, size: tuple[int, int], x: Scale, y: Scale, x_title: str, y_title: str, unit: str = "") -> None:
         (self._width, self._height), self._x, self._y = size, x, y
@@ -96,11 +97,10 @@ class Plot:
         return tag("svg", *self._parts, *self._labels, viewBox=box, role="img", kind="plot", **named)
 
     def _spaced(self, values: Sequence[float]) -> list[float]:
-        """Those that have room for a label. The ends come first, and then the roundest."""
-        if self._x.log:
-            roundest = sorted(values, key=lambda each: int(each).bit_count() != 1)
-        else:
-            roundest = sorted(values, key=lambda each: [each % step != 0 for step in (500, 100, 50, 20, 10, 5)])
+        """Those that have room for a label. The ends come first, and then the powers of two."""
+        if not self._x.log and len(values) > 8:
+            values = [values[0], *(each for each in self._x.ticks(6) if values[0] < each <= values[-1])]
+        roundest = sorted(values, key=lambda each: int(each).bit_count() != 1)
         kept: list[float] = []
         for value in (values[0], values[-1], *roundest):
             if all(abs(self._across(value) - self._across(each)) >= _TICK_ROOM[1] for each in kept):

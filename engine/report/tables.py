@@ -62,9 +62,10 @@ def winners(rows: Sequence[Row], of_workload: bool) -> list[Markup]:
             yield with_detail(row.sizes, " · ".join(filter(None, (row.dtype, outcome.audited.state * of_workload))))
         else:
             yield f"{row.sizes} {row.dtype}"
-        differs = is_new and outcome.today not in ("", sole, outcome.kernel)
+        differs = is_new and not row.is_baseline and outcome.today not in ("", sole)
         against = f"{'in place of' if of_workload else 'against'} {outcome.today}" * differs
-        yield with_detail(outcome.kernel or outcome.today, against, row.note)
+        same = "AITER runs it already" * (is_new and row.is_baseline)
+        yield with_detail(outcome.kernel or outcome.today, against or same, row.note)
         yield badge(row.verdict)
         if counts_calls:
             yield NONE if entry.calls is None else f"{entry.calls:,}"

@@ -22,6 +22,7 @@ from engine.ops.a8w8.instances import read_instances
 from engine.session.leaderboard import Leaderboard
 from engine.session.store import Session, read_board
 from engine.shapes.read import read_shapes
+from engine.tables.format import JsonFormat
 from tests.support import bf16_sweeps, tiles
 from tests.support.bundles import bundle, recorded
 from tests.support.made_up import write_session
@@ -50,7 +51,8 @@ def instances(tree):
 def workload(tree, instances, tmp_path):
     """Of two ops, in w.ckw. Its recorder is returned."""
     aiter, ours = bf16_sweeps.with_triton_rows(tree, tmp_path / "aiter"), bf16_sweeps.gemm(16)
-    shutil.copyfile(tree.configs / "a8w8_tuned_gemm.csv", aiter.configs / "a8w8_tuned_gemm.csv")
+    for file in ("configs/a8w8_tuned_gemm.csv", "ops/gemm_op_a8w8.py"):
+        shutil.copyfile(tree.package / file, aiter.package / file)
     entries = Entry("a8w8", (gemm(1, n=512),), "o_proj", 2), Entry("bf16", (ours,), "lm_head", 1)
     recorder = recorded(
         aiter, entries, board_of({gemm(1, n=512): {34: 10.0}}, instances), bf16_sweeps.swept(aiter, [ours])
@@ -87,6 +89,7 @@ def files_in(folder):
     return {each.relative_to(folder): each.read_bytes() for each in Path(folder).rglob("*") if each.is_file()}
 
 
+@pytest.mark.slow
 def test_a_measured_session_is_exported_and_reported_with_no_torch_and_no_qt(tmp_path):
     environment = {**os.environ, "CK_WORKBENCH_CACHE": str(tmp_path / "cache"), "PYTHONPATH": str(ROOT)}
     for words in (["export", MEASURED, "-o", "configs", "-o2", "all.csv"], ["report", MEASURED, "-o", "r.html"]):
@@ -227,16 +230,20 @@ def test_sessions_of_every_format(number, go_bare):
     session = ROOT / f"tests/data/format-{number}.ckw"
     go_bare()
     table = "configs" if number == 1 else "t.csv"
-    assert main(["export", str(session), "-o", table, "--force", "--allow-estimates"]) == (number == 2)
+    assert main(["export", str(session), "-o", table, "--force", "--allow-estimates"]) == 0
     assert main(["report", str(session), "-o", "r.html"]) == 0
     assert Path(table).exists() and len(Page(Path("r.html")).tables["winners"]) == len(read_board(session).plans)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
-def test_every_op(name, tree, go_bare):
-    save(board := sweep_of_examples(load_op(name), tree))
+def test_every_op(name, tree, tmp_path, go_bare):
+    op = load_op(name)
+    save(sweep_of_examples(op, bf16_sweeps.with_triton_rows(tree, tmp_path / "aiter") if name == "bf16" else tree))
     go_bare()
-    assert main(["export", "s.ckw", "-o", board.op.table.file_name, "-o2", "all.csv", "--force"]) == 0
+    table = Path("configs" if isinstance(op.table, JsonFormat) else "t.csv")
+    assert main(["export", "s.ckw", "-o", str(table), "-o2", "all.csv", "--force"]) == 0
     assert main(["report", "s.ckw", "-o", "r.html"]) == 0
-    assert Path(board.op.table.file_name).exists() and re.search(r"\d\.\d\d µs", Page(Path("r.html")).text)
+    assert (files_in(table) if table.is_dir() else rows_of(table)) and rows_of(Path("all.csv"))
+    ((*_, winner, _),) = Page(Path("r.html")).tables["winners"]
+    assert re.fullmatch(r"[\d.]+ [µm]s", winner)

@@ -127,7 +127,7 @@ def test_a_huge_session_gives_a_small_file_that_keeps_its_losses_and_says_what_i
     told = (
         "1,099faster",
         "Of 1,100 rows, 500 are listed",
-        "Of 1,100 problems, 24",
+        "Of 1,100 problems with several candidates, 24",
         "12 of 22 families",
         "300 of 700 single",
     )

@@ -18,7 +18,7 @@ def test_a_measured_session_needs_no_device_compiler_or_kit(launch, tmp_path, go
         report.write_report(*arguments, **named)
 
     monkeypatch.setattr(dialog_module, "write_report", write_report)
-    go_bare()
+    go_bare(workers=True)  # the window asks one for the cost of a sweep
     ui = launch(QuietEngine, file=sessions.EXAMPLE)
     ui.until(lambda: ui.model.totals.swept == 20)
     dialog = ui.open_dialog("report", file=tmp_path / "r.html")
@@ -38,7 +38,8 @@ def test_a_workloads_report_and_a_file_that_is_not_ours(launch, tree, tmp_path):
     ui = swept_workload(launch, tree, tmp_path / "s.ckw")
     (mine := tmp_path / "mine.html").write_text("<p>mine")
     for name in ("report", "candidates"):
-        assert "not overwritten" in ui.press(dialog := ui.open_dialog(name, file=mine))
+        dialog = ui.open_dialog(name, file=mine)
+        assert "not overwritten" in ui.press(dialog)
         assert mine.read_text() == "<p>mine" and not dialog.open_button.isVisible()
         dialog.close()
     ui.press(ui.open_dialog("report", file=tmp_path / "r.html"))
