@@ -7,6 +7,7 @@ from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 DeviceKind = Literal["gpu", "emulator"]
@@ -77,12 +78,12 @@ class Instance:
         """Whether this stands for AITER's own public op. See tables/public_op.py."""
         return self.backend == "aiter"
 
-    @property
+    @cached_property
     def backend(self) -> str:
         """AITER's `libtype`. Each back end has ids of its own."""
         return str(self.params.get("libtype", "ck"))
 
-    @property
+    @cached_property
     def is_new(self) -> bool:
         """Whether it is a CK instance that was derived here, and that AITER can build only once it is patched."""
         return (self.kernel_id or 0) >= FIRST_NEW_ID and self.backend == "ck"
@@ -101,6 +102,9 @@ class Candidate:
 
     instance: Instance
     split_k: int = 0
+
+    def __hash__(self) -> int:
+        return hash((self.instance._hash, self.split_k))
 
     def __str__(self) -> str:
         return self.instance.label + (f" with splitK {self.split_k}" if self.split_k else "")

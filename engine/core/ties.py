@@ -11,6 +11,7 @@ TIE = 0.004  # differences below this fraction do not repeat from one run to the
 HOLD = 0.01  # a row that is in the table already stays unless it loses by this much more
 BETWEEN_RACES = 0.03  # times from two races on one GPU may differ by this much
 SIGMAS = 2.0
+_MOST_DOUBT = 2  # of a loser, in standard errors of the winner
 _ENDS_WEIGHT = 0.2  # of the ends of a bucket together, beside the size that was asked for
 
 
@@ -23,7 +24,7 @@ def tie_band(best: Result, other: Result | None = None) -> float:
     if best.us is None or best.source == "estimated":
         return 0.0
     # A loser was dropped after a few noisy samples; its own doubt must not make it a winner.
-    doubt = min(standard_error(other or best), 2 * standard_error(best))
+    doubt = min(standard_error(other or best), _MOST_DOUBT * standard_error(best))
     return max(TIE * best.us, SIGMAS * math.hypot(standard_error(best), doubt))
 
 
@@ -59,27 +60,30 @@ def pick(
     `in_turn`, the least total time. A tie goes to the incumbent, then to no split-K, whose atomics are not
     deterministic, then to the lower id.
     """
-    units = [min(result.ranking_us for result in column) for column in zip(*contenders, strict=True)]
+    columns = [[result.ranking_us for result in column] for column in zip(*contenders, strict=True)]
+    units = list(map(min, columns))
     if in_turn:
         units = [sum(units) / len(units)] * len(units)
-
-    def cost(row: Sequence[Result]) -> float:
-        return sum(result.ranking_us / us for result, us in zip(row, units, strict=True))
+    slowdowns = ([each / us for each in column] for column, us in zip(columns, units, strict=True))
+    costs: list[float] = list(map(sum, zip(*slowdowns, strict=True)))
 
     def has_incumbent(row: Sequence[Result]) -> bool:
         return any(result.candidate == incumbent for result in row)
 
-    best = min(contenders, key=cost)
-    least = cost(best)
+    least = min(costs)
+    best = contenders[costs.index(least)]
+    # No band is wider than this, so most rows need no closer look.
+    widest = sum(_MOST_DOUBT * tie_band(each) / us + HOLD for each, us in zip(best, units, strict=True))
 
-    def tied(row: Sequence[Result]) -> bool:
+    def tied(row: Sequence[Result], cost: float) -> bool:
         band = sum(tie_band(fastest, result) / us for fastest, result, us in zip(best, row, units, strict=True))
         if band and has_incumbent(row):
             band += HOLD * len(row)
-        return cost(row) <= least + band
+        return cost <= least + band
 
     def preference(row: Sequence[Result]) -> tuple[bool, int, int]:
         candidate = row[0].candidate
         return not has_incumbent(row), candidate.split_k, candidate.instance.kernel_id or 0
 
-    return min(filter(tied, contenders), key=preference, default=best)  # with no latency at all, none ties
+    ties = (row for row, cost in zip(contenders, costs, strict=True) if cost <= least + widest and tied(row, cost))
+    return min(ties, key=preference, default=best)  # with no latency at all, none ties

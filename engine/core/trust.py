@@ -9,6 +9,7 @@ from engine.core.model import Result, Setup, Status
 WHOLE = "every output"  # `Result.verified` unless it was a sample
 # The key in `Setup.versions`, and its values. A setup has the key only for events, which read longer.
 TIMER, PROFILER, EVENTS = "timer", "profiler", "events"
+_SAMPLE = re.compile(r"(\d{1,18}) of ([1-9]\d{0,18}) tiles")
 
 
 def sample_extent(tiles: int, of: int, edges: bool) -> str:
@@ -17,7 +18,7 @@ def sample_extent(tiles: int, of: int, edges: bool) -> str:
 
 def sampled_share(result: Result) -> float | None:
     """The share of its tiles that were compared; None unless they were only a sample."""
-    counts = re.match(r"(\d{1,18}) of ([1-9]\d{0,18}) tiles", result.verified)
+    counts = result.verified != WHOLE and _SAMPLE.match(result.verified)
     return int(counts[1]) / int(counts[2]) if counts else None
 
 

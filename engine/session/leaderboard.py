@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import compress, filterfalse, groupby, product
+from operator import attrgetter, not_
 
 from engine.core.events import BoardRecord, Edited, Planned, Recorded, Started
 from engine.core.model import Candidate, Case, Instance, OtherBackendRow, Plan, Problem, Result, Setup, Status
@@ -49,6 +50,7 @@ class Leaderboard:
         self._buckets: dict[Problem, Bucket] = {}
         self._left_out: set[Problem] = set()
         self._rows: dict[Problem, ChosenRow] = {}
+        self._faults: dict[Problem, list[str]] = {}
         self._bests: dict[Problem, dict[tuple[Problem, ...], dict[Problem, Candidate]]] = {}  # edits keep it
 
     def apply(self, record: BoardRecord) -> set[Problem]:
@@ -65,9 +67,10 @@ class Leaderboard:
                 self.plans[plan.problem] = plan
             touched = {plan.problem for plan in record.plans}
         elif isinstance(record, Recorded):
-            for result in record.results:
-                self._results.setdefault(result.problem, {})[result.candidate] = result
-            touched = {result.problem for result in record.results}
+            touched = set()
+            for problem, results in groupby(record.results, attrgetter("problem")):
+                self._results.setdefault(problem, {}).update({result.candidate: result for result in results})
+                touched.add(problem)
         else:
             touched = self._edit(record)
         changed = {member for problem in touched for member in self.group(problem)}
@@ -75,6 +78,7 @@ class Leaderboard:
             self._rows.pop(problem, None)
             if not isinstance(record, Edited):
                 self._bests.pop(problem, None)
+                self._faults.pop(problem, None)
         return changed
 
     def _edit(self, edit: Edited) -> set[Problem]:
@@ -165,12 +169,18 @@ class Leaderboard:
                 return f"{check.status.value} at {check.case}, where all of its output is checked: {check.reason}"
         return ""
 
+    def faults(self, problem: Problem) -> Sequence[str]:
+        """The fault of each of a planned problem's `results`, in their order."""
+        if problem not in self._faults:
+            self._faults[problem] = list(map(self.fault, self.results(problem).values()))
+        return self._faults[problem]
+
     def drawback(self, result: Result) -> str:
         """Why a correct result wins its row only by hand, or when there is no other; empty if it may win."""
         if result.candidate.split_k and not self.split_k:
             return "it splits K, which was not asked for"
-        plan = self.plans.get(result.problem)
-        for each in plan.displaced if plan and result.checks and not self.in_parts(result.problem) else ():
+        plan = self.plans.get(result.problem) if result.checks else None
+        for each in plan.displaced if plan and plan.displaced and not self.in_parts(result.problem) else ():
             other = self.results(result.problem).get(each.candidate)
             ours, theirs = result.us_at(each.size), other and other.us_at(each.size)
             if ours and theirs and ours > theirs * (1 + BETWEEN_RACES):
@@ -180,9 +190,9 @@ class Leaderboard:
 
     def needless_patch(self, result: Result) -> str:
         """If this is a new instance that was timed and does not beat all of AITER's beyond noise, that in words."""
-        plan = self.plans.get(result.problem)
         if not result.candidate.instance.is_new or result.source != "measured":
             return ""
+        plan = self.plans.get(result.problem)
         if plan and plan.incumbent == result.candidate:  # the user's table has it, and its patch
             return ""
         listed = (each for each in self.results(result.problem).values() if not each.candidate.instance.is_new)
@@ -230,17 +240,30 @@ class Leaderboard:
         return self._best_together(problems).get(problems[0])
 
     def _best_together(self, problems: Sequence[Problem]) -> dict[Problem, Candidate]:
-        first, *others = map(self._best_by_coupling, problems)
-        common = (key for key in first if all(key in other for other in others))
-        contenders = [each for key in common for each in product(first[key], *(other[key] for other in others))]
-        heeded = [each for each in contenders if self.run_together(problems[0], [part.candidate for part in each])]
-        contenders = heeded or contenders
-        if not contenders:
+        if not (contenders := self._contenders(problems)):
             return {}
         incumbent = next(filter(None, (self.plans[problem].incumbent for problem in problems)), None)
         if self.in_parts(problems[0]):
             return {result.problem: result.candidate for result in pick(contenders, incumbent, in_turn=True)}
         return dict.fromkeys(problems, pick(contenders, incumbent)[0].candidate)
+
+    def _contenders(self, problems: Sequence[Problem]) -> Sequence[Sequence[Result]]:
+        """Each way to give these problems a result each that go together."""
+        if not self.in_parts(problems[0]):  # they share one candidate
+            own, *rest = (with_ends(self._sound(each), self.bucket(each).ends) for each in problems)
+            rows: list[tuple[Result, ...]] = list(zip(own))
+            for results in ({result.candidate: result for result in each} for each in rest):
+                rows = [(*row, result) for row in rows if (result := results.get(row[0].candidate))]
+            return rows
+        first, *others = map(self._best_by_coupling, problems)
+        common = (key for key in first if all(key in other for other in others))
+        rows = [each for key in common for each in product(first[key], *(other[key] for other in others))]
+        return [each for each in rows if self.run_together(problems[0], [part.candidate for part in each])] or rows
+
+    def _sound(self, problem: Problem) -> Sequence[Result]:
+        """The results that may win: those with no fault and, if there are such, no drawback."""
+        sound = list(compress(self.results(problem).values(), map(not_, self.faults(problem))))
+        return list(filterfalse(self.drawback, sound)) or sound
 
     def run_together(self, problem: Problem, candidates: Sequence[Candidate]) -> bool:
         """Whether AITER heeds a row that gives these candidates to the problem's parts."""
@@ -251,13 +274,9 @@ class Leaderboard:
         return self.op.untimed_us(problem, candidate, self.setup.target, self.dialect) if self.dialect else 0
 
     def _best_by_coupling(self, problem: Problem) -> Mapping[Hashable, Sequence[Result]]:
-        """Each back end's best correct result for each coupling key or, if the row is one part, each candidate's."""
-        sound = [result for result in self.results(problem).values() if not self.fault(result)]
-        sound = [result for result in sound if not self.drawback(result)] or sound
-        if not self.in_parts(problem):
-            return {result.candidate: [result] for result in with_ends(sound, self.bucket(problem).ends)}
+        """For a part of a row, each back end's best correct result for each coupling key."""
         coupled: dict[Hashable, dict[str, list[list[Result]]]] = {}
-        for result in sound:
+        for result in self._sound(problem):
             candidate = result.candidate
             if result.source == "measured" and (more := self.untimed_us(problem, candidate)):
                 result = replace(result, rank_us=result.ranking_us + more)

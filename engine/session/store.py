@@ -8,18 +8,16 @@ import re
 import sqlite3
 import struct
 import zlib
-from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
-from engine.core import model
 from engine.core.dialect import Dialect
 from engine.core.errors import UserError
 from engine.core.events import Edited, OpFailed, OpRecord, Planned, Record, Recorded, Started, WorkloadAudited
-from engine.core.model import Candidate, Case, Check, Instance, Plan, Problem, Result, Setup, Status, Target
+from engine.core.model import Candidate, Instance, Plan, Problem, Result, Setup, Target
 from engine.core.setups import SavedSetup
 from engine.core.trust import PROFILER, TIMER
 from engine.ops import NAMES
@@ -27,6 +25,7 @@ from engine.ops.validation import require_valid
 from engine.session.boards import Boards
 from engine.session.file import held_here, is_session, require_unused, write_copy
 from engine.session.leaderboard import Leaderboard
+from engine.session.rows import RowReader
 from engine.session.schema import FORMAT, MIGRATIONS, SCHEMA, TABLES, require_format, user_errors
 from engine.session.setups import audit_for, numbered, saved_setups, to_show
 from engine.session.snapshot import Snapshot
@@ -227,41 +226,21 @@ class Session:
         """All that was recorded under this setup, in whichever run; with `after`, beyond that row of each table."""
         problems = {number: problem for problem, number in self._problems.items()}
         candidates = {number: key[0] for key, number in self._candidates.items()}
+        reader = RowReader(problems, candidates)
 
         def batches(table: str) -> Iterator[list[Any]]:
             query = f"SELECT * FROM {table} WHERE run IN (SELECT id FROM runs WHERE setup = ?) AND id > ?"
             cursor = self._db.execute(f"{query} ORDER BY id", [self.setups.get(setup), (after or {}).get(table, 0)])
             while rows := cursor.fetchmany(_REPLAYED_AT_ONCE):
-                yield [row[2:] for row in rows]
-
-        def table_row(problem: int, choice: list[Any], *rest: Any) -> model.TableRow:
-            return model.TableRow(problems[problem], model.KernelChoice(*choice), *rest)
-
-        def plan(problem: int, baseline: int, incumbent: int, caveat: str, estimates: str, *more: Any) -> Plan:
-            listed = tuple(model.Estimate(candidates[number], *rest) for number, *rest in json.loads(estimates))
-            named = candidates.get(baseline), candidates.get(incumbent)
-            rival, calls, shipped, displaced, search = more
-            rows = tuple(table_row(*row) for row in json.loads(shipped))
-            others = tuple(model.Displaced(problems[at], candidates[number]) for at, number in json.loads(displaced))
-            rival = rival and model.OtherBackendRow(*json.loads(rival))
-            return Plan(problems[problem], listed, *named, caveat, rival, calls, rows, others, search)
-
-        def result(problem: int, candidate: int, status: str, *rest: Any) -> Result:
-            plain, (checks, samples), more, found_s = rest[:7], rest[7:9], rest[9:-1], rest[-1]
-            if not (found_s is None or 0 <= found_s < math.inf):
-                raise ValueError(f"{found_s} is no time at which a result was found")
-            made = [Check(Case(problems[at], bias), Status(end), *why) for at, bias, end, *why in json.loads(checks)]
-            times = array("f", struct.unpack(f"<{len(samples) // 4}f", samples))
-            fields: tuple[Any, ...] = (*plain, tuple(made), times, *more, found_s)
-            return Result(problems[problem], candidates[candidate], Status(status), *fields)
+                yield rows
 
         with user_errors(self._name):
             for rows in batches("plans"):
-                yield Planned(tuple(plan(*row) for row in rows), setup.op)
+                yield Planned(tuple(map(reader.plan, rows)), setup.op)
             for rows in batches("results"):
-                yield Recorded(tuple(result(*row) for row in rows), setup.op)
+                yield Recorded(reader.results(rows), setup.op)
             for rows in batches("edits"):
-                for problem, candidate, left_out in rows:
+                for _, _, problem, candidate, left_out in rows:
                     yield Edited(problems[problem], candidates.get(candidate), bool(left_out), setup.op)
 
     def _forget_ids(self) -> None:
