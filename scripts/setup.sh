@@ -37,7 +37,7 @@ install_all() {
     if [[ -e $venv/unfinished ]] || ! "$python" -m pip --version &>/dev/null; then
         make_venv
     fi
-    if ! has_torch "$python"; then
+    if ! has_torch "$python"; then  # the project takes any torch, and this is the one that it is tested with
         say "installing torch, since this Python has none"
         pip_install torch==2.13.0
     fi

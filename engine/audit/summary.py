@@ -5,20 +5,25 @@ from dataclasses import dataclass
 from typing import get_args
 
 from engine.audit.times import weight
+from engine.core.model import Problem
 from engine.core.text import counted
-from engine.core.workload import Audited, State, layer_calls
+from engine.core.workload import Audited, Entry, State, layer_calls
 from engine.shapes.workload import group_of
 
 COLUMNS = ("op", "layer", "sizes", "dtype", "calls", "state", "kernel", "us", "share")
 
 
+def shared_problem(entry: Entry) -> Problem:
+    """The entry's dtype, with the sizes that all of its problems have, so a stage is none."""
+    first, *others = entry.problems or [Problem((), "")]
+    return Problem(tuple(size for size in first.sizes if all(size in each.sizes for each in others)), first.dtype)
+
+
 def row_of(found: Audited) -> dict[str, str]:
-    """The cells under `COLUMNS`. Its sizes are those that all of an entry's problems have, so a stage is none."""
-    entry = found.entry
-    first = entry.problems[0] if entry.problems else None
-    shared = [size for size in first.sizes if all(size in each.sizes for each in entry.problems)] if first else []
+    """The cells under `COLUMNS`."""
+    entry, shared = found.entry, shared_problem(found.entry)
     cells = (
-        *(entry.op, entry.layer, " ".join(f"{name}={size}" for name, size in shared), first.dtype if first else ""),
+        *(entry.op, entry.layer, " ".join(f"{name}={size}" for name, size in shared.sizes), shared.dtype),
         *("" if entry.calls is None else str(entry.calls), found.state, found.kernel),
         *("" if found.us is None else str(round(found.us, 4)), "" if found.share is None else f"{found.share:.6f}"),
     )

@@ -30,7 +30,7 @@ class AiterTree:
     @cached_property
     def version(self) -> str:
         """The nearest release and the commit, if git knows them; else what its build wrote down; else the commit."""
-        described = _git_version(self.root)
+        described = git_version(self.root)
         if described.startswith("v"):
             return described[1:]
         if (path := self.package / "_version.py").exists():
@@ -121,7 +121,7 @@ def _parsed(path: Path, text: str) -> ast.Module:
         raise UserError(f"{path}: is not valid Python, so its tree is damaged: {error}") from error
 
 
-def _git_version(root: Path) -> str:
+def git_version(root: Path) -> str:
     """As in v0.1.19-52-ge4048607, or only the commit if the clone has no tags. Empty if git cannot tell."""
     if not (root / ".git").exists():
         return ""

@@ -28,3 +28,4 @@ WARMUP = Limits(int, 0, 10_000)
 ITERS = Limits(int, 1, 100_000)
 TIMEOUT_S = Limits(float, 1)
 PER_CENT = Limits(float, 0, 100)
+INSTANCE_ID = r"[tf]?\d+"  # such as 34, or t2 and f373 of another back end

@@ -29,6 +29,7 @@ class Collector:
         self._notices: dict[str, None] = {}
         self._gpus: dict[tuple[str, int], tuple[Target, str]] = {}  # each with the first file that names it
         self.observed: set[tuple[str, tuple[Problem, ...]]] = set()  # the calls that a log or a trace shows
+        self.layer = ""  # of the rows that are added
         self.begin("")
 
     def begin(self, name: str) -> None:
@@ -89,7 +90,7 @@ class Collector:
     def add(self, op: Op, problems: Iterable[Problem], calls: int | None = None) -> None:
         """Add the rows that these problems make up."""
         for parts in dict.fromkeys(tuple(op.table.parts(problem)) for problem in problems):
-            self.add_entry(Entry(op.name, parts, calls=calls))
+            self.add_entry(Entry(op.name, parts, self.layer, calls))
 
     def add_entry(self, entry: Entry, observed: bool = False) -> None:
         key = entry.op, entry.problems, entry.unsupported

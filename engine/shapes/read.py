@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, TextIO
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, TextIO
 
 from engine.core.errors import MissingOption, UserError
 from engine.core.model import Problem, Target
@@ -41,7 +41,16 @@ class Shapes:
     logged: bool = False  # some are from a server log, which may hold other ops' too
 
 
-def read_shapes(paths: Sequence[Path], op: Op, dtype: str | None, target: Target | None) -> Shapes:
+class Listing(NamedTuple):
+    """A list of shapes that is no file, with the op and the layer of all its rows if those are known."""
+
+    name: str
+    text: str
+    op: Op | None = None
+    layer: str = ""
+
+
+def read_shapes(paths: Sequence[Path | Listing], op: Op, dtype: str | None, target: Target | None) -> Shapes:
     """This op's problems in these files. `dtype` is for rows that name none."""
     reader = FileReader(op, dtype, target, only=True)
     for path in paths:
@@ -85,7 +94,13 @@ class FileReader:
             ops = [op] if op else map(load_op, NAMES)
             dtype_option(dtype, list(dict.fromkeys(name for each in ops for name in each.dtypes)))
 
-    def read_file(self, path: Path) -> None:
+    def read_file(self, path: Path | Listing) -> None:
+        if isinstance(path, Listing):
+            usual, self.into.layer = self._choice, path.layer
+            self._choice = usual._replace(op=path.op, only=True) if path.op and not usual.only else usual
+            self.read_text(path.text, path.name)
+            self._choice, self.into.layer = usual, ""
+            return
         with opened(path) as stream:
             self._read(stream, str(path), unpacked_size(path))
 

@@ -10,7 +10,7 @@ from engine.core.workload import Entry, Workload
 from engine.ops import load_op
 from engine.shapes.collector import Collector
 from engine.shapes.models import distinct_models, is_model, read_model
-from engine.shapes.read import FileReader, ModelFile, NoShapes
+from engine.shapes.read import FileReader, Listing, ModelFile, NoShapes
 
 AXES = ("M", "token")  # the sizes in which the calls of one layer differ
 _VARYING = (*AXES, "stage")
@@ -18,7 +18,7 @@ _NAMED_FILES = 2
 
 
 def read_workload(
-    paths: Sequence[Path],
+    paths: Sequence[Path | Listing],
     op: str | None = None,
     dtype: str | None = None,
     target: Target | None = None,
@@ -30,7 +30,10 @@ def read_workload(
     `target` is the GPU that the user has chosen, if any. What the files leave open raises `MissingOption`.
     """
     reader = FileReader(load_op(op) if op else None, dtype, target)
-    names = {path: path.name for path in distinct_models({path.resolve(): path for path in paths}.values())}
+    files = {path.resolve(): path for path in paths if isinstance(path, Path)}
+    names = {path: path.name for path in distinct_models(files.values())}
+    for listing in (listings := [each for each in paths if isinstance(each, Listing)]):
+        reader.read_file(listing)
     models, empty = [], {}
     for path in names:
         try:
@@ -44,7 +47,7 @@ def read_workload(
             models.append(path)
         except NoShapes as error:
             empty[path] = error
-    if empty and len(empty) == len(names):
+    if empty and len(empty) == len(names) and not listings:
         raise next(iter(empty.values()))
     found = reader.finish(last=not models)
     for path in empty:
@@ -60,9 +63,9 @@ def read_workload(
         names[path] = model.name
     if not models and (tp, ep) != (1, 1):
         found.tell("--tp and --ep split only a model's layers: these files have the shapes of one GPU already")
-    if len(models) == len(names) and (op or dtype):
+    if len(models) == len(names) and not listings and (op or dtype):
         found.tell("A model's layers have its own ops and dtypes. For others, list them with `shapes --op --dtype`.")
-    return _workload(found, list(names.values()))
+    return _workload(found, [*names.values(), *(each.name for each in listings[:1])])
 
 
 def parse_workload(

@@ -198,10 +198,14 @@ def board_key(board: Leaderboard, problem: Problem) -> Key:
     return (board.setup.target.gfx, str(board.setup.target.cu_num), *problem_key(problem))
 
 
-def row_timing(board: Leaderboard, problem: Problem) -> Timing:
+def served_result(board: Leaderboard, problem: Problem) -> Result | None:
+    """The result of what the problem should run, unless that has a fault."""
     result = board.row(problem).result
-    timing = result_timing(vendor_win(board, problem) or (None if result is None or board.fault(result) else result))
-    return timing._replace(by_events=by_events(board.setup))
+    return vendor_win(board, problem) or (None if result is None or board.fault(result) else result)
+
+
+def row_timing(board: Leaderboard, problem: Problem) -> Timing:
+    return result_timing(served_result(board, problem))._replace(by_events=by_events(board.setup))
 
 
 def result_timing(result: Result | None) -> Timing:

@@ -7,7 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from engine.core.limits import BUDGET_S, COUNT, CU_NUM, ERR_RATIO, ITERS, PER_CENT, RANKS, TIMEOUT_S, WARMUP, Limits
+from engine.core.limits import (
+    BUDGET_S,
+    COUNT,
+    CU_NUM,
+    ERR_RATIO,
+    INSTANCE_ID,
+    ITERS,
+    PER_CENT,
+    RANKS,
+    TIMEOUT_S,
+    WARMUP,
+    Limits,
+)
 
 COMMANDS = {
     "doctor": "say what was found and what is missing",
@@ -166,7 +178,7 @@ def _sweep(parser: argparse.ArgumentParser) -> None:
     _setup(parser)
     add: Callable[..., object] = parser.add_argument
     _outputs(add, "the table to create or update")
-    ids = _list_of(r"[tf]?\d+", "instance ids, such as 34,78, t2 or f373")
+    ids = _list_of(INSTANCE_ID, "instance ids, such as 34,78, t2 or f373")
     add("--instances", type=ids, default=(), metavar="IDS", help="only these, such as 34,78")
     add("--only", default="", metavar="TEXT", help="only the instances that match, such as 'm<=64 v3'")
     add = _sweeping(parser, "of a wide search")
@@ -279,6 +291,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.epilog = "commands:\n" + "\n".join(f"  {name:8}{text}" for name, text in COMMANDS.items())
         parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="a log, trace, model, list or session")
         _setup(parser)
+        versions = "print our version, and those of the AITER and CK in use"
+        parser.add_argument("--version", dest="command", action="store_const", const="version", help=versions)
     else:
         parser.description = COMMANDS[command]
     if command == "doctor":

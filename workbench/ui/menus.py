@@ -48,7 +48,7 @@ class Menus(QMenuBar):
         self._fill_sweep(self._menu("&Sweep"), sweeps)
         self._fill_tables(self._menu("&Tables"))
         self._fill_view(self._menu("&View"))
-        self.help = self._add_dialog(self._menu("&Help"), "&Quick start and shortcuts", "F1", "help")
+        self._fill_help(self._menu("&Help"))
 
     def refresh(self) -> None:
         workspace, op = self._workspace, self._workspace.op
@@ -152,6 +152,10 @@ class Menus(QMenuBar):
         self.dark = _add(menu, "&Dark theme", "Ctrl+D", self._switch_theme)
         self.dark.setCheckable(True)
         _add(menu, "Reset the &layout", "", panes.reset)
+
+    def _fill_help(self, menu: QMenu) -> None:
+        self.help = self._add_dialog(menu, "&Quick start and shortcuts", "F1", "help")
+        self.about = self._add_dialog(menu, "&About", "", "about")
 
     def _enable_validate(self) -> None:
         from engine.workflows.validate import require_validatable  # not needed at start-up

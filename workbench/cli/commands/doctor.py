@@ -30,6 +30,7 @@ _NEEDED = ("torch", "numpy", "filelock")
 _OPTIONAL = {
     "ck-workbench": "this is a checkout",
     "PySide6-Essentials": "only the window needs it",
+    "pandas": "only workbench.api needs it",
 }
 _VARIABLES = (
     *("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),

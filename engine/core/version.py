@@ -1,0 +1,3 @@
+"""This program's version. The build reads it from here."""
+
+VERSION = "0.5.0"
