@@ -153,6 +153,13 @@ def test_fewest_kernels_changes_the_table_and_not_the_session(instances, capsys)
     assert kernels[0] < kernels[1]
 
 
+def test_a_models_files_are_written_with_the_text_for_their_pull_request(instances, capsys):
+    save(board_of({gemm(1, n=528): {34: 10.0}}, instances))
+    assert main(["export", "s.ckw", "--model", "mine"]) == 0
+    assert "| 1 | 528 | 8192 | int8 |" in capsys.readouterr().out
+    assert [row["kernelId"] for row in rows_of(Path("model_configs/a8w8_tuned_gemm_mine.csv"))] == ["34"]
+
+
 def test_measurements_come_first_and_setup_chooses_another(instances, capsys):
     save(*(board_of({gemm(1, n=512): {34: 10.0}}, instances, device=each) for each in ("gpu", "emulator")))
     for words, source in (([], "measured"), (["--setup", "2"], "estimated")):

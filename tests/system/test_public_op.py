@@ -131,6 +131,12 @@ def test_a_bundle_gains_against_the_op_and_is_compared_in_it(aiter, capsys):
     (pair,) = csv.DictReader(io.StringIO(out))
     assert (pair["op"], pair["sizes"], pair["a_us"], pair["b_us"]) == ("a8w8", f"M=16 N={N} K={K}", "24.0", "11.0")
     assert (status, "the bundle against what it ships: 1 faster" in err) == (0, True)
+    for where, said in (
+        (["-o", "again"], "what it ships: 1 faster"),
+        (["--op=a8w8", "-o", "t.csv"], "before: 1 faster"),
+    ):
+        status, _, err = command(capsys, "export", "out/session.ckw", *where, "--compare", "--aiter", "aiter")
+        assert (status, said in err) == (0, True), err
 
 
 @pytest.mark.slow

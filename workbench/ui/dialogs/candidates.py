@@ -15,19 +15,24 @@ _PURPOSE = "Writes a CSV with a row for each candidate that was tried: its time 
 class CandidatesDialog(OneFileDialog):
     """Writes what `-o2` writes. Each op has columns of its own, so a file is of one op."""
 
-    TITLE, PURPOSE, FILTER, ENDING = "Export every candidate", _PURPOSE, "Lists of results (*.csv)", "-candidates.csv"
+    TITLE, PURPOSE, FILTER = "Export every candidate", _PURPOSE, "Lists of results (*.csv)"
+
+    @property
+    def ending(self) -> str:
+        return f"-{self.op.currentText()}" * (self.op.count() > 1) + "-candidates.csv"
 
     def build(self) -> None:
         self.op = Dropdown("op", "Each op has columns of its own, so a file is of one op", [])
+        self.op.activated.connect(self.suggest_name)
         self.add(self.op)
         super().build()
 
     def prepare(self) -> None:
-        super().prepare()
         self.op.clear()
         self.op.addItems(self.workspace.shown_ops)
         self.op.setCurrentText(self.workspace.op.name)
         self.form.setRowVisible(self.op, self.op.count() > 1)
+        super().prepare()
 
     def writer(self, path: Path) -> Callable[[Boards], None]:
         op = self.op.currentText() or None

@@ -14,7 +14,12 @@ class OneFileDialog(Dialog):
     """Asks for a path, and writes the file in the background."""
 
     VERB, WIDTH = "Write", 760
-    FILTER, ENDING = "", ""  # ENDING follows the session's name in the file's
+    FILTER = ""
+
+    @property
+    def ending(self) -> str:
+        """What follows the session's name in the file's."""
+        raise NotImplementedError
 
     def writer(self, path: Path) -> Callable[[Boards], None]:
         """What writes the file. It runs off the window's thread."""
@@ -22,15 +27,21 @@ class OneFileDialog(Dialog):
 
     def build(self) -> None:
         self.file = PathField("File", "the file to write", [self.FILTER], new=True)
-        self._written = Path()
+        self._written, self._suggested = Path(), ""
         self.open_button = self.add_button("Open the file", "", lambda: open_on_desktop(self._written))
         self.add(self.file)
 
     def prepare(self) -> None:
-        session = self.workspace.session_path
-        self.file.follow(Path.cwd() / f"{session.stem if session else 'results'}{self.ENDING}")
+        self.suggest_name()
         self.open_button.hide()
         self.clear()
+
+    def suggest_name(self) -> None:
+        session, folder = self.workspace.session_path, self.file.path.parent if self.file.path else Path.cwd()
+        name = f"{session.stem if session else 'results'}{self.ending}"
+        if name != self._suggested:  # else what the user has typed stays
+            self._suggested = name
+            self.file.set_path(folder / name)
 
     def act(self) -> None:
         self.open_button.hide()

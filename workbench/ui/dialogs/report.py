@@ -17,7 +17,11 @@ _PURPOSE = (
 class ReportDialog(OneFileDialog):
     """Writes the report of the workload, or of the op that is shown."""
 
-    TITLE, PURPOSE, FILTER, ENDING = "Report", _PURPOSE, "Reports (*.html)", ".html"
+    TITLE, PURPOSE, FILTER = "Report", _PURPOSE, "Reports (*.html)"
+
+    @property
+    def ending(self) -> str:
+        return ".html"
 
     def writer(self, path: Path) -> Callable[[Boards], None]:
         return partial(write_report, path=path, op=None if self.workspace.workload else self.workspace.op.name)
