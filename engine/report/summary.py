@@ -45,8 +45,10 @@ def _of_workload(rows: Sequence[Row], gain: Gain | None) -> str:
 def _of_sweep(rows: Sequence[Row], gain: Gain | None) -> str:
     if gain is None:
         return "No problem has a time for both its baseline and its winner, so there is nothing to compare."
-    compared = [row for row in rows if row.outcome.source == gain.source and row.board]
-    names = (row.board.aiter if row.board.setup.target.amd else row.outcome.today for row in compared if row.board)
+    compared = [row for row in rows if row.outcome.source == gain.source]
+    names = (
+        "what AITER runs today" if row.board and row.board.setup.target.amd else row.outcome.today for row in compared
+    )
     ratios = sorted(row.ratio or 0 for row in compared)
     ends = dict.fromkeys(ratio_text(each, gain.source == "estimated") for each in (ratios[0], ratios[-1]))
     told = f"The winners run at {' to '.join(ends)} the speed of {first_few(list(dict.fromkeys(names)), 3)}."
