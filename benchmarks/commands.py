@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from engine.compiler.aiter_tree import open_tree
@@ -61,7 +62,9 @@ def _sessions(folder: Path, count: int) -> tuple[Path, Path]:
     problems = [Problem.of("int8", M=16 * (at % 25 + 1), N=1024 + 128 * (at // 25), K=8192) for at in range(count)]
     write_session(plain, problems, 80, list(dict.fromkeys(read_instances(tree)))[:80])
     entries = [Entry("a8w8", (each,), f"layer {at // 25}", 1 + at % 7) for at, each in enumerate(problems)]
-    recorded(tree, entries, read_board(plain)).save_copy(workload)
+    board = read_board(plain)  # a bundle starts from the tree's tables, so it needs the tree's dialect
+    board.apply(replace(board.started, dialect=board.op.catalog(tree, board.setup.target).table_dialect))
+    recorded(tree, entries, board).save_copy(workload)
     return plain, workload
 
 
