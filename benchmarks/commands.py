@@ -104,6 +104,7 @@ def _commands(folder: Path, scale: int) -> dict[str, tuple[object, ...]]:
         "`merge`, 5,000 rows that overlap": ("merge", first, second, "-o", folder / "a.csv"),
         "`merge`, converting an old header": ("merge", first, old, "-o", folder / "b.csv"),
         "`compare`, two tables of 2,500 rows": ("compare", first, second),
+        "`setups`, a session of 8,000 results": ("setups", session),
         "`compare`, two sessions of 8,000 results": ("compare", session, session),
     }
 

@@ -193,7 +193,7 @@ def measure_workload(pulse: Pulse, scratch: Path, results: int, rate: float) -> 
     print("a workload:")
     pulse.reset()
     window.open([log])
-    _wait_for(lambda: window.shapes.model.workload)
+    wait_for(lambda: window.shapes.model.workload)
     pulse.report("reading, auditing")
     listed, table, model = window.shapes.model.workload, window.results.table, window.results.model
     assert listed
@@ -207,7 +207,7 @@ def measure_workload(pulse: Pulse, scratch: Path, results: int, rate: float) -> 
         show()
         for line in model.lines[:: len(model.lines) // 8 + 1]:
             table.select(line)
-            _wait_for(lambda: True)
+            wait_for(lambda: True)
         assert window.plot.plot.chart.points or window.plot.plot.chart.layers or name == "Search", name
         pulse.report(name)
     window.plot.tabs.setCurrentIndex(0)
@@ -216,7 +216,7 @@ def measure_workload(pulse: Pulse, scratch: Path, results: int, rate: float) -> 
     for at in reversed(range(ops.count())):
         ops.setCurrentIndex(at)
         ops.activated.emit(at)
-        _wait_for(lambda: True)
+        wait_for(lambda: True)
     pulse.report("choosing an op")
     window.close()
     with closing(Session(session)) as file:
@@ -238,7 +238,7 @@ def _misses(layers: int) -> str:
     return "".join(f"{line}\n" for line in (*lines, *(moe.format(m, n) for m, n in sizes)))
 
 
-def _wait_for(condition: Callable[[], object]) -> None:
+def wait_for(condition: Callable[[], object]) -> None:
     wait(100)
     while not (scheduler().is_idle and condition()):
         wait(20)

@@ -31,8 +31,8 @@ from engine.workers.worker import Message
 _TICK_S = 0.2
 _MESSAGES_A_TICK = 500
 _ADVICE = (
-    "The session's measurements need no {}: `export`, `report`, `compare` and the window use them. "
-    "To measure more, run this on that machine, or name it with --host"
+    "The session's measurements, from {}, can be used without it, by `export`, `report`, `compare` and the "
+    "window. To measure more, run this on that machine, or name it with --host"
 )
 
 
