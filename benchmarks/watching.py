@@ -51,7 +51,9 @@ def _timed(phase: str, pulse: Pulse | None, action: Callable[[], object], done: 
 
 
 def measure(path: Path, results: int, rate: float, pulse: Pulse) -> None:
-    write_session(path, [Problem.of("int8", M=1 + m, N=1280, K=8192) for m in range(results // _CANDIDATES)], _CANDIDATES)
+    write_session(
+        path, [Problem.of("int8", M=1 + m, N=1280, K=8192) for m in range(results // _CANDIDATES)], _CANDIDATES
+    )
     with closing(Session(path)) as session:
         first = session.start_of(1)
         session.append(replace(first, setup=replace(first.setup, err_ratio=0.01)))

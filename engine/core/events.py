@@ -143,6 +143,7 @@ class SessionState:
 
     setups: tuple[SavedSetup, ...]
     other_writer: bool = False  # another program has the file, so that it can only be watched
+    gone: bool = False  # the file has been removed since it was read
 
 
 @dataclass(frozen=True)

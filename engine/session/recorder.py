@@ -1,12 +1,12 @@
 """Recording the engine's results."""
 
-import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from engine.core import files
 from engine.core.errors import UserError
 from engine.core.events import Event, Notice, OpRecord, Record, SessionState, SessionUsed, Started
 from engine.core.model import Setup
@@ -14,13 +14,12 @@ from engine.core.trust import PROFILER, TIMER
 from engine.session.boards import Boards
 from engine.session.file import has_writer
 from engine.session.leaderboard import Leaderboard
-from engine.session.snapshot import Replaced
 from engine.session.store import Session, list_setups
 
 _MEASUREMENTS_FIRST = (
     "This sweep's estimates are kept apart from the session's measurements, which still come first when it is opened."
 )
-_LOOK_EVERY_S = 0.4  # at a file that is only read
+_LOOK_EVERY_S, _RETRY_AFTER_S = 0.4, 3.0  # at a file that is only read
 
 
 def differences(old: Setup, new: Setup) -> str:
@@ -45,6 +44,7 @@ class Recorder:
         self.boards = Boards()
         self._unsaved: list[Record] = []
         self._watched: Path | None = None  # the file, while `_session` is only a copy of it in memory
+        self._unreadable = False  # it is, and the user has been told
         self._setup: int | None = None
         self._state, self._look_at = SessionState(()), 0.0
 
@@ -83,11 +83,20 @@ class Recorder:
         """If the file is only read, pass on what another program has added to it."""
         if not (path := self._watched) or time.monotonic() < self._look_at:
             return
-        self._look_at = math.inf  # a file that has turned bad is told of once
-        writer = has_writer(path)  # first, so that all of its results are in by the time that it is said to have gone
-        if self._catch_up(path) or writer != self._state.other_writer:
-            self.tell_state(always=True, writer=writer)
-        self._look_at = time.monotonic() + _LOOK_EVERY_S
+        self._look_at = time.monotonic() + _RETRY_AFTER_S
+        now = (
+            has_writer(path),
+            not path.exists(),
+        )  # first, so that a writer's results are in when it is said to have gone
+        try:
+            if self._catch_up(path) or now != (self._state.other_writer, self._state.gone):
+                self.tell_state(always=True, writer=now[0])
+        except UserError as error:  # as while it is being copied over
+            if not self._unreadable:
+                self.emit(Notice(f"{error}. What was read before is still shown."))
+            self._unreadable = True
+        else:
+            self._look_at, self._unreadable = time.monotonic() + _LOOK_EVERY_S, False
 
     def require_writable(self) -> None:
         """Lock the file, if it has only been read so far."""
@@ -97,6 +106,7 @@ class Recorder:
             raise UserError(f"another program is writing {path.name}, so it is read-only until that has finished")
         if not path.is_file():
             raise UserError(f"{path} is no longer there: save the session under another name")
+        files.require_writable(path)
         self._catch_up(path)
         self._go_on_in(Session(path))
         for record in self._session.news():
@@ -107,7 +117,9 @@ class Recorder:
         """Emit the state if it has changed, and there is more than one setup to choose from."""
         if writer is None:
             writer = bool(self._watched and has_writer(self._watched))
-        state = SessionState(tuple(self._session.saved_setups()), writer)
+        state = SessionState(
+            tuple(self._session.saved_setups()), writer, bool(self._watched and not self._watched.exists())
+        )
         if always or (state != self._state and len(state.setups) > 1):
             self._state = state
             self.emit(state)
@@ -120,7 +132,8 @@ class Recorder:
             self._go_on_in(Session(path))
         self.commit()  # only now, since this is the way off a full disk
         self.emit(SessionUsed(path, replay=False))
-        self.tell_state(always=self._state.other_writer)
+        self._state = SessionState(())
+        self.tell_state()
 
     def save_copy(self, path: Path) -> None:
         self.commit()
@@ -195,7 +208,7 @@ class Recorder:
     def _catch_up(self, path: Path) -> bool:
         try:
             grown = self._session.catch_up()
-        except Replaced:
+        except UserError:  # it has not simply grown
             kept = any(each.number == self._setup for each in list_setups(path))
             self.use(path, setup=self._setup if kept else None, read_only=True)
             return False

@@ -27,10 +27,6 @@ _STUCK_S = 1.0  # a commit that lasts longer is undone in a copy
 _MOST_ROWS = 4096  # in one piece
 
 
-class Replaced(UserError):
-    """The file must be copied anew, since it has not simply grown."""
-
-
 class _Look(NamedTuple):
     """The state of a file, which any commit changes."""
 
@@ -59,12 +55,15 @@ class Snapshot:
             raise
 
     def catch_up(self) -> bool:
-        """Copy the rows that have been added, and return whether there were any. It gives up on a long commit."""
+        """Copy the rows that have been added, and return whether there were any. It gives up on a long commit.
+
+        After a `UserError`, the file must be copied anew.
+        """
         with user_errors(self._path):
             if not self._real.exists() or (look := self._look()) == self._seen:
                 return False
             if look.inode != self._seen.inode or (look.hot and not has_writer(self._real)):  # or its writer was killed
-                raise Replaced(f"{self._path}: the file has been replaced")
+                raise UserError(f"{self._path}: the file has been replaced")
             try:
                 return self._add_rows()
             except TimeoutError:
@@ -127,7 +126,7 @@ class Snapshot:
         ours = self._last_rows("main")
         seen, theirs, same = self._patiently(partial(self._survey, ours.get("runs", 0)))
         if not same or any(theirs.get(table, 0) < last for table, last in ours.items()):
-            raise Replaced(f"{self._path}: the file has been replaced")
+            raise UserError(f"{self._path}: the file has been replaced")
         try:
             for table in ours:
                 self._add_to(table, ours[table], theirs.get(table, 0))

@@ -167,3 +167,12 @@ def test_a_refusal_leaves_nothing_behind(words, environment, why, monkeypatch, c
         monkeypatch.setenv(name, value)
     assert main([*TUNE, *words]) == 2
     assert why in capsys.readouterr().err and names() == ["cache", "server.log"]
+
+
+@pytest.mark.slow
+def test_the_emulator_does_not_replace_a_measured_bundle(capsys):
+    assert main([*TUNE, "--top", "2"]) == 0
+    before = {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
+    assert main([*TUNE, "--device", "emulator", "--gpu", "MI300X", "--allow-estimates"]) == 2
+    assert "has measurements from MI300X" in capsys.readouterr().err and names() == ["cache", "out", "server.log"]
+    assert before == {path: path.read_bytes() for path in before}

@@ -36,6 +36,7 @@ def opened(launch, monkeypatch):
     return open_session
 
 
+@pytest.mark.slow
 def test_the_measurements_are_shown_first_and_edits_go_to_the_chosen_setup(opened, tmp_path):
     path = shutil.copyfile(ROOT / "tests/data/format-2.ckw", tmp_path / "s.ckw")
     ui = opened(path)
@@ -90,3 +91,29 @@ def test_a_session_is_watched_while_it_is_written_and_edited_afterwards(opened, 
     ui.choose(2, "instance", "2")
     ui.until_idle()
     assert ui.kernels() == ["0", "0", "2"]
+
+
+def test_a_refused_undo_or_redo_leaves_the_stack_in_step_with_the_rows(ui):
+    def refuse(command):
+        if isinstance(command, commands.Edit):
+            ui.engine.emit(events.Refused((command.edits,), "No."))
+            ui.engine.emit(events.Finished(stopped=False))
+
+    ui.play_sweep({problem(1): [5, 6, 7]})
+    stack = ui.window.editor.stack
+    stack.clear()
+    for name in "12":
+        ui.choose(0, "instance", name)
+        ui.settle()
+    ui.engine.post = refuse
+    stack.undo()
+    ui.settle()
+    assert (ui.kernels(), stack.index(), stack.count()) == (["2"], 2, 2)
+    del ui.engine.post
+    stack.undo()
+    ui.settle()
+    ui.engine.post = refuse
+    stack.redo()
+    ui.settle()
+    del ui.engine.post
+    assert (ui.kernels(), stack.index(), stack.count()) == (["1"], 1, 1)

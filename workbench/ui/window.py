@@ -332,8 +332,7 @@ class Window(QMainWindow):
                 asked = self._opening is not None or (self._following and self._is_on_show)  # or its file was replaced
                 self.sessions.used(path, replay)
                 self._following = self.sweeps.watching = False
-                if replay:
-                    self.session_bar.forget()
+                self.session_bar.forget()
                 self.settings.note_file(path)
                 self._replaying, self._opening = replay and asked, None
                 self.status.note("Session opened" if replay else "Session saved")

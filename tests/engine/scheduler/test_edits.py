@@ -5,8 +5,12 @@ import pytest
 from engine.core import commands, events
 from engine.core.errors import USE_EMULATOR
 from engine.core.model import Candidate, Problem
+from engine.ops import load_op
+from engine.scheduler.edits import Edits
+from engine.session.recorder import Recorder
 from engine.session.store import read_board
 from engine.workers import jobs
+from tests.support.moe_layers import stages, timed_board
 from tests.support.scripted import INSTANCES, TARGETS, Machine, edit, no_waiting_and_no_history, sweep  # noqa: F401
 from tests.support.sweeps import said
 
@@ -116,3 +120,24 @@ def test_with_no_gpu_the_emulator_is_not_advised_for_a_measured_session(machine,
     lose_the_gpu(machine)
     machine.do(command)
     assert "`export`" in said(machine.heard, events.Failed) and "emulator" not in said(machine.heard, events.Failed)
+
+
+@pytest.mark.slow
+def test_a_stage_is_refused_if_the_other_stage_would_have_to_follow_with_a_kernel_that_was_never_run(tree):
+    op, heard = load_op("moe-2stage"), []
+    first, second = stages("fp8", 16, 1024, 256, 8, 2)
+    board = timed_board(tree, op.default_target, (first, second), lambda *_: 10.0)
+    key = op.coupling_key(board.row(first).candidate)
+    other = next(each for each in board.results(first) if op.coupling_key(each) != key)
+    kept = [*board.results(first).values()]
+    kept += [each for each in board.results(second).values() if op.coupling_key(each.candidate) == key]
+    recorder = Recorder(heard.append)
+    recorder.start(board.started)
+    recorder.record(events.Planned(tuple(board.plans.values())))
+    recorder.record(events.Recorded(tuple(kept)))
+    edits, board = Edits(recorder), recorder.board_of()
+    assert edits.make((events.Edited(second, board.row(second).candidate, False, op.name),), "No GPU.")
+    before = board.row(first), board.row(second), board.hand_chosen_part(first)
+    assert not edits.make((events.Edited(first, other, False, op.name),), "No GPU.")
+    assert f"has not been run on {second}" in heard[-1].message
+    assert (board.row(first), board.row(second), board.hand_chosen_part(first)) == before

@@ -126,14 +126,22 @@ def test_a_watcher_follows_a_sweep_and_takes_the_file_only_for_its_first_edit(tm
     assert [read_boards(path).latest.row(each).left_out for each in problems] == [True, True, False, False]
 
 
-def test_a_watched_file_that_is_replaced_is_read_anew_and_one_that_is_gone_can_be_saved(path, tmp_path):
+def test_a_watched_file_that_is_replaced_is_read_anew_and_one_that_is_gone_can_be_saved(path, tmp_path, monkeypatch):
+    monkeypatch.setattr("engine.session.recorder._RETRY_AFTER_S", 0)
     watcher = Machine(0)
     watcher.do(commands.UseSession(path, read_only=True))
     write_session(tmp_path / "new.ckw", shapes(2), 5)
     (tmp_path / "new.ckw").replace(path)
     watcher.do(None)
     assert len(watcher.engine.board.plans) == 2
+    whole = path.read_bytes()
+    path.write_bytes(whole[:9000])
+    for _ in range(2):
+        watcher.do(None)
+    assert said(watcher.heard, events.Notice).count("still shown") == 1 and len(watcher.engine.board.plans) == 2
     path.unlink()
+    watcher.do(None)
+    assert watcher.heard[-1].gone
     watcher.do(edit(shapes(1)[0], left_out=True))
     assert "no longer there" in said(watcher.heard, events.Refused) and not path.exists()
     watcher.do(commands.SaveSessionAs(tmp_path / "kept.ckw"))

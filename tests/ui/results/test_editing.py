@@ -1,5 +1,7 @@
 """Editing many rows at once, undoing, and what the table adds up to."""
 
+from dataclasses import replace
+
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication
@@ -7,7 +9,7 @@ from PySide6.QtWidgets import QApplication
 from engine.core import events
 from engine.core.commands import Edit, Remeasure, Sweep
 from engine.core.model import OtherBackendRow, Plan
-from tests.support.made_up import make_plan
+from tests.support.made_up import make_plan, make_result
 from tests.support.window_driver import CONTROL, GPU, LEFT, SHIFT, candidate, line, problem
 
 ONE, TWO, TEN = problem(1), problem(2), problem(10)
@@ -156,3 +158,11 @@ def test_another_back_ends_figure_is_shown_where_there_is_one(ui):
     ui.emit(events.Planned((plan,)))
     assert ui.column("other back end") == ["", "asm 12.50", ""] and not ui.table.isColumnHidden(column)
     assert "&lt;b&gt;_ZN5aiter" in ui.model.index(1, column).data(Qt.ItemDataRole.ToolTipRole)
+
+
+def test_a_rows_list_tells_which_kernels_need_more_checks(ui):
+    ui.play_sweep({problem(16): [10, 11]}, GPU)
+    ui.emit(events.Recorded((replace(make_result(problem(16), candidate(1), 11, "measured"), checks=()),)))
+    offers = ui.offers(0, "instance")
+    assert [offers[name].text(3) for name in "01"] == ["verified and measured", "measured; needs more checks"]
+    QApplication.activePopupWidget().close()

@@ -1,6 +1,7 @@
 """The pop-up list for choosing a row's instance or split-K."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from PySide6.QtCore import QEvent, QRect, Qt
 from PySide6.QtGui import QColor, QKeyEvent
@@ -25,7 +26,7 @@ def instance_offers(board: Leaderboard, problem: Problem) -> list[Offer]:
         if instance.kernel_id is not None:
             best = next((each for each in views if not each.trouble), views[0])
             split = f", splitK {best.candidate.split_k}" if best.candidate.split_k else ""
-            offers.append((instance.label, board.op.summary(instance) + split, best))
+            offers.append((instance.label, board.op.summary(instance) + split, _with_checks(board, best)))
     return offers
 
 
@@ -35,10 +36,14 @@ def split_k_offers(board: Leaderboard, problem: Problem, current: Candidate) -> 
         (
             str(split),
             f"K split {1 << split} ways" if split else "no split",
-            view_of(board, problem, Candidate(current.instance, split)),
+            _with_checks(board, view_of(board, problem, Candidate(current.instance, split))),
         )
         for split in range(max(_MOST_SPLIT_K, current.split_k, *known) + 1)
     ]
+
+
+def _with_checks(board: Leaderboard, view: CandidateView) -> CandidateView:
+    return replace(view, unchecked=True) if view.result and not view.trouble and board.unchecked(view.result) else view
 
 
 class Chooser(QTreeWidget):

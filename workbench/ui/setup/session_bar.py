@@ -15,6 +15,7 @@ from workbench.ui.support.widgets import CompactDropdown, label, row
 _TIP = "Each setup of this session has its own results and edits. Edits and exports go to the one that is shown."
 _WATCHING = "Read-only: another program is writing this session. Its results appear as they come."
 _FREE = "The other program has finished, and the session can be edited."
+_GONE = "The file has gone, as when `tune` ends. Open the bundle's session.ckw, or choose File > Save session as."
 
 
 class SessionBar(QWidget):
@@ -33,7 +34,7 @@ class SessionBar(QWidget):
 
     def take(self, state: SessionState) -> None:
         self.state = state
-        self._watched |= state.other_writer
+        self._watched |= state.other_writer or state.gone
 
     def forget(self) -> None:
         self.state, self._watched = SessionState(()), False
@@ -49,8 +50,8 @@ class SessionBar(QWidget):
         ):
             self.box.offer(offered, next(iter(current), None))
         self.box.setEnabled(not busy)
-        self.note.setText(_WATCHING if writer else _FREE)
-        if self.note.property("tone") != (tone := "warning" if writer else "plain"):
+        self.note.setText(_WATCHING if writer else _GONE if self.state.gone else _FREE)
+        if self.note.property("tone") != (tone := "warning" if writer or self.state.gone else "plain"):
             theme.set_tone(self.note, tone)
         for part, visible in ((self._title, choice), (self.box, choice), (self.note, self._watched)):
             part.setVisible(visible)

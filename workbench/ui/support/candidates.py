@@ -23,6 +23,7 @@ class CandidateView:
     kind: Kind
     us: float | None  # the result's latency; with no result, the estimate
     trouble: str  # why it failed, or is expected to be refused
+    unchecked: bool = False  # it lacks a check that its row would need; known only in a row's list
 
     @property
     def order(self) -> tuple[int, float]:
@@ -46,6 +47,8 @@ class CandidateView:
     def verdict(self) -> str:
         if self.trouble:
             return self.trouble
+        if self.unchecked:
+            return f"{self.kind}; needs more checks"
         if self.kind == "verified":
             return "verified; latency estimated" if self.us else "verified; not timed"
         return "verified and measured" if self.kind == "measured" else "not tried yet"
