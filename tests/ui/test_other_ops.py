@@ -99,7 +99,7 @@ def test_an_ops_results_come_back_with_it(ui):
     first, second = ui.engine.got(UseSession)
     ui.pick(window.selectors.op_box, "a8w8")
     ui.emit(*records({shape: [5, 6]}, EMULATOR))
-    assert ui.column("µs") == ["≈5.00"] and ui.engine.got(UseSession) == [first, second, first]
+    assert ui.column("µs") == ["≈5.00"] and ui.engine.got(UseSession) == [first, second, replace(first, read_only=True)]
     ui.pick(window.selectors.op_box, "a8w8-bpreshuffle")
     ui.pick(window.selectors.op_box, "wmma")
     ui.emit(other)  # late
