@@ -5,7 +5,7 @@ from types import MappingProxyType
 
 from engine.core.model import Instance, Target
 from engine.ops.ck.tiles.design import SCHEDULERS, WAVE, Design
-from engine.ops.ck.tiles.rules import Load, Params, Store, TileRules, idle_threads, loads_a_thread
+from engine.ops.ck.tiles.rules import WIDEST, Load, Params, Store, TileRules, idle_threads, loads_a_thread
 
 _INTRAWAVE = SCHEDULERS[:1]
 _TILE = ("BLOCK_SIZE", "MPerBLOCK", "NPerBLOCK", "KPerBLOCK")
@@ -77,7 +77,7 @@ class RowwiseRules(_Family):
         padding = 2 if target.gfx == "gfx950" else 0  # a row for each operand
         return (design.m + design.n + padding) * design.k * (2 if design.pipeline == 4 else 1)
 
-    def own_faults(self, design: Design) -> Iterator[str]:
+    def own_faults(self, design: Design, target: Target) -> Iterator[str]:
         if design.pipeline >= 3:
             yield from idle_threads(design)
 
@@ -96,16 +96,20 @@ class PreshuffleRules(_Family):
     def lds_bytes(self, design: Design, target: Target) -> int:
         return design.m * design.k * (1 if design.pipeline == 1 else 2)
 
+    def widths_of_x(self, design: Design, target: Target) -> tuple[int, ...]:
+        """From a K of 128, gfx950 takes X in two halves of 16 bytes. CK puts the second one load after the first."""
+        return (WIDEST,) if target.gfx == "gfx950" and design.k >= 128 else super().widths_of_x(design, target)
+
     def bytes_a_lane(self, design: Design) -> int:
         return design.m * design.k // design.threads + design.n * design.k // (WAVE * design.waves[1])
 
-    def own_faults(self, design: Design) -> Iterator[str]:
+    def own_faults(self, design: Design, target: Target) -> Iterator[str]:
         if design.pipeline != 3:
             return
         if design.repeats[0] < 4:
             yield f"pipeline v3 needs 64 rows of the tile for each wave along M, so {64 * design.waves[0]} in all"
         # It deals the loads out over all but two of a wave's steps along M, those of W first.
-        steps, (of_x, of_w) = design.repeats[0] - 2, loads_a_thread(design)
+        steps, (of_x, of_w) = design.repeats[0] - 2, loads_a_thread(design, self.widths_of_x(design, target))
         fewer, fuller_steps = divmod(of_x + of_w, steps)
         more = fewer + bool(fuller_steps)
         if more * fuller_steps > of_w:
@@ -137,7 +141,7 @@ class BlockscaleRules(_Family):
     def lds_bytes(self, design: Design, target: Target) -> int:
         return (design.m + design.n) * design.k
 
-    def own_faults(self, design: Design) -> Iterator[str]:
+    def own_faults(self, design: Design, target: Target) -> Iterator[str]:
         if design.k < _SCALE_BLOCK:
             yield f"the tile's K must be at least a block of scales, which is {_SCALE_BLOCK}"
         if design.n % _SCALE_BLOCK and _SCALE_BLOCK % design.n:

@@ -16,6 +16,7 @@ from engine.ops.ck.tiles.design import SCHEDULERS, VALUES, Design
 _MOST_SUMS_A_LANE = 256  # the accumulator registers
 _MOST_BYTES_A_LANE = 576  # loaded in a step of K. More than that spills, and takes minutes to compile.
 WIDEST = 16  # bytes in a load
+_WIDTHS_OF_X = (WIDEST, 8)
 
 Params = Mapping[str, Any]
 
@@ -60,8 +61,12 @@ class TileRules(ABC):
         """What the operands' tiles take."""
 
     @abstractmethod
-    def own_faults(self, design: Design) -> Iterator[str]:
+    def own_faults(self, design: Design, target: Target) -> Iterator[str]:
         """What this family alone refuses, of a design that the common rules accept."""
+
+    def widths_of_x(self, design: Design, target: Target) -> tuple[int, ...]:
+        """The bytes that a thread may load of X at once, best first."""
+        return _WIDTHS_OF_X
 
     def bytes_a_lane(self, design: Design) -> int:
         return (design.m + design.n) * design.k // design.threads
@@ -80,7 +85,7 @@ class TileRules(ABC):
             return own
         # Most names leave out the waves, and AITER would build one kernel for two instances of one name.
         taken = {self.name(each.params) for each in alike}
-        loads = load_of(design.m, design, (WIDEST, 8)), load_of(design.n, design, (WIDEST,))
+        loads = load_of(design.m, design, self.widths_of_x(design, target)), load_of(design.n, design, (WIDEST,))
         variants = [self.params(design, *loads, store) for store in _stores(design)]
         params = next((each for each in variants if self.name(each) not in taken), variants[0])
         return self.instance(params, FIRST_NEW_ID + design.number, listed)
@@ -116,7 +121,7 @@ class TileRules(ABC):
             yield f"each thread would hold {sums} sums, and has registers for {_MOST_SUMS_A_LANE}"
         if (loaded := self.bytes_a_lane(design)) > _MOST_BYTES_A_LANE:
             yield f"each thread would load {loaded} bytes a step, and has registers for {_MOST_BYTES_A_LANE}"
-        yield from self.own_faults(design)
+        yield from self.own_faults(design, target)
 
 
 def classic(instances: Iterable[Instance]) -> list[Instance]:
@@ -133,9 +138,9 @@ def load_of(rows: int, design: Design, widths: Sequence[int]) -> Load:
     return Load(WIDEST, (design.k // WIDEST, rows & -rows, 1))
 
 
-def loads_a_thread(design: Design) -> tuple[int, int]:
+def loads_a_thread(design: Design, widths_of_x: Sequence[int] = _WIDTHS_OF_X) -> tuple[int, int]:
     """How many loads of X and of W CK's schedulers count in a step of K. They divide by these."""
-    width = load_of(design.m, design, (WIDEST, 8)).width
+    width = load_of(design.m, design, widths_of_x).width
     return design.m * design.k // (design.threads * width), design.n * design.k // (design.threads * WIDEST)
 
 
