@@ -84,6 +84,7 @@ def _commands(folder: Path, scale: int) -> dict[str, tuple[object, ...]]:
     kept = (*sweep, "--session", folder / "swept.ckw")
     return {
         "`--help`": ("--help",),
+        "`--version`": ("--version",),
         "`doctor`": ("doctor",),
         "`shapes`, 500 rows": ("shapes", shapes),
         "`shapes`, a log of 100,000 lines": ("shapes", _log(folder / "server.log", 100_000 * scale)),

@@ -32,8 +32,6 @@ fingerprint() { echo "$root"$'\n'"$(<"$root/pyproject.toml")"; }
 is_set_up() { [[ -x $python && -f $venv/ready-$1 && $(<"$venv/ready-$1") == "$(fingerprint)" ]]; }
 
 install_all() {
-    local extras=""
-    [[ $1 == run ]] || extras="[dev]"
     if [[ -e $venv/unfinished ]] || ! "$python" -m pip --version &>/dev/null; then
         make_venv
     fi
@@ -42,11 +40,25 @@ install_all() {
         pip_install torch==2.13.0
     fi
     say "installing the project into $venv"
-    pip_install --editable "$root$extras"
+    pip_install --no-deps --editable "$root"
+    requirements "$1" >"$venv/requirements.txt"
+    pip_install --requirement "$venv/requirements.txt"
     has_qt || install_qt || true
     report_qt
     rm -f "$venv/unfinished"
     fingerprint | tee "$venv/ready-run" >"$venv/ready-$1"
+}
+
+# All but torch. Given torch, pip would also enforce what that requires, and so might hide the caller's own Triton.
+requirements() {
+    "$python" - "$1" <<'PYTHON'
+import importlib.metadata, sys
+
+for line in importlib.metadata.requires("ck-workbench"):
+    requirement, _, marker = line.partition(";")
+    if requirement != "torch" and (not marker or f"extra == '{sys.argv[1]}'" in marker):
+        print(requirement)
+PYTHON
 }
 
 pip_install() {

@@ -19,7 +19,7 @@ for each in pkgutil.iter_modules(commands.__path__):
 from PySide6.QtCore import QTimer
 from workbench.ui.window import Window
 start = Window.start
-Window.start = lambda window, file: (start(window, file), QTimer.singleShot(0, window.close))
+Window.start = lambda window, *opened: (start(window, *opened), QTimer.singleShot(0, window.close))
 assert main([]) == 0
 print(*{name.partition(".")[0] for name in sys.modules})
 """

@@ -24,7 +24,7 @@ from workbench.cli import main as cli
 from workbench.ui.window import Window
 
 start = Window.start
-def driven(window, file):
+def driven(window, *opened):
     def look():
         board = window.results.model.board
         if board and any(not board.row(problem).blocker for problem in board.plans):
@@ -32,7 +32,7 @@ def driven(window, file):
             window.close()
         elif not board and window.sweep_button.isEnabled():
             window.sweep_button.click()
-    start(window, file)
+    start(window, *opened)
     QTimer(window, interval=500, timeout=look).start()
 Window.start = driven
 sys.exit(cli.main(["shapes.csv"]))
@@ -102,7 +102,7 @@ def installed(request, repository, tmp_path_factory):
 def test_it_sweeps_exports_reports_and_loads_into_pandas(installed):
     assert installed.run("ck-workbench", "--version").startswith(f"CK Workbench {VERSION}\n")
     sweep = ("sweep", "-i", "shapes.csv", "--device", "emulator", "--instances", "78", "--session", "run.ckw")
-    rows = installed.run("ck-workbench", *sweep, "-o", "tuned.csv", "--allow-estimates")
+    rows = installed.run("ck-workbench", *sweep, "-o", "tuned.csv", "--allow-estimates", "--force")
     assert [row["status"] for row in csv.DictReader(rows.splitlines())] == ["ok"]
     assert [row["kernelId"] for row in csv.DictReader((installed.folder / "tuned.csv").read_text().split())] == ["78"]
     installed.run("ck-workbench", "report", "run.ckw", "-o", "report.html")
