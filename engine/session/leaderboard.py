@@ -158,7 +158,7 @@ class Leaderboard:
             return "AITER's tables have no id for this kernel"
         if self.dialect and (error := self.op.table.export_error(result.candidate, self.dialect)):
             return error
-        if veto := self._late_veto(result):
+        if result.verified != WHOLE and (veto := self._late_veto(result)):
             return f"{Status.UNSUPPORTED.value}: {veto}"
         for check in result.checks:
             if check.status is Status.OK:
@@ -186,7 +186,7 @@ class Leaderboard:
             if ours and theirs and ours > theirs * (1 + BETWEEN_RACES):
                 times = f"it takes {ours:.2f} µs and AITER's kernel {each.candidate} takes {theirs:.2f}"
                 return f"its row would also serve {each.size}, where {times}"
-        return self.needless_patch(result)
+        return self.needless_patch(result) if result.candidate.instance.is_new else ""
 
     def needless_patch(self, result: Result) -> str:
         """If this is a new instance that was timed and does not beat all of AITER's beyond noise, that in words."""
@@ -217,7 +217,9 @@ class Leaderboard:
 
     def extent(self, result: Result) -> str:
         """How much of its output was compared with the reference and, if only a sample, where all of it was right."""
-        small = self._small_cases(result) if result.checks else ()
+        if not result.checks:
+            return result.verified
+        small = self._small_cases(result)
         passed = [str(check.case) for check in result.checks if check.case in small and check.status is Status.OK]
         return f"{result.verified}; {WHOLE} at {' and '.join(passed)}" if passed else result.verified
 

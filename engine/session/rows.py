@@ -13,6 +13,7 @@ from engine.core import model
 from engine.core.model import Candidate, Case, Check, Estimate, Plan, Problem, Result, Status
 
 _T = TypeVar("_T", Result, Estimate)
+RESULT_COLUMNS = ", ".join(field.name for field in fields(Result))
 _STATUSES = {status.value: status for status in Status}
 
 
@@ -35,7 +36,8 @@ class RowReader:
         return Plan(problems[problem], ranked, *named, caveat, rival, calls, rows, others, search)
 
     def results(self, rows: Sequence[Sequence[Any]]) -> tuple[Result, ...]:
-        columns = list(zip(*rows, strict=True))[2:]
+        """From rows of `RESULT_COLUMNS`."""
+        columns = zip(*rows, strict=True)
         problems, candidates, statuses, *plain, checks, samples, rank_us, maps, gpus, found = columns
         if odd := [each for each in found if not (each is None or 0 <= each < math.inf)]:
             raise ValueError(f"{odd[0]} is no time at which a result was found")

@@ -25,7 +25,7 @@ from engine.ops.validation import require_valid
 from engine.session.boards import Boards
 from engine.session.file import held_here, is_session, require_unused, write_copy
 from engine.session.leaderboard import Leaderboard
-from engine.session.rows import RowReader
+from engine.session.rows import RESULT_COLUMNS, RowReader
 from engine.session.schema import FORMAT, MIGRATIONS, SCHEMA, TABLES, require_format, user_errors
 from engine.session.setups import audit_for, numbered, saved_setups, to_show
 from engine.session.snapshot import Snapshot
@@ -228,8 +228,8 @@ class Session:
         candidates = {number: key[0] for key, number in self._candidates.items()}
         reader = RowReader(problems, candidates)
 
-        def batches(table: str) -> Iterator[list[Any]]:
-            query = f"SELECT * FROM {table} WHERE run IN (SELECT id FROM runs WHERE setup = ?) AND id > ?"
+        def batches(table: str, columns: str = "*") -> Iterator[list[Any]]:
+            query = f"SELECT {columns} FROM {table} WHERE run IN (SELECT id FROM runs WHERE setup = ?) AND id > ?"
             cursor = self._db.execute(f"{query} ORDER BY id", [self.setups.get(setup), (after or {}).get(table, 0)])
             while rows := cursor.fetchmany(_REPLAYED_AT_ONCE):
                 yield rows
@@ -237,7 +237,7 @@ class Session:
         with user_errors(self._name):
             for rows in batches("plans"):
                 yield Planned(tuple(map(reader.plan, rows)), setup.op)
-            for rows in batches("results"):
+            for rows in batches("results", RESULT_COLUMNS):
                 yield Recorded(reader.results(rows), setup.op)
             for rows in batches("edits"):
                 for _, _, problem, candidate, left_out in rows:

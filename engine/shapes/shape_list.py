@@ -24,7 +24,7 @@ _AITERS_OWN = ("gfx", "libtype", "xbf16", "flat", "")  # in some of its tables, 
 _COUNT_COLUMNS = ("calls", "count", "call_count", "num_calls", "weight")
 _COMMENT = r"#(?![A-Z/0]+[!?]|N/A|#+[,;\t]).*"  # but not a spreadsheet's #REF!, #N/A or ###
 _NOTHING = re.compile(rf'[\s,;|"]*(?:{_COMMENT})?|[\s|:]*---[\s|:-]*|```\w*\s*', re.DOTALL)  # or Markdown's rule, fence
-_TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum):?", re.IGNORECASE)
+TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum):?", re.IGNORECASE)
 _TYPED = re.compile(r"[\s(\[\"]*(?:[+-]?\d|[A-Za-z]\s*=\s*\d)(?![^#]*\d:\d\d)")  # a number first, and no time of day
 _TYPED_DTYPE = re.compile(r"(?<=\d)[\s,;]+(?![xX][\s\d])([A-Za-z][\w.-]*)$")
 _TYPED_SIZE = re.compile(r"([A-Za-z]+)\s*=\s*(\S+?)(?:[\s,;]+(?=[A-Za-z])|$)")
@@ -122,7 +122,7 @@ class ShapeList:
         for row in rows:
             cells = [cell.strip() for cell in row] + [""] * (len(columns) - len(row))
             repeats_header = not cells[first].isdigit() and _column_names(cells) == columns
-            if any(map(_TOTAL.fullmatch, cells[: first + 1])):
+            if any(map(TOTAL.fullmatch, cells[: first + 1])):
                 self._into.notice(f"line {self._into.line} is a total, and was left out")
             elif not repeats_header and not _NOTHING.fullmatch(delimiter.join(row)):
                 if any(cells[len(columns) :]):

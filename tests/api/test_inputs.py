@@ -24,6 +24,9 @@ FORMS = {
     "an index beside its column": PLAIN.set_index("M", drop=False),
     "other columns": pd.concat([pd.DataFrame({"note": ["#1", "a,\n'b'"], 7: [[1], None]}), PLAIN], axis=1),
     "an empty row": PLAIN.reindex([0, 9, 1]),
+    "an empty row among layers": PLAIN.assign(layer="a").reindex([0, 9, 1]),
+    "a total": pd.concat([PLAIN, PLAIN.sum(numeric_only=True).to_frame("Total").T]),
+    "a total in a column": pd.concat([PLAIN, PLAIN.head(1) * 2]).assign(name=[*"ab", "Sum"])[["name", *PLAIN]],
     "torch's dtypes": PLAIN.drop(columns="dtype").assign(q_dtype_w=["torch.int8", "torch.float8_e4m3fnuz"]),
     "an op": PLAIN.assign(Op=["A8W8", None]),
 }

@@ -28,7 +28,7 @@ def measured():
 def test_a_session_has_the_rows_of_its_list_of_every_result(measured, tmp_path):
     board = read_board(MEASURED)
     write_all_results(board, board.plans, tmp_path / "all.csv")
-    listed = pd.read_csv("all.csv").query("status == 'ok' and kernelId.notna()")
+    listed = pd.read_csv("all.csv").query("status == 'ok' and kernelId.notna()").astype({"kernelId": int})
     both = listed.merge(measured, on=["M", "N", "K", "kernelId"], suffixes=("", "_api"), validate="1:1")
     assert len(both) == len(listed) > 1000 and len(measured) == len(pd.read_csv("all.csv"))
     for name in ("us", "tflops", "bw", "spread_us"):

@@ -12,6 +12,7 @@ from engine.core.model import Target
 from engine.ops import load_op
 from engine.shapes.read import Listing, Shapes, read_shapes
 from engine.shapes.server_log import Choice
+from engine.shapes.shape_list import TOTAL
 from workbench.api.errors import warn
 from workbench.api.frames import NAME, by_op, by_row, csv_text, is_ours, texts, tidy
 
@@ -25,7 +26,7 @@ def listings(inputs: Sequence[Path | pd.DataFrame]) -> Iterator[list[Path | List
         if isinstance(each, Path):
             sources.append(each)
             continue
-        for op, layer, rows in _parts(tidy(each)):
+        for op, layer, rows in _parts(_without_totals(tidy(each).dropna(how="all"))):
             name = f"{NAME}{_mark(len(frames))}"
             frames[name] = rows
             sources.append(Listing(name, csv_text(rows), load_op(op) if op else None, layer))
@@ -57,6 +58,15 @@ def shapes_by_op(
         found = {name: read_shapes(some, load_op(name), dtype, target) for name, some in own.items()}
     tell([notice for shapes in found.values() for notice in shapes.notices])
     return found
+
+
+def _without_totals(frame: pd.DataFrame) -> pd.DataFrame:
+    """A row is a total if its label or its first cell says so."""
+    if frame.empty or is_ours(frame):
+        return frame
+    totals = pd.Series([any(TOTAL.fullmatch(str(cell).strip()) for cell in row) for row in frame.iloc[:, 0].items()])
+    warn(*(f"{NAME}: row {label!r} is a total, and was left out" for label in frame.index[totals].tolist()))
+    return frame[~totals.to_numpy()]
 
 
 def _parts(frame: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:

@@ -21,6 +21,7 @@ _IN_THE_WINDOW = {
     "an AMD card with --gpu": "an AMD card as the GPU",
     "use --device emulator": "choose Device > Emulator",
     "name it with --host": "name it in Device > Remote or container…",
+    "only with --space wide": "only as a Wide search",
     "use --space list": "choose another Search",
     "leave out --gpus, or limit their number with --mp": "leave the GPUs field empty",
     "leave out --gpus": "leave the GPUs field empty",
