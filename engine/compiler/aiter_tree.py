@@ -72,8 +72,10 @@ class AiterTree:
 
     @property
     def ck_includes(self) -> tuple[Path, ...]:
-        """AITER supplies the `ck/config.h` that CK's own build would generate."""
-        return self.ck / "include", self.ck / "library/include", self.third_party / "ck_helper"
+        """AITER supplies the `ck/config.h` that CK's own build would generate; else the AITER that CK lies in does."""
+        own, beside = self.third_party / "ck_helper", self.ck.parent / "ck_helper"
+        helper = beside if beside.is_dir() and not own.is_dir() else own
+        return self.ck / "include", self.ck / "library/include", helper
 
     def clang_folder(self, module: str) -> Path | None:
         """The compiler that a variable of AITER's sets for this one of its modules. AITER ignores an absent folder."""

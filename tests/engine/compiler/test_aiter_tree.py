@@ -30,6 +30,13 @@ def test_ck_dir_moves_ck_unless_the_option_does(tree, copy, monkeypatch):
         _ = copy.ck
 
 
+def test_ck_config_comes_from_the_aiter_that_ck_lies_in_if_ours_has_none(tree, copy):
+    borrowing = AiterTree(copy.root, "option", tree.ck)
+    assert any((folder / "ck/config.h").is_file() for folder in borrowing.ck_includes)
+    (own := copy.third_party / "ck_helper").mkdir(parents=True)
+    assert borrowing.ck_includes[-1] == own
+
+
 def test_the_meta_folder_moves_only_in_a_tree_that_reads_its_variable(tree, copy, monkeypatch):
     elsewhere = tree.csrc.parent
     monkeypatch.setenv("AITER_META_DIR", str(elsewhere))
