@@ -26,6 +26,7 @@ from engine.search.filters import named_instances, require_some
 from engine.search.planner import Planner, Task
 from engine.search.rounds import Request
 from engine.session.recorder import OpRecorder, Recorder, differences
+from engine.tables.cells import quoted
 from engine.tables.registry import reading_order
 from engine.workers import jobs
 from engine.workers.pool import Pool
@@ -199,6 +200,7 @@ class SweepRun:
         if contest and self._races_aiter:
             plans = contest.with_public_op(plans, self._op.public_function, captures)
         self._tell_of_refused_tiles(plans)
+        plans = self._with_skips_explained(plans)
         if search := self._search:
             plans = [search.opened(plan) if plan.estimates else plan for plan in plans]  # else the op refuses it
         if new := tuple(plan for plan in plans if plan != self._recorder.board.plans.get(plan.problem)):
@@ -221,9 +223,24 @@ class SweepRun:
             reasons = [each.unsupported for each in plan.estimates if each.candidate.instance in tiled]
             if reasons and all(reasons):
                 refused.append(f"{plan.problem}: {reasons[0]}")
-        if refused:
-            more = f" (and {len(refused) - 1:,} more)" * (len(refused) > 1)
-            self._recorder.emit(Notice(f"No instance of the tile supports {refused[0]}{more}."))
+        self._tell_of("No instance of the tile supports", refused)
+
+    def _with_skips_explained(self, plans: Sequence[Plan]) -> list[Plan]:
+        """Tell of rows that have no candidate which was asked for. One that has nothing to try is refused."""
+        group, named = self._op.group, self._planner.named
+        served = {group(plan.problem) for plan in plans if not plan.estimates or self._planner.has_wanted(plan)}
+        skipped = {plan.problem for plan in plans if group(plan.problem) not in served}
+        wanted = " or ".join(each.label for each in named) or f"any instance of the filter {quoted(self._options.only)}"
+        why = f"AITER's tuner would not try {wanted}"
+        self._tell_of(f"{why} for", [str(plan.problem) for plan in plans if plan.problem in skipped])
+        board = self._recorder.board
+        idle = {each for each in skipped if named and not (self._tiled or any(map(board.results, board.group(each))))}
+        return [replace(plan, estimates=(), caveat=f"{why} here") if plan.problem in idle else plan for plan in plans]
+
+    def _tell_of(self, fact: str, cases: Sequence[str]) -> None:
+        if cases:
+            more = f" (and {len(cases) - 1:,} more)" * (len(cases) > 1)
+            self._recorder.emit(Notice(f"{fact} {cases[0]}{more}."))
 
     def _review(self, problem: Problem, pipeline: Pipeline) -> None:
         """Queue whatever this problem still needs."""

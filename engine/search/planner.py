@@ -58,6 +58,13 @@ class Planner:
         disturbed = [each for each, result in self.board.results(problem).items() if was_disturbed(result)]
         return list(dict.fromkeys([*searched[:1], *chosen, *self._references(problem), *searched[1:], *disturbed]))
 
+    def has_wanted(self, plan: Plan) -> bool:
+        """Whether the plan has an instance that is named or, with no names, one that passes the filter."""
+        instances, only = (each.candidate.instance for each in plan.estimates), self.options.only
+        if self.named:
+            return not set(self.named).isdisjoint(instances)
+        return not only or any(admits(self.board.op, each, only) for each in instances)
+
     def follow_ups(self, problem: Problem) -> list[Task]:
         """The checks and samples still due for the row's candidate, and for the incumbent, which an export may keep."""
         tasks = []

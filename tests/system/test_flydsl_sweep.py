@@ -71,6 +71,15 @@ def test_the_command_line_takes_a_flydsl_id(toy_tree, tmp_path, capsys):
 
 
 @pytest.mark.slow
+def test_a_named_instance_that_aiters_tuner_skips_leaves_a_row_that_says_so(toy_tree):
+    large = UNTUNED.resized(M=600)
+    engine, heard = serve(commands.Sweep((large, UNTUNED), options(toy_tree, instances=("f0",))))
+    assert f"AITER's tuner would not try f0 for {large}." in said(heard)
+    assert engine.board.row(large).blocker == "no instance supports it: AITER's tuner would not try f0 here"
+    assert statuses(engine.board, UNTUNED) == {"f0": Status.OK}
+
+
+@pytest.mark.slow
 def test_with_no_flydsl_to_be_had_the_rest_is_swept(tree, tmp_path, monkeypatch):
     lacking = toy_flydsl.toy_tree(tree, tmp_path)
     (tmp_path / "requirements.txt").write_text("pandas\nflydsl==0.0.0\n")
