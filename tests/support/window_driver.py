@@ -161,9 +161,11 @@ class Driver:
 
     def offers(self, row, title):
         """Open a cell's list, and return its lines by their first cell."""
+        self.settle()
         self.click_cell(row, title)
         chooser = QApplication.activePopupWidget()
         assert isinstance(chooser, Chooser)
+        self.settle()
         return {item.text(0): item for item in map(chooser.topLevelItem, range(chooser.topLevelItemCount()))}
 
     def choose(self, row, title, name):

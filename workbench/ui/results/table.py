@@ -1,5 +1,6 @@
 """The view of the table of shapes and results."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from PySide6.QtCore import QModelIndex, QPoint, Qt, Signal
@@ -10,7 +11,7 @@ from engine.core.model import Problem
 from engine.session.leaderboard import ChosenRow
 from workbench.ui.results import columns
 from workbench.ui.results.cells import ARROW, CellDelegate
-from workbench.ui.results.chooser import Chooser, instance_offers, split_k_offers
+from workbench.ui.results.chooser import Chooser, Offer, instance_offers, split_k_offers
 from workbench.ui.results.columns import CALLS, DTYPE, FIRST_SIZE, INSTANCE, LOCK, SPLIT_K, TICK
 from workbench.ui.results.model import ResultsModel
 from workbench.ui.results.row_text import sizes_text
@@ -98,7 +99,7 @@ class ResultsTable(LineTable[Line]):
         if not (line and row) or line.parts:
             return
         if title == INSTANCE:
-            offers = instance_offers(model.boards[line.op], row.problem)
+            offers: Iterable[Offer] = instance_offers(model.boards[line.op], row.problem)
         elif row.candidate:
             offers = split_k_offers(model.boards[line.op], row.problem, row.candidate)
         else:
