@@ -124,10 +124,11 @@ def facets(op: Op, instances: Sequence[Instance]) -> list[Facet]:
     """The tile's dimensions, each set of words of which every instance has exactly one, and the back ends."""
     tiles = [op.tile(each) for each in instances]
     found = [Facet(name, tuple(map(str, sorted({getattr(tile, name) for tile in tiles})))) for name in DIMENSIONS]
-    summaries = [[word for word in words(op, each) if "×" not in word] for each in instances]
+    summaries = {tuple(word for word in words(op, each) if "×" not in word) for each in instances}
     for column in zip(*summaries, strict=False):
-        if all(len(set(column).intersection(some)) == 1 for some in summaries):
-            found.append(Facet("", tuple(sorted(set(column)))))
+        values = set(column)
+        if all(len(values.intersection(some)) == 1 for some in summaries):
+            found.append(Facet("", tuple(sorted(values))))
     backends = tuple(dict.fromkeys(map(op.table.libtype, instances)))
     if not any(value in backends for facet in found for value in facet.values):  # else those words tell them apart
         found.append(Facet("", backends))

@@ -1,6 +1,7 @@
 """Sweep > Filter the instances."""
 
 import re
+from collections.abc import Sequence
 
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QWidget
@@ -10,6 +11,7 @@ from engine.core.model import Instance
 from engine.core.text import counted
 from engine.search import filters
 from workbench.ui.dialogs.base import Dialog
+from workbench.ui.support.tasks import IdleTask, Steps
 from workbench.ui.support.widgets import label
 
 _PURPOSE = (
@@ -28,6 +30,8 @@ class InstanceFilterDialog(Dialog):
     def build(self) -> None:
         self.ticks: dict[filters.Facet, dict[str, QCheckBox]] = {}
         self._instances: list[Instance] | None = None
+        self._offered: Sequence[Instance] | None = None
+        self._task = IdleTask(self)
         self._holder = QWidget()
         self._grid = QGridLayout(self._holder)
         self._grid.setContentsMargins(0, 0, 0, 4)
@@ -41,7 +45,7 @@ class InstanceFilterDialog(Dialog):
 
     def prepare(self) -> None:
         self._op = self.workspace.op
-        self._instances = None
+        self._instances = self._offered = None
         self.text.setText(self.workspace.options.only)
         self._take_instances()
 
@@ -53,15 +57,25 @@ class InstanceFilterDialog(Dialog):
 
     def _take_instances(self) -> None:
         """List the instances. They arrive with the engine's cost estimate, which may take a moment."""
-        instances = filters.tunable(self.workspace.instances)
-        if instances == self._instances or self._op is not self.workspace.op:
+        if self._op is self.workspace.op and self.workspace.instances is not self._offered:
+            self._offered = self.workspace.instances
+            self._task.stop()
+            self._task.run(self._list(filters.tunable(self._offered)))
+
+    def _list(self, instances: list[Instance]) -> Steps[None]:
+        if instances == self._instances:
             return
+        for instance in instances:  # there may be thousands, and their words are kept
+            filters.words(self._op, instance)
+            yield None
+        facets = filters.facets(self._op, instances)
+        yield None
         self._instances, self.ticks = instances, {}
         for old in self._holder.findChildren(QWidget):
             old.hide()
             old.deleteLater()
         at = 0
-        for facet in filters.facets(self._op, instances):
+        for facet in facets:
             self._grid.addWidget(label(_title(facet), "dim"), at, 0)
             self.ticks[facet] = {value: QCheckBox(value) for value in facet.values}
             for position, tick in enumerate(self.ticks[facet].values()):
