@@ -108,6 +108,7 @@ class Backend(ABC):
 
     title: str
     build_seconds: Mapping[DeviceKind, float]  # a unit, roughly
+    hints: tuple[str, ...] = ()  # parameters that never decide whether a call is refused
 
     @abstractmethod
     def is_in(self, tree: AiterTree, target: Target) -> bool:

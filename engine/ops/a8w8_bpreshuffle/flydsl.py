@@ -29,6 +29,7 @@ Fits = Callable[[int, int, int], bool]
 class _Family(FlydslFamily):
     source = _LISTS
     build_seconds = MappingProxyType({"emulator": 3.0, "gpu": 1.5})
+    hints = ("waves_per_eu", "xcd_swizzle", "use_async_copy", "lds_stage")
 
     def is_in(self, tree: AiterTree, target: Target) -> bool:
         return target.gfx in self.archs and is_listed(tree)

@@ -1,6 +1,6 @@
 """The candidates of a CK op that one AITER tree offers on one target, with their estimates."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice
 
@@ -95,5 +95,20 @@ class CkCatalog(Catalog):
             yield problem, self._annotated(problem, ordered)
 
     def _annotated(self, problem: Problem, ordered: Iterator[tuple[Candidate, float]]) -> Iterator[Estimate]:
-        published, reason = self._published.get(problem), self._op.unsupported_reason
-        return (Estimate(c, us, published.get(c) if published else None, reason(problem, c)) for c, us in ordered)
+        published, kinds, reasons = self._published.get(problem), self._kinds, dict[tuple[int, int], str]()
+        for candidate, us in ordered:
+            key = kinds[candidate.instance], candidate.split_k
+            if (reason := reasons.get(key)) is None:
+                reason = reasons[key] = self._op.unsupported_reason(problem, candidate)
+            yield Estimate(candidate, us, published.get(candidate) if published else None, reason)
+
+    @cached_property
+    def _kinds(self) -> dict[Instance, int]:
+        """A number for each instance, which is shared by those that are refused alike."""
+        numbers: dict[Hashable, int] = {}
+
+        def key(instance: Instance) -> Hashable:
+            hints = backend.hints if (backend := self._op.backends.get(instance.backend)) else ()
+            return tuple(each for each in instance.params.items() if each[0] not in hints)
+
+        return {each: numbers.setdefault(key(each), len(numbers)) for each in self.instances}

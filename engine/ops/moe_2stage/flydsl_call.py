@@ -24,6 +24,7 @@ class MoeFamily(FlydslFamily):
 
     source = flydsl_instances.LISTS
     archs = (flydsl_instances.ARCH,)
+    hints = ("waves_per_eu", "b_nt", "use_async_copy", "cu_num_mul")
 
     def is_in(self, tree: AiterTree, target: Target) -> bool:
         return super().is_in(tree, target) and flydsl_instances.has_lists(tree)
