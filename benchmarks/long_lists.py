@@ -20,16 +20,15 @@ from benchmarks.window import Pulse, held, views, wait, wait_for
 from engine.compiler.aiter_tree import open_tree
 from engine.core.commands import Options
 from engine.core.events import Planned, Recorded, Started
-from engine.core.model import Check, Estimate, Problem, Result, Setup, Status
+from engine.core.model import Check, Estimate, Problem, Result, Setup, Status, Target
 from engine.ops import load_op
 from engine.scheduler.engine import Engine
 from engine.session.store import Session
-from tests.support.kernels import MI355X
-from tests.support.moe_layers import stages
 from workbench.ui.qt_application import make_application
 from workbench.ui.results.columns import INSTANCE
 from workbench.ui.window import Window
 
+MI355X = Target("gfx950", 256, "MI355X")
 _TRIED = 4
 
 
@@ -37,9 +36,11 @@ def make_problems(name: str, count: int) -> list[Problem]:
     """Layers of ten sizes each."""
     widths = random.Random(0).sample([(n, k) for n in range(1, 41) for k in range(1, 17)], -(-count // 10))
     sizes = [(8 << power, 256 * n, 512 * k) for n, k in widths for power in range(10)][:count]
+    op = load_op(name)
     if name == "moe-2stage":
-        return [stage for m, n, k in sizes for stage in stages("fp4", m, k, n, 64, 4)]
-    return [Problem.of(load_op(name).dtypes[0], M=m, N=n, K=k) for m, n, k in sizes]
+        rows = (dict(zip(op.sizes, map(str, (m, k, n, 64, 4)), strict=False)) for m, n, k in sizes)
+        return [stage for row in rows for stage in op.schema.problems(row, "fp4")]
+    return [Problem.of(op.dtypes[0], M=m, N=n, K=k) for m, n, k in sizes]
 
 
 def write_session(path: Path, options: Options, problems: list[Problem]) -> int:
