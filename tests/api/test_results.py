@@ -103,6 +103,8 @@ def test_the_winners_of_results_are_checked_against_the_aiter_in_use(tmp_path, t
     assert list(stale.rule) == ["stale-id"] * 2 and list(stale.row) == list(results.index[results.chosen])
     with pytest.raises(api.Error, match="export their session"):
         api.check(measured)
+    with pytest.raises(api.Error, match="has no results of bf16 to check"):
+        api.check(results, op="bf16")
 
 
 @pytest.mark.slow

@@ -48,7 +48,7 @@ def check(
     aiter: PathLike | None = None,
     ck: PathLike | None = None,
 ) -> pd.DataFrame:
-    """A row for each finding in a tuned table, or in a file or folder of Triton configs. None means that it is sound.
+    """A row for each finding in a tuned table, or in a file or folder of Triton configs. A sound table gives none.
 
     For a DataFrame, `row` has the label of the row at fault. Of a sweep's results, each problem's winner is checked.
     `beside` names tables that AITER merges it with. `sample` limits how many Triton configs are compiled and emulated.
@@ -102,7 +102,9 @@ def _tables(frame: pd.DataFrame, op: str | None, tree: AiterTree) -> list[tuple[
         return [(op, frame)]
     if not {"kernelId", "kernelName", "gfx", "cu_num"} <= {*frame} and len(frame):
         raise UserError(f"{NAME} is no table: check takes a tuned table, or all the columns of sweep or rank")
-    return [(name, _as_table(rows, load_op(name), tree)) for name, rows in by_op(frame) if op in (None, name)]
+    if not (wanted := {name: rows for name, rows in by_op(frame) if op in (None, name)}):
+        raise UserError(f"{NAME}: has no results{f' of {op}' if op else ''} to check")
+    return [(name, _as_table(rows, load_op(name), tree)) for name, rows in wanted.items()]
 
 
 def _as_table(rows: pd.DataFrame, op: Op, tree: AiterTree) -> pd.DataFrame:
