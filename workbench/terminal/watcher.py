@@ -84,7 +84,7 @@ class Watcher:
 
 
 def _describe(result: Result) -> str:
-    outcome = f"{result.us:.2f} µs, {result.source}" if result.us else result.reason
+    outcome = f"{result.us:.2f} µs, {result.source}" if result.us else result.reason or "not timed"
     return f"{result.problem}, instance {result.candidate}: {result.status.value}: {outcome}"
 
 
