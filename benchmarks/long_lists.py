@@ -80,12 +80,17 @@ def measure(window: Window, pulse: Pulse) -> None:
         assert popup
         popup.close()
 
-    for columns in ("Best 30", "All"):
-        phase(f"{columns}:", [partial(window.plot.columns.setCurrentText, columns)])
+    for columns in ("All", "Best 30"):
+        window.plot.columns.setCurrentText(columns)
         for name, show in list(views(window).items())[:-1]:  # there is one dtype
-            phase(name, [show, *visits])
+            phase(f"{name}, {columns}", [show, *visits])
         window.plot.tabs.setCurrentIndex(0)
-    phase("chooser", (step for visit in visits for step in (visit, partial(table.offer, INSTANCE), close_list)))
+    model = window.results.model
+    for line in [line for line in model.lines[:3] if line.parts]:
+        model.unfold(line)
+    wait_for(lambda: True)
+    rows = [partial(table.select, line) for line in model.lines if not line.parts][:6]
+    phase("chooser", (step for visit in rows for step in (visit, partial(table.offer, INSTANCE), close_list)))
     phase("table's filter", (partial(window.results.filter.setText, text) for text in ("fly", "zz", "")))
     phase("instance filter", [window.menus.instance_filter.trigger])
     dialog = window.dialogs["instance_filter"]
