@@ -3,7 +3,6 @@
 AITER bakes a table into some of its modules, and does not notice when that changes. So each table has its own folder.
 """
 
-import fcntl
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -37,6 +36,8 @@ def sole_builder(folder: Path, waiting: Callable[[bool], None]) -> Iterator[None
 
     So any lock of AITER's own that is there was left by a killed build. An older AITER would wait for it for ever.
     """
+    import fcntl  # which Windows lacks
+
     with (folder / "in-use").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
