@@ -44,7 +44,7 @@ class Bf16Catalog(TritonCatalog):
         if not (self.flydsl and estimates):
             return plan
         doubt = self.flydsl.caveat(plan.problem)
-        caveat = f"as for Triton's, {plan.caveat}" + f"; as for FlyDSL's, {doubt}" * bool(doubt)
+        caveat = f"for Triton, {plan.caveat}" + f"; for FlyDSL, {doubt}" * bool(doubt)
         ordered = sorted((*plan.estimates, *estimates), key=lambda each: each.us)
         return replace(plan, estimates=tuple(ordered), caveat=caveat)
 
