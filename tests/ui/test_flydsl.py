@@ -49,6 +49,7 @@ def test_a_moe_layer_that_only_flydsl_serves(launch, today):
     board = ui.model.board
     rows = [board.row(first), board.row(second)]
     assert [(row.candidate.instance.backend, row.blocker) for row in rows] == [("flydsl", "")] * 2
+    assert ui.column("instance")[0].endswith(" · FlyDSL")
     ui.click_cell(0, "instance")
     ui.until(lambda: ui.column("stage") == ["", "1", "2"])
     offers = ui.offers(1, "instance")

@@ -192,7 +192,10 @@ def _choice(board: Leaderboard, rows: Sequence[ChosenRow], with_split: bool) -> 
     instance, split_k = chosen[0].instance, chosen[0].split_k
     key = math.inf if instance.kernel_id is None else instance.kernel_id
     if len(chosen) > 1:
-        return {INSTANCE: (" + ".join(board.op.summary(each.instance).partition(" ")[0] for each in chosen), key)}
+        tiles = " + ".join(board.op.summary(each.instance).partition(" ")[0] for each in chosen)
+        backends = [board.op.backends.get(each.instance.backend) for each in chosen]
+        makers = " + ".join(dict.fromkeys(each.title if each else "CK" for each in backends))
+        return {INSTANCE: (f"{tiles} · {makers}" if any(backends) else tiles, key)}
     text = f"{instance.label} · {board.op.summary(instance)}" + f", splitK {split_k}" * bool(with_split and split_k)
     return {INSTANCE: (text, key), columns.SPLIT_K: (str(split_k), split_k)}
 
