@@ -156,3 +156,16 @@ def test_a_row_that_aiter_would_never_look_up_says_so(ui):
     ui.paste("48 7168 256 256 8")
     ui.until(lambda: ui.column("note")[-1].endswith("never reads this row: it looks up token 64"))
     assert ui.column("note")[0] == "not swept yet"
+
+
+def test_a_layer_with_one_slower_stage_shows_the_slowdown_of_both_together(swept):
+    ui = swept("moe-2stage")
+    board, (first, second) = ui.model.board, ui.model.problems[:2]
+    best = board.row(first).result
+    ui.emit(events.Recorded((replace(best, us=100.0), replace(board.row(second).result, us=300.0)), "moe-2stage"))
+    key = board.op.coupling_key(best.candidate)
+    other = next(each for each in board.contenders(first)[1:] if board.op.coupling_key(each.candidate) == key)
+    ui.emit(events.Recorded((replace(other, us=300.0),), "moe-2stage"))
+    ui.table.chosen.emit([line(first, "moe-2stage")], other.candidate)
+    ui.settle()
+    assert ui.column("note")[0] == "chosen by hand, ≈50 % slower"

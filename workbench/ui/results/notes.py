@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from engine.core.dialect import Dialect
-from engine.core.model import Problem, Status
+from engine.core.model import Problem, Result, Status
 from engine.core.workload import Audited
 from engine.insight.words import part_name
 from engine.ops.base import Op
@@ -27,7 +27,7 @@ def today(audited: Audited) -> str:
 
 def of_rows(board: Leaderboard, rows: Sequence[ChosenRow]) -> str:
     """The notes of one row or, of the parts of one, those that do not only point to another part."""
-    every = (note for row in rows for note in _notes(board, row))
+    every = (note for row in rows for note in _notes(board, row, rows))
     return joined(note for note in every if len(rows) == 1 or not ("rest of its row:" in note or "follows " in note))
 
 
@@ -42,7 +42,7 @@ def no_vendor(board: Leaderboard, problem: Problem) -> str:
     return f"{vendor}: {board.fault(result)}" if result and result.status is not Status.OK else ""
 
 
-def _notes(board: Leaderboard, row: ChosenRow) -> list[str]:
+def _notes(board: Leaderboard, row: ChosenRow, shown: Sequence[ChosenRow]) -> list[str]:
     if row.left_out:
         return ["left out"]
     others = " and ".join(other.dtype for other in board.group(row.problem) if other != row.problem)
@@ -55,7 +55,7 @@ def _notes(board: Leaderboard, row: ChosenRow) -> list[str]:
         _public_op(board, row),
         _passed_over(board, row),
         never_read(board.op, row.problem, board.dialect),
-        f"{chosen}{_slowdown_note(board, row)}" if row.by_hand else "",
+        f"{chosen}{_slowdown_note(board, shown)}" if row.by_hand else "",
         f"{SHARES} with {others}" if row.shared else "",
     ]
 
@@ -89,13 +89,24 @@ def never_read(op: Op, problem: Problem, dialect: Dialect | None = None) -> str:
     return f"AITER never reads this row: it looks up {', '.join(rounded)}"
 
 
-def _slowdown_note(board: Leaderboard, row: ChosenRow) -> str:
-    """How much slower a kernel chosen by hand is than the best."""
-    if not (row.result and row.result.us):
+def _slowdown_note(board: Leaderboard, rows: Sequence[ChosenRow]) -> str:
+    """How much slower the kernels chosen by hand are than the best, over all of these parts."""
+    timed = [row.result for row in rows if row.result and row.result.us]
+    if len(timed) < len(rows):
         return ""
-    own = row.result.ranking_us
-    faster = (each for each in board.results(row.problem).values() if each.ranking_us < own)
-    best = next((each for each in sorted(faster, key=lambda each: each.ranking_us) if not board.fault(each)), None)
-    if best is None or (loss := 100 * (own / best.ranking_us - 1)) < 0.05:
+    best = _best_us(board, timed[0]) if len(timed) == 1 else _best_total_us(board, [each.problem for each in timed])
+    if not best or (loss := 100 * (sum(each.ranking_us for each in timed) / best - 1)) < 0.05:
         return ""
-    return f", {marked(f'{loss:.{int(loss < 10)}f}', row.result.source == 'estimated')} % slower"
+    return f", {marked(f'{loss:.{int(loss < 10)}f}', timed[0].source == 'estimated')} % slower"
+
+
+def _best_us(board: Leaderboard, own: Result) -> float:
+    faster = (each for each in board.results(own.problem).values() if each.ranking_us < own.ranking_us)
+    ordered = sorted(faster, key=lambda each: each.ranking_us)
+    return next((each for each in ordered if not board.fault(each)), own).ranking_us
+
+
+def _best_total_us(board: Leaderboard, parts: list[Problem]) -> float:
+    """The time of the best kernels that go together, or 0 if there are none."""
+    chosen = {part: board.best([*parts[at:], *parts[:at]]) for at, part in enumerate(parts)}
+    return sum(board.results(part)[each].ranking_us for part, each in chosen.items() if each)
