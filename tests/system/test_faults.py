@@ -15,6 +15,7 @@ import pytest
 
 from engine.compiler import cache, kit
 from engine.core.paths import ROOT
+from engine.session.snapshot import Snapshot
 from tests.support.faulty_op.spec import STRAYS, TYPES
 from tests.support.sweeps import wait_for
 
@@ -134,6 +135,11 @@ def processes_of(program):
     return [folder.name for folder in Path("/proc").glob("[0-9]*") if belongs(folder)]
 
 
+def has_results(session):
+    with closing(Snapshot(session).db) as copy:
+        return copy.execute("SELECT 1 FROM results").fetchone()
+
+
 @pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.slow)])
 def test_kills_at_random_moments_change_nothing(program, tmp_path, kills):
     job = (range(2, 2 + 40 * kills), ["Sound64", "Sound128", "Nan", "WritesOutside"])
@@ -153,6 +159,7 @@ def test_kills_at_random_moments_change_nothing(program, tmp_path, kills):
             else:
                 heard = (line for line in run.stderr if b", instance " in line)
                 assert len(list(zip(range(lines := chance.randint(1, 40)), heard, strict=False))) == lines
+                wait_for(lambda: has_results(tmp_path / "s.ckw"))  # a result is told before it is saved
                 time.sleep(chance.random() / 100)
             run.kill()
         assert run.returncode == -9

@@ -8,6 +8,7 @@ from workbench.ui.support.advice import for_window
 
 _ADVICE = re.compile(r"(pass|use|with|without|leave out|add)( this| another)? (--[a-z]|-o\b)|\(--[a-z]")
 # A dialog asks in its own words for what these name, or no control of the window can bring them about.
+_ONLY_IN_EXPORT = ("choose one with --op", "give --op for the table")  # the window's exports name their op
 _NEVER_SHOWN = ("choose with --gpu", "choose it with --gpu", "leave out --arch", "--session", "to that command")
 
 
@@ -22,7 +23,7 @@ def messages():
 
 
 def test_every_option_in_the_engines_advice_has_words_for_the_window():
-    found = [each for each in messages() if not any(words in each for words in _NEVER_SHOWN)]
+    found = [each for each in messages() if not any(words in each for words in (*_NEVER_SHOWN, *_ONLY_IN_EXPORT))]
     assert len(found) > 10
     assert not [each for each in found if _ADVICE.search(for_window(each.replace("(--op ", "(--op a8w8)")))]
 
