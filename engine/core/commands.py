@@ -168,6 +168,7 @@ class ExportOptions:
     sort: bool = False  # order the rows as AITER's tuner does
     beside: tuple[Path, ...] = ()  # further tables that AITER will merge this one with
     in_bundle: bool = False  # the notes leave out the findings and the steps to deploy, which a bundle tells itself
+    aiter: Path | None = None  # the tree that the user named on this machine, for the commands that the steps give
 
 
 DEFAULT_EXPORT = ExportOptions()

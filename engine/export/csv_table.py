@@ -90,9 +90,9 @@ class CsvExport:
 
     def concluded(self, outcome: ExportReport) -> Exported:
         if self._kind and (outcome.written or outcome.kept) and not self._export_options.in_bundle:
-            op = self._board.op
+            op, aiter = self._board.op, self._export_options.aiter
             outcome.steps += self._patch.steps(self._former_patch)
-            outcome.steps += steps_to_use(self._path, self._kind, self.siblings, op.name, op.table.needs_rebuild)
+            outcome.steps += steps_to_use(self._path, self._kind, self.siblings, op.name, op.table.needs_rebuild, aiter)
         chosen = (self._board.row(problem).candidate for problem in outcome.written)
         if any(each and each.instance.backend == "flydsl" for each in chosen):
             version = self._board.setup.versions.get("FlyDSL", "")

@@ -96,8 +96,10 @@ def in_words(kernel: object, split_k: int, us: float | None) -> str:
     return f"kernel {kernel}{f' with splitK {split_k}' if split_k else ''}, {f'{us:.2f} µs' if us else 'not timed'}"
 
 
-def steps_to_use(path: Path, kind: AiterTable, siblings: Sequence[Path], op: str, built: bool) -> list[NextStep]:
-    """`built` tells whether AITER compiles the table into a module."""
+def steps_to_use(
+    path: Path, kind: AiterTable, siblings: Sequence[Path], op: str, built: bool, aiter: Path | None
+) -> list[NextStep]:
+    """`built` tells whether AITER compiles the table into a module. `aiter` is the tree that the user named."""
     rebuild = "Then start once with AITER_REBUILD=1: a module that is built already keeps its old kernels."
     restart = NextStep(rebuild if built else "Then restart the server. AITER needs no rebuild for this table.")
     in_models = "model_configs" in (path.resolve().parent.name, path.absolute().parent.name)
@@ -111,11 +113,12 @@ def steps_to_use(path: Path, kind: AiterTable, siblings: Sequence[Path], op: str
             restart,
         ]
     deployed = path.absolute().with_name(f"{path.stem}-deployed.csv")
+    tree = ["--aiter", str(aiter.absolute())] if aiter else []
     merge = NextStep(
         "AITER reads a named table in place of those that it ships. To use it and keep their rows",
-        shlex.join([APP, "merge", str(path.absolute()), "--op", op, "--over-shipped", "-o", str(deployed)]),
+        shlex.join([APP, "merge", str(path.absolute()), "--op", op, *tree, "--over-shipped", "-o", str(deployed)]),
         deployed,
-        "If the AITER that you deploy is not the installed one, add --aiter DIR to that command.",
+        "" if aiter else "If the AITER that you deploy is not the installed one, add --aiter DIR to that command.",
     )
     colon = NextStep("AITER splits the variable at colons, so first move the file to a path that has none.")
     use = NextStep("Then", f"export {kind.variable}={shlex.quote(str(deployed))}")

@@ -72,6 +72,8 @@ def conclude(
     served = (won.get(row.problem, row.result) for row in rows if not (row.left_out or row.problem in missing))
     winners = list(filter(None, served))
     export_options = model.export_options(_export_options(arguments)) if model else _export_options(arguments)
+    if options.location == HERE:
+        export_options = replace(export_options, aiter=options.aiter)
     try:
         if arguments.all_results:
             write_all_results(board, swept, arguments.all_results)
