@@ -31,7 +31,8 @@ def differences(old: Setup, new: Setup) -> str:
 
     was, now = facts(old), facts(new)
     names = [name for name in was | now if was.get(name) != now.get(name)][:2]
-    said = (f"the {name} has changed from {was.get(name, 'none')} to {now.get(name, 'none')}" for name in names)
+    subjects = {name: f"the {name} {'have' if name.endswith('s') else 'has'}" for name in names}
+    said = (f"{subjects[name]} changed from {was.get(name, 'none')} to {now.get(name, 'none')}" for name in names)
     return ", and ".join(said) or "the form of AITER's table has changed"
 
 

@@ -3,13 +3,16 @@
 import sqlite3
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from engine.core import commands, events
+from engine.session.recorder import differences
 from engine.session.store import is_session, read_board
 from tests.support.scripted import Machine, no_waiting_and_no_history, sweep  # noqa: F401
 from tests.support.sweeps import said, shapes
+from tests.support.table_boards import board_of
 
 HOLD = "import sys, pathlib, engine.session.store as s; held = s.Session(pathlib.Path(sys.argv[1])); print(); input()"
 
@@ -17,6 +20,14 @@ HOLD = "import sys, pathlib, engine.session.store as s; held = s.Session(pathlib
 def holder(path):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen([sys.executable, "-uc", HOLD, path], text=True, **pipes)
+
+
+def test_what_differs_between_setups_is_named_with_the_right_verb():
+    old = replace(board_of({}).setup, versions={"compiler": "19", "CK headers": "a"})
+    new = replace(old, versions={"compiler": "22", "CK headers": "b"})
+    assert (
+        differences(old, new) == "the compiler has changed from 19 to 22, and the CK headers have changed from a to b"
+    )
 
 
 @pytest.mark.parametrize("moved", [False, True])
