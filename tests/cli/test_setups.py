@@ -32,6 +32,12 @@ def test_setups_are_listed_measured_first_while_the_file_is_written(path, capsys
     assert "another program is writing it" in err
 
 
+@pytest.mark.parametrize(("op", "numbers"), [("a8w8", ["1", "2"]), ("bf16", [])])
+def test_only_the_named_ops_setups_are_listed(path, capsys, op, numbers):
+    assert main(["setups", str(path), "--op", op]) == 0
+    assert [row["setup"] for row in rows(capsys.readouterr().out)] == numbers
+
+
 def test_compare_takes_the_measurements_unless_a_setup_is_named(path, capsys):
     assert main(["compare", str(path), str(path)]) == 0
     out, err = capsys.readouterr()

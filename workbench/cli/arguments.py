@@ -288,7 +288,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     parser.set_defaults(command=command)
     if command is None:
         parser.description = "Tune Composable Kernel instances for AITER. With no command, open the window."
-        parser.epilog = "commands:\n" + "\n".join(f"  {name:8}{text}" for name, text in COMMANDS.items())
+        parser.epilog = "commands:\n" + "\n".join(f"  {name:9}{text}" for name, text in COMMANDS.items())
         parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="a log, trace, model, list or session")
         _setup(parser)
         versions = "print our version, and those of the AITER and CK in use"
@@ -329,9 +329,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         parser.add_argument("--setup", type=_setup_pair, default=(None, None), metavar="N[,N]", help=numbers)
     elif command == "setups":
         parser.add_argument("session", type=Path, metavar="SESSION")
+        parser.add_argument("--op", help="only this op's")
     if command in (None, "sweep", "tune"):
         _location(parser)
-    if command not in ("export", "report"):  # a session says which GPU and AITER it is for
+    if command not in ("export", "report", "setups"):  # a session says which GPU and AITER it is for
         _shared(parser)
     if command not in ("rank", "kit"):
         parser.set_defaults(op=None)  # the window remembers the last, the doctor tries all, and files have their own

@@ -5,13 +5,15 @@ import sys
 from argparse import Namespace
 
 from engine.export.listings import inert_text
+from engine.ops import load_op
 from engine.session.file import has_writer
 from engine.session.store import list_setups
 from workbench.cli.commands.common import tell
 
 
 def run(arguments: Namespace) -> int:
-    saved = list_setups(arguments.session)
+    op = arguments.op and load_op(arguments.op).name
+    saved = [each for each in list_setups(arguments.session) if not op or each.setup.op == op]
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(("setup", "op", "gpu", "source", "problems", "swept", "errRatio", "versions"))
     for each in saved:
