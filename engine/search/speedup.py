@@ -19,7 +19,8 @@ class Speedup:
 
     @classmethod
     def of(cls, before: Result | None, after: Result | None) -> "Speedup | None":
-        return cls(before.us, after.us) if before and after and before.us and after.us else None
+        """By the times that results rank by, since two long kernels' own may have been taken at different clocks."""
+        return cls(before.ranking_us, after.ranking_us) if before and after and before.us and after.us else None
 
     @property
     def ratio(self) -> float:
