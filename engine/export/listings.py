@@ -13,6 +13,7 @@ from engine.ops.base import Op
 from engine.session.leaderboard import Leaderboard
 from engine.session.vendor_win import vendor_result
 from engine.tables.format import TableFormat
+from engine.tables.public_op import source_of
 from engine.tables.tuned_csv import csv_line
 
 _OUTCOME = ("status", "source", "spread_us", "reason", "verified")
@@ -79,7 +80,7 @@ def _cells(board: Leaderboard, result: Result) -> dict[str, str]:
         **cells,
         "kernelName": inert_text(cells["kernelName"]),
         "status": result.status.value,
-        "source": result.source,
+        "source": source_of(form, result),
         "spread_us": str(round(result.spread_us, 4)) if ok and result.spread_us is not None else "",
         "reason": inert_text(fault or result.reason),
         "verified": inert_text(board.extent(result)),

@@ -16,6 +16,7 @@ from engine.insight.fit import Fit, fit_of, intensity_of, roof_of, seen_as
 from engine.insight.parameters import neighbours, splits_of, value_of, value_text
 from engine.insight.words import part_name, percent
 from engine.session.leaderboard import Leaderboard
+from engine.tables.public_op import pro_rata_mark
 
 _NOTABLE = 0.05  # a smaller difference in padding or balance is not worth a sentence
 _MOST_CHANGES = 3
@@ -124,7 +125,7 @@ def _against_others(board: Leaderboard, result: Result) -> str:
     plan = board.plans[result.problem]
     said = [f"It is what {board.aiter} runs now."] if plan.baseline == result.candidate else []
     if result.source == "measured" and result.us:
-        baseline = f"what {board.aiter} runs now"
+        baseline = f"what {board.aiter} runs now{pro_rata_mark(board.op.table, board.baseline(result.problem))}"
         others = (each for each in board.results(result.problem).values() if each.us and each.status is Status.OK)
         clauses = [
             f"{margin(result, other)} {name}"

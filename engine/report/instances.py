@@ -11,6 +11,7 @@ from engine.report.markup import Markup, aside, tag
 from engine.report.rows import Row
 from engine.report.svg import Plot, Scale, legend
 from engine.session.leaderboard import Leaderboard
+from engine.tables.public_op import pro_rata_mark
 
 _OPEN, _MOST_PROBLEMS, _MOST_POINTS, _LISTED = 6, 24, 64, 3
 
@@ -72,7 +73,7 @@ def _levels(board: Leaderboard, problem: Problem) -> Iterator[tuple[str, float]]
         name = "AITER today" if candidate == plan.baseline else str(candidate)
         if result := board.results(problem).get(candidate):
             if result.status is Status.OK and result.us:
-                yield name, result.ranking_us
+                yield name + pro_rata_mark(board.op.table, result), result.ranking_us
         elif board.setup.source == "estimated":
             sound = (each for each in plan.estimates if each.candidate == candidate and not each.unsupported)
             yield from ((name, each.us) for each in sound)

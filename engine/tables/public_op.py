@@ -8,8 +8,11 @@ import re
 from collections.abc import Sequence
 
 from engine.compiler.cache import digest
-from engine.core.model import Candidate, Instance, Problem
+from engine.core.model import Candidate, Instance, Problem, Result
+from engine.tables.format import TableFormat
 from engine.tables.lookup import Lookup, Run
+
+PRO_RATA = "pro rata"
 
 
 def runs_at(lookup: Lookup, size: Problem) -> list[Run]:
@@ -39,6 +42,21 @@ def public_op(function: str, sizes: Sequence[Sequence[Run]]) -> Candidate:
 def stands_for(candidate: Candidate, size: Problem, runs: Sequence[Run]) -> bool:
     """Whether the candidate's time at `size` is that of the kernels in `runs`."""
     return candidate.instance.is_public_op and _word(size, runs) in candidate.instance.params.get("timed", ())
+
+
+def is_pro_rata(form: TableFormat, result: Result | None) -> bool:
+    """Whether its time is only a fixed share of one measurement of all the parts of a row."""
+    return bool(result and result.candidate.instance.is_public_op and result.us and len(form.parts(result.problem)) > 1)
+
+
+def source_of(form: TableFormat, result: Result) -> str:
+    """Where its time comes from, for a column named `source`."""
+    return PRO_RATA if is_pro_rata(form, result) else result.source
+
+
+def pro_rata_mark(form: TableFormat, result: Result | None) -> str:
+    """The words to put after its time or its name; empty unless it is such a share."""
+    return f", {PRO_RATA}" * is_pro_rata(form, result)
 
 
 def _word(size: Problem, runs: Sequence[Run]) -> str:

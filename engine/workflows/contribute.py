@@ -13,6 +13,7 @@ from engine.core.model import Problem, Result
 from engine.export.csv_table import reader_of
 from engine.ops.base import Op
 from engine.session.leaderboard import Leaderboard
+from engine.tables.public_op import pro_rata_mark
 from engine.tables.reader import problem_rows
 from engine.tables.registry import shipped_tables
 from engine.tables.tuned_csv import TunedCsv
@@ -91,8 +92,9 @@ def pull_request_table(board: Leaderboard, problems: Sequence[Problem], files: M
     for problem in problems:
         if problem in rows and (kernel := reader.candidate_for(rows[problem])):
             before, after = _measured(board.baseline(problem)), _measured(board.results(problem).get(kernel))
-            times = (f"{us:.2f}" if us else "not measured" for us in (before, after))
-            speedup = f"{before / after:.2f}×" if before and after else "–"
+            mark = pro_rata_mark(op.table, board.baseline(problem))
+            times = (f"{us:.2f}{its}" if us else "not measured" for us, its in ((before, mark), (after, "")))
+            speedup = f"{before / after:.2f}×{mark}" if before and after else "–"
             cells = (*problem.shape, problem.dtype, board.plans[problem].baseline or "–", kernel, *times, speedup)
             lines.append(f"| {' | '.join(map(str, cells))} |")
     how = "Measured on" if setup.source == "measured" else "Verified on an emulator and not timed, for"

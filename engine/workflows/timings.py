@@ -22,6 +22,7 @@ from engine.session.store import Session, is_session
 from engine.session.vendor_win import vendor_win
 from engine.tables.cells import BadValue, number, read_dtype, share, whole
 from engine.tables.format import TableFormat
+from engine.tables.public_op import PRO_RATA, is_pro_rata
 from engine.tables.reader import problem_rows
 from engine.tables.registry import A8W8, table_named
 from engine.tables.schema import DTYPE_COLUMN
@@ -30,6 +31,7 @@ from engine.tables.tuned_csv import ERROR_COLUMNS, TunedCsv
 
 TARGET_COLUMNS = ("gfx", "cu_num")
 _ESTIMATE = "is only an estimate"
+PRO_RATA_GAP = f"has only a share of its layer's time, {PRO_RATA}"
 _GAPS = {Grade.FAILED: "has no good run", Grade.INEXACT: "is above the error limit"}
 
 
@@ -173,6 +175,8 @@ def _op_timings(op: Op, table: TunedCsv) -> Iterator[tuple[Key, Timing]]:
             gap = _GAPS[Grade.FAILED]
         elif not row["us"] or row.get("source") == "estimated":
             gap = _ESTIMATE
+        elif row.get("source") == PRO_RATA:
+            gap = PRO_RATA_GAP
         elif max(share(row.get(name, "")) for name in ERROR_COLUMNS) > limit:
             gap = _GAPS[Grade.INEXACT]
         else:
@@ -206,6 +210,11 @@ def served_result(board: Leaderboard, problem: Problem) -> Result | None:
 
 def row_timing(board: Leaderboard, problem: Problem) -> Timing:
     return result_timing(served_result(board, problem))._replace(by_events=by_events(board.setup))
+
+
+def baseline_timing(board: Leaderboard, problem: Problem) -> Timing:
+    result = board.baseline(problem)
+    return Timing(gap=PRO_RATA_GAP) if is_pro_rata(board.op.table, result) else result_timing(result)
 
 
 def result_timing(result: Result | None) -> Timing:

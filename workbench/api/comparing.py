@@ -15,10 +15,11 @@ from engine.core.trust import EVENTS
 from engine.ops import load_op
 from engine.ops.base import Op
 from engine.session.store import is_session, read_boards
+from engine.tables.public_op import PRO_RATA
 from engine.tables.schema import DTYPE_COLUMN
 from engine.workflows import compare as workflow
 from engine.workflows.config_timings import read_sides
-from engine.workflows.timings import TARGET_COLUMNS, Timing, TimingSet, board_timings, result_timing
+from engine.workflows.timings import PRO_RATA_GAP, TARGET_COLUMNS, Timing, TimingSet, board_timings, result_timing
 from workbench.api.arguments import Input, PathLike, as_input, as_text, shared_options
 from workbench.api.columns import floats, stacked, text
 from workbench.api.errors import api_errors, warn
@@ -105,6 +106,8 @@ def _timing(row: Mapping[str, Any]) -> Timing:
     """The timing of the result that the row was made from."""
     if not row["sound"]:
         return result_timing(None)
+    if row["source"] == PRO_RATA:
+        return Timing(gap=PRO_RATA_GAP)
     label = row.get("instance") or row.get("kernel") or ""
     candidate = Candidate(Instance({"vendor": str(label) or "?"}, None, ""), int(row.get("splitK") or 0))
     result = Result(

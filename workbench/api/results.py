@@ -16,6 +16,7 @@ from engine.core.trust import PROFILER, TIMER
 from engine.ops.base import Op
 from engine.session.leaderboard import Leaderboard
 from engine.session.store import read_boards
+from engine.tables.public_op import source_of
 from engine.workflows.timings import served_result
 from workbench.api.arguments import PathLike, as_path, optional_number
 from workbench.api.columns import candidate_rows, floats, stacked, text
@@ -59,7 +60,7 @@ def results_frame(board: Leaderboard, problems: Iterable[Problem]) -> pd.DataFra
     columns = candidate_rows(op, setup.target, board.dialect or op.table.latest, listed) | {
         "status": statuses,
         "us": us,
-        "source": text(field("source")),
+        "source": text([source_of(op.table, each) for each in results]),
         "chosen": marked(served_result(board, each) for each in found),
         "baseline": marked(map(board.baseline, found)),
         "left_out": np.array([board.row(each).left_out for each in found], dtype=bool)[of_problem],

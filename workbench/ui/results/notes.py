@@ -9,6 +9,7 @@ from engine.insight.words import part_name
 from engine.ops.base import Op
 from engine.session.leaderboard import ChosenRow, Leaderboard
 from engine.session.vendor_win import vendor_win
+from engine.tables.public_op import pro_rata_mark
 from workbench.ui.support.text import figure, marked
 
 SHARES = "shares its kernel"
@@ -52,7 +53,7 @@ def _notes(board: Leaderboard, row: ChosenRow, shown: Sequence[ChosenRow]) -> li
         f"blocked: {row.blocker}" if is_blocked(row) else row.blocker,
         row.result.reason if row.result and row.result.status is Status.OK else "",  # a doubt about its time
         _vendor_wins(board, row),
-        _public_op(board, row),
+        _public_op(board, row, alone=len(shown) == 1),
         _passed_over(board, row),
         never_read(board.op, row.problem, board.dialect),
         f"{chosen}{_slowdown_note(board, shown)}" if row.by_hand else "",
@@ -65,14 +66,15 @@ def _vendor_wins(board: Leaderboard, row: ChosenRow) -> str:
     return f"{won.candidate} wins, at {figure(won.us)} µs" if won and won.us else ""
 
 
-def _public_op(board: Leaderboard, row: ChosenRow) -> str:
+def _public_op(board: Leaderboard, row: ChosenRow, alone: bool) -> str:
     """What AITER runs, if that is timed through its own op; or why it has no time."""
     result = board.baseline(row.problem)
     if not (result and result.candidate.instance.is_public_op):
         return ""
     if result.status is not Status.OK:
         return f"{result.candidate} was not timed: {result.reason}"
-    return f"against {result.candidate.instance.params.get('runs') or 'its default'}, through {result.candidate}"
+    runs = result.candidate.instance.params.get("runs") or "its default"
+    return f"against {runs}, through {result.candidate}{pro_rata_mark(board.op.table, result) * alone}"
 
 
 def _passed_over(board: Leaderboard, row: ChosenRow) -> str:

@@ -12,6 +12,7 @@ from engine.insight.words import part_name
 from engine.ops import load_op
 from engine.search.speedup import Speedup, over_aiter, over_vendor
 from engine.session.leaderboard import ChosenRow, Leaderboard
+from engine.tables.public_op import is_pro_rata
 from workbench.ui.results import columns, notes
 from workbench.ui.results.columns import INSTANCE, LOCK, NOTE, OTHER_BACKEND, SIZES, TICK
 from workbench.ui.shapes.line import Line
@@ -213,9 +214,11 @@ def _figures(board: Leaderboard, rows: Sequence[ChosenRow], aiter: Speedup | Non
         figures[columns.SPREAD] = math.hypot(*(each or 0 for each in spreads))
     estimated = source == "estimated"
     cells: Cells = {title: (marked(figure(v), estimated), v) for title, v in figures.items() if v is not None}
-    for title, speedup in ((columns.VS_AITER, aiter), (columns.GAIN, aiter), (columns.VS_VENDOR, vendor)):
-        if speedup:
-            cells[title] = gain_cell(speedup.ratio, estimated)
+    if aiter:
+        pro_rata = len(rows) == 1 and is_pro_rata(board.op.table, board.baseline(rows[0].problem))
+        cells[columns.VS_AITER] = cells[columns.GAIN] = gain_cell(aiter.ratio, estimated or pro_rata)
+    if vendor:
+        cells[columns.VS_VENDOR] = gain_cell(vendor.ratio, estimated)
     if errors := [each.err_ratio for each in results if each.err_ratio is not None]:
         cells[columns.ERR_RATIO] = f"{max(errors):.4f}", max(errors)
     return {**cells, columns.SOURCE: word(source)}

@@ -80,7 +80,7 @@ def _shapes(focus: Focus, options: ChartOptions, subject: object, problems: list
         keys[key := sides.board_key(board, problem)] = problem
         own[key] = sides.row_timing(board, problem)
         if subject == TODAY:
-            today[key] = sides.result_timing(board.baseline(problem))
+            today[key] = sides.baseline_timing(board, problem)
         yield None
     b = TimingSet("These results", sides.board_columns(board), own)
     if isinstance(subject, LoadedTimings) and isinstance(subject.other, TimingSet):

@@ -8,6 +8,7 @@ from engine.core.model import Problem, Status
 from engine.core.ties import tie_band
 from engine.insight.parameters import splits_of
 from engine.session.leaderboard import Leaderboard
+from engine.tables.public_op import pro_rata_mark
 from workbench.ui.plots import marks
 from workbench.ui.plots.chart import Axis, Band, Chart, Level, Point, columns_axis
 from workbench.ui.plots.charts.base import ChartOptions, select, spread_of, winner_mark
@@ -76,6 +77,7 @@ def levels(board: Leaderboard, problem: Problem) -> list[Level]:
     found, plan = [], board.plans[problem]
     if plan.baseline and (today := view_of(board, problem, plan.baseline)).us:
         us = marked(f"{figure(today.us)} µs", not (today.result and today.result.source == "measured"))
+        us += pro_rata_mark(board.op.table, today.result)
         found.append(Level(today.us, f"{board.aiter} ({tile_label(board.op, plan.baseline.instance)}): {us}"))
     for candidate, result in board.results(problem).items():
         is_library = candidate.instance.vendor and not candidate.instance.is_public_op
