@@ -33,6 +33,21 @@ def apply_command(patch: Path | str, folder: str = "", reverse: bool = False) ->
     return f"patch -p1 -F0 -N -r- {'-R ' * reverse}-d {where} < {shlex.quote(str(patch))}"
 
 
+def require_one_numbering(patches: Iterable[Path]) -> None:
+    """Refuse patches that no AITER could have together. A row of one's table would run the other's kernel."""
+    known: dict[str, tuple[str, Path]] = {}
+    for patch in patches:
+        for number, values in _ENTRY.findall(_decoded(read_bytes(patch))):
+            first_values, first = known.setdefault(number, (values, patch))
+            if values != first_values:
+                cause = f"{first} and {patch} give the id {number} to different kernels"
+                raise UserError(f"{cause}, so their tables cannot be merged: export both sessions into one table")
+
+
+def _decoded(content: bytes) -> str:
+    return content.decode("utf-8-sig", errors="replace")
+
+
 class InstancePatch:
     """A table's patch as an export finds it and leaves it. `reader` is for the AITER in use, patched or not.
 
@@ -148,7 +163,7 @@ class InstancePatch:
         return f"{instance.kernel_id}: {self._end.kind}({spelled}),  {_MARK}"
 
     def _read(self, rules: TileRules) -> str:
-        text = self.content.decode("utf-8-sig", errors="replace")
+        text = _decoded(self.content)
         entries = _ENTRY.findall(text)
         if not (text.startswith(_TITLE) and entries):
             return f"{self.path} is not a patch that this program wrote"

@@ -8,7 +8,7 @@ from engine.core.dialect import Trait
 from engine.core.errors import MissingOption, UserError
 from engine.core.files import locked, require_writable, write_with_backup
 from engine.export.displacing import held_back
-from engine.export.instance_patch import patch_beside
+from engine.export.instance_patch import patch_beside, require_one_numbering
 from engine.export.merge_options import Merged, MergeOptions
 from engine.export.merged_rows import MergedRows, Rules
 from engine.export.new_faults import culprits
@@ -41,6 +41,8 @@ def merge_files(paths: Sequence[Path], output: Path, options: MergeOptions = _DE
         given = [TunedTable(path, kind=kind) for path in paths if anew or path.resolve() != output.resolve()]
         own = given if options.over_shipped else there + given
         kind = require_one_kind([*own, *there], kind)
+        patches = [patch for each in own if (patch := patch_beside(each.path)).is_file()]
+        require_one_numbering(patches)
         shipped_paths = shipped_tables(tree.configs, kind) if tree and options.over_shipped else []
         shipped = [TunedTable(path, kind=kind) for path in shipped_paths]
         require_one_kind([*own, *shipped], kind)
@@ -56,8 +58,8 @@ def merge_files(paths: Sequence[Path], output: Path, options: MergeOptions = _DE
         )
         if not options.over_shipped and (apart := _configs_apart(kind, paths, output)):
             notes[f"The triton rows rely on the configs in {' and '.join(apart)}, which are not merged here."] = None
-        if patches := [str(patch_beside(each)) for each in paths if each != output and patch_beside(each).is_file()]:
-            notes[f"Some rows may rely on {' and '.join(patches)}, which the AITER that reads them must have."] = None
+        if needed := [str(each) for each in patches if each != patch_beside(output)]:
+            notes[f"Some rows may rely on {' and '.join(needed)}, which the AITER that reads them must have."] = None
         rows = _merged(own, shipped, readers, options, output)
         content = rows.content(header)
         changed = not there or content != there[0].content

@@ -17,7 +17,7 @@ from engine.core.trust import times_among
 from engine.devices.aiter import AiterFailed
 from engine.devices.race import summarise
 from engine.export.deployed import users_tables
-from engine.export.instance_patch import InstancePatch
+from engine.export.instance_patch import InstancePatch, apply_command
 from engine.ops.base import Op
 from engine.ops.bf16.table import FAMILY, Bf16Format
 from engine.tables.registry import merged_with
@@ -73,10 +73,11 @@ def tree_here(options: Options) -> AiterTree:
     return tree
 
 
-def require_patched(op: Op, table: Path, trial: Trial) -> None:
-    """Refuse a table that names new instances, which this AITER would fail to build after minutes."""
-    if op.tile_rules and (patch := InstancePatch(op.tile_rules, op.reader_of(trial.tree, trial.target), table)).lacking:
-        raise UserError(f"{table} cannot be timed in {trial.tree.label} until {patch.path.name} is applied to it")
+def require_patched(op: Op, table: Path, tree: AiterTree, target: Target) -> None:
+    """Refuse a table that relies on new instances, which this AITER would fail to build after minutes."""
+    if op.tile_rules and (patch := InstancePatch(op.tile_rules, op.reader_of(tree, target), table)).lacking:
+        cause = f"{table} cannot be timed in {tree.label} until {patch.path.name} is applied to it"
+        raise UserError(f"{cause}: {apply_command(patch.path, str(tree.csrc.parent))}")
 
 
 def configs_for(op: Op, folder: Path) -> list[Path]:
@@ -93,8 +94,9 @@ def validate_table(
     assert kind
     for path in filter(None, (table, former)):
         require_one_kind([TunedTable(path, kind=kind)], kind)  # refused now, and not after minutes of building
-    require_patched(op, table, trial)
     siblings = merged_with(table, kind, beside)
+    for path in (table, *siblings):
+        require_patched(op, path, trial.tree, trial.target)
 
     def deployment(path: Path | None) -> Deployment:
         folder = path and op.table.config_folder(path)

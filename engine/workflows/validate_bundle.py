@@ -26,7 +26,7 @@ def validate_bundle(bundled: Bundled, trial: Trial) -> tuple[Comparison, bool]:
     pairs: list[Pair] = []
     notes, sound, ops = list[str](), True, validatable(bundled)
     for op in ops:
-        require_patched(op, bundled.path / op.table.file_name, trial)
+        require_patched(op, bundled.path / op.table.file_name, trial.tree, trial.target)
     for op, problems in ops.items():
         tables, configs = [bundled.path / op.table.file_name], configs_for(op, bundled.path / CONFIG_FOLDER)
         after = Deployment(users_tables(tables), configs)

@@ -6,12 +6,16 @@ from dataclasses import replace
 import pytest
 
 from engine.compiler.aiter_tree import AiterTree
+from engine.core.errors import UserError
 from engine.core.events import Edited
 from engine.core.model import Candidate
+from engine.export.merge import merge_files
 from engine.ops import load_op
 from engine.ops.ck.tiles.design import Design
 from engine.workflows.check import check_file
+from engine.workflows.validate import Trial, require_patched, validate_table
 from tests.support.table_boards import MI300X, export, rows_of
+from tests.support.table_files import command
 from tests.support.tiles import FIRST, LISTED_US, SECOND, board_of, gemm, instance_of, run_step
 
 A, B = gemm(1280), gemm(2560)
@@ -147,3 +151,34 @@ def test_check_says_that_the_patch_is_not_applied(checkout, table):
     assert rule == "stale-id" and "no kernel 86 until tuned.csv.patch is applied" in message
     assert run_step(checked.notes[0].partition(": ")[2]) == 0
     assert not check_file(table, checkout).findings
+
+
+def test_compare_is_refused_before_a_sweep_until_the_patch_is_applied(checkout, table, tmp_path, capsys):
+    export(board_of("a8w8", checkout, {A: FIRST}), table)
+    (shapes := tmp_path / "shapes.csv").write_text("M,N,K\n16,2560,4096\n")
+    options = "--aiter", str(checkout.root), "--ck", str(checkout.ck), "--device=gpu"
+    status, _, err = command(capsys, "sweep", "-i", str(shapes), "-o", str(table), "--compare", *options)
+    assert status == 2 and "until tuned.csv.patch is applied" in err
+    assert run_step(err[err.index("patch -p1") :]) == 0
+    require_patched(load_op("a8w8"), table, checkout, MI300X)
+
+
+def test_compare_needs_the_patch_of_a_table_that_aiter_merges_in(checkout, table, tmp_path):
+    export(board_of("a8w8", checkout, {A: FIRST}), other := tmp_path / "other.csv")
+    export(board_of("a8w8", checkout, {B: listed(checkout)[5]}), table)
+    with pytest.raises(UserError, match="other.csv.patch is applied"):
+        validate_table(load_op("a8w8"), table, None, [], Trial(checkout, MI300X), [other])
+
+
+@pytest.mark.parametrize("into_the_first", [False, True])
+def test_tables_whose_patches_give_one_id_to_two_kernels_are_not_merged(tree, table, tmp_path, into_the_first):
+    export(board_of("a8w8", tree, {A: FIRST}), table)
+    export(board_of("a8w8", tree, {B: SECOND}), other := tmp_path / "other.csv")
+    output, before = table if into_the_first else tmp_path / "merged.csv", table.read_bytes()
+    with pytest.raises(UserError, match="give the id 86 to different kernels"):
+        merge_files([other] if into_the_first else [table, other], output)
+    assert table.read_bytes() == before and output.exists() == into_the_first
+
+    export(board_of("a8w8", tree, {B: FIRST}), same := tmp_path / "same.csv")
+    merge_files([table, same], output)
+    assert ids(output) == ["86", "86"]

@@ -26,7 +26,7 @@ from engine.session.leaderboard import Leaderboard
 from engine.session.vendor_win import vendor_win
 from engine.workflows.contribute import ModelFiles, contribute, model_files
 from engine.workflows.retune import RETUNE
-from engine.workflows.validate import Trial, require_validatable, tree_here, trial_here, validate_table
+from engine.workflows.validate import Trial, require_patched, require_validatable, tree_here, trial_here, validate_table
 from workbench.cli.commands.common import tell, tell_some
 from workbench.cli.commands.compare import show
 
@@ -46,6 +46,13 @@ def require_usable(arguments: Namespace, options: Options) -> None:
 def require_comparable(arguments: Namespace, table: Path | None) -> None:
     if arguments.compare and (arguments.dry_run or not table):
         raise UserError("--compare times a table that was written: give -o, without --dry-run")
+
+
+def require_patch_applied(arguments: Namespace, options: Options) -> None:
+    """With --compare, refuse a table whose patch AITER lacks now, and not after the sweep."""
+    if arguments.compare and options.table:
+        op = load_op(options.op)
+        require_patched(op, options.table, tree_here(options), options.target or op.default_target)
 
 
 def model_of(arguments: Namespace, options: Options) -> ModelFiles | None:

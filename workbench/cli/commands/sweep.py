@@ -36,6 +36,7 @@ def run(arguments: Namespace) -> int:
     model = ending.model_of(arguments, options)
     table = model.tuned if model else options.table or (arguments.shapes if retuning else None)
     options = replace(options, table=table)
+    ending.require_patch_applied(arguments, options)
     files = arguments.session, arguments.shapes, arguments.all_results
     request = sweep_request(shapes.problems, options, shapes.calls, *files)
     ending.require_comparable(arguments, table)
