@@ -18,7 +18,8 @@ from engine.tables.public_op import is_foreign, stands_for
 
 MACHINE_MARGIN = 0.10  # cards that share a key, such as MI350X and MI355X, differ by about this much
 OVERRIDE = "choose its kernel by hand, or pass --force"
-_LACKS_WORK = f"alone leaves out the quantising between the stages. Time both in AITER; then {OVERRIDE}"
+LEAVES_OUT = "alone leaves out the quantising between the stages"
+_LACKS_WORK = f"{LEAVES_OUT}. Time both in AITER; then {OVERRIDE}"
 _SMALLEST_TILE = 16  # rows; no kernel is faster on fewer
 _FAULTS = (Status.WRONG, Status.UNSUPPORTED, Status.CRASHED, Status.TIMEOUT)
 
@@ -106,6 +107,16 @@ def failure(result: Result | None) -> str:
     return next((f"{end.status.value}: {end.reason}" for end in ends if end.status in _FAULTS), "")
 
 
+def lacks_work(board: Leaderboard, results: Iterable[Result | None]) -> bool:
+    """Whether production adds work to any of these times, which other kernels do within their own."""
+    return any(each and board.untimed_us(each.problem, each.candidate) for each in results)
+
+
+def flatters(board: Leaderboard, ahead: Iterable[Result | None], behind: Iterable[Result | None]) -> bool:
+    """Whether the results that are ahead may be so only for the work that their times leave out."""
+    return lacks_work(board, ahead) and not lacks_work(board, behind)
+
+
 def _between_races(new: float, old: float, runs: Sequence[Run]) -> Verdict:
     told = f"AITER runs {in_words(runs)}, which took {old:.2f} µs against {new:.2f}"
     return Verdict(Speed.SLOWER if new > old * (1 + BETWEEN_RACES) else Speed.LEVEL, told)
@@ -140,7 +151,7 @@ class Policy:
             ours, margin = sum(each.us or 0 for each in results), max(MACHINE_MARGIN, self._min_gain_pct / 100)
             at_this_size = [run._replace(problem=result.problem) for result, run in zip(results, runs, strict=True)]
             verdict = against_record(ours, at_this_size, self._board.op.table.axis, margin)
-            if verdict.passes and self._lacks_work(results):  # AITER's tuner adds it to the time that it records
+            if verdict.passes and lacks_work(self._board, results):  # AITER's tuner adds it to the time that it records
                 return Verdict(Speed.UNKNOWN, f"{verdict.reason}, but the latter {_LACKS_WORK}")
         if verdict.speed is not Speed.UNKNOWN:
             return verdict
@@ -191,12 +202,9 @@ class Policy:
         told = f"AITER runs {in_words(runs)}, which took {old:.2f} µs against {new:.2f}"
         verdict = Verdict(by_race(ours, theirs, self._min_gain_pct), told)
         ahead, behind = (ours, theirs) if verdict.passes else (theirs, ours)
-        if self._lacks_work(ahead) and not self._lacks_work(behind):
+        if flatters(self._board, ahead, behind):
             return Verdict(Speed.UNKNOWN, f"{told}, but the {'latter' if verdict.passes else 'former'} {_LACKS_WORK}")
         return verdict
-
-    def _lacks_work(self, results: Sequence[Result | None]) -> bool:
-        return any(each and self._board.untimed_us(each.problem, each.candidate) for each in results)
 
     def _by_checks(self, pairs: Sequence[tuple[Result, Run]]) -> Verdict | None:
         """Judge by the times that the sweep took at a captured size; None if it took none."""
@@ -205,7 +213,7 @@ class Policy:
             if result.candidate != run.candidate:
                 other = self._tried(result.problem, run.candidate)
                 ours, theirs = result.us_at(run.problem), other and other.us_at(run.problem)
-                if not (ours and theirs) or self._lacks_work([result]) != self._lacks_work([other]):
+                if not (ours and theirs) or lacks_work(self._board, [result]) != lacks_work(self._board, [other]):
                     return None
                 new, old = new + ours, old + theirs
         return _between_races(new, old, [run for _, run in pairs])

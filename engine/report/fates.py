@@ -8,7 +8,7 @@ from engine.core.model import Candidate, Problem, Result, Status
 from engine.core.outcomes import Fate, Outcome
 from engine.core.trust import times_among
 from engine.core.workload import Audited
-from engine.export.policy import is_timed
+from engine.export.policy import flatters, is_timed
 from engine.ops.base import Op
 from engine.session.leaderboard import Leaderboard
 from engine.session.vendor_win import vendor_win
@@ -95,6 +95,10 @@ class Fates:
             if len(times_among(times)) < 2:
                 return outcome
             before, after = before + times[0], after + times[1]
+        board, problems = self._board, outcome.audited.entry.problems
+        ours = (board.results(part).get(each) for part, each in zip(problems, new, strict=True) if each)
+        if source == "measured" and after < before and flatters(board, ours, map(board.baseline, problems)):
+            return outcome
         return replace(outcome, today=self._named(today), before_us=before, after_us=after, source=source)
 
     def _measured(self, problem: Problem, pair: Sequence[Candidate | None]) -> list[float]:

@@ -10,7 +10,7 @@ from engine.core.outcomes import Outcome
 from engine.core.ties import tie_band
 from engine.core.trust import is_time
 from engine.core.workload import Audited, Entry
-from engine.export.policy import is_timed
+from engine.export.policy import LEAVES_OUT, flatters, is_timed
 from engine.report.fates import as_chosen
 from engine.session.leaderboard import Leaderboard
 from engine.session.vendor_win import vendor_win, winner
@@ -97,6 +97,9 @@ def _winner_row(board: Leaderboard, outcome: Outcome) -> Row:
     results = [result for each in problems if (result := winner(board, each))]
     notes = ["chosen by hand" for each in chosen if each.by_hand] + [each.reason for each in results if each.reason]
     if not (outcome.before_us and outcome.after_us):
+        baselines = list(map(board.baseline, problems))
+        if all(map(is_timed, baselines)) and flatters(board, results, baselines):
+            notes.append(f"the winner's time {LEAVES_OUT}")
         return Row(outcome, "not compared", board, "; ".join(dict.fromkeys(notes or [_why_alone(board, problems[0])])))
     today = [board.baseline(each) or _vendor(board, each) for each in problems]
     noise = sum(map(tie_band, results, today))

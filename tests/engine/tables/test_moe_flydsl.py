@@ -1,14 +1,16 @@
 """How FlyDSL's MoE kernels are listed, paired, read from rows and exported."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from engine.audit import audit
 from engine.core.commands import Options
-from engine.core.events import Edited
+from engine.core.events import Edited, Planned
 from engine.core.workload import Entry, Workload
 from engine.ops.moe_2stage.spec import OP
+from engine.report.rows import winner_rows
 from engine.search.planner import Planner
 from engine.workflows.check import check_file
 from tests.support.kernels import MI300X, MI355X
@@ -138,3 +140,12 @@ def test_check_finds_a_row_whose_result_is_wrong(today, tmp_path, old, new, mess
     assert not [each for each in check_file(path, today).findings if each.rule == "bad-row"]
     path.write_text(path.read_text().replace(old, new))
     assert any(each.rule == "bad-row" and message in each.message for each in check_file(path, today).findings)
+
+
+@pytest.mark.parametrize(("ours", "baseline", "verdict"), [(PLAIN, FUSED, "not compared"), (FUSED, PLAIN, "faster")])
+def test_a_report_claims_no_gain_that_may_be_only_the_untimed_quantising(today, ours, baseline, verdict):
+    board = board_with(today, {ours: 10, baseline: 20, ATOMIC: 10})
+    slowest = {part: max(board.results(part).values(), key=lambda each: each.us).candidate for part in LAYER}
+    board.apply(Planned(tuple(replace(board.plans[part], baseline=slowest[part]) for part in LAYER)))
+    (row,) = winner_rows(board)
+    assert (row.verdict, bool(row.ratio), "quantising" in row.note) == (verdict, ours == FUSED, ours == PLAIN)
