@@ -1,11 +1,14 @@
 """The kernels that a sweep must time beside its own, so that the export can tell whether each row is a gain."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
-from engine.core.model import Candidate, Displaced, Plan, Problem
+from engine.core.model import Displaced, Plan, Problem
 from engine.tables.lookup import Lookup, Run
 from engine.tables.public_op import is_foreign, kernel_mark, public_op, runs_at
+
+T = TypeVar("T")
 
 
 class Contest:
@@ -20,13 +23,9 @@ class Contest:
 
         Each comes at the size furthest from the row's, which is where the row's kernel suits least.
         """
-        problem, lookup, axis = plan.problem, self._lookup, self._form.axis
+        problem, lookup = plan.problem, self._lookup
         self._add_shipped(plan)
-        furthest: dict[tuple[Candidate, bool], Problem] = {}
-        for size in self._captured(problem):
-            above = dict(size.sizes)[axis] > dict(problem.sizes)[axis]
-            if (runs := lookup.find(size).candidate) and (above or (runs, above) not in furthest):
-                furthest[runs, above] = size
+        furthest = self._furthest(problem, self._captured(problem), lambda size: lookup.find(size).candidate)
         own = lookup.find(problem).candidate if plan.estimates else None
         others = (Displaced(size, runs) for (runs, _), size in furthest.items() if plan.estimates)
         return (*([Displaced(problem, own)] if own else []), *others)
@@ -41,12 +40,9 @@ class Contest:
         return [self._with_public_op(plan, function, captures) if plan.estimates else plan for plan in plans]
 
     def _with_public_op(self, plan: Plan, function: str, captures: bool) -> Plan:
-        problem, axis = plan.problem, self._form.axis
-        furthest: dict[tuple[str, bool], Problem] = {}
-        for size in self._lookup.captured(problem, self._new) if captures else ():
-            above = dict(size.sizes)[axis] > dict(problem.sizes)[axis]
-            if (key := (kernel_mark(runs_at(self._lookup, size)), above)) not in furthest or above:
-                furthest[key] = size
+        problem = plan.problem
+        captured = self._lookup.captured(problem, self._new) if captures else ()
+        furthest = self._furthest(problem, captured, lambda size: kernel_mark(runs_at(self._lookup, size)))
         sizes = dict.fromkeys((problem, *furthest.values(), *self._further_sizes(plan)))
         foreign: dict[Problem, list[Run]] = {
             size: runs for size in sizes if is_foreign(runs := runs_at(self._lookup, size))
@@ -56,6 +52,17 @@ class Contest:
         candidate = public_op(function, list(foreign.values()))
         displaced = (*plan.displaced, *(Displaced(size, candidate) for size in foreign if captures))
         return replace(plan, baseline=candidate if problem in foreign else plan.baseline, displaced=displaced)
+
+    def _furthest(
+        self, problem: Problem, sizes: Iterable[Problem], kernel_at: Callable[[Problem], T | None]
+    ) -> dict[tuple[T, bool], Problem]:
+        """Of these rising sizes, the furthest from the problem's for each kernel, and for whether it lies above."""
+        furthest: dict[tuple[T, bool], Problem] = {}
+        for size in sizes:
+            above = dict(size.sizes)[self._form.axis] > dict(problem.sizes)[self._form.axis]
+            if (kernel := kernel_at(size)) and (above or (kernel, above) not in furthest):
+                furthest[kernel, above] = size
+        return furthest
 
     def _further_sizes(self, plan: Plan) -> Iterable[Problem]:
         """Other sizes at which the export judges the row, beside the furthest of each kernel."""
