@@ -180,7 +180,7 @@ def _op_timings(op: Op, table: TunedCsv) -> Iterator[tuple[Key, Timing]]:
         elif max(share(row.get(name, "")) for name in ERROR_COLUMNS) > limit:
             gap = _GAPS[Grade.INEXACT]
         else:
-            comparable = listed or choice.backend in op.table.backends or not _in_parts(op)
+            comparable = listed or choice.backend in (*op.table.backends, *op.backends) or not _in_parts(op)
             gap = "" if us > 0 and comparable else f"has a row for {choice.backend}"
         noise = max(us * NOISE_PCT / 100, number(row.get("spread_us") or "0"))
         timing = Timing(kernel=kernel, gap=gap) if gap else Timing(us, noise, kernel)

@@ -166,7 +166,7 @@ def test_compare_is_refused_before_a_sweep_until_the_patch_is_applied(checkout, 
 def test_compare_needs_the_patch_of_a_table_that_aiter_merges_in(checkout, table, tmp_path):
     export(board_of("a8w8", checkout, {A: FIRST}), other := tmp_path / "other.csv")
     export(board_of("a8w8", checkout, {B: listed(checkout)[5]}), table)
-    with pytest.raises(UserError, match="other.csv.patch is applied"):
+    with pytest.raises(UserError, match=r"other\.csv\.patch is applied"):
         validate_table(load_op("a8w8"), table, None, [], Trial(checkout, MI300X), [other])
 
 

@@ -9,6 +9,7 @@ from engine.audit import audit
 from engine.core.commands import Options
 from engine.core.events import Edited, Planned
 from engine.core.workload import Entry, Workload
+from engine.export.listings import write_all_results
 from engine.ops.moe_2stage.spec import OP
 from engine.report.rows import winner_rows
 from engine.search.planner import Planner
@@ -16,6 +17,7 @@ from engine.workflows.check import check_file
 from tests.support.kernels import MI300X, MI355X
 from tests.support.moe_layers import FLYDSL_KINDS, flydsl_call, stages, timed_board
 from tests.support.table_boards import export, rows_of
+from tests.support.table_files import command
 
 SIZES = (64, 4096, 512, 16, 4)
 FIRST, SECOND = LAYER = stages("fp4", *SIZES)
@@ -149,3 +151,10 @@ def test_a_report_claims_no_gain_that_may_be_only_the_untimed_quantising(today, 
     board.apply(Planned(tuple(replace(board.plans[part], baseline=slowest[part]) for part in LAYER)))
     (row,) = winner_rows(board)
     assert (row.verdict, bool(row.ratio), "quantising" in row.note) == (verdict, ours == FUSED, ours == PLAIN)
+
+
+def test_a_sweeps_results_are_compared_with_a_table_of_flydsl_rows(today, tmp_path, capsys):
+    table, results = tmp_path / "tuned.csv", tmp_path / "all.csv"
+    export(board_with(today, {FUSED: 20, ATOMIC: 10, DEFAULT_1: 50, DEFAULT_2: 50}), table)
+    write_all_results(board_with(today, {FUSED: 20, ATOMIC: 20}), LAYER, results)
+    assert "0 faster, 1 slower" in command(capsys, "compare", str(table), str(results))[2]
