@@ -137,8 +137,7 @@ class Policy:
             return Verdict(Speed.LEVEL)
         if results[0].source == "estimated":
             return self._by_estimates(results, runs)
-        tried = [self._tried(result.problem, run.candidate) for result, run in zip(results, runs, strict=True)]
-        if any(map(failure, tried)):
+        if any(self._is_broken(result.problem, run) for result, run in zip(results, runs, strict=True)):
             return Verdict(Speed.FASTER)
         problems = [result.problem for result in results]
         if len(timed := [each for each in self._theirs(problems, runs) if each and is_timed(each)]) == len(runs):
@@ -155,6 +154,8 @@ class Policy:
                 return Verdict(Speed.UNKNOWN, f"{verdict.reason}, but the latter {_LACKS_WORK}")
         if verdict.speed is not Speed.UNKNOWN:
             return verdict
+        if not is_foreign(runs) and any(map(failure, self._theirs(problems, runs))):  # it refuses the row's own size
+            return Verdict(Speed.UNKNOWN, f"{verdict.reason}. Sweep that size too, which races the two")
         if all(run.candidate for run in runs):
             return Verdict(Speed.UNKNOWN, f"{verdict.reason}. Sweep again with this table, which races the two")
         untimed = self._why_untimed(results[0].problem, runs)
@@ -177,6 +178,16 @@ class Policy:
 
     def _tried(self, problem: Problem, candidate: Candidate | None) -> Result | None:
         return self._board.results(problem).get(candidate) if candidate else None
+
+    def _is_broken(self, problem: Problem, run: Run) -> bool:
+        """Whether the run's kernel failed on the problem. To refuse a size that AITER never gives it is no failure."""
+        tried = self._tried(problem, run.candidate)
+        refused = tried is not None and tried.status is Status.UNSUPPORTED
+        return self._is_given(problem, run) if refused else bool(failure(tried))
+
+    def _is_given(self, problem: Problem, run: Run) -> bool:
+        plan = self._board.plans[problem]
+        return run.problem.sizes == problem.sizes or run.candidate == (plan.incumbent or plan.baseline)
 
     def _theirs(self, problems: Sequence[Problem], runs: Sequence[Run]) -> list[Result | None]:
         """The results, on these parts of a row, of the kernels in `runs`."""
@@ -241,7 +252,8 @@ class Policy:
             if run.candidate is None or run.candidate not in estimates:
                 cause = f"it would displace {in_words(runs)}, which cannot be estimated"
                 return Verdict(Speed.UNKNOWN, f"{cause}. Time both in AITER; then {OVERRIDE}")
-            if estimates[run.candidate].unsupported or failure(self._tried(result.problem, run.candidate)):
+            refused = estimates[run.candidate].unsupported and self._is_given(result.problem, run)
+            if refused or self._is_broken(result.problem, run):
                 return Verdict(Speed.FASTER)
             ours, theirs = ours + (result.us or 0), theirs + estimates[run.candidate].us
         told = f"AITER runs {in_words(runs)}, estimated at {theirs:.2f} µs against {ours:.2f}"

@@ -15,6 +15,7 @@ from engine.ops.a8w8.instances import read_instances
 from engine.ops.a8w8.spec import OP
 from engine.session.leaderboard import Leaderboard
 from engine.session.store import Session, read_board
+from engine.tables.a8w8 import default_id
 from engine.tables.lookup import Lookup
 from engine.tables.tuned_csv import HEADER, TunedCsv
 from engine.workers import jobs
@@ -91,6 +92,14 @@ def test_a_row_is_held_back_for_a_smaller_size_that_it_would_capture(instances, 
     assert "would also serve 8×4096×8192 int8, and there AITER runs its default" in dict(done.kept)[large]
     done = export(board_of({small: {34: 10.0, 30: 5.0, None: 9.0}, large: {34: 10.0, None: 30.0}}, instances), path)
     assert done.written == (small, large)  # the smaller size now has a row of its own
+
+
+@pytest.mark.parametrize(("status", "expected"), [(Status.UNSUPPORTED, "missing"), (Status.WRONG, "written")])
+def test_a_captured_sizes_kernel_is_not_beaten_by_refusing_the_rows_own_size(instances, path, status, expected):
+    m = next(m for m in (32, 64, 128, 256, 512) if default_id(m, 1280, 8192) != default_id(m - 1, 1280, 8192))
+    timings = {gemm(m): {30: 5.0, default_id(m - 1, 1280, 8192): status}}
+    done = export(board_of(timings, instances), path)
+    assert fate(done) == expected and all("Sweep that size too" in why for _, why in done.missing)
 
 
 @settings(max_examples=60)
