@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -18,7 +19,7 @@ from engine.session.file import has_writer
 from engine.session.store import Session, read_board, read_boards
 from tests.support.made_up import add_problem, write_session
 from tests.support.scripted import Machine, edit, no_waiting_and_no_history, sweep  # noqa: F401
-from tests.support.sweeps import said, shapes
+from tests.support.sweeps import said, shapes, wait_for
 
 CANDIDATES = 20
 WRITER = f"""
@@ -31,11 +32,17 @@ print(flush=True)
 for m in itertools.count(1):
     add_problem(session, Problem.of("int8", M=m, N=64, K=64), {CANDIDATES})
     session.commit()
+    if m % 100 == 0:  # without a limit to each turn, the file would grow faster the longer it took to read
+        sys.stdin.readline()
 """
 
 
 def is_whole(board):
     return {len(board.results(problem)) for problem in board.plans} == {CANDIDATES}
+
+
+def has_changed(path, modified):
+    return path.stat().st_mtime_ns != modified
 
 
 def grown(reader):
@@ -51,7 +58,8 @@ def path(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_a_writer_that_commits_without_rest_is_read_whole_and_never_notices(path):
-    with subprocess.Popen([sys.executable, "-c", WRITER, path], stdout=subprocess.PIPE, cwd=ROOT) as writer:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([sys.executable, "-c", WRITER, path], cwd=ROOT, **pipes) as writer:
         try:
             writer.stdout.readline()
             followed, sizes = Boards(), []
@@ -60,6 +68,9 @@ def test_a_writer_that_commits_without_rest_is_read_whole_and_never_notices(path
                 for turn in range(12):
                     for record in records:
                         followed.apply(record)
+                    going_on = partial(has_changed, path, path.stat().st_mtime_ns)
+                    writer.stdin.write(b"\n")
+                    wait_for(going_on)
                     if turn % 4 == 3:  # as by Ctrl-Z, which may well fall in a commit
                         writer.send_signal(signal.SIGSTOP)
                     board = read_board(path)
