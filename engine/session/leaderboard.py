@@ -51,6 +51,7 @@ class Leaderboard:
         self._left_out: set[Problem] = set()
         self._rows: dict[Problem, ChosenRow] = {}
         self._faults: dict[Problem, list[str]] = {}
+        self._sound_listed: dict[Problem, Sequence[Result]] = {}
         self._bests: dict[Problem, dict[tuple[Problem, ...], dict[Problem, Candidate]]] = {}  # edits keep it
 
     def apply(self, record: BoardRecord) -> set[Problem]:
@@ -79,6 +80,7 @@ class Leaderboard:
             if not isinstance(record, Edited):
                 self._bests.pop(problem, None)
                 self._faults.pop(problem, None)
+                self._sound_listed.pop(problem, None)
         return changed
 
     def _edit(self, edit: Edited) -> set[Problem]:
@@ -195,12 +197,17 @@ class Leaderboard:
         plan = self.plans.get(result.problem)
         if plan and plan.incumbent == result.candidate:  # the user's table has it, and its patch
             return ""
-        listed = (each for each in self.results(result.problem).values() if not each.candidate.instance.is_new)
-        unbeaten = sorted((e for e in listed if e.us and not beats([result], [e])), key=lambda each: each.ranking_us)
-        if rival := next((each for each in unbeaten if not (self.fault(each) or self.drawback(each))), None):
+        if rival := next((each for each in self._listed(result.problem) if not beats([result], [each])), None):
             times = f"{result.ranking_us:.2f} µs against {rival.ranking_us:.2f}"
             return f"it needs a patch of AITER, and does not beat kernel {rival.candidate} beyond noise ({times})"
         return ""
+
+    def _listed(self, problem: Problem) -> Sequence[Result]:
+        """The results that need no patch and may win, fastest first."""
+        if problem not in self._sound_listed:
+            listed = (each for each in self.contenders(problem) if not each.candidate.instance.is_new)
+            self._sound_listed[problem] = list(filterfalse(self.drawback, listed))
+        return self._sound_listed[problem]
 
     def passed_over(self, problem: Problem) -> Result | None:
         """The fastest result that is faster than the row's, and was not chosen for its drawback."""

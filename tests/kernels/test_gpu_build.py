@@ -91,7 +91,8 @@ def test_the_lookup_that_hip_uses_finds_the_code_for_any_mode_of_its_arch(small,
 
 
 @pytest.mark.parametrize(
-    ("kernel_ids", "dtype"), [([68], "int8"), pytest.param([13, 34, 44], "fp8", marks=pytest.mark.matrix)]
+    ("kernel_ids", "dtype"),
+    [pytest.param([68], "int8", marks=pytest.mark.slow), pytest.param([13, 34, 44], "fp8", marks=pytest.mark.matrix)],
 )
 def test_the_kernels_are_those_that_aiter_builds(tree, tmp_path, kernel_ids, dtype):
     pairs, toolchain = [call(tree, kernel_id, dtype, 1, 136, 8192) for kernel_id in kernel_ids], stock_toolchain()

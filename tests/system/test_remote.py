@@ -79,6 +79,7 @@ def gpus(tmp_path, monkeypatch):
     return lambda count, *more, **faults: simulated.environment(tmp_path / "cache", ["MI300X"] * count, *more, **faults)
 
 
+@pytest.mark.slow
 def test_a_real_kernel_is_verified_in_a_container_on_a_server_that_has_only_torch(server, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(BARE)
     (tmp_path / "ck-workbench").symlink_to(cache_dir())
