@@ -44,8 +44,9 @@ class Child:
         os.close(theirs)
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self.reader = threading.Thread(target=self._read, args=(on_reply, errors, ours), name="reader", daemon=True)
+        self._writer = threading.Thread(target=self._write, name="writer", daemon=True)
+        self._writer.start()
         self.reader.start()
-        threading.Thread(target=self._write, name="writer", daemon=True).start()
 
     def send(self, line: bytes) -> None:
         """Queue a line. It never blocks, so a worker that does not read holds up no one."""
@@ -71,6 +72,7 @@ class Child:
             status, words = self.process.wait(), last_words(errors)
         os.close(lifeline)
         self._outbox.put(b"")
+        self._writer.join(1)  # so that whoever waits for the reader has waited for both
         cause = f"{signal.strsignal(-status)}{': ' if words else ''}" if status < 0 else ""
         on_reply(encode(Died(Status.CRASHED, cause + words or f"exit status {status}")))
 
