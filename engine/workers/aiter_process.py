@@ -104,6 +104,7 @@ class AiterProcess:
         child, self._child, self._verified = self._child, None, None
         if child:
             child.kill()
+            child.wait()
             self._scratch.cleanup()
 
     def _runs(self, problem: Problem) -> list[Run]:

@@ -56,6 +56,10 @@ class Child:
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
 
+    def wait(self) -> None:
+        """After `kill`, wait a while for the process and its threads to end."""
+        self.reader.join(_REAPING_S)
+
     def _write(self) -> None:
         assert self.process.stdin
         with suppress(BrokenPipeError), self.process.stdin as pipe:  # the reader reports the death
@@ -104,7 +108,7 @@ class LocalLink:
         for child in living:
             child.kill()
         for child in living:
-            child.reader.join(_REAPING_S)
+            child.wait()
 
 
 def last_words(errors: IO[bytes]) -> str:
