@@ -14,7 +14,7 @@ from engine.core.errors import UserError
 from engine.core.files import locked, require_writable
 from engine.export.instance_patch import SUFFIX
 from engine.ops import NAMES, load_op
-from engine.session.store import require_unused
+from engine.session.file import require_unused
 
 REPORT, SESSION = "report.html", "session.ckw"
 _MARK = b"# A CK Workbench bundle."  # how its env.sh begins

@@ -6,8 +6,10 @@ AITER bakes a table into some of its modules, and does not notice when that chan
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from engine.compiler import cache
 from engine.compiler.aiter_tree import AiterTree, read_source
@@ -36,14 +38,13 @@ def sole_builder(folder: Path, waiting: Callable[[bool], None]) -> Iterator[None
 
     So any lock of AITER's own that is there was left by a killed build. An older AITER would wait for it for ever.
     """
-    import fcntl  # which Windows lacks
-
-    with (folder / "in-use").open("w") as lock:
+    lock = FileLock(folder / "in-use")
+    with ExitStack() as held:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            held.enter_context(lock.acquire(blocking=False))
+        except Timeout:
             waiting(True)
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            held.enter_context(lock)
             waiting(False)
         os.utime(folder)  # which keeps it in the cache
         for stale in folder.glob("build/lock_*"):

@@ -139,8 +139,8 @@ class Policy:
             return self._by_estimates(results, runs)
         if any(self._is_broken(result.problem, run) for result, run in zip(results, runs, strict=True)):
             return Verdict(Speed.FASTER)
-        problems = [result.problem for result in results]
-        if len(timed := [each for each in self._theirs(problems, runs) if each and is_timed(each)]) == len(runs):
+        theirs = self._theirs([result.problem for result in results], runs)
+        if len(timed := [each for each in theirs if each and is_timed(each)]) == len(runs):
             return self._by_race(results, timed, runs)
         if all(run.candidate and run.row and not run.row.measured for run in runs):  # never more than a guess
             return Verdict(Speed.FASTER)
@@ -154,7 +154,7 @@ class Policy:
                 return Verdict(Speed.UNKNOWN, f"{verdict.reason}, but the latter {_LACKS_WORK}")
         if verdict.speed is not Speed.UNKNOWN:
             return verdict
-        if not is_foreign(runs) and any(map(failure, self._theirs(problems, runs))):  # it refuses the row's own size
+        if not is_foreign(runs) and any(map(failure, theirs)):  # it refuses the row's own size
             return Verdict(Speed.UNKNOWN, f"{verdict.reason}. Sweep that size too, which races the two")
         if all(run.candidate for run in runs):
             return Verdict(Speed.UNKNOWN, f"{verdict.reason}. Sweep again with this table, which races the two")

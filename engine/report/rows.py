@@ -101,7 +101,7 @@ def _winner_row(board: Leaderboard, outcome: Outcome) -> Row:
         if all(map(is_timed, baselines)) and flatters(board, results, baselines):
             notes.append(f"the winner's time {LEAVES_OUT}")
         return Row(outcome, "not compared", board, "; ".join(dict.fromkeys(notes or [_why_alone(board, problems[0])])))
-    today = [board.baseline(each) or _vendor(board, each) for each in problems]
+    today = [board.baseline(each) or board.vendor(each) for each in problems]
     noise = sum(map(tie_band, results, today))
     saved = outcome.before_us - outcome.after_us
     verdict = "level" if abs(saved) <= noise else "faster" if saved > 0 else "slower"
@@ -109,20 +109,15 @@ def _winner_row(board: Leaderboard, outcome: Outcome) -> Row:
     return Row(outcome, verdict, board, "; ".join(dict.fromkeys(notes)))
 
 
-def _vendor(board: Leaderboard, problem: Problem) -> Result | None:
-    vendor = board.op.vendor_baseline(problem)
-    return board.results(problem).get(vendor) if vendor else None
-
-
 def _why_alone(board: Leaderboard, problem: Problem) -> str:
-    baseline = board.baseline(problem) or (None if board.setup.target.amd else _vendor(board, problem))
+    baseline = board.baseline(problem) or (None if board.setup.target.amd else board.vendor(problem))
     if baseline and baseline.reason:
         return f"the baseline has no time to rely on: {baseline.reason}"
     if rival := board.untimed_rival(problem):
         return f"AITER runs a kernel of {rival.backend}, which was not timed here"
     if baseline and baseline.source == "measured":
         return "the baseline was timed on another card"
-    library = _vendor(board, problem)
+    library = board.vendor(problem)
     beside = f"; {library.candidate} takes {library.ranking_us:.2f} µs" if library and is_timed(library) else ""
     return f"the baseline has no time in this session{beside}"
 

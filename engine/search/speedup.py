@@ -32,8 +32,7 @@ def over_aiter(board: Leaderboard, problem: Problem) -> Speedup | None:
 
 
 def over_vendor(board: Leaderboard, problem: Problem) -> Speedup | None:
-    vendor = board.op.vendor_baseline(problem)
-    return Speedup.of(board.results(problem).get(vendor) if vendor else None, board.row(problem).result)
+    return Speedup.of(board.vendor(problem), board.row(problem).result)
 
 
 @dataclass

@@ -140,6 +140,11 @@ class Leaderboard:
         candidate = self.plans[problem].baseline
         return self.results(problem).get(candidate) if candidate else None
 
+    def vendor(self, problem: Problem) -> Result | None:
+        """The result of the library call that is timed beside the op's kernels, however it ended."""
+        candidate = self.op.vendor_baseline(problem)
+        return self.results(problem).get(candidate) if candidate else None
+
     def untimed_rival(self, problem: Problem) -> OtherBackendRow | None:
         """The row of another back end, unless AITER's own op has given its kernel a time here."""
         baseline = self.baseline(problem)

@@ -23,7 +23,7 @@ from engine.core.trust import PROFILER, TIMER
 from engine.ops import NAMES
 from engine.ops.validation import require_valid
 from engine.session.boards import Boards
-from engine.session.file import held_here, is_session, require_unused, write_copy
+from engine.session.file import held_here, write_copy
 from engine.session.leaderboard import Leaderboard
 from engine.session.rows import RESULT_COLUMNS, RowReader
 from engine.session.schema import FORMAT, MIGRATIONS, SCHEMA, TABLES, require_format, user_errors
@@ -31,7 +31,6 @@ from engine.session.setups import audit_for, numbered, saved_setups, to_show
 from engine.session.snapshot import Snapshot
 from engine.session.workload_json import audit_from, audit_text
 
-__all__ = ["Session", "is_session", "list_setups", "read_board", "read_boards", "require_unused"]
 _REPLAYED_AT_ONCE = 256
 
 
@@ -51,11 +50,8 @@ def read_board(path: Path, setup: int | None = None) -> Leaderboard:
 
 def read_boards(path: Path, setup: int | None = None) -> Boards:
     """Each op's results, measured ones first, with the workload. `latest` is the board that `read_board` gives."""
-    boards = Boards()
     with closing(Session(copy_of=path)) as session:
-        for record in session.replay(setup):
-            boards.apply(record)
-    return boards
+        return session.boards(setup)
 
 
 class Session:
@@ -200,6 +196,13 @@ class Session:
             for run, op, why in self.query(query, [workload, after.get("failures", 0)]):
                 if self._runs.get(op, 0) <= run:
                     yield OpFailed(str(op), str(why))
+
+    def boards(self, setup: int | None = None) -> Boards:
+        """What `replay` gives, in memory."""
+        boards = Boards()
+        for record in self.replay(setup):
+            boards.apply(record)
+        return boards
 
     def board_of(self, saved: SavedSetup) -> Leaderboard:
         board = Leaderboard(self.start_of(saved.run))

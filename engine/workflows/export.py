@@ -17,10 +17,9 @@ class SavedSession:
     """A copy in memory, so that a bundle holds the very results that decided it, even while a sweep goes on."""
 
     def __init__(self, path: Path, setup: int | None = None) -> None:
-        self._path, self._session, self.boards = path, Session(copy_of=path), Boards()
+        self._path, self._session = path, Session(copy_of=path)
         try:
-            for record in self._session.replay(setup):
-                self.boards.apply(record)
+            self.boards = self._session.boards(setup)
             if not (self.boards.audit or any(board.plans for board in self.boards.values())):
                 raise UserError(f"{path}: the session has no results")
         except BaseException:

@@ -11,8 +11,9 @@ from engine.core.commands import Options
 from engine.core.errors import UserError
 from engine.core.events import Planned, Started
 from engine.core.model import DeviceKind
+from engine.session.file import is_session
 from engine.session.setups import numbered
-from engine.session.store import Session, is_session
+from engine.session.store import Session
 from engine.shapes.read import Shapes
 
 _SEARCH = {"space", "top", "instances", "only", "tiles"}

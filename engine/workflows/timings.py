@@ -16,9 +16,10 @@ from engine.ops import NAMES, load_op
 from engine.ops.base import Op
 from engine.ops.triton.op import TritonOp
 from engine.ops.triton_files import is_config
+from engine.session.file import is_session
 from engine.session.leaderboard import Leaderboard
 from engine.session.setups import numbered
-from engine.session.store import Session, is_session
+from engine.session.store import Session
 from engine.session.vendor_win import vendor_win
 from engine.tables.cells import BadValue, number, read_dtype, share, whole
 from engine.tables.format import TableFormat

@@ -14,7 +14,8 @@ from engine.core.model import Candidate, Instance, Problem, Result, Status
 from engine.core.trust import EVENTS
 from engine.ops import load_op
 from engine.ops.base import Op
-from engine.session.store import is_session, read_boards
+from engine.session.file import is_session
+from engine.session.store import read_boards
 from engine.tables.public_op import PRO_RATA
 from engine.tables.schema import DTYPE_COLUMN
 from engine.workflows import compare as workflow

@@ -12,8 +12,8 @@ from engine.core import events
 from engine.core.commands import Command, Export, ExportBundle, Options, Sweep, Tune, UseSession
 from engine.core.errors import UserError
 from engine.ops import NAMES, load_op
+from engine.session.file import is_session
 from engine.session.leaderboard import Leaderboard
-from engine.session.store import is_session
 from workbench.ui.dialogs.lookup import Dialogs
 from workbench.ui.engine_thread import EngineThread, MakeEngine
 from workbench.ui.feed import EventFeed

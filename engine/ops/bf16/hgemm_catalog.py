@@ -1,7 +1,7 @@
 """The FlyDSL half of the bf16 catalog: a fixed list, whose estimates learn from AITER's rows, and a wide space."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -12,19 +12,15 @@ from engine.core.model import Candidate, Estimate, Instance, Problem, Target
 from engine.core.paths import cache_dir
 from engine.core.targets import rating
 from engine.estimator.features import card_name
-from engine.estimator.history import recall
 from engine.ops.bf16 import hgemm
 from engine.ops.bf16.hgemm_list import listed, tuner_conditions
 from engine.ops.bf16.hgemm_space import HgemmSpace
-from engine.ops.ck.ranker import Ranker
+from engine.ops.ck.ranker import Ranker, own_measurements
 from engine.ops.triton.configs import FIRST_WIDE_ID
-from engine.ops.validation import is_valid
 from engine.tables.shipped import Shipped
 
 if TYPE_CHECKING:
     from engine.ops.bf16.spec import Bf16
-
-_MOST_RECALLED = 200  # problems from the user's own sweeps, latest first
 
 
 class HgemmList:
@@ -88,7 +84,7 @@ class HgemmCatalog:
     @cached_property
     def _ranker(self) -> Ranker:
         instances = self.ranked.instances
-        swept = recall(self._op.name, instances, _MOST_RECALLED, partial(is_valid, self._op))
+        swept = own_measurements(self._op, instances)
         return Ranker(self.ranked, instances, self.winners, swept, cache_dir() / "estimators")
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from engine.compiler.aiter_tree import AiterTree, parse_source, read_source
 from engine.core.dialect import Dialect, Trait
 from engine.core.errors import UserError
+from engine.core.files import outside_model_configs
 from engine.core.model import Candidate, Instance, KernelChoice, Problem, Result, Setup, TableRow, Target
 from engine.ops.bf16 import hgemm
 from engine.ops.bf16.kind import kind_of
@@ -111,8 +112,7 @@ class Bf16Format(TableFormat):
 
     def config_folder(self, table: Path) -> Path:
         """In its AITER, if it lies in one's configs, and else beside it."""
-        folder = table.resolve().parent
-        folder = folder.parent if folder.name == "model_configs" else folder
+        folder = outside_model_configs(table)
         if folder.match("aiter/configs") and (folder.parents[1] / CONFIGS).is_dir():
             return folder.parents[1] / CONFIGS
         return table.with_name(f"{table.stem}-triton")

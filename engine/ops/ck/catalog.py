@@ -1,7 +1,7 @@
 """The candidates of a CK op that one AITER tree offers on one target, with their estimates."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 
 from engine.compiler.aiter_tree import AiterTree
@@ -9,16 +9,12 @@ from engine.core.model import Candidate, Estimate, Instance, Plan, Problem, Targ
 from engine.core.paths import cache_dir
 from engine.core.space import Space
 from engine.estimator.features import card_name
-from engine.estimator.history import recall
 from engine.ops.base import Catalog
 from engine.ops.ck.op import CkOp
-from engine.ops.ck.ranker import Ranker
+from engine.ops.ck.ranker import Ranker, own_measurements
 from engine.ops.ck.tiles.list_end import find_list_end
 from engine.ops.ck.tiles.request import requested_instances
 from engine.ops.ck.tiles.space import Designs, TileSpace
-from engine.ops.validation import is_valid
-
-_MOST_RECALLED = 200  # problems from the user's own sweeps, latest first
 
 
 class CkCatalog(Catalog):
@@ -70,7 +66,7 @@ class CkCatalog(Catalog):
 
     @cached_property
     def _ranker(self) -> Ranker:
-        swept = recall(self._op.name, self.instances, _MOST_RECALLED, partial(is_valid, self._op))
+        swept = own_measurements(self._op, self.instances)
         unsplit = {each for each in self.instances if not self._op.splits_k(self._tree, each)}
         folder, entered = cache_dir() / "estimators", self._shipped.entered()
         return Ranker(self._op, self.instances, self._winners, swept, folder, unsplit, entered, self._worth_trying())

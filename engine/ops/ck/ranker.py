@@ -12,9 +12,13 @@ from engine.core.model import Candidate, Instance, Measurement, Problem, Target
 from engine.core.tiling import GemmShape, Tile
 from engine.estimator.estimator import CandidateIndex, Estimator, Observation
 from engine.estimator.features import Calls, Indices, Point
+from engine.estimator.history import recall
+from engine.ops.base import Op
 from engine.ops.ck.op import CkOp
+from engine.ops.validation import is_valid
 
 _MOST_WINNERS = 800  # a larger table is thinned, as the fit grows with the square of its observations
+_MOST_RECALLED = 200  # problems from the user's own sweeps, latest first
 _BATCH = 128  # problems estimated at once
 _OF_A_TILE, _OF_THE_WINNERS = 3, 32  # the losers that an observation takes of one tile's variants, if it has many
 
@@ -138,6 +142,11 @@ class Ranker:
 
     def _choice(self, candidate: Candidate) -> CandidateIndex:
         return self._index[candidate.instance], candidate.split_k
+
+
+def own_measurements(op: Op, instances: Sequence[Instance]) -> Sequence[Measurement]:
+    """What the user's latest sweeps measured of these instances, for a ranker to learn from."""
+    return recall(op.name, instances, _MOST_RECALLED, partial(is_valid, op))
 
 
 def tunable(op: Ranked, problem: Problem, candidate: Candidate) -> bool:

@@ -8,8 +8,9 @@ from dataclasses import replace
 import pytest
 
 from engine.core import commands, events
+from engine.session.file import is_session
 from engine.session.recorder import differences
-from engine.session.store import is_session, read_board
+from engine.session.store import read_board
 from tests.support.scripted import Machine, no_waiting_and_no_history, sweep  # noqa: F401
 from tests.support.sweeps import said, shapes
 from tests.support.table_boards import board_of

@@ -22,7 +22,8 @@ from engine.core.model import (
     Target,
 )
 from engine.core.paths import ROOT
-from engine.session.store import Session, is_session, read_board
+from engine.session.file import is_session
+from engine.session.store import Session, read_board
 from engine.workers.protocol import decode, encode
 
 FORMAT_1 = ROOT / "tests/data/format-1.ckw"

@@ -6,7 +6,7 @@ from typing import TextIO
 
 from engine.core.errors import UserError
 from engine.core.garbage import uncollected
-from engine.session.store import is_session
+from engine.session.file import is_session
 from engine.workflows.compare import Comparison, compare, write_comparison
 from engine.workflows.config_timings import read_sides
 from engine.workflows.timings import session_timings

@@ -11,8 +11,9 @@ def run(arguments: Namespace) -> int:
     if arguments.file and not arguments.file.exists():
         raise UserError(f"{arguments.file}: neither a file nor a command ({', '.join(COMMANDS)})")
     if arguments.setup is not None:
+        from engine.session.file import is_session
         from engine.session.setups import numbered
-        from engine.session.store import is_session, list_setups
+        from engine.session.store import list_setups
 
         if not (arguments.file and is_session(arguments.file)):
             raise UserError("--setup chooses among a session's results: name a session")

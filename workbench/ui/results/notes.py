@@ -38,9 +38,8 @@ def is_blocked(row: ChosenRow) -> bool:
 
 
 def no_vendor(board: Leaderboard, problem: Problem) -> str:
-    vendor = board.op.vendor_baseline(problem)
-    result = board.results(problem).get(vendor) if vendor else None
-    return f"{vendor}: {board.fault(result)}" if result and result.status is not Status.OK else ""
+    result = board.vendor(problem)
+    return f"{result.candidate}: {board.fault(result)}" if result and result.status is not Status.OK else ""
 
 
 def _notes(board: Leaderboard, row: ChosenRow, shown: Sequence[ChosenRow]) -> list[str]:

@@ -106,7 +106,7 @@ def _summary(board: Leaderboard, problem: Problem, course: Course) -> Iterator[s
     if not (near := course.near_best):
         return
     best, vendor = course.records[-1], board.op.vendor_baseline(problem)
-    others = {board.aiter: board.baseline(problem), str(vendor): board.results(problem).get(vendor) if vendor else None}
+    others = {board.aiter: board.baseline(problem), str(vendor): board.vendor(problem)}
     others = {name: other for name, other in others.items() if other and other.us}
     if not others and len(course.records) > 1:
         others = {"the first": course.records[0]}
